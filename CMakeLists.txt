@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.25)
+project(relax-mlir LANGUAGES C CXX)
+
+option(RX_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+find_package(MLIR 19.1 REQUIRED CONFIG)
+include(cmake/TableGen.cmake)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+# Everything that the Python package needs from the build, importable as `_relax_mlir`.
+set(RX_PYTHON_DIR "${PROJECT_BINARY_DIR}/python/_relax_mlir")
+
+# The compiler's time is spent in LLVM's libraries, so -O1 costs little and builds much faster.
+add_library(RelaxOptions INTERFACE)
+target_include_directories(RelaxOptions INTERFACE "${PROJECT_SOURCE_DIR}")
+target_include_directories(RelaxOptions SYSTEM INTERFACE
+  "${PROJECT_BINARY_DIR}/generated" ${MLIR_INCLUDE_DIRS})
+target_compile_definitions(RelaxOptions INTERFACE NDEBUG)
+target_compile_options(RelaxOptions INTERFACE
+  -O1 -Wall -Wextra -Wno-unused-parameter -Wno-maybe-uninitialized -Werror -fvisibility-inlines-hidden)
+target_link_options(RelaxOptions INTERFACE -fuse-ld=lld "-B${LLVM_TOOLS_BINARY_DIR}")
+if(RX_SANITIZE)
+  target_compile_options(RelaxOptions INTERFACE -g -fsanitize=address,undefined -fno-sanitize=vptr)
+  target_link_options(RelaxOptions INTERFACE -fsanitize=address,undefined)
+endif()
+
+# Compiled once and linked twice: into the tools against libMLIR, and into the Python extension
+# against the copy of MLIR that the bindings hold.
+add_library(RelaxCore OBJECT)
+target_link_libraries(RelaxCore PUBLIC RelaxOptions)
+target_precompile_headers(RelaxCore PRIVATE "${PROJECT_SOURCE_DIR}/lib/Precompiled.h")
+add_dependencies(RelaxCore RelaxGenerated)
+
+add_subdirectory(dialect)
+add_subdirectory(lib)
+add_subdirectory(tools/relax-opt)

@@ -1,0 +1,23 @@
+// The tensor operators. Few files need them, and they are slow to parse.
+#pragma once
+
+#include "dialect/Relax/Relax.h"
+
+namespace rx::relax {
+
+enum class DTypes : uint8_t { Any, Number, Float, Bool };
+
+LogicalResult deriveElementwise(Derivation &derivation, DTypes accepted, bool givesBool);
+LogicalResult deriveReduction(Derivation &derivation, DTypes accepted,
+                              std::optional<ArrayRef<int64_t>> axes, bool keepDims);
+LogicalResult deriveAlongAxis(Derivation &derivation, int64_t axis);
+
+/// A verified axis, counted from the start.
+inline int64_t normalizeAxis(int64_t axis, int64_t rank) { return axis < 0 ? axis + rank : axis; }
+/// Which of `rank` axes a verified list names. No list names them all.
+llvm::BitVector axisMask(std::optional<ArrayRef<int64_t>> axes, int64_t rank);
+
+} // namespace rx::relax
+
+#define GET_OP_CLASSES
+#include "dialect/Relax/Operators.h.inc"

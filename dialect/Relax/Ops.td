@@ -1,0 +1,326 @@
+// Functions, control flow, calls, constants and views. Tensor operators are in Operators.td.
+#ifndef RX_RELAX_OPS_TD
+#define RX_RELAX_OPS_TD
+
+include "dialect/Relax/Relax.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
+include "mlir/IR/SymbolInterfaces.td"
+include "mlir/Interfaces/FunctionInterfaces.td"
+
+// Printing, and whatever a foreign function does.
+def Relax_World : Resource<"::rx::relax::WorldResource">;
+
+def Relax_FuncOp : Op<Relax_Dialect, "func", [
+    FunctionOpInterface, IsolatedFromAbove,
+    DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
+  let summary = "A function with one result";
+  let description = [{
+    Pure unless marked `impure`: its caller sees no effect but the result, or a failure. It may write
+    buffers that it allocated itself. Several results are a tuple, and none is `tuple<>`.
+
+    The parameter types bind their symbols, and must determine them. A buffer parameter is `read`,
+    `out` or `inout`.
+
+    ```mlir
+    relax.func @main(%x: !relax.tensor<[n], f32>) -> !relax.tensor<[n], f32> {
+      %y = relax.exp %x : !relax.tensor<[n], f32>
+      relax.return %y : !relax.tensor<[n], f32>
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<FunctionType>:$function_type,
+                       TIR_AccessArray:$access, StrArrayAttr:$arg_names, UnitAttr:$impure,
+                       OptionalAttr<StrAttr>:$sym_visibility,
+                       OptionalAttr<DictArrayAttr>:$arg_attrs, OptionalAttr<DictArrayAttr>:$res_attrs);
+  let regions = (region SizedRegion<1>:$body);
+  // A private, pure function with an empty entry block.
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name,
+                                 "::llvm::ArrayRef<::rx::tir::Parameter>":$parameters,
+                                 "::mlir::Type":$result)>];
+  let skipDefaultBuilders = 1;
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+  let hasRegionVerifier = 1;
+  let extraClassDeclaration = [{
+    ::llvm::ArrayRef<::mlir::Type> getArgumentTypes() { return getFunctionType().getInputs(); }
+    ::llvm::ArrayRef<::mlir::Type> getResultTypes() { return getFunctionType().getResults(); }
+    ::mlir::Region *getCallableRegion() { return &getBody(); }
+    ::mlir::Type getResultType() { return getFunctionType().getResult(0); }
+    ::mlir::Value getReturnedValue() { return getBody().front().getTerminator()->getOperand(0); }
+  }];
+}
+
+def Relax_ReturnOp : Op<Relax_Dialect, "return", [Pure, Terminator, HasParent<"FuncOp">]> {
+  let summary = "Ends a function. The value's type may be more precise than the declared result";
+  let arguments = (ins AnyType:$value);
+  let assemblyFormat = "$value attr-dict `:` type($value)";
+}
+
+def Relax_YieldOp : Op<Relax_Dialect, "yield", [
+    Pure, Terminator, ParentOneOf<["DataflowOp", "IfOp", "LoopOp"]>]> {
+  let summary = "Ends a region with its values";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+class Relax_RegionOp<string mnemonic> : Relax_DerivedOp<mnemonic, [RecursiveMemoryEffects]> {
+  let results = (outs Variadic<AnyType>:$results);
+}
+
+def Relax_DataflowOp : Relax_RegionOp<"dataflow"> {
+  let summary = "A region without effects or control flow";
+  let description = [{
+    A symbol bound inside is in scope afterwards if its `!sym.dim` value is yielded.
+  }];
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = "(`->` type($results)^)? attr-dict-with-keyword $body";
+  let hasRegionVerifier = 1;
+}
+
+def Relax_IfOp : Relax_RegionOp<"if"> {
+  let summary = "Runs one of two regions";
+  let description = [{
+    The condition is an `i1`, or a bool tensor of one element. Each result has what the two branches'
+    types have in common. Symbols bound in a branch do not escape it.
+  }];
+  let arguments = (ins AnyType:$condition);
+  let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
+  let assemblyFormat = [{
+    $condition `:` type($condition) (`->` type($results)^)? attr-dict-with-keyword
+    $then_region `else` $else_region
+  }];
+}
+
+def Relax_LoopOp : Relax_RegionOp<"loop"> {
+  let summary = "Repeats a region while a condition holds";
+  let description = [{
+    The operand says whether the first iteration runs. The body yields the same for the next one,
+    then the carried values. The block arguments declare the carried types: a size that changes is
+    `?` there. Symbols bound in the body do not escape it.
+
+    ```mlir
+    %r = relax.loop while %go : i1 carry(%x = %init : !relax.tensor<[n], f32>) {
+      ...
+      relax.yield %again, %next : i1, !relax.tensor<[n], f32>
+    }
+    ```
+  }];
+  let arguments = (ins AnyType:$condition, Variadic<AnyType>:$inits);
+  let regions = (region SizedRegion<1>:$body);
+  let hasCustomAssemblyFormat = 1;
+  let members = [{
+    void getAsmBlockArgumentNames(::mlir::Region &region, ::mlir::OpAsmSetValueNameFn setName);
+  }];
+}
+
+def Relax_CallOp : Relax_DerivedOp<"call", [
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>,
+    DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Calls a Relax function";
+  let description = [{
+    It repeats the callee's purity and modes. The result type is the callee's, with all its symbols
+    replaced at once. What cannot be proved of the arguments is checked at run time.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$args, TIR_AccessArray:$access,
+                       UnitAttr:$impure);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = [{
+    (`impure` $impure^)? $callee `` custom<Arguments>($args, $access) attr-dict
+    `:` functional-type($args, $result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Relax_CallTIROp : Relax_DerivedOp<"call_tir", [
+    NoMemoryEffect, AttrSizedOperandSegments, Sym_NamesSymbols,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Calls a kernel as a pure function";
+  let description = [{
+    There is one operand for each `read` parameter and one new tensor for each `out` parameter, whose
+    shape is derived from the callee's signature. The written result types count only for symbols that
+    the operands leave open. A callee with an `inout` parameter is refused.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$args, Sym_SymbolOperands:$symbols);
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = !strconcat(
+    "$callee `(` $args `)` ",
+    Sym_UsingClause,
+    " attr-dict `:` functional-type($args, $results)");
+}
+
+def Relax_CallTIRInplaceOp : Relax_DerivedOp<"call_tir_inplace", [
+    NoMemoryEffect, AttrSizedOperandSegments, Sym_NamesSymbols,
+    DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Calls a kernel that updates tensors, as a pure function";
+  let description = [{
+    Like `call_tir`, but the parameters at the positions in `inplace`, which include all that are
+    `inout`, also take an operand, and start with its value. Results follow the order of the written
+    parameters. The operand's storage is reused only if nothing else holds it.
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$args, DenseI64ArrayAttr:$inplace,
+                       Sym_SymbolOperands:$symbols);
+  let results = (outs Variadic<AnyType>:$results);
+  let assemblyFormat = !strconcat(
+    "$callee `(` $args `)` `inplace` $inplace ",
+    Sym_UsingClause,
+    " attr-dict `:` functional-type($args, $results)");
+}
+
+def Relax_CallPackedOp : Relax_Op<"call_packed", [
+    AttrSizedOperandSegments, Sym_NamesSymbols, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Calls a function that is registered with the runtime";
+  let description = [{
+    What it returns is checked against the result type. It may write the buffers that it is given,
+    unless it is declared `pure`: then it takes none.
+  }];
+  let arguments = (ins StrAttr:$name, Variadic<AnyType>:$args, UnitAttr:$pure,
+                       Sym_SymbolOperands:$symbols);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = !strconcat(
+    "(`pure` $pure^)? $name `(` $args `)` ",
+    Sym_UsingClause,
+    " attr-dict `:` functional-type($args, $result)");
+  let hasVerifier = 1;
+}
+
+def Relax_CallDPSPackedOp : Relax_Op<"call_dps_packed", [
+    NoMemoryEffect, AttrSizedOperandSegments, Sym_NamesSymbols]> {
+  let summary = "Calls a pure registered function with zeroed results after its arguments, to fill";
+  let arguments = (ins StrAttr:$name, Variadic<AnyType>:$args, Sym_SymbolOperands:$symbols);
+  let results = (outs Variadic<Relax_Tensor>:$results);
+  let assemblyFormat = !strconcat(
+    "$name `(` $args `)` ",
+    Sym_UsingClause,
+    " attr-dict `:` functional-type($args, $results)");
+  let hasVerifier = 1;
+}
+
+def Relax_PrintOp : Relax_Op<"print", [MemoryEffects<[MemWrite<Relax_World>]>]> {
+  let summary = "Prints a line: the format with each `{}` replaced by a value, then the other values";
+  let arguments = (ins StrAttr:$format, Variadic<AnyType>:$args);
+  let assemblyFormat = "$format `(` $args `)` attr-dict (`:` type($args)^)?";
+  let hasVerifier = 1;
+}
+
+def Relax_AssertOp : Relax_Op<"assert_op", [MemoryEffects<[MemWrite<Relax_World>]>]> {
+  let summary = "Fails the call, with a message formatted like `print`'s, unless a condition holds";
+  let arguments = (ins AnyType:$condition, StrAttr:$format, Variadic<AnyType>:$args);
+  let assemblyFormat = [{
+    $condition `else` $format `(` $args `)` attr-dict `:` type($condition) (`,` type($args)^)?
+  }];
+  let hasVerifier = 1;
+}
+
+def Relax_MatchCastOp : Relax_DerivedOp<"match_cast", [
+    Sym_NamesSymbols, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Gives a value another type, checking it and binding new symbols";
+  let description = [{
+    The first result is the value. Each further result is a symbol that the op binds. An op that
+    checks anything is never dead.
+
+    ```mlir
+    %y, %k = relax.match_cast %x : !relax.tensor<[?], f32> to !relax.tensor<[k], f32> binds [k]
+    ```
+  }];
+  let arguments = (ins AnyType:$source, Sym_SymbolOperands:$symbols);
+  let results = (outs AnyType:$value, Variadic<Sym_Dim>:$bound);
+  let builders = [OpBuilder<(ins "::mlir::Value":$source, "::mlir::Type":$target,
+                                 CArg<"::llvm::ArrayRef<::rx::sym::Expr>", "{}">:$binds)>];
+  let assemblyFormat = !strconcat(
+    "$source ",
+    Sym_UsingClause,
+    " attr-dict `:` type($source) `to` type($value) `` custom<Binds>(type($bound))");
+  let members = [{
+    ::rx::sym::Dims getBoundSymbols();
+    /// The values of the bound symbols, as far as the source's type shows them.
+    ::mlir::FailureOr<::rx::sym::Substitution> match(::rx::sym::Requirements &requirements);
+  }];
+}
+
+def Relax_ConstantOp : Relax_DerivedOp<"constant", [Pure]> {
+  let summary = "A tensor whose elements are in the IR";
+  let arguments = (ins ElementsAttr:$value);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "attr-dict $value `->` type($result)";
+}
+
+def Relax_WeightOp : Relax_Op<"weight", [Pure]> {
+  let summary = "A tensor from the module's table of weights, with a digest of its elements";
+  let arguments = (ins StrAttr:$name, StrAttr:$digest);
+  let results = (outs Relax_Tensor:$result);
+  let assemblyFormat = "$name `digest` $digest attr-dict `:` qualified(type($result))";
+  let hasVerifier = 1;
+}
+
+def Relax_ScalarOp : Relax_DerivedOp<"scalar", [Pure]> {
+  let summary = "A constant scalar";
+  let arguments = (ins TypedAttrInterface:$value);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "attr-dict $value `->` type($result)";
+}
+
+def Relax_ShapeOp : Relax_Op<"shape", [Pure, Sym_NamesSymbols]> {
+  let summary = "The shape that its result type spells out";
+  let arguments = (ins Sym_SymbolOperands:$symbols);
+  let results = (outs Relax_Shape:$result);
+  let builders = [OpBuilder<(ins "::llvm::ArrayRef<::rx::sym::Expr>":$values), [{
+    build($_builder, $_state, ShapeType::get($_builder.getContext(), values), ::mlir::ValueRange());
+  }]>];
+  let assemblyFormat = !strconcat(
+    Sym_UsingClause,
+    " attr-dict `:` qualified(type($result))");
+  let hasVerifier = 1;
+}
+
+def Relax_ShapeOfOp : Relax_ValueOp<"shape_of"> {
+  let summary = "The shape of a tensor";
+  let arguments = (ins Relax_Tensor:$x);
+}
+
+def Relax_TensorToShapeOp : Relax_ValueOp<"tensor_to_shape"> {
+  let summary = "The elements of an int64 vector of constant length, as a shape";
+  let arguments = (ins Relax_Tensor:$x);
+}
+
+def Relax_ReshapeOp : Relax_ValueOp<"reshape"> {
+  let summary = "The same elements under another shape, without a copy";
+  let description = "One size may be the constant -1, which stands for whatever is left.";
+  let arguments = (ins Relax_Tensor:$x, Relax_Shape:$shape);
+}
+
+def Relax_TupleOp : Relax_ValueOp<"tuple"> {
+  let summary = "Makes a tuple";
+  let arguments = (ins Variadic<AnyType>:$items);
+}
+
+def Relax_TupleItemOp : Relax_ValueOp<"tuple_item"> {
+  let summary = "An item of a tuple";
+  let arguments = (ins AnyTuple:$tuple, I64Attr:$index);
+  let hasFolder = 1;
+}
+
+def Relax_ToTensorOp : Relax_DerivedOp<"to_tensor"> {
+  let summary = "What a buffer holds now. It is copied unless nothing can write it afterwards";
+  let arguments = (ins Arg<TIR_Buffer, "", [MemRead]>:$buffer);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
+}
+
+def Relax_ToBufferOp : Relax_DerivedOp<"to_buffer"> {
+  let summary = "A new buffer that holds a tensor. It is copied unless nothing else holds the tensor";
+  let arguments = (ins Relax_Tensor:$x);
+  let results = (outs Res<AnyType, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$x attr-dict `:` qualified(type($x)) `->` type($result)";
+}
+
+def Relax_HintOnDeviceOp : Relax_ValueOp<"hint_on_device"> {
+  let summary = "Says where a tensor is wanted. `relax-realize-vdevice` removes it or makes it a copy";
+  let arguments = (ins Relax_Tensor:$x, Relax_VDevice:$device);
+}
+
+def Relax_ToVDeviceOp : Relax_ValueOp<"to_vdevice"> {
+  let summary = "Copies a tensor to a device";
+  let arguments = (ins Relax_Tensor:$x, Relax_VDevice:$device);
+}
+
+#endif

@@ -1,0 +1,3 @@
+foreach(directory Dialect Analysis Transforms Legalize Schedule CodeGen Pipelines Runtime CAPI)
+  add_subdirectory(${directory})
+endforeach()

@@ -1,0 +1,1 @@
+target_sources(RelaxCore PRIVATE Registration.cpp)

@@ -1,0 +1,2 @@
+add_executable(relax-opt relax-opt.cpp)
+target_link_libraries(relax-opt PRIVATE RelaxCore MLIR LLVM)

@@ -40,6 +40,8 @@ private:
   sym::Requirements &requirements;
   sym::Substitution solution;
   SmallVector<Size> sizes;
+  /// Actuals that are sizes of arrays, and so not negative.
+  sym::SymbolSet arraySizes;
 };
 
 /// `parameter 'a' of 'f'`.

@@ -19,6 +19,10 @@ void printFunctionAttributes(OpAsmPrinter &printer, FunctionOpInterface function
                              ArrayRef<StringRef> alsoElided = {});
 void nameParameters(FunctionOpInterface function, OpAsmSetValueNameFn setName);
 
+/// Gives a private function its attributes and an entry block, in which `builder` is left.
+void addSignature(OpBuilder &builder, OperationState &state, StringRef name,
+                  ArrayRef<Parameter> parameters, TypeRange results);
+
 /// `(read %a, out %b, %k)`.
 ParseResult parseArguments(OpAsmParser &parser,
                            SmallVectorImpl<OpAsmParser::UnresolvedOperand> &arguments,

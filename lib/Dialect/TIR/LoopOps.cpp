@@ -1,0 +1,182 @@
+// tir.for, tir.block and tir.reduce.
+#include "dialect/TIR/Syntax.h"
+
+namespace rx::tir {
+namespace {
+
+Block &addBody(OpBuilder &builder, OperationState &state, size_t axes, ValueRange inits) {
+  Block &body = state.addRegion()->emplaceBlock();
+  for (size_t i = 0; i < axes; ++i)
+    body.addArgument(builder.getIndexType(), state.location);
+  for (Value init : inits)
+    body.addArgument(init.getType(), state.location);
+  state.addOperands(inits);
+  state.addTypes(inits.getTypes());
+  return body;
+}
+
+ParseResult parseIndex(OpAsmParser &parser, SmallVectorImpl<OpAsmParser::Argument> &arguments) {
+  OpAsmParser::Argument &index = arguments.emplace_back();
+  index.type = parser.getBuilder().getIndexType();
+  return failure(parser.parseArgument(index) || parser.parseLess());
+}
+
+/// `[%i < n, %j < 4]`.
+ParseResult parseAxes(OpAsmParser &parser, OperationState &state,
+                      SmallVectorImpl<OpAsmParser::Argument> &arguments) {
+  sym::Dims extents;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        return failure(parseIndex(parser, arguments) || sym::parseExpr(parser, extents.emplace_back()));
+      }))
+    return failure();
+  state.addAttribute("extents", sym::toArrayAttr(parser.getContext(), extents));
+  return success();
+}
+
+void printAxes(OpAsmPrinter &printer, ValueRange axes, ArrayRef<sym::Expr> extents) {
+  printer << " [";
+  llvm::interleaveComma(llvm::zip(axes, extents), printer, [&](auto axis) {
+    printer << std::get<0>(axis) << " < " << toString(std::get<1>(axis));
+  });
+  printer << ']';
+}
+
+ParseResult parseBody(OpAsmParser &parser, OperationState &state,
+                      SmallVectorImpl<OpAsmParser::Argument> &arguments) {
+  Region &region = *state.addRegion();
+  if (parseCarried(parser, state, arguments) ||
+      parser.parseOptionalAttrDictWithKeyword(state.attributes) ||
+      parser.parseRegion(region, arguments))
+    return failure();
+  ForOp::ensureTerminator(region, parser.getBuilder(), state.location);
+  return success();
+}
+
+void printBody(OpAsmPrinter &printer, Operation *loop, ValueRange inits) {
+  Region &region = loop->getRegion(0);
+  printCarried(printer, region.getArguments().take_back(inits.size()), inits);
+  printer.printOptionalAttrDictWithKeyword(loop->getAttrs(), {"extents", "parallel"});
+  printer << ' ';
+  printer.printRegion(region, /*printEntryBlockArgs=*/false, !inits.empty());
+}
+
+LogicalResult verifyBody(Operation *loop, size_t axes, ValueRange inits) {
+  Block &body = loop->getRegion(0).front();
+  SmallVector<Type> expected(axes, IndexType::get(loop->getContext()));
+  llvm::append_range(expected, inits.getTypes());
+  if (!llvm::equal(body.getArgumentTypes(), expected))
+    return loop->emitOpError("needs an index argument for each axis, then one for each carried value");
+  if (!llvm::equal(loop->getResultTypes(), inits.getTypes()) ||
+      !llvm::equal(body.getTerminator()->getOperandTypes(), inits.getTypes()))
+    return loop->emitOpError("must yield and return the types that it carries");
+  return success();
+}
+
+LogicalResult verifyExtents(Operation *loop, ArrayRef<sym::Expr> extents) {
+  if (failed(sym::verifyDims([&] { return loop->emitOpError(); }, extents)))
+    return failure();
+  return sym::allKnown(extents) ? success() : loop->emitOpError("needs known extents");
+}
+
+} // namespace
+
+void YieldOp::build(OpBuilder &, OperationState &) {}
+
+void ForOp::build(OpBuilder &builder, OperationState &state, Value extent, ValueRange inits,
+                  bool parallel) {
+  state.addOperands(extent);
+  if (parallel)
+    state.addAttribute(getParallelAttrName(state.name), builder.getUnitAttr());
+  Block &body = addBody(builder, state, 1, inits);
+  if (inits.empty())
+    ensureTerminator(*body.getParent(), builder, state.location);
+}
+
+ParseResult ForOp::parse(OpAsmParser &parser, OperationState &state) {
+  if (succeeded(parser.parseOptionalKeyword("parallel")))
+    state.addAttribute(getParallelAttrName(state.name), parser.getBuilder().getUnitAttr());
+  SmallVector<OpAsmParser::Argument> arguments;
+  OpAsmParser::UnresolvedOperand extent;
+  return failure(parseIndex(parser, arguments) || parser.parseOperand(extent) ||
+                 parser.resolveOperand(extent, arguments[0].type, state.operands) ||
+                 parseBody(parser, state, arguments));
+}
+
+void ForOp::print(OpAsmPrinter &printer) {
+  printer << (getParallel() ? " parallel " : " ") << getIndex() << " < " << getExtent();
+  printBody(printer, *this, getInits());
+}
+
+LogicalResult ForOp::verifyRegions() {
+  if (getParallel() && !getInits().empty())
+    return emitOpError("cannot be parallel and carry values");
+  return verifyBody(*this, 1, getInits());
+}
+
+void ForOp::getAsmBlockArgumentNames(Region &, OpAsmSetValueNameFn setName) {
+  setName(getIndex(), "i");
+  for (Value carried : getCarried())
+    setName(carried, "acc");
+}
+
+void BlockOp::build(OpBuilder &builder, OperationState &state, ArrayRef<sym::Expr> extents) {
+  state.addAttribute(getExtentsAttrName(state.name), sym::toArrayAttr(builder.getContext(), extents));
+  Block &body = addBody(builder, state, extents.size(), {});
+  ensureTerminator(*body.getParent(), builder, state.location);
+}
+
+ParseResult BlockOp::parse(OpAsmParser &parser, OperationState &state) {
+  SmallVector<OpAsmParser::Argument> arguments;
+  return failure(parseAxes(parser, state, arguments) || parseBody(parser, state, arguments));
+}
+
+void BlockOp::print(OpAsmPrinter &printer) {
+  printAxes(printer, getAxes(), getDomain());
+  printBody(printer, *this, {});
+}
+
+LogicalResult BlockOp::verifyRegions() {
+  return failure(failed(verifyExtents(*this, getDomain())) ||
+                 failed(verifyBody(*this, getExtents().size(), {})));
+}
+
+void BlockOp::getAsmBlockArgumentNames(Region &, OpAsmSetValueNameFn setName) {
+  for (BlockArgument axis : getAxes())
+    setName(axis, "i" + std::to_string(axis.getArgNumber()));
+}
+
+void ReduceOp::build(OpBuilder &builder, OperationState &state, ArrayRef<sym::Expr> extents,
+                     ValueRange inits) {
+  state.addAttribute(getExtentsAttrName(state.name), sym::toArrayAttr(builder.getContext(), extents));
+  addBody(builder, state, extents.size(), inits);
+}
+
+ParseResult ReduceOp::parse(OpAsmParser &parser, OperationState &state) {
+  return BlockOp::parse(parser, state);
+}
+
+void ReduceOp::print(OpAsmPrinter &printer) {
+  printAxes(printer, getAxes(), getDomain());
+  printBody(printer, *this, getInits());
+}
+
+LogicalResult ReduceOp::verifyRegions() {
+  if (failed(verifyExtents(*this, getDomain())) ||
+      failed(verifyBody(*this, getExtents().size(), getInits())))
+    return failure();
+  WalkResult result = getRegion().walk([](Operation *op) -> WalkResult {
+    if (isa<StoreOp, CallOp>(op))
+      return op->emitOpError("cannot be inside a 'tir.reduce'; use 'tir.for'");
+    return WalkResult::advance();
+  });
+  return failure(result.wasInterrupted());
+}
+
+void ReduceOp::getAsmBlockArgumentNames(Region &, OpAsmSetValueNameFn setName) {
+  for (BlockArgument axis : getAxes())
+    setName(axis, "k" + std::to_string(axis.getArgNumber()));
+  for (Value carried : getCarried())
+    setName(carried, "acc");
+}
+
+} // namespace rx::tir

@@ -83,7 +83,12 @@ void printSignature(OpAsmPrinter &printer, FunctionOpInterface function) {
       printer << stringifyAccess(parameter.access) << ' ';
     printer << parameter.type;
     printer.printOptionalAttrDict(function.getArgAttrs(index));
-    if (!function.isExternal())
+    if (function.isExternal())
+      continue;
+    // The dry run that collects aliases would give this location one even without debug info.
+    if (dynamic_cast<llvm::raw_null_ostream *>(&printer.getStream()))
+      printer.printRegionArgument(function.getArgument(index));
+    else
       printer.printOptionalLocationSpecifier(parameter.location);
   }
   printer << ')';

@@ -1,0 +1,23 @@
+find_package(Python 3.12 EXACT REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(pybind11 REQUIRED CONFIG)
+
+pybind11_add_module(native NO_EXTRAS
+  BuilderBindings.cpp
+  CodeGenBindings.cpp
+  Linking.cpp
+  ModuleBindings.cpp
+  Native.cpp
+  Placement.cpp
+  TypeBindings.cpp)
+set_target_properties(native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")
+target_precompile_headers(native PRIVATE Native.h)
+# PybindAdaptors.h defines static functions that not every file uses.
+target_compile_options(native PRIVATE -Wno-unused-function)
+
+# The bindings hold their own copy of MLIR, so libMLIR must not be linked. What that copy lacks
+# comes from static archives, named as files to leave out their dependencies.
+set(archives MLIROptLib MLIRDebug MLIRObservers MLIRPluginsLib MLIRIRDL MLIRMathTransforms
+  MLIRPass MLIRIR MLIRSupport)
+list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>")
+target_link_libraries(native PRIVATE RelaxCore
+  "${Python_SITELIB}/mlir/_mlir_libs/libMLIRPythonCAPI.so.19.1" ${archives} LLVM)

@@ -1,1 +1,1 @@
-target_sources(RelaxCore PRIVATE Registration.cpp)
+target_sources(RelaxCore PRIVATE Compile.cpp Driver.cpp Registration.cpp SourceLimits.cpp)

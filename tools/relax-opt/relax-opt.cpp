@@ -1,9 +1,7 @@
-#include "lib/Pipelines/Registration.h"
-#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "lib/Pipelines/Driver.h"
+#include "llvm/Support/InitLLVM.h"
 
 int main(int argc, char **argv) {
-  mlir::DialectRegistry registry;
-  rx::registerDialects(registry);
-  rx::registerPasses();
-  return mlir::asMainReturnCode(mlir::MlirOptMain(argc, argv, "Relax and TIR optimizer\n", registry));
+  llvm::InitLLVM init(argc, argv);
+  return rx::optMain(argc, argv);
 }

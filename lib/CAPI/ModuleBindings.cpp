@@ -1,0 +1,153 @@
+// Whole modules. The functions that edit one are only ever given a fresh clone.
+#include "lib/Analysis/StructuralEqual.h"
+#include "lib/CAPI/Linking.h"
+#include "lib/CAPI/Native.h"
+#include "lib/CAPI/Placement.h"
+#include "mlir/IR/Verifier.h"
+
+#include <pybind11/functional.h>
+
+namespace rx::python {
+namespace {
+
+using OptionalName = std::optional<std::string>;
+
+/// The function of that name, or without one the module.
+Operation *select(MlirModule module, const OptionalName &name) {
+  return name ? unwrap(module).lookupSymbol(*name) : unwrap(module).getOperation();
+}
+
+/// Runs a step that makes a module, without the GIL.
+MlirModule produce(CheckedScope &scope, function_ref<OwningOpRef<ModuleOp>()> step) {
+  py::gil_scoped_release unlocked;
+  OwningOpRef<ModuleOp> module = step();
+  scope.require(static_cast<bool>(module));
+  return wrap(module.release());
+}
+
+py::str print(MlirModule module, const OptionalName &name, bool locations) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  select(module, name)
+      ->print(stream, OpPrintingFlags().enableDebugInfo(locations).assumeVerified());
+  return toText(text);
+}
+
+py::list functions(MlirModule module) {
+  py::list found;
+  for (auto function : unwrap(module).getOps<FunctionOpInterface>())
+    if (isa<relax::FuncOp, tir::PrimFuncOp>(*function))
+      found.append(py::make_tuple(toText(function.getName()), isa<tir::PrimFuncOp>(*function),
+                                  function.isPrivate(), Type(relax::functionTypeOf(function)),
+                                  function->getAttr("arg_names")));
+  return found;
+}
+
+py::list weights(MlirModule module) {
+  py::list found;
+  unwrap(module).walk([&](relax::WeightOp weight) {
+    found.append(py::make_tuple(toText(weight.getName()), toText(weight.getDigest()),
+                                Type(weight.getType())));
+  });
+  return found;
+}
+
+void renameWeights(MlirModule module, const std::map<std::string, std::string> &names) {
+  unwrap(module).walk([&](relax::WeightOp weight) {
+    if (auto entry = names.find(weight.getName().str()); entry != names.end())
+      weight.setName(entry->second);
+  });
+}
+
+std::optional<py::str> difference(MlirModule left, const OptionalName &leftName, MlirModule right,
+                                  const OptionalName &rightName) {
+  ModuleOp other = unwrap(right);
+  MLIRContext &context = *unwrap(left).getContext();
+  OwningOpRef<ModuleOp> copy;
+  if (other.getContext() != &context) {
+    CheckedScope scope;
+    copy = rightName ? extractFunction(other, *rightName, context)
+                     : parseModule(context, printWithLocations(other), "module");
+    scope.require(static_cast<bool>(copy));
+    other = *copy;
+  }
+  auto found = findDifference(select(left, leftName), select(wrap(other), rightName));
+  if (!found)
+    return std::nullopt;
+
+  std::string text = found->what;
+  llvm::raw_string_ostream stream(text);
+  for (auto [side, op] : {std::pair("left", found->left), std::pair("right", found->right)}) {
+    if (!op || isa<ModuleOp>(op))
+      continue;
+    stream << "\n" << side << ": ";
+    op->print(stream, OpPrintingFlags().skipRegions().useLocalScope().assumeVerified());
+    if (std::string origin = relax::describeOrigin(op->getLoc()); !origin.empty())
+      stream << "  // " << origin;
+  }
+  return toText(text);
+}
+
+void place(MlirModule module,
+           const std::function<std::optional<Attribute>(const py::list &)> &deviceFor) {
+  placeByName(unwrap(module), [&](ArrayRef<StringAttr> names) {
+    py::list texts;
+    for (StringAttr name : names)
+      texts.append(toText(name));
+    return cast_if_present<relax::VDeviceAttr>(deviceFor(texts).value_or(nullptr));
+  });
+}
+
+void bindEditing(py::module_ &module) {
+  module.def("rename_weights", renameWeights);
+  module.def("place", place);
+  module.def("set_attribute", [](MlirModule m, const std::string &key, py::handle value) {
+    unwrap(m)->setAttr(key, toAttribute(unwrap(m).getContext(), value));
+  });
+  module.def("set_parameter_attribute", [](MlirModule m, const std::string &name, unsigned index,
+                                           const std::string &key, py::handle value) {
+    cast<FunctionOpInterface>(select(m, name))
+        .setArgAttr(index, key, toAttribute(unwrap(m).getContext(), value));
+  });
+}
+
+} // namespace
+
+void bindModules(py::module_ &module) {
+  module.def("empty_module",
+             [](Context &c) { return wrap(ModuleOp::create(UnknownLoc::get(c.context))); });
+  module.def("clone", [](MlirModule m) { return wrap(unwrap(m).clone()); });
+  module.def("parse", [](Context &c, const std::string &text, const std::string &name) {
+    CheckedScope scope;
+    return produce(scope, [&] { return parseModule(*c.context, text, name); });
+  });
+  module.def("run_pipeline", [](MlirModule input, const std::string &pipeline, py::list remarks) {
+    CheckedScope scope;
+    MlirModule result = produce(scope, [&] { return runPipeline(unwrap(input), pipeline); });
+    for (const std::string &remark : scope.remarks)
+      remarks.append(toText(remark));
+    return result;
+  });
+  module.def("extract", [](MlirModule source, const std::string &name, Context &c) {
+    CheckedScope scope;
+    return produce(scope, [&] { return extractFunction(unwrap(source), name, *c.context); });
+  });
+  module.def("verify", [](MlirModule m) {
+    CheckedScope scope;
+    scope.require(verify(unwrap(m)));
+  });
+  module.def("attributes",
+             [](MlirModule m) -> Attribute { return unwrap(m)->getAttrDictionary(); });
+  module.def("count_ops", [](MlirModule m, const OptionalName &name) {
+    std::map<std::string, size_t> counts;
+    select(m, name)->walk([&](Operation *op) { ++counts[op->getName().getStringRef().str()]; });
+    return counts;
+  });
+  module.def("to_text", print);
+  module.def("functions", functions);
+  module.def("weights", weights);
+  module.def("difference", difference);
+  bindEditing(module);
+}
+
+} // namespace rx::python

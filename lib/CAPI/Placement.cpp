@@ -1,0 +1,109 @@
+#include "lib/CAPI/Placement.h"
+
+namespace rx::python {
+namespace {
+
+using relax::VDeviceAttr;
+
+bool isTensor(Type type) { return isa<relax::TensorType>(type); }
+bool isConstant(Operation *op) { return isa_and_present<relax::ConstantOp, relax::WeightOp>(op); }
+
+SmallVector<StringAttr> namesOf(Location location) {
+  SmallVector<StringAttr> names;
+  location->walk([&](Location part) {
+    if (auto named = dyn_cast<NameLoc>(part))
+      names.push_back(named.getName());
+    return WalkResult::advance();
+  });
+  return names;
+}
+
+class Placer {
+public:
+  explicit Placer(DeviceByName deviceFor) : deviceFor(deviceFor) {}
+
+  void run(relax::FuncOp function) {
+    for (auto [argument, name] :
+         llvm::zip(function.getArguments(), function.getArgNames().getAsRange<StringAttr>()))
+      if (VDeviceAttr device = isTensor(argument.getType()) ? deviceFor(name) : nullptr)
+        annotate(argument, device);
+    function.setType(FunctionType::get(function.getContext(), function.getBody().getArgumentTypes(),
+                                       function.getResultTypes()));
+
+    SmallVector<std::pair<Operation *, VDeviceAttr>> placed;
+    function.getBody().walk([&](Operation *op) {
+      if (VDeviceAttr device = choose(op))
+        placed.emplace_back(op, devices[op] = device);
+    });
+    for (auto [op, device] : placed)
+      place(op, device);
+    for (auto [op, device] : placed)
+      if (isConstant(op) && op->use_empty())
+        op->erase();
+  }
+
+private:
+  static void annotate(Value value, VDeviceAttr device) {
+    value.setType(cast<sym::ArrayType>(value.getType()).withPlacement(device));
+  }
+
+  VDeviceAttr choose(Operation *op) {
+    SmallVector<StringAttr> names = namesOf(op->getLoc());
+    if (auto weight = dyn_cast<relax::WeightOp>(op))
+      names.push_back(weight.getNameAttr());
+    VDeviceAttr device = deviceFor(names);
+    // Shapes stay on the host, and copies have their devices already.
+    if (llvm::none_of(op->getResultTypes(), isTensor) || op->getNumRegions() ||
+        isa<relax::HintOnDeviceOp, relax::ToVDeviceOp, relax::TupleItemOp>(op))
+      return nullptr;
+    for (Value operand : op->getOperands())
+      if (!device && operand.getDefiningOp<relax::WeightOp>())
+        device = devices.lookup(operand.getDefiningOp());
+    return device;
+  }
+
+  void place(Operation *op, VDeviceAttr device) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (isTensor(operand.get().getType()))
+        operand.set(valueOn(operand.get(), device));
+    if (llvm::none_of(op->getOperandTypes(), isTensor))
+      for (Value result : op->getResults())
+        if (isTensor(result.getType()))
+          annotate(result, device);
+  }
+
+  Value valueOn(Value value, VDeviceAttr device) {
+    Operation *source = value.getDefiningOp();
+    if (devices.lookup(source) == device)
+      return value;
+    Value &placed = hinted[{value, device}];
+    if (placed)
+      return placed;
+
+    // Hints keep the order of their first uses, since the first one places a free value.
+    Value &previous = lastHint[value];
+    OpBuilder builder(value.getContext());
+    builder.setInsertionPointAfterValue(previous ? previous : value);
+    if (isConstant(source))
+      placed = builder.clone(*source)->getResult(0);
+    else
+      placed = builder.create<relax::HintOnDeviceOp>(relax::originOf(value.getLoc()),
+                                                     value.getType(), value, device);
+    annotate(placed, device);
+    return previous = placed;
+  }
+
+  DeviceByName deviceFor;
+  DenseMap<Operation *, VDeviceAttr> devices;
+  DenseMap<std::pair<Value, Attribute>, Value> hinted;
+  DenseMap<Value, Value> lastHint;
+};
+
+} // namespace
+
+void placeByName(ModuleOp module, DeviceByName deviceFor) {
+  for (auto function : module.getOps<relax::FuncOp>())
+    Placer(deviceFor).run(function);
+}
+
+} // namespace rx::python

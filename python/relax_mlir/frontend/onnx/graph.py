@@ -1,0 +1,229 @@
+"""Walking a model's graphs, and converting each node."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from ... import tir
+from ...errors import Error
+from ...ir import IRModule, origin
+from ...ir.arguments import INTEGERS, as_list, as_mapping
+from ...ir.origin import located_error, originating_from
+from ...ir.prim_expr import Size
+from ...ir.weights import Weight
+from ...relax import BlockBuilder, Constant, Expr, TensorStructInfo, Var
+from ...transform import run_pipeline
+from .loading import ModelLike, dtype_of, load_model, read_tensor
+from .node import CONVERTERS, Node
+
+_DEFAULT_DOMAINS = ("", "ai.onnx")
+_NODES_LISTED = 5
+
+
+@dataclass
+class Model:
+    builder: BlockBuilder
+    opset: int
+    directory: Path | None
+    checker: onnx.checker.C.CheckerContext
+
+
+class Scope:
+    """The values of one graph, and of those around it."""
+
+    def __init__(self, model: Model, outer: Scope | None = None) -> None:
+        self.model = model
+        self._values: ChainMap[str, Expr] = outer._values.new_child() if outer else ChainMap()
+        self._emitted: ChainMap[str, Var] = outer._emitted.new_child() if outer else ChainMap()
+
+    def define(self, name: str, value: Expr) -> None:
+        if name in self._values.maps[0]:
+            raise located_error(f"the value '{name}' is defined twice")
+        self._values[name] = value
+        if isinstance(value, Var):
+            self._emitted[name] = value
+        elif name in self._emitted:
+            self._emitted[name] = self.model.builder.emit(value, name)
+
+    def lookup(self, name: str) -> Expr:
+        if name not in self._values:
+            raise located_error(f"the value '{name}' is used before anything defines it")
+        return self._values[name]
+
+    def variable(self, name: str) -> Var:
+        """Constants are emitted when they are first needed as values."""
+        if name not in self._emitted:
+            self._emitted[name] = self.model.builder.emit(self.lookup(name), name)
+        return self._emitted[name]
+
+    def constant(self, tensor: onnx.TensorProto | Weight, name: str) -> Constant:
+        """Scalars and small integer tensors stay in the IR. The rest are weights of this name."""
+        weight = tensor if isinstance(tensor, Weight) else read_tensor(tensor, self.model.directory)
+        is_index = weight.dtype in ("bool", *INTEGERS) and weight.is_small
+        return Constant(weight, None if is_index or weight.array.size == 1 else name or None)
+
+    def run(self, graph: onnx.GraphProto, inputs: Mapping[str, Var]) -> list[Var]:
+        """Emits the graph, and returns its outputs."""
+        for sparse in graph.sparse_initializer:
+            raise Error(f"the sparse initializer '{sparse.values.name}' is not supported")
+        for name, value in inputs.items():
+            self.define(name, value)
+        for tensor in graph.initializer:
+            with originating_from(origin.Node(_text(tensor.name))):
+                self.define(tensor.name, self.constant(tensor, tensor.name))
+        for position, proto in enumerate(graph.node):
+            with originating_from(origin.Node(_name_of(proto, position))):
+                self._convert(proto)
+        return [self.variable(output.name) for output in graph.output]
+
+    def _convert(self, proto: onnx.NodeProto) -> None:
+        node = Node(proto, self)
+        self._validate(proto, node)
+        results = CONVERTERS[proto.op_type](node)
+        if node.unread:
+            raise node.error(f"the attribute '{min(node.unread)}' is not supported")
+        values = [results] if isinstance(results, Expr) else results
+        for position, name in enumerate(proto.output):
+            if not name:
+                continue
+            if position >= len(values):
+                raise node.error(f"output {position}, '{name}', is not supported")
+            value, builder = values[position], self.model.builder
+            if not isinstance(value, Constant):
+                value = builder._emitter.with_known_sizes(builder.emit(value, name))
+            self.define(name, value)
+
+    def _validate(self, proto: onnx.NodeProto, node: Node) -> None:
+        """By ONNX's schemas. Its checker cannot see a subgraph's scope, or a tensor's directory."""
+        bare = onnx.NodeProto(op_type=proto.op_type, input=proto.input, output=proto.output)
+        for attribute in proto.attribute:
+            copy = bare.attribute.add(name=attribute.name, type=attribute.type)
+            if attribute.type == onnx.AttributeProto.GRAPH:
+                copy.g.name = "subgraph"
+            elif attribute.type == onnx.AttributeProto.TENSOR:
+                copy.t.CopyFrom(onnx.TensorProto(data_type=onnx.TensorProto.FLOAT, dims=[0]))
+            else:
+                copy.CopyFrom(attribute)
+        try:
+            onnx.checker.check_node(bare, self.model.checker)
+        except onnx.checker.ValidationError as error:
+            raise node.error(
+                f"invalid in opset {node.opset}: {str(error).splitlines()[0]}"
+            ) from None
+
+
+def _text(name: str | bytes) -> str:
+    """Protobuf gives bytes for a string that is not UTF-8."""
+    if isinstance(name, bytes):
+        raise Error(f"the model is damaged: the name {name!r} is not UTF-8")
+    return name
+
+
+def _name_of(node: onnx.NodeProto, position: int) -> str:
+    return _text(node.name) or f"{node.op_type}_{position}"
+
+
+def _all_nodes(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.NodeProto]]:
+    for position, node in enumerate(graph.node):
+        for name in (*node.input, *node.output, node.op_type, *(a.name for a in node.attribute)):
+            _text(name)
+        yield _name_of(node, position), node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _all_nodes(attribute.g)
+
+
+def _refuse_unsupported(graph: onnx.GraphProto) -> None:
+    missing: dict[str, list[str]] = {}
+    for name, node in _all_nodes(graph):
+        if node.domain not in _DEFAULT_DOMAINS:
+            missing.setdefault(f"{node.domain}.{node.op_type}", []).append(name)
+        elif node.op_type not in CONVERTERS:
+            missing.setdefault(node.op_type, []).append(name)
+    lines = []
+    for operator, names in sorted(missing.items()):
+        listed = ", ".join(f"'{name}'" for name in names[:_NODES_LISTED])
+        more = f" and {len(names) - _NODES_LISTED} more" if len(names) > _NODES_LISTED else ""
+        lines.append(f"\n  {operator}, in node{'s' * (len(names) > 1)} {listed}{more}")
+    if lines:
+        raise Error("the model uses unsupported operators:" + "".join(lines))
+
+
+def _default_opset(model: onnx.ModelProto) -> int:
+    versions = [entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAINS]
+    newest = onnx.defs.onnx_opset_version()
+    if not versions or not 1 <= versions[0] <= newest:
+        found = f"opset {versions[0]}" if versions else "no opset of the default domain"
+        raise Error(f"the model imports {found}; opsets 1 to {newest} are supported")
+    return int(versions[0])
+
+
+def _parameters(
+    graph: onnx.GraphProto, shapes: Mapping[str, Sequence[Size | str]]
+) -> dict[str, Var]:
+    symbols: dict[str, tir.Var] = {}
+
+    def size_of(size: Size | str) -> Size:
+        return symbols.setdefault(size, tir.Var(size)) if isinstance(size, str) else size
+
+    weights = {tensor.name for tensor in graph.initializer}
+    parameters: dict[str, Var] = {}
+    for value in (value for value in graph.input if value.name not in weights):
+        name, tensor = _text(value.name), value.type.tensor_type
+        with originating_from(origin.Node(name)):
+            if name in parameters:
+                raise located_error(f"the input '{name}' is listed twice")
+            if (kind := value.type.WhichOneof("value")) != "tensor_type":
+                raise located_error(f"the input '{name}' is not a tensor, but has {kind}")
+            if name in shapes:
+                sizes = as_list(shapes[name], f"the shape of '{name}'")
+            elif tensor.HasField("shape"):
+                sizes = [
+                    dim.dim_value
+                    if dim.HasField("dim_value") and dim.dim_value >= 0
+                    else _text(dim.dim_param) or tir.Var(f"{name}_{axis}")
+                    for axis, dim in enumerate(tensor.shape.dim)
+                ]
+            else:
+                raise located_error(f"the input '{name}' has no rank; give one in shape_dict")
+            dtype = dtype_of(tensor.elem_type, f"the input '{name}'")
+            parameters[name] = Var(name, TensorStructInfo(list(map(size_of, sizes)), dtype))
+    for name in set(shapes) - set(parameters):
+        raise Error(f"shape_dict names '{name}', but the inputs are {', '.join(parameters)}")
+    return parameters
+
+
+def from_onnx(
+    model: ModelLike, shape_dict: Mapping[str, Sequence[Size | str]] | None = None
+) -> IRModule:
+    """Imports a model, from its path or an `onnx.ModelProto`, as the function `main`.
+
+    Initializers become weights, and dimensions of one name become one symbol. `shape_dict` replaces
+    the shapes of some inputs; a string in it names a symbol.
+    """
+    proto, directory = load_model(model)
+    graph = proto.graph
+    _refuse_unsupported(graph)
+    if not graph.output:
+        raise Error("the model has no outputs")
+    opset, checker = _default_opset(proto), onnx.checker.C.CheckerContext()
+    checker.ir_version, checker.opset_imports = onnx.IR_VERSION, {"": opset}
+    parameters = _parameters(graph, as_mapping(shape_dict or {}, "shape_dict"))
+
+    builder = BlockBuilder()
+    scope = Scope(Model(builder, opset, directory, checker))
+    has_regions = any(a.HasField("g") for node in graph.node for a in node.attribute)
+    with originating_from(origin.Node(_text(graph.name) or "graph")):
+        with builder.function("main", parameters.values()):
+            with nullcontext() if has_regions else builder.dataflow():
+                outputs = scope.run(graph, parameters)
+                outputs = outputs if has_regions else list(map(builder.emit_output, outputs))
+            builder.emit_func_output(outputs[0] if len(outputs) == 1 else outputs)
+    # What computed a shape is unused wherever that shape became symbolic.
+    return run_pipeline(builder.get(), "relax-dead-code-elimination")

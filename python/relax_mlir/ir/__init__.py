@@ -1,0 +1,18 @@
+"""Modules, functions, struct info and devices: immutable values, shared by Relax and TIR."""
+
+from .device import VDevice
+from .equality import assert_structural_equal, structural_equal
+from .function import BaseFunc, Function, PrimFunc
+from .module import IRModule
+from .prim_expr import PrimExpr
+
+__all__ = [
+    "BaseFunc",
+    "Function",
+    "IRModule",
+    "PrimExpr",
+    "PrimFunc",
+    "VDevice",
+    "assert_structural_equal",
+    "structural_equal",
+]

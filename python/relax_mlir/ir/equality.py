@@ -1,0 +1,42 @@
+"""Comparing programs by what they compute with, not by what their values are called."""
+
+from _relax_mlir import native
+
+from ..errors import Error
+from .arguments import kind_of
+from .function import BaseFunc
+from .module import IRModule
+from .prim_expr import PrimExpr
+from .struct_info import StructInfo
+
+
+class NotEqualError(Error, AssertionError, ValueError):
+    """TVM raises a ValueError here, and test runners expect an AssertionError."""
+
+
+def _difference(lhs: object, rhs: object) -> str | None:
+    for side in (lhs, rhs):
+        if not isinstance(side, IRModule | BaseFunc | StructInfo | PrimExpr | int):
+            raise Error(f"cannot compare the structure of a {kind_of(side)}")
+    if isinstance(lhs, IRModule) and isinstance(rhs, IRModule):
+        return native.difference(lhs._module, None, rhs._module, None)
+    if isinstance(lhs, BaseFunc) and isinstance(rhs, BaseFunc):
+        return native.difference(lhs._contents.module, lhs.name, rhs._contents.module, rhs.name)
+    if isinstance(lhs, IRModule | BaseFunc) or isinstance(rhs, IRModule | BaseFunc):
+        return f"one is of type {kind_of(lhs)} and the other of type {kind_of(rhs)}"
+    return None if lhs == rhs else f"{lhs} and {rhs}"
+
+
+def structural_equal(lhs: object, rhs: object) -> bool:
+    """Whether two modules, functions, struct infos or sizes are the same.
+
+    In modules and functions it ignores locations, the names of values, parameters and symbols, and
+    the order of functions.
+    """
+    return _difference(lhs, rhs) is None
+
+
+def assert_structural_equal(lhs: object, rhs: object) -> None:
+    """Raises an error that shows the first difference."""
+    if (difference := _difference(lhs, rhs)) is not None:
+        raise NotEqualError(f"not structurally equal: {difference}")

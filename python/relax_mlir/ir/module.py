@@ -1,0 +1,187 @@
+"""The immutable module."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Protocol
+
+from _relax_mlir import native
+from numpy.typing import ArrayLike
+
+from ..errors import Error
+from . import storage
+from .arguments import as_attribute, as_instance, as_list, as_mapping, as_name, kind_of
+from .contents import Contents
+from .device import DEVICES_ATTRIBUTE, DeviceList, VDevice
+from .function import BaseFunc, functions_of
+from .weights import Params, Weight
+from .writer import ModuleWriter
+
+# MLIR wants a dialect's name before each key of a module. This one belongs to no dialect.
+_USER_PREFIX = "user."
+
+
+class _Named(Protocol):
+    @property
+    def name_hint(self) -> str: ...
+
+
+class MissingFunctionError(Error, KeyError):
+    __str__ = Error.__str__
+
+
+def function_name(key: object) -> str:
+    """From a name or a `GlobalVar`."""
+    return as_name(getattr(key, "name_hint", key), "a function's name")
+
+
+class IRModule:
+    """Functions, kernels and weights. It never changes: passes and `with_*` return new modules."""
+
+    _contents: Contents
+
+    def __init__(self, functions: Mapping[Any, BaseFunc] | None = None) -> None:
+        writer = ModuleWriter()
+        for key, function in as_mapping(
+            {} if functions is None else functions, "functions"
+        ).items():
+            writer.link(as_instance(function, BaseFunc, "a function"), function_name(key))
+        vars(self)["_contents"] = writer.snapshot()
+
+    @staticmethod
+    def _of(contents: Contents) -> IRModule:
+        mod = object.__new__(IRModule)
+        vars(mod)["_contents"] = contents
+        return mod
+
+    @staticmethod
+    def parse(
+        text: str | bytes, params: Mapping[str, ArrayLike] | None = None, *, name: str = "<text>"
+    ) -> IRModule:
+        """Reads what `str(mod)` prints. `params` holds its weights; errors call the text `name`."""
+        if not isinstance(text, str | bytes):
+            raise Error(f"the text of a module must be a string, not {kind_of(text)}")
+        source = text.encode(errors="replace") if isinstance(text, str) else text
+        context = native.Context()
+        module = native.parse(context, source, as_name(name, "name"))
+        if isinstance(params, Params):
+            table = params._weights
+        else:
+            arrays = as_mapping({} if params is None else params, "params")
+            named = {weight for weight, _, _ in native.weights(module)}
+            table = {key: Weight.copy_of(arrays[key]) for key in named if key in arrays}
+        contents = Contents(context, module, table).derive(module)
+        contents.check_weights()
+        return IRModule._of(contents)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str]) -> IRModule:
+        return IRModule._of(storage.load(path))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the module and its weights as one file. A failure leaves any old file whole."""
+        storage.save(self._contents, path)
+
+    @property
+    def _module(self) -> native.Module:
+        return self._contents.module
+
+    @property
+    def operation(self) -> Any:
+        """A private copy, as an `mlir.ir.Operation`."""
+        return native.clone(self._module).operation
+
+    @property
+    def params(self) -> Params:
+        return Params(dict(self._contents.table))
+
+    @cached_property
+    def functions(self) -> Mapping[str, BaseFunc]:
+        return MappingProxyType(functions_of(self._contents))
+
+    @property
+    def vdevices(self) -> tuple[VDevice, ...]:
+        return self._contents.devices
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        attributes = self._contents.attributes.items()
+        return MappingProxyType({key.removeprefix(_USER_PREFIX): v for key, v in attributes})
+
+    def get_attr(self, key: str) -> Any:
+        return self.attrs.get(key)
+
+    def with_function(self, name: str | _Named, function: BaseFunc) -> IRModule:
+        """Adds or replaces a function. Its callees, weights and devices come along."""
+        writer = ModuleWriter(self._contents)
+        writer.link(as_instance(function, BaseFunc, "a function"), function_name(name))
+        return IRModule._of(writer.snapshot())
+
+    def without_function(self, name: str | _Named) -> IRModule:
+        """It is an error if another function still calls it."""
+        writer = ModuleWriter(self._contents)
+        writer.builder.erase(self[name].name)
+        return IRModule._of(writer.snapshot())
+
+    def with_attr(self, key: str, value: object) -> IRModule:
+        """`value` is a number or a string, or lists and dicts of them."""
+        writer = ModuleWriter(self._contents)
+        if as_name(key, "an attribute's key") == DEVICES_ATTRIBUTE:
+            writer.devices = DeviceList(as_list(value, DEVICES_ATTRIBUTE))
+        else:
+            stored_key = key if "." in key else _USER_PREFIX + key
+            native.set_attribute(writer.module, stored_key, as_attribute(value, f"'{key}'"))
+        return IRModule._of(writer.snapshot())
+
+    def script(self, *, locations: bool = False) -> str:
+        return native.to_text(self._module, None, locations)
+
+    def show(self) -> None:
+        print(self.script())
+
+    def __getitem__(self, key: str | _Named) -> BaseFunc:
+        name = function_name(key)
+        if name not in self.functions:
+            known = ", ".join(f"'{other}'" for other in list(self.functions)[:20]) or "none"
+            raise MissingFunctionError(f"the module has no function '{name}'; it has {known}")
+        return self.functions[name]
+
+    def __contains__(self, key: object) -> bool:
+        return getattr(key, "name_hint", key) in self.functions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.functions)
+
+    def __setitem__(self, key: str | _Named, function: BaseFunc) -> None:
+        raise ImmutableError("an IRModule never changes; use mod.with_function(name, function)")
+
+    def __delitem__(self, key: str | _Named) -> None:
+        raise ImmutableError("an IRModule never changes; use mod.without_function(name)")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise ImmutableError(f"an IRModule never changes, so '{name}' cannot be set")
+
+    def __repr__(self) -> str:
+        return self.script()
+
+    def __copy__(self) -> IRModule:
+        return self
+
+    def __deepcopy__(self, memo: object) -> IRModule:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return IRModule.parse, (self.script(locations=True), self.params)
+
+
+class ImmutableError(Error, TypeError, AttributeError):
+    """Also what Python raises for an assignment that an object does not support."""
+
+
+def as_module(mod: object) -> IRModule:
+    if not isinstance(mod, IRModule):
+        raise Error(f"expected an IRModule, not {kind_of(mod)}")
+    return mod

@@ -1,0 +1,191 @@
+"""Calls of the module's functions and kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..ir import prim_expr
+from ..ir.arguments import as_ints, as_list, as_name, kind_of
+from ..ir.origin import located_error
+from ..ir.prim_expr import NUMBERS, Size
+from ..ir.struct_info import PrimStructInfo, StructInfo, TensorStructInfo, TupleStructInfo
+from .emitter import Emitter
+from .expr import Expr, ExprLike, OpCall, PrimValue, ShapeExpr, Tuple, Var, as_expr
+from .globals import Callee, Handle
+
+type Arguments = Expr | Sequence[ExprLike]
+type ResultInfo = StructInfo | Sequence[StructInfo]
+
+
+class GlobalVar:
+    """The name of a function or kernel. Calling it makes a `Call`."""
+
+    def __init__(self, name_hint: str | Handle) -> None:
+        is_handle = isinstance(name_hint, Handle)
+        self._handle: Any = name_hint if is_handle else Handle(as_name(name_hint, "a name"))
+
+    @property
+    def name_hint(self) -> str:
+        return str(self._handle.name)
+
+    def __call__(self, *args: ExprLike) -> Call:
+        return Call(self, args)
+
+    def __repr__(self) -> str:
+        return f"GlobalVar({self.name_hint!r})"
+
+
+def _as_global(callee: object) -> GlobalVar:
+    if not isinstance(callee, GlobalVar | str):
+        advice = "; add it with bb.add_func first" if hasattr(callee, "param_names") else ""
+        raise located_error(f"the callee must be a GlobalVar, not {kind_of(callee)}{advice}")
+    return GlobalVar(callee) if isinstance(callee, str) else callee
+
+
+class _Arguments:
+    """Python's numbers wait for the callee, whose parameters give them a dtype."""
+
+    def __init__(self, values: Iterable[object]) -> None:
+        self._values = list(values)
+        self.exprs = tuple(as_expr(v) for v in self._values if not isinstance(v, NUMBERS))
+
+    def resolve(self, emitter: Emitter, emitted: list[Var], params: Iterable[object]) -> list[Var]:
+        others, formals, resolved = iter(emitted), iter(params), []
+        for value in self._values:
+            formal = next(formals, None)
+            if not isinstance(value, NUMBERS):
+                resolved.append(next(others))
+                continue
+            dtype = formal.dtype if isinstance(formal, PrimStructInfo) else None
+            resolved.append(emitter.evaluate(PrimValue(prim_expr.const(value, dtype))))
+        return resolved
+
+
+class Call(Expr):
+    """Calls a Relax function, or a kernel directly. A direct call is impure, and gives `()`."""
+
+    op: GlobalVar
+    _arguments: _Arguments
+
+    def __init__(self, op: GlobalVar, args: Iterable[ExprLike]) -> None:
+        arguments = _Arguments(as_list(args, "the arguments"))
+        super().__init__(op=_as_global(op), args=arguments.exprs, _arguments=arguments)
+
+    def _emit(self, emitter: Emitter, args: list[Var]) -> Var:
+        name, is_kernel, signature = emitter.functions.callee(self.op.name_hint)
+        operands = self._arguments.resolve(emitter, args, signature.params)
+        # A wrong count is the callee's error to report, so each argument gets some mode.
+        modes = [*signature.access, *["read"] * len(operands)][: len(operands)]
+        attributes: dict[str, Any] = {
+            "callee": emitter.context.reference(name),
+            "access": emitter.context.access(modes),
+        }
+        if not is_kernel and not signature.purity:
+            attributes["impure"] = True
+        return emitter.operator("tir.call" if is_kernel else "call", operands, attributes)
+
+
+def argument_list(args: Arguments) -> list[Any]:
+    if isinstance(args, Tuple):
+        return list(args.fields)
+    return [args] if isinstance(args, Expr) else as_list(args, "the arguments")
+
+
+def result_list(out_sinfo: ResultInfo | None) -> list[TensorStructInfo]:
+    if isinstance(out_sinfo, TupleStructInfo):
+        out_sinfo = out_sinfo.fields
+    single = isinstance(out_sinfo, StructInfo)
+    infos = [out_sinfo] if single else as_list(out_sinfo or (), "out_sinfo")
+    for info in infos:
+        if not isinstance(info, TensorStructInfo):
+            raise located_error(f"out_sinfo must be TensorStructInfo, not {kind_of(info)}")
+    return infos
+
+
+def _kernel_call(
+    op: str,
+    kernel: GlobalVar,
+    args: Arguments,
+    out_sinfo: ResultInfo | None,
+    tir_vars: ShapeExpr | Iterable[Size] | None,
+    inplace_indices: tuple[int, ...] | None = None,
+) -> Expr:
+    kernel, wanted = _as_global(kernel), result_list(out_sinfo)
+    sizes = tir_vars.values if isinstance(tir_vars, ShapeExpr) else tir_vars
+    arguments = _Arguments([*argument_list(args), *as_list(sizes or (), "tir_vars")])
+
+    def expand(emitter: Emitter, emitted: list[Var]) -> Expr:
+        callee = emitter.functions.callee(kernel.name_hint)
+        attributes: dict[str, Any] = {"callee": emitter.context.reference(callee.name)}
+        inplace: tuple[int, ...] = ()
+        if op == "call_tir_inplace":
+            inplace = attributes["inplace"] = _inplace_positions(callee, inplace_indices)
+        parameters = enumerate(zip(callee.signature.params, callee.signature.access, strict=True))
+        formals = [info for i, (info, mode) in parameters if mode == "read" or i in inplace]
+        operands = arguments.resolve(emitter, emitted, formals)
+
+        # Results come in the order of the written parameters; TVM's indices may permute them.
+        order = _result_order(callee, inplace_indices, len(wanted))
+        written = [wanted[order.index(i)] for i in range(len(wanted))]
+        types = [emitter.type_in_scope(info) for info in written]
+        values = emitter.create(op, operands, attributes, types, segments=(len(operands), 0))
+        if wanted and len(wanted) != len(values):
+            raise located_error(
+                f"{op}: '{callee.name}' gives {len(values)} results, "
+                f"but out_sinfo describes {len(wanted)}"
+            )
+        results = [emitter.wrap(value) for value in values]
+        results = [results[i] for i in _result_order(callee, inplace_indices, len(results))]
+        if wanted:
+            results = [emitter.conform(*pair) for pair in zip(results, wanted, strict=True)]
+        return results[0] if len(results) == 1 else emitter.group(results)
+
+    return OpCall(op, arguments.exprs, expand)
+
+
+def _inplace_positions(callee: Callee, indices: tuple[int, ...] | None) -> tuple[int, ...]:
+    if indices is None:
+        return tuple(i for i, mode in enumerate(callee.signature.access) if mode == "inout")
+    return tuple(sorted(index for index in indices if index != -1))
+
+
+def _result_order(callee: Callee, indices: tuple[int, ...] | None, count: int) -> list[int]:
+    """For each result that the user sees, its position among the op's results."""
+    written = [i for i, mode in enumerate(callee.signature.access) if mode != "read"]
+    indices = indices or ()
+    fresh = (i for i in written if i not in indices)
+    positions = [next(fresh, -1) if index == -1 else index for index in indices] + list(fresh)
+    if sorted(positions) != written or count != len(written):
+        return list(range(count))
+    return [written.index(position) for position in positions]
+
+
+def call_tir(
+    gvar: GlobalVar,
+    args: Arguments,
+    out_sinfo: ResultInfo | None = None,
+    tir_vars: ShapeExpr | Iterable[Size] | None = None,
+) -> Expr:
+    """Calls a kernel as a pure function: one argument for each `read` parameter, then `tir_vars`.
+
+    It gives a new tensor for each `out` parameter; several are a tuple. `out_sinfo` is needed only
+    for symbols that the arguments leave open, and is checked where it is given.
+    """
+    return _kernel_call("call_tir", gvar, args, out_sinfo, tir_vars)
+
+
+def call_tir_inplace(
+    gvar: GlobalVar,
+    args: Arguments,
+    inplace_indices: int | Sequence[int] | None = None,
+    out_sinfo: ResultInfo | None = None,
+    tir_vars: ShapeExpr | Iterable[Size] | None = None,
+) -> Expr:
+    """Like `call_tir`, for a kernel that updates some of its arguments. Their holders see no change.
+
+    `inplace_indices` has, for each result, the position of the parameter that it updates, or -1 for
+    a new tensor. By default the `inout` parameters are the ones updated.
+    """
+    indices = None if inplace_indices is None else as_ints(inplace_indices, "inplace_indices")
+    return _kernel_call("call_tir_inplace", gvar, args, out_sinfo, tir_vars, indices)

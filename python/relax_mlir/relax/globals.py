@@ -1,0 +1,57 @@
+"""The functions of a module that is being built, and the names that refer to them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..ir.origin import located_error
+from ..ir.struct_info import FuncStructInfo
+from ..ir.writer import ModuleWriter
+
+
+@dataclass
+class Handle:
+    """A function's current name. A kernel's changes if a later function asks for it."""
+
+    name: str
+
+
+class Callee(NamedTuple):
+    name: str
+    is_kernel: bool
+    signature: FuncStructInfo
+
+
+class Globals:
+    def __init__(self, module: ModuleWriter) -> None:
+        self.module = module
+        #: The functions that are being built, and whether each has a declared signature.
+        self.open: dict[str, bool] = {}
+        #: Those that are declared, and have no body yet.
+        self.declared: dict[str, FuncStructInfo] = {}
+        self._kernels: dict[str, Handle] = {}
+
+    def kernel_handle(self, name: str) -> Handle:
+        """For a kernel whose name came from a mere hint."""
+        return self._kernels.setdefault(name, Handle(name))
+
+    def claim(self, name: str) -> None:
+        """Makes `name` free for a new function."""
+        if name in self._kernels:
+            new_name = self.module.free_name(name)
+            self.module.builder.rename(name, new_name)
+            self.module.symbols[new_name] = self.module.symbols.pop(name, {})
+            self._kernels[new_name] = handle = self._kernels.pop(name)
+            handle.name = new_name
+        elif self.module.builder.contains(name):
+            raise located_error(f"the module already has a function named '{name}'")
+
+    def callee(self, name: str) -> Callee:
+        if not self.module.builder.contains(name):
+            raise located_error(f"the module has no function named '{name}'")
+        if not self.open.get(name, True):
+            raise located_error(
+                f"'{name}' is called before it is finished, so it needs a ret_struct_info"
+            )
+        return Callee(name, *self.module.signature(name))

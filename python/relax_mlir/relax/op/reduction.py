@@ -1,0 +1,63 @@
+"""Operators that combine the elements along axes. Without `axis`, all axes are reduced."""
+
+from collections.abc import Sequence
+
+from ...ir.arguments import DTypeLike, as_dtype, as_ints
+from ..expr import Expr, OpCall, operator
+from .arithmetic import add, sqrt, square, subtract
+from .layout import permute_dims
+
+type Axes = int | Sequence[int] | None
+
+
+def _reduce(op: str, x: Expr, axis: Axes, keepdims: bool) -> Expr:
+    axes = None if axis is None else as_ints(axis, "axis")
+    return operator(op, x, axis=axes, keepdims=bool(keepdims))
+
+
+def sum(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
+    return _reduce("sum", x, axis, keepdims)
+
+
+def prod(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
+    return _reduce("prod", x, axis, keepdims)
+
+
+def mean(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
+    return _reduce("mean", x, axis, keepdims)
+
+
+def max(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
+    return _reduce("max", x, axis, keepdims)
+
+
+def min(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
+    return _reduce("min", x, axis, keepdims)
+
+
+def variance(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
+    return mean(square(subtract(x, mean(x, axis, keepdims=True))), axis, keepdims)
+
+
+def std(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
+    return sqrt(variance(x, axis, keepdims))
+
+
+def matmul(x1: Expr, x2: Expr, out_dtype: DTypeLike | None = None) -> Expr:
+    """The matrix product, as NumPy's."""
+    if out_dtype is None:
+        return operator("matmul", x1, x2)
+    dtype = as_dtype(out_dtype)
+    return OpCall(
+        "matmul",
+        [x1, x2],
+        lambda e, operands: e.operator("matmul", operands, {"out_dtype": e.types.element(dtype)}),
+    )
+
+
+def linear(
+    data: Expr, weight: Expr, bias: Expr | None = None, out_dtype: DTypeLike | None = None
+) -> Expr:
+    """`data @ weight.T + bias`."""
+    product = matmul(data, permute_dims(weight), out_dtype)
+    return product if bias is None else add(product, bias)

@@ -1,0 +1,75 @@
+"""Tensor expressions: kernels written as a formula for each element."""
+
+from ..ir.prim_expr import const
+from ..tir.intrinsics import (
+    abs,
+    all,
+    any,
+    ceil,
+    cos,
+    erf,
+    exp,
+    floor,
+    floordiv,
+    floormod,
+    if_then_else,
+    isnan,
+    log,
+    max_value,
+    min_value,
+    round,
+    rsqrt,
+    sigmoid,
+    sin,
+    sqrt,
+    tanh,
+    truncdiv,
+    truncmod,
+)
+from ..tir.intrinsics import floordiv as indexdiv
+from ..tir.intrinsics import floormod as indexmod
+from ..tir.intrinsics import pow as power
+from .reduction import comm_reducer, max, min, reduce_axis, sum
+from .stages import create_prim_func
+from .tensor import Tensor, compute, placeholder, size_var, var
+
+__all__ = [
+    "Tensor",
+    "abs",
+    "all",
+    "any",
+    "ceil",
+    "comm_reducer",
+    "compute",
+    "const",
+    "cos",
+    "create_prim_func",
+    "erf",
+    "exp",
+    "floor",
+    "floordiv",
+    "floormod",
+    "if_then_else",
+    "indexdiv",
+    "indexmod",
+    "isnan",
+    "log",
+    "max",
+    "max_value",
+    "min",
+    "min_value",
+    "placeholder",
+    "power",
+    "reduce_axis",
+    "round",
+    "rsqrt",
+    "sigmoid",
+    "sin",
+    "size_var",
+    "sqrt",
+    "sum",
+    "tanh",
+    "truncdiv",
+    "truncmod",
+    "var",
+]

@@ -1,0 +1,117 @@
+#include "Heap.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/// Sits in the `RX_ALIGNMENT` bytes before the memory that it describes.
+struct RxBlock {
+  RxBlock *previous, *next, *nextUnused;
+  size_t bytes;
+  uint64_t generation;
+  int sizeClass;
+};
+
+static const size_t largestBlock = (size_t)1 << 48;
+static const size_t hugePage = (size_t)2 << 20;
+/// What a heap may keep beyond twice the last call's needs.
+static const size_t spareBytes = (size_t)32 << 20;
+
+static RxBlock *blockOf(void *memory) { return (RxBlock *)((char *)memory - RX_ALIGNMENT); }
+
+/// Rounds `bytes` up to one of four sizes in each doubling.
+static int roundToClass(size_t *bytes) {
+  size_t last = (*bytes < 128 ? 128 : *bytes) - 1;
+  int shift = 61 - __builtin_clzl(last);
+  size_t steps = last >> shift;
+  *bytes = (steps + 1) << shift;
+  return (shift - 4) * 4 + (int)(steps - 4);
+}
+
+static RxBlock *newBlock(RxHeap *heap, size_t bytes, int sizeClass) {
+  void *memory;
+  if (posix_memalign(&memory, RX_ALIGNMENT, bytes + RX_ALIGNMENT))
+    return NULL;
+  if (bytes >= 2 * hugePage) {
+    uintptr_t start = ((uintptr_t)memory + hugePage - 1) & ~(hugePage - 1);
+    madvise((void *)start, ((uintptr_t)memory + bytes - start) & ~(hugePage - 1), MADV_HUGEPAGE);
+  }
+  RxBlock *block = memory;
+  *block = (RxBlock){.next = heap->blocks,
+                     .bytes = bytes,
+                     .generation = heap->generation - 1,
+                     .sizeClass = sizeClass};
+  if (heap->blocks)
+    heap->blocks->previous = block;
+  heap->blocks = block;
+  heap->heldBytes += bytes;
+  return block;
+}
+
+static void unlinkBlock(RxHeap *heap, RxBlock *block) {
+  *(block->previous ? &block->previous->next : &heap->blocks) = block->next;
+  if (block->next)
+    block->next->previous = block->previous;
+  heap->heldBytes -= block->bytes;
+}
+
+static void markUnused(RxHeap *heap, RxBlock *block) {
+  block->nextUnused = heap->unused[block->sizeClass];
+  heap->unused[block->sizeClass] = block;
+}
+
+void *rx_heap_allocate(RxHeap *heap, size_t bytes) {
+  if (bytes > largestBlock)
+    return NULL;
+  int sizeClass = roundToClass(&bytes);
+  RxBlock *block = heap->unused[sizeClass];
+  if (block)
+    heap->unused[sizeClass] = block->nextUnused;
+  else if (!(block = newBlock(heap, bytes, sizeClass)))
+    return NULL;
+  if (block->generation != heap->generation) {
+    block->generation = heap->generation;
+    heap->touchedBytes += bytes;
+  }
+  ++heap->liveBlocks;
+  return (char *)block + RX_ALIGNMENT;
+}
+
+void rx_heap_free(RxHeap *heap, void *memory) {
+  markUnused(heap, blockOf(memory));
+  --heap->liveBlocks;
+}
+
+void *rx_heap_detach(RxHeap *heap, void *memory) {
+  RxBlock *block = blockOf(memory);
+  unlinkBlock(heap, block);
+  heap->touchedBytes -= block->bytes;
+  --heap->liveBlocks;
+  return block;
+}
+
+void rx_heap_reset(RxHeap *heap) {
+  int trim = heap->heldBytes > 2 * heap->touchedBytes + spareBytes;
+  if (trim || heap->liveBlocks) {
+    memset(heap->unused, 0, sizeof heap->unused);
+    for (RxBlock *block = heap->blocks, *next; block; block = next) {
+      next = block->next;
+      if (trim && block->generation != heap->generation) {
+        unlinkBlock(heap, block);
+        free(block);
+      } else {
+        markUnused(heap, block);
+      }
+    }
+  }
+  heap->liveBlocks = 0;
+  heap->touchedBytes = 0;
+  ++heap->generation;
+}
+
+void rx_heap_destroy(RxHeap *heap) {
+  for (RxBlock *block = heap->blocks, *next; block; block = next) {
+    next = block->next;
+    free(block);
+  }
+}

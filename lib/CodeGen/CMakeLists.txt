@@ -1,0 +1,14 @@
+rx_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name CodeGen)
+target_sources(RelaxCore PRIVATE
+  Arithmetic.cpp
+  Boxes.cpp
+  CheckLowerable.cpp
+  Cpu.cpp
+  EmitGraph.cpp
+  EmitKernel.cpp
+  Emitter.cpp
+  Library.cpp
+  LowerToLLVM.cpp
+  Matcher.cpp
+  ObjectFile.cpp
+  Ownership.cpp)

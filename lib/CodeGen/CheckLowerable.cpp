@@ -1,0 +1,94 @@
+#include "lib/CodeGen/Arithmetic.h"
+#include "lib/CodeGen/Passes.h"
+#include "llvm/ADT/StringSet.h"
+
+namespace rx::codegen {
+
+#define GEN_PASS_DEF_CHECKLOWERABLE
+#include "lib/CodeGen/Passes.h.inc"
+
+namespace {
+
+bool isGraphOp(Operation *op) {
+  using namespace relax;
+  if (auto constant = dyn_cast<ConstantOp>(op))
+    return isa<DenseIntOrFPElementsAttr>(constant.getValue());
+  return isa<IfOp, LoopOp, DataflowOp, YieldOp, ReturnOp, CallOp, MatchCastOp, WeightOp, ScalarOp,
+             ShapeOp, ShapeOfOp, TensorToShapeOp, ReshapeOp, TupleOp, TupleItemOp, ToTensorOp,
+             ToBufferOp, ToVDeviceOp, CallPackedOp, CallDPSPackedOp, PrintOp, AssertOp,
+             sym::ValueOp, sym::CheckOp, tir::AllocOp, tir::ViewOp, tir::CallOp>(op);
+}
+
+bool isKernelOp(Operation *op) {
+  return (isa_and_nonnull<tir::TIRDialect>(op->getDialect()) && !isa<tir::PrimFuncOp>(op)) ||
+         isa<scf::IfOp, scf::YieldOp, sym::ValueOp, sym::CheckOp>(op) || isArithmetic(op);
+}
+
+bool isKernelType(Type type) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    return vector.getRank() == 1 && !vector.isScalable() && vector.getNumElements() <= 1024 &&
+           isKernelType(vector.getElementType());
+  return tir::isElementType(type) || isa<IndexType, tir::BufferType, sym::DimType>(type);
+}
+
+/// Why no value of this type can be compiled; empty if one can.
+std::string findTypeProblem(Type type, bool inKernel) {
+  std::string problem;
+  if (auto tuple = dyn_cast<TupleType>(type))
+    for (Type item : tuple)
+      if (problem.empty())
+        problem = findTypeProblem(item, inKernel);
+  llvm::raw_string_ostream stream(problem);
+  if (isa<relax::FuncType>(type))
+    stream << "function-typed values cannot be compiled";
+  else if (inKernel && !isKernelType(type))
+    stream << "a kernel cannot compute with values of type " << type;
+  if (auto array = dyn_cast<sym::ArrayType>(type))
+    if (auto device = dyn_cast_or_null<relax::VDeviceAttr>(array.getPlacement()))
+      if (device.getKind() != "cpu" && device.getKind() != "llvm")
+        stream << "there is no back end for device kind '" << device.getKind().getValue() << "'";
+  return problem;
+}
+
+struct CheckLowerable : impl::CheckLowerableBase<CheckLowerable> {
+  void runOnOperation() override {
+    llvm::StringSet<> reported;
+    findUnlowerable(getOperation(), [&](Operation *op, const Twine &problem) {
+      if (reported.insert(problem.str()).second)
+        emitError(op->getLoc(), problem);
+      signalPassFailure();
+    });
+    markAllAnalysesPreserved();
+  }
+};
+
+} // namespace
+
+void findUnlowerable(ModuleOp module, function_ref<void(Operation *, const Twine &)> refuse) {
+  SymbolTable symbols(module);
+  for (Operation &function : module.getOps()) {
+    bool inKernel = isa<tir::PrimFuncOp>(function);
+    if (!inKernel && !isa<relax::FuncOp>(function)) {
+      refuse(&function,
+             "'" + function.getName().getStringRef() + "' is not a function or a kernel");
+      continue;
+    }
+    function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (op != &function && !(inKernel ? isKernelOp(op) : isGraphOp(op)))
+        refuse(op, "'" + op->getName().getStringRef() +
+                       (inKernel ? "' is not supported in a kernel"
+                                 : "' should have been lowered before code generation"));
+      if (auto call = dyn_cast<tir::CallOp>(op))
+        if (symbols.lookup<tir::PrimFuncOp>(call.getCallee()).isExternal())
+          refuse(op, "kernel '" + call.getCallee() + "' is external, and has no definition");
+      SmallVector<Type> types(op->getResultTypes());
+      for (Region &region : op->getRegions())
+        llvm::append_range(types, region.getArgumentTypes());
+      for (Type type : types)
+        if (std::string problem = findTypeProblem(type, inKernel); !problem.empty())
+          refuse(op, problem);
+    });
+  }
+}
+
+} // namespace rx::codegen

@@ -1,0 +1,53 @@
+#include "lib/CodeGen/Cpu.h"
+
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+#include "llvm/TargetParser/SubtargetFeature.h"
+#include "llvm/TargetParser/X86TargetParser.h"
+
+namespace rx::codegen {
+
+FailureOr<Cpu> Cpu::lookup(StringRef name, Location location) {
+  static const bool unavailable =
+      llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
+  std::string triple = llvm::sys::getProcessTriple(), error;
+  const llvm::Target *target = llvm::TargetRegistry::lookupTarget(triple, error);
+  if (unavailable || !target || llvm::Triple(triple).getArch() != llvm::Triple::x86_64)
+    return emitError(location) << "there is no back end for " << triple;
+
+  llvm::SubtargetFeatures features;
+  if (name == "native") {
+    name = llvm::sys::getHostCPUName();
+    for (const auto &feature : llvm::sys::getHostCPUFeatures())
+      features.AddFeature(feature.getKey(), feature.getValue());
+  } else if (llvm::X86::parseArchX86(name, /*Only64Bit=*/true) == llvm::X86::CK_None) {
+    return emitError(location) << "unknown CPU '" << name
+                               << "'; try native, x86-64-v3 (AVX2) or x86-64-v4 (AVX-512)";
+  }
+  Cpu cpu;
+  cpu.machine.reset(target->createTargetMachine(triple, name, features.getString(), {},
+                                                llvm::Reloc::PIC_, std::nullopt,
+                                                llvm::CodeGenOptLevel::Default));
+  return cpu;
+}
+
+std::vector<std::string> Cpu::getFeatures() const {
+  const llvm::MCSubtargetInfo &info = *machine->getMCSubtargetInfo();
+  std::vector<std::string> names;
+  for (const llvm::SubtargetFeatureKV &feature : info.getAllProcessorFeatures())
+    if (info.hasFeature(feature.Value))
+      names.emplace_back(feature.Key);
+  return names;
+}
+
+unsigned Cpu::getVectorBits() const {
+  const llvm::MCSubtargetInfo &info = *machine->getMCSubtargetInfo();
+  return info.checkFeatures("+avx512f") ? 512 : info.checkFeatures("+avx") ? 256 : 128;
+}
+
+unsigned Cpu::getVectorRegisters() const { return getVectorBits() == 512 ? 32 : 16; }
+
+} // namespace rx::codegen

@@ -1,0 +1,30 @@
+// The processor that code is generated for.
+#pragma once
+
+#include "mlir/IR/Location.h"
+#include "mlir/Support/LLVM.h"
+
+#include <memory>
+
+namespace llvm {
+class TargetMachine;
+}
+
+namespace rx::codegen {
+
+class Cpu {
+public:
+  /// `name` is `native` or one of LLVM's, such as `x86-64-v3`. Emits an error for any other.
+  static mlir::FailureOr<Cpu> lookup(llvm::StringRef name, mlir::Location location);
+
+  /// LLVM's names for the instruction sets that it has.
+  std::vector<std::string> getFeatures() const;
+  unsigned getVectorBits() const;
+  unsigned getVectorRegisters() const;
+  llvm::TargetMachine &getMachine() const { return *machine; }
+
+private:
+  std::shared_ptr<llvm::TargetMachine> machine;
+};
+
+} // namespace rx::codegen

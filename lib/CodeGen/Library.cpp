@@ -1,0 +1,173 @@
+#include "lib/CodeGen/Library.h"
+
+#include "lib/CodeGen/Arithmetic.h"
+
+namespace rx::codegen {
+
+RxDType dtypeCode(Type type) {
+  if (isa<FloatType>(type))
+    return type.isF16()    ? RX_FLOAT16
+           : type.isBF16() ? RX_BFLOAT16
+           : type.isF32()  ? RX_FLOAT32
+                           : RX_FLOAT64;
+  if (type.isInteger(1))
+    return RX_BOOL;
+  int first = type.isUnsignedInteger() ? RX_UINT8 : RX_INT8;
+  return RxDType(first + llvm::Log2_64(tir::elementBytes(type)));
+}
+
+llvm::json::Value toJson(StringRef text) {
+  return llvm::json::isUTF8(text) ? text.str() : llvm::json::fixUTF8(text);
+}
+
+llvm::json::Object describeType(Type type) {
+  if (auto tuple = dyn_cast<TupleType>(type)) {
+    llvm::json::Array items;
+    for (Type item : tuple)
+      items.push_back(describeType(item));
+    return llvm::json::Object{{"kind", "tuple"}, {"items", std::move(items)}};
+  }
+  auto symbolic = dyn_cast<sym::SymbolicType>(type);
+  if (!symbolic || isa<sym::DimType>(type))
+    return llvm::json::Object{{"kind", "scalar"},
+                              {"dtype", symbolic ? "int64" : tir::dtypeName(type)}};
+  llvm::json::Object description{{"kind", "shape"}};
+  if (auto array = dyn_cast<sym::ArrayType>(type)) {
+    description["kind"] = isa<tir::BufferType>(type) ? "buffer" : "tensor";
+    description["dtype"] = tir::dtypeName(array.getDType());
+  }
+  if (symbolic.hasRank())
+    description["shape"] = llvm::json::Array(llvm::map_range(symbolic.getDims(), [](sym::Expr dim) {
+      return dim.getConstant() ? llvm::json::Value(dim.getValue()) : toJson(toString(dim));
+    }));
+  return description;
+}
+
+Library::Library(ModuleOp source)
+    : source(source), symbols(source), output(ModuleOp::create(source.getLoc())),
+      builder(OpBuilder::atBlockEnd(output->getBody())) {
+  for (auto function : source.getOps<relax::FuncOp>())
+    if (function->hasAttr(relax::RelaxDialect::atLoadAttrName) && !function.getNumArguments() &&
+        !function.getImpure())
+      loadTimeFunctions.push_back(function);
+}
+
+LLVM::LLVMFuncOp Library::addFunction(StringRef name, Location location, Type result,
+                                      ArrayRef<Type> arguments) {
+  std::string symbol = name.take_front(80).str();
+  std::replace_if(symbol.begin(), symbol.end(), [](char c) { return !llvm::isAlnum(c); }, '_');
+  auto function = builder.create<LLVM::LLVMFuncOp>(
+      location, "rx." + symbol + "." + std::to_string(symbolCount++),
+      LLVM::LLVMFunctionType::get(result, arguments), LLVM::Linkage::Internal);
+  function.addEntryBlock(builder);
+  return function;
+}
+
+LLVM::LLVMFuncOp Library::addExported(const Twine &symbol, Location location) {
+  Type pointer = builder.getType<LLVM::LLVMPointerType>();
+  auto function = builder.create<LLVM::LLVMFuncOp>(
+      location, symbol.str(), LLVM::LLVMFunctionType::get(pointer, {pointer, pointer}));
+  function.addEntryBlock(builder);
+  return function;
+}
+
+LLVM::LLVMFuncOp Library::declare(StringRef symbol, Type result, TypeRange arguments) {
+  LLVM::LLVMFuncOp &function = declarations[symbol];
+  if (!function)
+    function = builder.create<LLVM::LLVMFuncOp>(
+        builder.getUnknownLoc(), symbol,
+        LLVM::LLVMFunctionType::get(result ? result : builder.getType<LLVM::LLVMVoidType>(),
+                                    llvm::to_vector(arguments)));
+  return function;
+}
+
+LLVM::GlobalOp Library::addBytes(StringRef bytes, unsigned alignment) {
+  StringAttr value = builder.getStringAttr(bytes);
+  LLVM::GlobalOp &global = globals[{value, alignment}];
+  if (!global)
+    global = builder.create<LLVM::GlobalOp>(
+        builder.getUnknownLoc(), LLVM::LLVMArrayType::get(builder.getI8Type(), bytes.size()),
+        /*isConstant=*/true, LLVM::Linkage::Private, "rx.bytes." + std::to_string(symbolCount++),
+        value, alignment);
+  return global;
+}
+
+sym::SymbolSet Library::symbolsOf(tir::PrimFuncOp kernel) {
+  sym::SymbolSet symbols;
+  sym::collectSymbols(TypeRange(kernel.getArgumentTypes()), symbols);
+  return symbols;
+}
+
+LLVM::LLVMFuncOp Library::codeOf(Operation *function) {
+  LLVM::LLVMFuncOp &result = code[function];
+  if (result)
+    return result;
+  Type pointer = builder.getType<LLVM::LLVMPointerType>(), word = builder.getI64Type();
+  StringRef name = SymbolTable::getSymbolName(function);
+  auto kernel = dyn_cast<tir::PrimFuncOp>(function);
+  if (!kernel) {
+    result = addFunction(name, function->getLoc(), pointer, {pointer, pointer});
+    // It only calls the runtime and kernels, so optimising it would cost time and gain none.
+    result.setOptimizeNone(true);
+  } else {
+    SmallVector<Type> arguments{pointer};
+    llvm::append_range(arguments, llvm::map_range(kernel.getArgumentTypes(), lowerType));
+    arguments.append(symbolsOf(kernel).size(), word);
+    result = addFunction(name, function->getLoc(), word, arguments);
+    for (auto [index, type] : llvm::enumerate(kernel.getArgumentTypes()))
+      if (isa<tir::BufferType>(type))
+        result.setArgAttr(index + 1, LLVM::LLVMDialect::getNoAliasAttrName(),
+                          builder.getUnitAttr());
+  }
+  result.setNoInline(true);
+  return result;
+}
+
+int64_t Library::weightIndex(relax::WeightOp weight) {
+  auto [entry, isNew] =
+      weightIndices.try_emplace({weight.getNameAttr(), weight.getType()}, weights.size());
+  if (isNew)
+    weights.push_back(llvm::json::Object{{"name", toJson(weight.getName())},
+                                         {"type", describeType(weight.getType())}});
+  return entry->second;
+}
+
+int64_t Library::addSite(llvm::json::Object site) {
+  sites.push_back(std::move(site));
+  return sites.size() - 1;
+}
+
+std::string Library::addEntryPoint(FunctionOpInterface function) {
+  std::string symbol = "rx_entry_" + std::to_string(entryPoints.size());
+  llvm::json::Array parameters;
+  for (const tir::Parameter &parameter : tir::getParameters(function))
+    parameters.push_back(llvm::json::Object{{"name", toJson(parameter.name)},
+                                            {"access", stringifyAccess(parameter.access)},
+                                            {"type", describeType(parameter.type)}});
+  entryPoints.push_back(llvm::json::Object{{"name", toJson(function.getName())},
+                                           {"symbol", symbol},
+                                           {"kernel", isa<tir::PrimFuncOp>(function)},
+                                           {"parameters", std::move(parameters)}});
+  return symbol;
+}
+
+int64_t Library::loadIndex(Operation *function) const {
+  if (!function->hasAttr(relax::RelaxDialect::atLoadAttrName))
+    return -1;
+  const auto *found = llvm::find(loadTimeFunctions, function);
+  return found == loadTimeFunctions.end() ? -1 : found - loadTimeFunctions.begin();
+}
+
+void Library::finish() {
+  std::string interface;
+  llvm::raw_string_ostream(interface) << llvm::json::Value(
+      llvm::json::Object{{"functions", std::move(entryPoints)},
+                         {"weights", std::move(weights)},
+                         {"sites", std::move(sites)},
+                         {"loaded", static_cast<int64_t>(loadTimeFunctions.size())}});
+  source.getBodyRegion().takeBody(output->getBodyRegion());
+  source->removeAttr(relax::RelaxDialect::devicesAttrName);
+  source->setAttr(interfaceAttrName, builder.getStringAttr(interface));
+}
+
+} // namespace rx::codegen

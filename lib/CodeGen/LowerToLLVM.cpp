@@ -1,0 +1,54 @@
+#include "lib/CodeGen/Functions.h"
+#include "lib/CodeGen/Passes.h"
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+
+namespace rx::codegen {
+
+#define GEN_PASS_DEF_LOWERTOLLVM
+#include "lib/CodeGen/Passes.h.inc"
+
+namespace {
+
+LogicalResult convertArithmetic(ModuleOp module) {
+  LLVMTypeConverter converter(module.getContext());
+  RewritePatternSet patterns(module.getContext());
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  populateMathToLLVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(converter, patterns);
+  LLVMConversionTarget target(*module.getContext());
+  target.addLegalOp<ModuleOp>();
+  return applyFullConversion(module, target, std::move(patterns));
+}
+
+struct LowerToLLVM : impl::LowerToLLVMBase<LowerToLLVM> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    bool lowerable = true;
+    findUnlowerable(module, [&](Operation *, const Twine &) { lowerable = false; });
+    if (!lowerable)
+      return markAllAnalysesPreserved();
+
+    Library library(module);
+    for (auto function : module.getOps<FunctionOpInterface>()) {
+      if (function.isExternal())
+        continue;
+      if (auto kernel = dyn_cast<tir::PrimFuncOp>(*function))
+        emitKernel(library, kernel);
+      else
+        emitGraph(library, cast<relax::FuncOp>(*function));
+      if (function.isPublic())
+        emitEntryPoint(library, function);
+    }
+    emitInitializer(library);
+    library.finish();
+    if (failed(convertArithmetic(module)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace rx::codegen

@@ -1,6 +1,11 @@
 #include "lib/Pipelines/Registration.h"
 
 #include "dialect/Relax/Relax.h"
+#include "lib/Pipelines/Compile.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/Passes.h"
 
 #include <mutex>
@@ -9,7 +14,9 @@ namespace rx {
 
 void registerDialects(DialectRegistry &registry) {
   registry.insert<sym::SymDialect, tir::TIRDialect, relax::RelaxDialect, arith::ArithDialect,
-                  math::MathDialect, scf::SCFDialect>();
+                  math::MathDialect, scf::SCFDialect, vector::VectorDialect, LLVM::LLVMDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
 }
 
 void registerPasses() {
@@ -18,6 +25,7 @@ void registerPasses() {
     registerCanonicalizerPass();
     registerCSEPass();
     registerSymbolDCEPass();
+    registerCompilePipelines();
   });
 }
 

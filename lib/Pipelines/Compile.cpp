@@ -1,0 +1,71 @@
+#include "lib/Pipelines/Compile.h"
+
+#include "lib/CodeGen/Passes.h"
+#include "lib/Pipelines/Pipelines.h"
+#include "lib/Schedule/Passes.h"
+#include "mlir/Transforms/Passes.h"
+
+namespace rx {
+[[gnu::weak]] void buildLegalizePipeline(OpPassManager &, bool) {} // TEMPORARY
+[[gnu::weak]] void buildFusePipeline(OpPassManager &) {}           // TEMPORARY
+[[gnu::weak]] void buildBufferizePipeline(OpPassManager &) {}      // TEMPORARY
+namespace {
+
+template <typename Options>
+struct TargetOptions : PassPipelineOptions<Options> {
+  template <typename T>
+  using Option = typename PassPipelineOptions<Options>::template Option<T>;
+
+  Option<std::string> cpu{*this, "cpu", llvm::cl::init("native"),
+                          llvm::cl::desc("The processor: native, or a name such as x86-64-v3")};
+  Option<unsigned> threads{*this, "threads", llvm::cl::init(1),
+                           llvm::cl::desc("The number of threads to make enough tasks for")};
+};
+
+struct ScheduleOptions : TargetOptions<ScheduleOptions> {};
+
+struct CompileOptions : TargetOptions<CompileOptions> {
+  Option<bool> schedule{*this, "schedule", llvm::cl::init(true),
+                        llvm::cl::desc("Fuse, pack and schedule; otherwise emit plain loops")};
+  Option<bool> checked{*this, "checked", llvm::cl::init(false),
+                       llvm::cl::desc("Test every index that is not proved in range")};
+};
+
+void buildSchedulePipeline(OpPassManager &manager, const std::string &cpu, unsigned threads) {
+  manager.addPass(schedule::createChooseSchedule({cpu, threads}));
+  manager.addPass(schedule::createApplySchedule());
+  manager.addPass(createCSEPass());
+}
+
+void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options) {
+  buildLegalizePipeline(manager, options.checked);
+  if (options.schedule) {
+    buildFusePipeline(manager);
+    manager.addPass(schedule::createPackWeights({options.cpu}));
+    // Calls that share a weight share its packed form.
+    manager.addPass(createCSEPass());
+    manager.addPass(schedule::createLiftToLoadTime());
+  }
+  manager.addPass(createSymbolDCEPass());
+  buildBufferizePipeline(manager);
+  if (options.schedule)
+    buildSchedulePipeline(manager, options.cpu, options.threads);
+  manager.addPass(codegen::createCheckLowerable());
+  manager.addPass(codegen::createLowerToLLVM());
+}
+
+} // namespace
+
+void registerCompilePipelines() {
+  schedule::registerSchedulePasses();
+  codegen::registerCodeGenPasses();
+  PassPipelineRegistration<ScheduleOptions>(
+      "relax-schedule", "Chooses and applies a schedule for every kernel",
+      [](OpPassManager &manager, const ScheduleOptions &options) {
+        buildSchedulePipeline(manager, options.cpu, options.threads);
+      });
+  PassPipelineRegistration<CompileOptions>(
+      "relax-compile", "Lowers a module all the way to the LLVM dialect", buildCompilePipeline);
+}
+
+} // namespace rx

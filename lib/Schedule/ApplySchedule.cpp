@@ -1,0 +1,90 @@
+#include "lib/Schedule/Hint.h"
+#include "lib/Schedule/Passes.h"
+#include "lib/Schedule/Primitives.h"
+
+namespace rx::schedule {
+
+#define GEN_PASS_DEF_APPLYSCHEDULE
+#include "lib/Schedule/Passes.h.inc"
+
+namespace {
+
+/// Null if the hint names no axis.
+BlockArgument vectorAxis(Block::BlockArgListType axes, const Hint &hint) {
+  bool valid = hint.lanes && hint.axis && static_cast<size_t>(hint.axis) <= axes.size();
+  return valid ? axes[axes.size() - hint.axis] : nullptr;
+}
+
+void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads);
+
+void scheduleRegions(Operation *op, bool mayUseThreads) {
+  for (Region &region : op->getRegions())
+    for (Block &body : region)
+      scheduleBody(body, 0, mayUseThreads);
+}
+
+void scheduleReduction(tir::ReduceOp reduce) {
+  Hint hint = Hint::of(reduce);
+  if (BlockArgument axis = vectorAxis(reduce.getAxes(), hint))
+    if (LaneAnalysis analysis(axis, hint.lanes); canVectorizeReduction(analysis))
+      return vectorizeReduction(analysis);
+  scheduleRegions(reduce, false);
+}
+
+/// Returns the block that is left to spread over threads.
+tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
+  if (Tile tile{hint.rows, hint.vectors, hint.lanes}; tile.rows && tile.vectors && tile.lanes)
+    if (std::optional<Contraction> contraction = Contraction::match(block);
+        contraction && contraction->canTile(tile))
+      return tensorize(*contraction, tile, hint.threads);
+  if (BlockArgument axis = vectorAxis(block.getAxes(), hint))
+    if (LaneAnalysis analysis(axis, hint.lanes); canVectorize(analysis))
+      return vectorize(analysis, /*split=*/hint.threads);
+  scheduleRegions(block, false);
+  return block;
+}
+
+/// `mergedAxes` counts the axes that enclosing merges have already taken from the blocks.
+void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    auto loop = dyn_cast<tir::ForOp>(op);
+    if (auto reduce = dyn_cast<tir::ReduceOp>(op))
+      scheduleReduction(reduce);
+    else if (!isa<tir::BlockOp>(op))
+      scheduleRegions(&op, mayUseThreads && !(loop && loop.getParallel()));
+  }
+
+  auto all = llvm::to_vector(body.getOps<tir::BlockOp>());
+  for (ArrayRef<tir::BlockOp> blocks = all; !blocks.empty();) {
+    size_t count = 1;
+    int64_t depth = sym::maxRank;
+    for (; count < blocks.size() && Hint::of(blocks[count]).merge > mergedAxes; ++count)
+      depth = std::min(depth, Hint::of(blocks[count]).merge - mergedAxes);
+    if (count > 1 && !canMergeRows(blocks.take_front(count), depth))
+      count = 1;
+
+    Hint hint = Hint::of(blocks.front());
+    hint.threads = mayUseThreads ? hint.threads : 0;
+    tir::BlockOp outer = count > 1 ? mergeRows(blocks.take_front(count), depth) : blocks.front();
+    sym::Expr work = estimateWork(outer);
+    if (count > 1)
+      scheduleBody(*outer.getBody(), mergedAxes + depth, false);
+    else
+      outer = scheduleWithinThread(outer, hint);
+    if (hint.threads)
+      parallelize(outer, work);
+    blocks = blocks.drop_front(count);
+  }
+}
+
+struct ApplySchedule : impl::ApplyScheduleBase<ApplySchedule> {
+  void runOnOperation() override {
+    for (auto kernel : getOperation().getOps<tir::PrimFuncOp>()) {
+      scheduleRegions(kernel, true);
+      kernel.walk([](Operation *op) { op->removeAttr(hintAttrName); });
+    }
+  }
+};
+
+} // namespace
+} // namespace rx::schedule

@@ -1,0 +1,141 @@
+#include "lib/Schedule/Contraction.h"
+
+#include "dialect/TIR/IndexAnalysis.h"
+#include "lib/CodeGen/Cpu.h"
+
+namespace rx::schedule {
+
+Slice Slice::of(Value value, tir::BlockOp block) {
+  Slice slice{value, {}, {}};
+  DenseSet<Operation *> members;
+  for (SmallVector<Value> pending{value}; !pending.empty();) {
+    Value next = pending.pop_back_val();
+    Operation *op = next.getDefiningOp();
+    if (!op || !block->isProperAncestor(op)) {
+      slice.inputs.insert(next);
+    } else if (members.insert(op).second) {
+      op->walk([&](Operation *inner) {
+        for (Value operand : inner->getOperands())
+          if (!op->isAncestor(operand.getParentBlock()->getParentOp()))
+            pending.push_back(operand);
+      });
+    }
+  }
+  block.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (members.contains(op))
+      slice.ops.push_back(op);
+  });
+  return slice;
+}
+
+Value Slice::clone(OpBuilder &builder, IRMapping &mapping) const {
+  for (Operation *op : ops)
+    builder.clone(*op, mapping);
+  return mapping.lookupOrDefault(value);
+}
+
+static bool onlyReads(Operation *op) {
+  std::optional<SmallVector<MemoryEffects::EffectInstance>> effects = getEffectsRecursively(op);
+  return effects && llvm::all_of(*effects, [](const MemoryEffects::EffectInstance &effect) {
+           return isa<MemoryEffects::Read>(effect.getEffect());
+         });
+}
+
+/// The multiplication in `carried + lhs * rhs`.
+static Operation *findProduct(tir::ReduceOp reduce) {
+  if (reduce.getNumResults() != 1 || reduce.getAxes().empty())
+    return nullptr;
+  Value carried = reduce.getCarried().front();
+  Type type = carried.getType();
+  Operation *sum = reduce.getBody()->getTerminator()->getOperand(0).getDefiningOp();
+  if (!(type.isF32() || type.isF64() || type.isInteger(32) || type.isInteger(64)) ||
+      !isa_and_nonnull<arith::AddFOp, arith::AddIOp>(sum) || !carried.hasOneUse() ||
+      *carried.user_begin() != sum)
+    return nullptr;
+  Operation *product = sum->getOperand(sum->getOperand(0) == carried).getDefiningOp();
+  return isa_and_nonnull<arith::MulFOp, arith::MulIOp>(product) ? product : nullptr;
+}
+
+static BlockArgument findColumnAxis(tir::BlockOp block) {
+  BlockArgument fallback;
+  sym::Dims extents = block.getDomain();
+  for (BlockArgument axis : llvm::reverse(block.getAxes())) {
+    if (extents[axis.getArgNumber()].isConstant(1))
+      continue;
+    LaneAnalysis analysis(axis, 4);
+    if (llvm::any_of(block.getOps<tir::StoreOp>(),
+                     [&](Operation *op) { return analysis.isContiguous(op); }))
+      return axis;
+    fallback = fallback ? fallback : axis;
+  }
+  return fallback;
+}
+
+std::optional<Contraction> Contraction::match(tir::BlockOp block) {
+  if (!llvm::hasSingleElement(block.getOps<tir::ReduceOp>()))
+    return std::nullopt;
+  Contraction result;
+  result.block = block;
+  result.reduce = *block.getOps<tir::ReduceOp>().begin();
+  Operation *product = findProduct(result.reduce);
+  result.column = product ? findColumnAxis(block) : nullptr;
+  if (!result.column)
+    return std::nullopt;
+  // The factors are evaluated ahead of all else, so nothing before them may guard or change them.
+  for (Operation *op = result.reduce; op; op = op->getPrevNode())
+    if (!onlyReads(op))
+      return std::nullopt;
+
+  result.a = Slice::of(product->getOperand(0), block);
+  result.b = Slice::of(product->getOperand(1), block);
+  if (result.a.inputs.contains(result.column))
+    std::swap(result.a, result.b);
+  if (result.a.inputs.contains(result.column) || !result.b.inputs.contains(result.column))
+    return std::nullopt;
+  for (BlockArgument axis : block.getAxes())
+    if (axis != result.column)
+      (result.b.inputs.contains(axis) ? result.batchAxes : result.rowAxes).push_back(axis);
+  return result;
+}
+
+sym::Expr Contraction::extentOf(BlockArgument axis) const {
+  ArrayAttr extents = axis.getOwner() == block.getBody() ? block.getExtents() : reduce.getExtents();
+  return sym::max(cast<sym::Expr>(extents[axis.getArgNumber()]), 0);
+}
+
+Tile Contraction::chooseTile(const codegen::Cpu &cpu) const {
+  int64_t lanes = cpu.getVectorBits() / elementType().getIntOrFloatBitWidth();
+  int64_t registers = cpu.getVectorRegisters(), vectors = registers / 8;
+  if (std::optional<int64_t> columns = extentOf(column).getConstant())
+    vectors = std::clamp<int64_t>(llvm::divideCeil(*columns, lanes), 1, vectors);
+  // One register for each vector of `b` and one for `a`. More than eight rows run out of pointers.
+  return {std::min<int64_t>((registers - vectors - 1) / vectors, 8), vectors, lanes};
+}
+
+bool Contraction::canTile(Tile tile) const {
+  LaneAnalysis analysis(column, tile.lanes);
+  // Where vectors make `b` uniform, they make the sum so too, and there is nothing to tile.
+  return analysis.isWide(reduce) &&
+         llvm::all_of(block.getBody()->without_terminator(),
+                      [&](Operation &op) { return analysis.canWiden(&op); });
+}
+
+tir::LoadOp Contraction::packedFactor(int64_t columns) const {
+  auto load = b.value.getDefiningOp<tir::LoadOp>();
+  size_t depth = reduce.getAxes().size();
+  if (!load || load.getIndices().size() < depth + 2 ||
+      !load.getBuffer().getType().getShape().back().isConstant(columns))
+    return nullptr;
+  tir::IndexAnalysis analysis;
+  sym::Expr n = analysis.toExpr(column), panel = sym::floorDiv(n, columns);
+  sym::Dims indices = analysis.toExprs(load.getIndices()), expected{panel};
+  llvm::append_range(expected, analysis.toExprs(reduce.getAxes()));
+  expected.push_back(n - panel * columns);
+  auto isBatch = [&](Value index) { return llvm::is_contained(batchAxes, index); };
+  bool matches =
+      ArrayRef<sym::Expr>(indices).take_back(depth + 2) == ArrayRef<sym::Expr>(expected) &&
+      llvm::all_of(load.getIndices().drop_back(depth + 2), isBatch);
+  return matches ? load : nullptr;
+}
+
+} // namespace rx::schedule

@@ -1,0 +1,52 @@
+// Recognising a sum of products by its structure, whatever operator or TE it came from.
+#pragma once
+
+#include "lib/Schedule/LaneAnalysis.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace rx::codegen {
+class Cpu;
+}
+
+namespace rx::schedule {
+
+/// A value, and the ops of a block that compute it, in order.
+struct Slice {
+  Value value;
+  SmallVector<Operation *> ops;
+  /// What they use from outside themselves: axes, buffers and the like.
+  SetVector<Value> inputs;
+
+  static Slice of(Value value, tir::BlockOp block);
+  Value clone(OpBuilder &builder, IRMapping &mapping) const;
+};
+
+/// The accumulators that stay in registers: `rows` by `vectors` vectors of `lanes`.
+struct Tile {
+  int64_t rows, vectors, lanes;
+  int64_t columns() const { return vectors * lanes; }
+};
+
+/// A block that computes `epilogue(sum over k of a[batch, m, k] * b[batch, k, n])`.
+struct Contraction {
+  static std::optional<Contraction> match(tir::BlockOp block);
+
+  sym::Expr extentOf(BlockArgument axis) const;
+  Type elementType() const { return b.value.getType(); }
+  Tile chooseTile(const codegen::Cpu &cpu) const;
+  /// Whether the epilogue and `b` have vector forms.
+  bool canTile(Tile tile) const;
+  /// The load that `b` is, if that reads `[..., n / columns, k..., n % columns]`.
+  tir::LoadOp packedFactor(int64_t columns) const;
+
+  mutable tir::BlockOp block;
+  mutable tir::ReduceOp reduce;
+  /// Only `b` depends on the column axis.
+  Slice a, b;
+  /// The axis along which the result is stored consecutively.
+  BlockArgument column;
+  /// The other axes: those that `b` does not depend on, and those that it does.
+  SmallVector<BlockArgument> rowAxes, batchAxes;
+};
+
+} // namespace rx::schedule

@@ -1,0 +1,26 @@
+// The `tir.schedule` attribute: what `tir-choose-schedule` tells `tir-apply-schedule`.
+#pragma once
+
+#include "dialect/TIR/TIR.h"
+
+namespace rx::schedule {
+
+constexpr StringLiteral hintAttrName = "tir.schedule";
+
+/// Zero means no.
+struct Hint {
+  /// How many leading axes the block shares with the block before it.
+  int64_t merge = 0;
+  /// The length of vectors along `axis`, which is 1 for the last axis, 2 for the one before it...
+  int64_t lanes = 0, axis = 0;
+  /// A contraction's register tile: so many rows of so many vectors.
+  int64_t rows = 0, vectors = 0;
+  /// Run on the thread pool, with enough tasks for so many threads.
+  int64_t threads = 0;
+
+  /// Entries that are missing or out of range read as zero.
+  static Hint of(Operation *op);
+  void attachTo(Operation *op) const;
+};
+
+} // namespace rx::schedule

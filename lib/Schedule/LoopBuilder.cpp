@@ -1,0 +1,126 @@
+#include "lib/Schedule/LoopBuilder.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace rx::schedule {
+
+sym::Expr volume(MLIRContext *context, ArrayRef<sym::Expr> extents) {
+  return sym::product(
+      context, llvm::map_to_vector(extents, [](sym::Expr extent) { return sym::max(extent, 0); }));
+}
+
+bool isMultipleOf(sym::Expr extent, int64_t factor) {
+  return sym::floorDiv(extent, factor) * factor == extent;
+}
+
+Value LoopBuilder::index(sym::Expr value) {
+  return value.getConstant() ? index(value.getValue()) : create<tir::DimOp>(value);
+}
+
+Values LoopBuilder::unflatten(Value flat, ArrayRef<sym::Expr> extents) {
+  Values point(extents.size());
+  for (size_t axis = extents.size(); axis-- > 1;) {
+    // Written without a remainder, the division cancels where the point is flattened again.
+    Value extent = index(extents[axis]), outer = div(flat, extent);
+    point[axis] = extents[axis].isConstant(1) ? index(0) : sub(flat, mul(outer, extent));
+    flat = outer;
+  }
+  if (!point.empty())
+    point.front() = flat;
+  return point;
+}
+
+Value LoopBuilder::splat(Value scalar, int64_t lanes) {
+  return createOrFold<vector::BroadcastOp>(VectorType::get(lanes, scalar.getType()), scalar);
+}
+
+Value LoopBuilder::ramp(Type element, int64_t lanes, int64_t stride) {
+  SmallVector<Attribute> steps;
+  for (int64_t lane = 0; lane < lanes; ++lane)
+    steps.push_back(getIntegerAttr(element, lane * stride));
+  return create<arith::ConstantOp>(DenseElementsAttr::get(VectorType::get(lanes, element), steps));
+}
+
+Value LoopBuilder::firstLanes(Value count, int64_t lanes) {
+  Value narrow = createOrFold<arith::IndexCastOp>(getI32Type(), min(count, index(lanes)));
+  return less(ramp(getI32Type(), lanes, 1), splat(narrow, lanes));
+}
+
+Value LoopBuilder::loadVector(Value buffer, ValueRange indices, int64_t lanes, Value mask) {
+  Type element = tir::computeType(cast<tir::BufferType>(buffer.getType()).getElementType());
+  return create<tir::LoadOp>(VectorType::get(lanes, element), buffer, indices, mask);
+}
+
+Values LoopBuilder::fold(Value extent, ValueRange inits,
+                         function_ref<Values(Value, ValueRange)> body) {
+  if (matchPattern(extent, m_Zero()))
+    return inits;
+  if (matchPattern(extent, m_One()))
+    return body(index(0), inits);
+  auto loop = create<tir::ForOp>(extent, inits);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(loop.getBody());
+  Values yielded = body(loop.getIndex(), loop.getCarried());
+  if (!inits.empty())
+    create<tir::YieldOp>(yielded);
+  return loop.getResults();
+}
+
+void LoopBuilder::forEach(Value extent, function_ref<void(Value)> body) {
+  fold(extent, {}, [&](Value index, ValueRange) { return body(index), Values(); });
+}
+
+Values LoopBuilder::foldNest(ValueRange extents, ValueRange inits,
+                             function_ref<Values(ValueRange, ValueRange)> body) {
+  if (extents.empty())
+    return body({}, inits);
+  return foldNest(extents.drop_back(), inits, [&](ValueRange outer, ValueRange carried) {
+    return fold(extents.back(), carried, [&](Value index, ValueRange inner) {
+      Values point(outer);
+      point.push_back(index);
+      return body(point, inner);
+    });
+  });
+}
+
+Values LoopBuilder::choose(Value condition, TypeRange types, function_ref<Values()> thenBody,
+                           function_ref<Values()> elseBody) {
+  if (matchPattern(condition, m_One()))
+    return thenBody();
+  if (matchPattern(condition, m_Zero()))
+    return elseBody ? elseBody() : Values();
+  auto branch = create<scf::IfOp>(types, condition, /*addThenBlock=*/true, bool(elseBody));
+  InsertionGuard guard(*this);
+  for (auto [region, body] : llvm::zip(branch->getRegions(), std::array{thenBody, elseBody})) {
+    if (!body)
+      continue;
+    setInsertionPointToStart(&region.front());
+    create<scf::YieldOp>(body());
+  }
+  return branch.getResults();
+}
+
+void LoopBuilder::when(Value condition, function_ref<void()> thenBody,
+                       function_ref<void()> elseBody) {
+  auto otherwise = [&] { return elseBody(), Values(); };
+  choose(
+      condition, {}, [&] { return thenBody(), Values(); },
+      elseBody ? function_ref<Values()>(otherwise) : nullptr);
+}
+
+Values LoopBuilder::foldVectors(Value count, int64_t lanes, bool tail, ValueRange inits,
+                                VectorBody body) {
+  Value whole = div(count, index(lanes));
+  Values results = fold(whole, inits, [&](Value step, ValueRange carried) {
+    return body(mul(step, lanes), {}, carried);
+  });
+  if (!tail)
+    return results;
+  Value done = mul(whole, lanes);
+  auto finish = [&] { return body(done, firstLanes(sub(count, done), lanes), results); };
+  auto keep = [&] { return results; };
+  return choose(less(done, count), inits.getTypes(), finish,
+                inits.empty() ? nullptr : function_ref<Values()>(keep));
+}
+
+} // namespace rx::schedule

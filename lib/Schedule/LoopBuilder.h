@@ -1,0 +1,62 @@
+// Index arithmetic and loops, for the primitives that rewrite blocks.
+#pragma once
+
+#include "dialect/TIR/TIR.h"
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace rx::schedule {
+
+using Values = SmallVector<Value, 4>;
+
+/// The number of points in a box. An axis whose extent is negative has none.
+sym::Expr volume(MLIRContext *context, ArrayRef<sym::Expr> extents);
+bool isMultipleOf(sym::Expr extent, int64_t factor);
+
+class LoopBuilder : public ImplicitLocOpBuilder {
+public:
+  /// Inserts before `op`.
+  explicit LoopBuilder(Operation *op) : ImplicitLocOpBuilder(op->getLoc(), op) {}
+
+  sym::Expr expr(int64_t value) { return sym::Expr::constant(getContext(), value); }
+  Value index(int64_t value) { return create<arith::ConstantIndexOp>(value); }
+  Value index(sym::Expr value);
+  Value add(Value a, Value b) { return createOrFold<arith::AddIOp>(a, b); }
+  Value add(Value a, int64_t b) { return b ? add(a, index(b)) : a; }
+  Value sub(Value a, Value b) { return createOrFold<arith::SubIOp>(a, b); }
+  Value mul(Value a, Value b) { return createOrFold<arith::MulIOp>(a, b); }
+  Value mul(Value a, int64_t b) { return mul(a, index(b)); }
+  Value min(Value a, Value b) { return createOrFold<arith::MinSIOp>(a, b); }
+  /// Of numbers that are not negative.
+  Value div(Value a, Value b) { return createOrFold<arith::DivUIOp>(a, b); }
+  Value ceilDiv(Value a, Value b) { return div(add(add(a, b), -1), b); }
+  Value less(Value a, Value b) {
+    return createOrFold<arith::CmpIOp>(arith::CmpIPredicate::slt, a, b);
+  }
+  /// The point that comes `flat`th in a box, in row-major order.
+  Values unflatten(Value flat, ArrayRef<sym::Expr> extents);
+
+  Value zero(Type type) { return create<arith::ConstantOp>(getZeroAttr(type)); }
+  Value splat(Value scalar, int64_t lanes);
+  /// 0, `stride`, `2 * stride` and so on.
+  Value ramp(Type element, int64_t lanes, int64_t stride);
+  /// A mask of the first `count` lanes.
+  Value firstLanes(Value count, int64_t lanes);
+  Value loadVector(Value buffer, ValueRange indices, int64_t lanes, Value mask = {});
+
+  Values fold(Value extent, ValueRange inits, function_ref<Values(Value, ValueRange)> body);
+  void forEach(Value extent, function_ref<void(Value)> body);
+  /// One `fold` inside the next.
+  Values foldNest(ValueRange extents, ValueRange inits,
+                  function_ref<Values(ValueRange, ValueRange)> body);
+  Values choose(Value condition, TypeRange types, function_ref<Values()> thenBody,
+                function_ref<Values()> elseBody);
+  void when(Value condition, function_ref<void()> thenBody,
+            function_ref<void()> elseBody = nullptr);
+
+  /// Gets the first lane's index, a mask that is null or has a lane on, and the carried values.
+  using VectorBody = function_ref<Values(Value, Value, ValueRange)>;
+  /// Covers `count` indices with whole vectors and then, if there may be a `tail`, a masked one.
+  Values foldVectors(Value count, int64_t lanes, bool tail, ValueRange inits, VectorBody body);
+};
+
+} // namespace rx::schedule

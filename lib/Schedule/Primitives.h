@@ -1,0 +1,32 @@
+// The transformations that a schedule is made of. One that does not apply changes nothing.
+#pragma once
+
+#include "lib/Schedule/Contraction.h"
+
+namespace rx::schedule {
+
+/// Whether sibling blocks may run one point of their first `depth` axes at a time.
+bool canMergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth);
+/// Puts such blocks inside one block over those axes, and shrinks the buffers between them to what
+/// one point needs.
+tir::BlockOp mergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth);
+
+bool canVectorize(const LaneAnalysis &analysis);
+/// Runs one axis in vectors, innermost. Returns a block over the other axes and, if the axis is
+/// long and `split` is set, over pieces of it.
+tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split);
+
+/// Whether a reduction may keep one partial result for each lane of one of its axes.
+bool canVectorizeReduction(const LaneAnalysis &analysis);
+void vectorizeReduction(const LaneAnalysis &analysis);
+
+/// Computes a contraction in register tiles. Returns a block over its independent pieces.
+tir::BlockOp tensorize(const Contraction &contraction, Tile tile, int64_t threads);
+
+/// The number of scalar operations in one run of `op`, roughly.
+sym::Expr estimateWork(Operation *op);
+/// Runs a block on the thread pool, in tasks that are worth their cost. `work` is the whole
+/// block's.
+void parallelize(tir::BlockOp block, sym::Expr work);
+
+} // namespace rx::schedule

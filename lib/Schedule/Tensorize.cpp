@@ -1,0 +1,305 @@
+// A contraction in register tiles.
+//
+//   for each batch point, chunk of rows and panel of columns    independent pieces
+//     for each block of the reduction                           a panel's part stays in L2
+//       pack b, unless it is packed already
+//       for each tile of rows
+//         accumulate in registers, then store the sums in scratch
+//         after the last block, run the epilogue on them
+#include "lib/Schedule/PackPanel.h"
+#include "lib/Schedule/Primitives.h"
+#include "lib/Schedule/Widener.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace rx::schedule {
+namespace {
+
+int64_t knob(const char *name, int64_t value) { return getenv(name) ? atoi(getenv(name)) : value; }
+
+/// The most rows in a chunk, and the fewest that a chunk is cut down to for the sake of threads.
+const int64_t mostChunkRows = knob("RX_MC", 144), fewestChunkRows = 24;
+/// The most bytes of a panel in one block of the reduction.
+const int64_t mostPanelBytes = knob("RX_KB", 128) << 10;
+constexpr int64_t cacheLineBytes = 64;
+
+class Tensorizer {
+public:
+  Tensorizer(const Contraction &contraction, Tile tile)
+      : c(contraction), tile(tile), b(c.block), columns(c.extentOf(c.column)),
+        packed(c.packedFactor(tile.columns())), epilogue(c.column, tile.lanes),
+        vectorType(VectorType::get(tile.lanes, c.elementType())) {
+    for (BlockArgument axis : c.rowAxes)
+      rowExtents.push_back(c.extentOf(axis));
+    for (BlockArgument axis : c.reduce.getAxes())
+      stepExtents.push_back(c.extentOf(axis));
+    rows = sym::product(b.getContext(), rowExtents);
+  }
+
+  tir::BlockOp run(int64_t threads) {
+    sym::Dims extents;
+    for (BlockArgument axis : c.batchAxes)
+      extents.push_back(c.extentOf(axis));
+    sym::Expr panels = sym::ceilDiv(columns, tile.columns());
+    divideRows(panels * sym::product(b.getContext(), extents), threads);
+    divideSteps();
+    extents.append({divideUp(rows, chunkRows), panels});
+    auto pieces = b.create<tir::BlockOp>(extents);
+    b.setInsertionPointToStart(pieces.getBody());
+    axes.map(c.batchAxes, pieces.getAxes());
+    emitPiece(pieces.getAxes().drop_back().back(), pieces.getAxes().back());
+    c.block.erase();
+    return pieces;
+  }
+
+private:
+  static sym::Expr divideUp(sym::Expr a, sym::Expr b) { return sym::floorDiv(a + b - 1, b); }
+
+  void divideRows(sym::Expr otherPieces, int64_t threads) {
+    sym::Expr chunks = sym::ceilDiv(rows, mostChunkRows);
+    if (threads > 1) {
+      sym::Expr wanted = divideUp(b.expr(2 * threads), sym::max(otherPieces, 1));
+      chunks = sym::max(chunks, sym::min(wanted, sym::floorDiv(rows, fewestChunkRows)));
+    }
+    chunkRows =
+        sym::max(sym::ceilDiv(divideUp(rows, sym::max(chunks, 1)), tile.rows), 1) * tile.rows;
+  }
+
+  void divideSteps() {
+    int64_t stepBytes = tile.columns() * elementBytes();
+    for (sym::Expr extent : ArrayRef<sym::Expr>(stepExtents).drop_front())
+      stepBytes = std::min(
+          stepBytes * std::clamp<int64_t>(extent.getConstant().value_or(8), 1, mostPanelBytes),
+          mostPanelBytes);
+    int64_t most = mostPanelBytes / stepBytes;
+    // Blocks start at whole vectors, for packing, and are equal if that is possible.
+    int64_t multiple = stepExtents.size() == 1 ? tile.lanes : 1;
+    std::optional<int64_t> steps = stepExtents.front().getConstant();
+    blockSteps = llvm::alignTo(
+        steps > 0 ? llvm::divideCeil(*steps, llvm::divideCeil(*steps, most)) : most, multiple);
+    isBlocked = !sym::provesAtMost(stepExtents.front(), b.expr(blockSteps));
+  }
+
+  int64_t elementBytes() const { return c.elementType().getIntOrFloatBitWidth() / 8; }
+
+  Value allocate(sym::Dims shape) {
+    shape.push_back(b.expr(tile.columns()));
+    return b.create<tir::AllocOp>(tir::BufferType::get(shape, c.elementType()));
+  }
+
+  void emitPiece(Value chunk, Value panelIndex) {
+    sums = allocate({b.expr(llvm::alignTo(isBlocked ? mostChunkRows : 1, tile.rows))});
+    if (packed) {
+      factor = packed.getBuffer();
+      for (Value axis : packed.getIndices().drop_back(stepExtents.size() + 2))
+        factorPrefix.push_back(axes.lookup(axis));
+      factorPrefix.push_back(panelIndex);
+    } else {
+      sym::Dims shape = stepExtents;
+      shape.front() = sym::min(shape.front(), blockSteps);
+      shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
+      factor = allocate(shape);
+    }
+    firstRow = b.mul(chunk, b.index(chunkRows));
+    rowCount = b.min(b.sub(b.index(rows), firstRow), b.index(chunkRows));
+    tileCount = b.ceilDiv(rowCount, b.index(tile.rows));
+    panel.firstColumn = b.mul(panelIndex, tile.columns());
+    panel.columnCount = b.index(tile.columns());
+    if (sym::provesAtMost(columns, b.expr(tile.columns())))
+      panel.columnCount = b.index(columns);
+    else if (!isMultipleOf(columns, tile.columns()))
+      panel.columnCount = b.min(b.sub(b.index(columns), panel.firstColumn), panel.columnCount);
+
+    Value blocks =
+        b.index(isBlocked ? sym::max(sym::ceilDiv(stepExtents.front(), blockSteps), 1) : b.expr(1));
+    b.forEach(blocks, [&](Value block) {
+      panel.firstStep = b.mul(block, blockSteps);
+      for (sym::Expr extent : stepExtents)
+        panel.stepCounts.push_back(b.index(extent));
+      if (isBlocked)
+        panel.stepCounts.front() =
+            isMultipleOf(stepExtents.front(), blockSteps) && stepExtents.front().getConstant()
+                ? b.index(blockSteps)
+                : b.min(b.sub(panel.stepCounts.front(), panel.firstStep), b.index(blockSteps));
+      if (!packed)
+        packPanel(b, c, tile.lanes, axes, panel, factor);
+      emitTiles(b.less(b.index(0), block), b.less(blocks, b.add(block, 2)));
+    });
+  }
+
+  void emitTiles(Value resumes, Value finishes) {
+    b.fold(tileCount, b.index(0), [&](Value tileIndex, ValueRange done) {
+      Value left = b.sub(rowCount, done.front()), count = b.min(left, b.index(tile.rows));
+      // Two tiles of four rows hide the latency of an FMA, where the last of six and two would not.
+      if (tile.rows == 6) {
+        Value halve = b.create<arith::AndIOp>(b.less(b.index(6), left), b.less(left, b.index(9)));
+        count = b.createOrFold<arith::SelectOp>(halve, b.index(4), count);
+      }
+      current = {tileIndex, b.add(firstRow, done.front()), count,
+                 b.mul(tileIndex, isBlocked ? tile.rows : 0), resumes};
+      dispatchOnWidth(tile.vectors);
+      b.when(finishes, [&] { emitEpilogue(); });
+      return Values{b.add(done.front(), count)};
+    });
+  }
+
+  /// The last panel may need fewer vectors.
+  void dispatchOnWidth(int64_t vectors) {
+    auto emit = [&] {
+      vectors == tile.vectors ? dispatchOnHeight(tile.rows) : accumulate(tile.rows, vectors);
+    };
+    int64_t narrower = vectors - 1;
+    if (std::optional<int64_t> known = columns.getConstant()) {
+      int64_t last = llvm::divideCeil(*known % tile.columns(), tile.lanes);
+      narrower = last < vectors ? last : 0;
+    }
+    if (!narrower)
+      return emit();
+    b.when(b.less(b.index(narrower * tile.lanes), panel.columnCount), emit,
+           [&] { dispatchOnWidth(narrower); });
+  }
+
+  /// The last tile may need fewer rows.
+  void dispatchOnHeight(int64_t height) {
+    int64_t lower = llvm::PowerOf2Ceil(height) / 2;
+    if (!lower)
+      return accumulate(height, tile.vectors);
+    if (sym::provesAtMost(rows, b.expr(lower)))
+      return dispatchOnHeight(lower);
+    b.when(
+        b.less(b.index(lower), current.rowCount), [&] { accumulate(height, tile.vectors); },
+        [&] { dispatchOnHeight(lower); });
+  }
+
+  IRMapping axesOfRow(Value row) {
+    IRMapping mapping = axes;
+    mapping.map(c.rowAxes, b.unflatten(b.add(current.firstRow, row), rowExtents));
+    return mapping;
+  }
+
+  void accumulate(int64_t height, int64_t width) {
+    // Rows past the end repeat the last one.
+    SmallVector<IRMapping> rowAxes;
+    for (int64_t row = 0; row < height; ++row)
+      rowAxes.push_back(axesOfRow(b.min(b.index(row), b.add(current.rowCount, -1))));
+    auto sumIndices = [&](int64_t index) {
+      return Values{b.add(current.firstSum, index / width), b.index(index % width * tile.lanes)};
+    };
+    Values zeros(height * width, b.zero(vectorType));
+    auto resume = [&] {
+      return Values(llvm::map_range(llvm::seq(height * width), [&](int64_t index) {
+        return b.loadVector(sums, sumIndices(index), tile.lanes);
+      }));
+    };
+    Values inits =
+        b.choose(current.resumes, ValueRange(zeros).getTypes(), resume, [&] { return zeros; });
+    Values totals = b.foldNest(panel.stepCounts, inits, [&](ValueRange point, ValueRange carried) {
+      return emitStep(rowAxes, width, point, carried);
+    });
+    for (auto [index, total] : llvm::enumerate(totals))
+      b.create<tir::StoreOp>(total, sums, sumIndices(index));
+  }
+
+  Values emitStep(MutableArrayRef<IRMapping> rowAxes, int64_t width, ValueRange point,
+                  ValueRange carried) {
+    Values step(point), indices = factorPrefix, vectors, next;
+    step.front() = b.add(panel.firstStep, step.front());
+    llvm::append_range(indices, packed ? ValueRange(step) : point);
+    indices.emplace_back();
+    for (int64_t vector = 0; vector < width; ++vector) {
+      indices.back() = b.index(vector * tile.lanes);
+      vectors.push_back(b.loadVector(factor, indices, tile.lanes));
+    }
+    if (packed)
+      prefetchNextBlock(point);
+    for (IRMapping &mapping : rowAxes) {
+      mapping.map(c.reduce.getAxes(), step);
+      Value lhs = b.splat(c.a.clone(b, mapping), tile.lanes);
+      for (Value rhs : vectors) {
+        Value sum = carried[next.size()];
+        next.push_back(isa<FloatType>(c.elementType())
+                           ? Value(b.create<vector::FMAOp>(lhs, rhs, sum))
+                           : b.add(sum, b.mul(lhs, rhs)));
+      }
+    }
+    return next;
+  }
+
+  /// Packed weights come from memory, and what is needed next follows this block of them. Fetching
+  /// it is spread evenly over all the tiles that use this block.
+  void prefetchNextBlock(ValueRange point) {
+    Values start = factorPrefix;
+    start.push_back(b.add(panel.firstStep, panel.stepCounts.front()));
+    start.resize(packed.getIndices().size(), b.index(0));
+    Value offset = b.index(0), progress = current.index;
+    for (auto [index, size] : llvm::zip(start, packed.getBuffer().getType().getShape()))
+      offset = b.add(b.mul(offset, b.index(size)), index);
+    for (auto [index, count] : llvm::zip(point, panel.stepCounts))
+      progress = b.add(b.mul(progress, count), index);
+    Value stride = b.ceilDiv(b.index(tile.columns()), tileCount);
+    offset = b.add(offset, b.mul(progress, stride));
+    int64_t lines = llvm::divideCeil(tile.columns() * elementBytes(), 2 * cacheLineBytes);
+    lines = knob("RX_PF", lines);
+    for (int64_t line = 0; line < lines; ++line)
+      b.create<tir::PrefetchOp>(factor, b.add(offset, line * cacheLineBytes / elementBytes()),
+                                /*locality=*/knob("RX_LOC", 2));
+  }
+
+  void emitEpilogue() {
+    b.forEach(current.rowCount, [&](Value row) {
+      IRMapping mapping = axesOfRow(row);
+      auto finish = [&](Value column, Value mask, ValueRange) {
+        Widener widener(b, epilogue, mapping, b.add(panel.firstColumn, column), mask);
+        for (Operation &op : c.block.getBody()->without_terminator()) {
+          if (&op != c.reduce) {
+            widener.widen(&op);
+            continue;
+          }
+          Value sum = b.loadVector(sums, {b.add(current.firstSum, row), column}, tile.lanes);
+          Value init = c.reduce.getInits().front();
+          if (!matchPattern(init, m_AnyZeroFloat()))
+            sum = isa<FloatType>(c.elementType())
+                      ? b.create<arith::AddFOp>(widener.vectorOf(init), sum)
+                      : b.add(widener.vectorOf(init), sum);
+          widener.setVector(c.reduce.getResult(0), sum);
+        }
+        return Values();
+      };
+      if (!isMultipleOf(columns, tile.columns()))
+        b.foldVectors(panel.columnCount, tile.lanes, !isMultipleOf(columns, tile.lanes), {},
+                      finish);
+      else
+        for (int64_t vector = 0; vector < tile.vectors; ++vector)
+          finish(b.index(vector * tile.lanes), {}, {});
+    });
+  }
+
+  const Contraction &c;
+  const Tile tile;
+  LoopBuilder b;
+  const sym::Expr columns;
+  tir::LoadOp packed;
+  const LaneAnalysis epilogue;
+  const VectorType vectorType;
+  sym::Dims rowExtents, stepExtents;
+  sym::Expr rows, chunkRows;
+  int64_t blockSteps = 0;
+  bool isBlocked = false;
+
+  // The piece being emitted.
+  IRMapping axes;
+  Value sums, factor, firstRow, rowCount, tileCount;
+  Values factorPrefix;
+  Panel panel;
+  /// The tile being emitted. It `resumes` from the sums of the previous block.
+  struct {
+    Value index, firstRow, rowCount, firstSum, resumes;
+  } current;
+};
+
+} // namespace
+
+tir::BlockOp tensorize(const Contraction &contraction, Tile tile, int64_t threads) {
+  return Tensorizer(contraction, tile).run(threads);
+}
+
+} // namespace rx::schedule

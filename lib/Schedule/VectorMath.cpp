@@ -1,0 +1,136 @@
+// The coefficients are minimax fits, from tools/fit_vector_math.py. Every comparison is ordered so
+// that a NaN passes through.
+#include "lib/Schedule/VectorMath.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace rx::schedule {
+namespace {
+
+using Order = arith::CmpFPredicate;
+
+// ln 2 in two parts, of which the first times any exponent is exact.
+constexpr float ln2High = 0.693145751953125f, ln2Low = 1.42860682e-6f;
+constexpr int mantissaBits = 23, exponentBias = 127;
+
+class VectorMath {
+public:
+  VectorMath(LoopBuilder &builder, VectorType shape)
+      : b(builder), floats(shape.clone(b.getF32Type())), integers(shape.clone(b.getI32Type())) {}
+
+  Value exp(Value x) {
+    // Adding this rounds to an integer, and leaves that in the low bits.
+    constexpr float rounder = 0x1.8p23f;
+    Value underflows = compare(Order::OLT, x, -104);
+    Value clamped = clamp(x, -104, 89);
+    Value shifted = fma(clamped, real(M_LOG2E), real(rounder));
+    Value n = b.create<arith::SubFOp>(shifted, real(rounder));
+    Value r = fma(n, real(-ln2Low), fma(n, real(-ln2High), clamped));
+    Value power = polynomial(r, {1, 1, 4.999999345e-01, 1.666652069e-01, 4.166838736e-02,
+                                 8.368709832e-03, 1.381461309e-03});
+    // Two factors of 2^n reach both the subnormal numbers and infinity. An exact zero spares masked
+    // attention scores the slow path that some processors take on underflow.
+    Value exponent =
+        b.sub(bitsOf(shifted), integer(llvm::bit_cast<int32_t>(rounder) - 2 * exponentBias));
+    Value half = b.create<arith::ShRUIOp>(exponent, integer(1));
+    auto powerOfTwo = [&](Value biased) {
+      return fromBits(b.create<arith::ShLIOp>(biased, integer(mantissaBits)));
+    };
+    Value last = select(underflows, real(0), powerOfTwo(b.sub(exponent, half)));
+    return mul(mul(power, powerOfTwo(half)), last);
+  }
+
+  Value log(Value x) {
+    Value isSubnormal = compare(Order::OLT, x, 0x1p-126f);
+    Value bits = bitsOf(select(isSubnormal, mul(x, real(0x1p23f)), x));
+    // x = 2^n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+    Value exponent = b.create<arith::ShRSIOp>(
+        b.sub(bits, integer(llvm::bit_cast<int32_t>(float(M_SQRT1_2)))), integer(mantissaBits));
+    Value mantissa =
+        fromBits(b.sub(bits, b.create<arith::ShLIOp>(exponent, integer(mantissaBits))));
+    Value f = b.create<arith::SubFOp>(mantissa, real(1));
+    Value n = b.create<arith::SubFOp>(b.create<arith::SIToFPOp>(floats, exponent),
+                                      select(isSubnormal, real(23), real(0)));
+    Value series =
+        polynomial(f, {-4.999999161e-01, 3.333395022e-01, -2.500175525e-01, 1.996207211e-01,
+                       -1.657050828e-01, 1.491797394e-01, -1.430752096e-01, 8.734841105e-02});
+    Value result = fma(n, real(ln2High), fma(n, real(ln2Low), fma(mul(f, f), series, f)));
+    result = select(compare(Order::OEQ, x, INFINITY), x, result);
+    result = select(compare(Order::OEQ, x, 0), real(-INFINITY), result);
+    return select(compare(Order::ULT, x, 0), real(NAN), result);
+  }
+
+  Value erf(Value x) {
+    return saturating(
+        x, 3.92,
+        {1.128379146e+00, 1.904052924e-01, 5.274855764e-02, 3.765564816e-03, 2.848812870e-04,
+         2.050092176e-06},
+        {1, 5.020750380e-01, 1.141086175e-01, 1.496911099e-02, 1.162522453e-03, 3.809169206e-05});
+  }
+
+  Value tanh(Value x) {
+    return saturating(x, 9.01,
+                      {1, 1.338036208e-01, 3.494799706e-03, 2.059608781e-05, 1.333659631e-08},
+                      {1, 4.671367751e-01, 2.587398369e-02, 3.284344666e-04, 7.769178418e-07});
+  }
+
+private:
+  /// An odd function that is `x * p(x^2) / q(x^2)` up to `limit`, from where it rounds to one.
+  Value saturating(Value x, float limit, ArrayRef<float> p, ArrayRef<float> q) {
+    // Past the limit the ratio stays as it is there, so the product outgrows one.
+    Value square = b.create<arith::MinimumFOp>(mul(x, x), real(limit * limit));
+    return clamp(b.create<arith::DivFOp>(mul(x, polynomial(square, p)), polynomial(square, q)), -1,
+                 1);
+  }
+
+  Value real(float value) {
+    return b.create<arith::ConstantOp>(DenseElementsAttr::get(floats, value));
+  }
+  Value integer(int32_t value) {
+    return b.create<arith::ConstantOp>(DenseElementsAttr::get(integers, value));
+  }
+  Value bitsOf(Value x) { return b.create<arith::BitcastOp>(integers, x); }
+  Value fromBits(Value bits) { return b.create<arith::BitcastOp>(floats, bits); }
+  Value mul(Value x, Value y) { return b.create<arith::MulFOp>(x, y); }
+  Value fma(Value x, Value y, Value z) { return b.create<vector::FMAOp>(x, y, z); }
+  Value select(Value condition, Value x, Value y) {
+    return b.create<arith::SelectOp>(condition, x, y);
+  }
+  Value compare(Order order, Value x, float y) {
+    return b.create<arith::CmpFOp>(order, x, real(y));
+  }
+  Value clamp(Value x, float low, float high) {
+    return b.create<arith::MinimumFOp>(b.create<arith::MaximumFOp>(x, real(low)), real(high));
+  }
+
+  /// The lowest degree comes first.
+  Value polynomial(Value x, ArrayRef<float> coefficients) {
+    Value result = real(coefficients.back());
+    for (float coefficient : llvm::reverse(coefficients.drop_back()))
+      result = fma(result, x, real(coefficient));
+    return result;
+  }
+
+  LoopBuilder &b;
+  VectorType floats, integers;
+};
+
+} // namespace
+
+Value emitVectorMath(LoopBuilder &b, Operation *op, Value x) {
+  auto function = isa<math::ExpOp>(op)    ? &VectorMath::exp
+                  : isa<math::LogOp>(op)  ? &VectorMath::log
+                  : isa<math::ErfOp>(op)  ? &VectorMath::erf
+                  : isa<math::TanhOp>(op) ? &VectorMath::tanh
+                                          : nullptr;
+  auto type = cast<VectorType>(x.getType());
+  if (!function || type.getElementTypeBitWidth() > 32)
+    return {};
+  VectorMath math(b, type);
+  if (type.getElementType().isF32())
+    return (math.*function)(x);
+  Value single = b.create<arith::ExtFOp>(type.clone(b.getF32Type()), x);
+  return b.create<arith::TruncFOp>(type, (math.*function)(single));
+}
+
+} // namespace rx::schedule

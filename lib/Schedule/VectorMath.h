@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lib/Schedule/LoopBuilder.h"
+
+namespace rx::schedule {
+
+/// `op` of the vector `x` in arithmetic alone, if it is `exp`, `log`, `erf` or `tanh` of floats of
+/// at most 32 bits; otherwise null.
+Value emitVectorMath(LoopBuilder &builder, Operation *op, Value x);
+
+} // namespace rx::schedule

@@ -1,0 +1,90 @@
+#include "lib/Schedule/Primitives.h"
+#include "lib/Schedule/Widener.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace rx::schedule {
+
+static tir::ReduceOp reductionOf(const LaneAnalysis &analysis) {
+  return cast<tir::ReduceOp>(analysis.axis.getOwner()->getParentOp());
+}
+
+/// The associative op that folds a term into the `index`th carried value, which has no other use.
+static Operation *findCombiner(tir::ReduceOp reduce, size_t index) {
+  using namespace arith;
+  Value carried = reduce.getCarried()[index];
+  Operation *op = reduce.getBody()->getTerminator()->getOperand(index).getDefiningOp();
+  bool combines = isa_and_nonnull<AddFOp, MulFOp, MaximumFOp, MinimumFOp, AddIOp, MulIOp, MaxSIOp,
+                                  MinSIOp, MaxUIOp, MinUIOp, AndIOp, OrIOp, XOrIOp>(op) &&
+                  op->hasOneUse() && carried.hasOneUse() && *carried.user_begin() == op;
+  return combines && carried.getType().isIntOrFloat() ? op : nullptr;
+}
+
+static Value combine(LoopBuilder &b, Operation *combiner, Value lhs, Value rhs) {
+  return b.create(b.getLoc(), combiner->getName().getIdentifier(), {lhs, rhs}, lhs.getType())
+      ->getResult(0);
+}
+
+/// Folds one half of the lanes into the other until one is left.
+static Value combineLanes(LoopBuilder &b, Operation *combiner, Value partial, int64_t lanes) {
+  for (int64_t half = lanes / 2; half; half /= 2) {
+    auto take = [&](int64_t first) -> Value {
+      return b.create<vector::ShuffleOp>(partial, partial,
+                                         llvm::to_vector(llvm::seq(first, first + half)));
+    };
+    Value low = take(0);
+    partial = combine(b, combiner, low, take(half));
+  }
+  return b.create<vector::ExtractOp>(partial, 0);
+}
+
+bool canVectorizeReduction(const LaneAnalysis &analysis) {
+  tir::ReduceOp reduce = reductionOf(analysis);
+  return canVectorize(analysis) &&
+         llvm::all_of(llvm::seq<size_t>(reduce.getNumResults()),
+                      [&](size_t index) { return findCombiner(reduce, index); });
+}
+
+void vectorizeReduction(const LaneAnalysis &analysis) {
+  tir::ReduceOp reduce = reductionOf(analysis);
+  LoopBuilder b(reduce);
+  size_t position = analysis.axis.getArgNumber();
+  sym::Expr length = sym::max(reduce.getDomain()[position], 0);
+  Values outerExtents, outerAxes, identities;
+  for (auto [axis, extent] : llvm::zip(reduce.getAxes(), reduce.getDomain()))
+    if (axis != analysis.axis)
+      outerAxes.push_back(axis), outerExtents.push_back(b.index(extent));
+  SmallVector<Operation *> combiners;
+  for (auto [index, init] : llvm::enumerate(reduce.getInits())) {
+    Operation *combiner = combiners.emplace_back(findCombiner(reduce, index));
+    // Repeating the initial value is harmless except in a sum or a product.
+    Value identity = init;
+    Type type = init.getType();
+    if (isa<arith::AddFOp, arith::AddIOp, arith::XOrIOp>(combiner))
+      identity = b.zero(type);
+    else if (isa<arith::MulFOp, arith::MulIOp>(combiner))
+      identity = b.create<arith::ConstantOp>(b.getOneAttr(type));
+    identities.push_back(b.splat(identity, analysis.lanes));
+  }
+
+  Values partials = b.foldNest(outerExtents, identities, [&](ValueRange point, ValueRange outer) {
+    IRMapping axes;
+    axes.map(outerAxes, point);
+    return b.foldVectors(b.index(length), analysis.lanes, !isMultipleOf(length, analysis.lanes),
+                         outer, [&](Value first, Value mask, ValueRange carried) {
+                           Widener widener(b, analysis, axes, first, mask);
+                           for (auto [argument, vector] : llvm::zip(reduce.getCarried(), carried))
+                             widener.setVector(argument, vector);
+                           Values next = widener.widen(*reduce.getBody());
+                           if (mask)
+                             for (auto [value, previous] : llvm::zip(next, carried))
+                               value = b.create<arith::SelectOp>(mask, value, previous);
+                           return next;
+                         });
+  });
+  for (auto [partial, combiner, init] : llvm::zip(partials, combiners, reduce.getInits()))
+    partial = combine(b, combiner, init, combineLanes(b, combiner, partial, analysis.lanes));
+  reduce.replaceAllUsesWith(partials);
+  reduce.erase();
+}
+
+} // namespace rx::schedule

@@ -1,0 +1,16 @@
+"""Running compiled models. Nothing here imports MLIR, so a saved model needs no compiler."""
+
+from .executable import CallCounts, Executable, Function, load
+from .foreign import get_global_func, register_func, remove_global_func
+from .signature import Parameter
+
+__all__ = [
+    "CallCounts",
+    "Executable",
+    "Function",
+    "Parameter",
+    "get_global_func",
+    "load",
+    "register_func",
+    "remove_global_func",
+]

@@ -1,0 +1,125 @@
+"""A compiled model, and the one file that holds it.
+
+    shared library | weights, each aligned | metadata as JSON | footer
+
+The footer gives the metadata's offset, the format's version, a SHA-256 of all that precedes it,
+and a magic.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import stat
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import Error
+
+type Path = str | os.PathLike[str]
+
+_MAGIC = b"relaxexe"
+_VERSION = 1
+_FOOTER = struct.Struct("<QQ32s8s")
+_CHECKED_FOOTER = struct.Struct("<QQ")
+_ALIGNMENT = 64
+
+
+def _as_path(path: object) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise Error(f"a path must be a string or a PathLike, not {type(path).__name__}")
+    return os.fsdecode(path)
+
+
+def _read_aligned(path: str) -> NDArray[np.uint8]:
+    """Reads rather than maps, so that nothing done to the file later can reach a running model."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise Error(f"cannot load '{path}': it is not a file")
+        with open(path, "rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            file.seek(max(0, size - len(_MAGIC)))
+            if size < _FOOTER.size or file.read() != _MAGIC:
+                raise Error(f"'{path}' is not a compiled model, or is truncated")
+            memory = np.empty(size + _ALIGNMENT, np.uint8)
+            contents = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
+            file.seek(0)
+            file.readinto(contents.data)
+            return contents
+    except (OSError, ValueError) as error:
+        raise Error(f"cannot load '{path}': {getattr(error, 'strerror', error)}") from error
+
+
+@dataclass(frozen=True)
+class Artifact:
+    library: bytes
+    interface: dict[str, Any]
+    """What `relax-lower-to-llvm` says of the entry points, weights and foreign calls."""
+    features: list[str]
+    weights: list[NDArray[Any]]
+
+    def _sections(self) -> Iterator[Any]:
+        yield self.library
+        position, extents = len(self.library), []
+        for weight in self.weights:
+            padding = -position % _ALIGNMENT
+            yield bytes(padding)
+            yield weight.reshape(-1).view(np.uint8)
+            extents.append((position + padding, weight.nbytes))
+            position += padding + weight.nbytes
+        metadata = {
+            "library": len(self.library),
+            "interface": self.interface,
+            "features": self.features,
+            "weights": extents,
+        }
+        yield json.dumps(metadata).encode()
+        yield _CHECKED_FOOTER.pack(position, _VERSION)
+
+    def save(self, destination: Path) -> None:
+        path = _as_path(destination)
+        temporary = None
+        try:
+            target = os.path.realpath(path)
+            if os.path.exists(target) and not os.path.isfile(target):
+                raise Error(f"cannot save to '{path}': it is not a file")
+            temporary = os.path.join(os.path.dirname(target), f".{secrets.token_hex(8)}.tmp")
+            digest = hashlib.sha256()
+            with open(temporary, "xb") as file:
+                for section in self._sections():
+                    digest.update(section)
+                    file.write(section)
+                file.write(digest.digest() + _MAGIC)
+            os.replace(temporary, target)
+        except (OSError, ValueError) as error:
+            raise Error(f"cannot save to '{path}': {getattr(error, 'strerror', error)}") from error
+        finally:
+            if temporary:
+                with contextlib.suppress(OSError):
+                    os.unlink(temporary)
+
+    @staticmethod
+    def load(source: Path) -> Artifact:
+        path = _as_path(source)
+        contents = _read_aligned(path)
+        body = contents[: -_FOOTER.size]
+        offset, version, digest, _ = _FOOTER.unpack(contents[-_FOOTER.size :].tobytes())
+        if hashlib.sha256(contents[: len(body) + _CHECKED_FOOTER.size].data).digest() != digest:
+            raise Error(f"'{path}' is damaged: its checksum does not match")
+        if version != _VERSION:
+            raise Error(f"'{path}' has format {version}, not {_VERSION}: compile the model again")
+        metadata = json.loads(body[offset:].tobytes())
+        return Artifact(
+            body[: metadata["library"]].tobytes(),
+            metadata["interface"],
+            metadata["features"],
+            [body[start : start + size] for start, size in metadata["weights"]],
+        )

@@ -1,0 +1,129 @@
+"""Compiled models and their functions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+from ..errors import Error
+from .artifact import Artifact, Path
+from .instance import CallCounts, Instance
+from .processor import missing_features, thread_count
+from .signature import Parameter, parameter_from_json
+from .values import Encoder
+
+__all__ = ["CallCounts", "Executable", "Function", "load"]
+
+
+class MissingFunctionError(Error, KeyError):
+    __str__ = Error.__str__
+
+
+def _quoted(names: Any) -> str:
+    return ", ".join(f"'{name}'" for name in names) or "none"
+
+
+class Function:
+    """A public function or kernel of an `Executable`. Threads may call it at once."""
+
+    def __init__(self, entry: dict[str, Any], artifact: Artifact, instance: Instance | None) -> None:
+        self.name: str = entry["name"]
+        self.parameters: tuple[Parameter, ...] = tuple(
+            map(parameter_from_json, entry["parameters"])
+        )
+        self._labels = [f"parameter '{p.name}' of '{self.name}'" for p in self.parameters]
+        self._is_kernel: bool = entry["kernel"]
+        self._artifact = artifact
+        self._code = instance and (instance, instance.address_of(entry["symbol"]))
+
+    def _arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        names = [parameter.name for parameter in self.parameters]
+        takes = f"'{self.name}' takes {len(names)} argument{'s' * (len(names) != 1)}"
+        takes += f" ({_quoted(names)})" * bool(names)
+        if len(args) > len(names):
+            raise Error(f"{takes}, but was given {len(args) + len(kwargs)}")
+        rest = names[len(args) :]
+        for name in kwargs:
+            if name not in names:
+                raise Error(f"{takes}, and has no parameter '{name}'")
+            if name not in rest:
+                raise Error(f"parameter '{name}' of '{self.name}' was given twice")
+            if rest.count(name) > 1:
+                raise Error(f"'{self.name}' has several parameters '{name}': pass them by position")
+        if missing := [name for name in rest if name not in kwargs]:
+            given = len(args) + len(kwargs)
+            raise Error(f"{takes}, but was given {given}: missing {_quoted(missing)}")
+        return (*args, *(kwargs[name] for name in rest))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not self._code:
+            missing = ", ".join(missing_features(self._artifact.features))
+            raise Error(f"this CPU lacks what the model was compiled for: {missing}")
+        if kwargs or len(args) != len(self.parameters):
+            args = self._arrange(args, kwargs)
+        encoder = Encoder()
+        arguments = [
+            encoder.encode(value, parameter, label, parameter.access != "read")
+            for value, parameter, label in zip(args, self.parameters, self._labels, strict=True)
+        ]
+        instance, address = self._code
+        result = instance.invoke(address, encoder.tuple_of(arguments))
+        return None if self._is_kernel else result
+
+    def __repr__(self) -> str:
+        return f"<compiled function {self.name}({', '.join(p.name for p in self.parameters)})>"
+
+
+class Executable:
+    """What `compile` and `load` return. Call it, or one of its functions: `exe["name"](x)`."""
+
+    def __init__(self, artifact: Artifact, threads: int | None) -> None:
+        self.threads = thread_count(threads)
+        self._artifact = artifact
+        # A model for another CPU can still be saved.
+        runs_here = not missing_features(artifact.features)
+        self._instance = Instance(artifact, self.threads) if runs_here else None
+        entries = artifact.interface["functions"]
+        self.functions: Mapping[str, Function] = MappingProxyType(
+            {entry["name"]: Function(entry, artifact, self._instance) for entry in entries}
+        )
+        graphs = [f for f in self.functions.values() if not f._is_kernel]
+        candidates = graphs or list(self.functions.values())
+        self._default = self.functions.get("main", candidates[0] if len(candidates) == 1 else None)
+
+    def __getitem__(self, name: str) -> Function:
+        if not isinstance(name, str) or name not in self.functions:
+            known = _quoted(self.functions)
+            raise MissingFunctionError(f"there is no public function {name!r}; there are: {known}")
+        return self.functions[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.functions
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Calls "main", or else the only public function."""
+        return (self._default or self["main"])(*args, **kwargs)
+
+    @property
+    def last_call(self) -> CallCounts:
+        """The copies made by this thread's latest call."""
+        return CallCounts(*getattr(self._instance and self._instance.latest, "counts", ()))
+
+    def save(self, path: Path) -> None:
+        """Writes the code and the weights as one file. A failure leaves any old file whole."""
+        self._artifact.save(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Executable, (self._artifact, self.threads)
+
+    def __repr__(self) -> str:
+        return f"<Executable with {_quoted(self.functions)}>"
+
+
+def load(path: Path, threads: int | None = None) -> Executable:
+    """Loads what `Executable.save` wrote. The file holds machine code: load only what you trust."""
+    artifact = Artifact.load(path)
+    if missing := missing_features(artifact.features):
+        raise Error(f"cannot load '{path}': this CPU lacks {', '.join(missing)}")
+    return Executable(artifact, threads)

@@ -1,0 +1,80 @@
+"""A compiled library, loaded into this process."""
+
+import ctypes
+import functools
+import os
+import tempfile
+import threading
+import weakref
+from typing import Any, NamedTuple
+
+from ..errors import Error
+from . import abi
+from .artifact import Artifact
+from .foreign import Host
+from .values import Encoder, decode
+
+
+class CallCounts(NamedTuple):
+    """The arrays that one call copied."""
+
+    device_copies: int = 0
+    """By `to_vdevice`."""
+    buffer_copies: int = 0
+    """Between a tensor and a buffer, because something else still held the storage."""
+
+
+def _open_library(image: bytes) -> ctypes.CDLL:
+    # The dynamic loader knows libraries by path, so each gets a new one.
+    try:
+        with tempfile.TemporaryDirectory(prefix="relax-") as directory:
+            path = os.path.join(directory, "model.so")
+            with open(path, "wb") as file:
+                file.write(image)
+            return ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
+    except OSError as error:
+        raise Error(f"cannot load the compiled library (is TMPDIR usable?): {error}") from error
+
+
+def _unload(library: ctypes.CDLL, handle: int) -> None:
+    library.rx_destroy(handle)
+    abi.process.dlclose(library._handle)
+
+
+class Instance:
+    def __init__(self, artifact: Artifact, threads: int) -> None:
+        self.latest = threading.local()
+        self._library = library = _open_library(artifact.library)
+        abi.declare(library)
+        self._host = Host(library, artifact.interface["sites"])
+        self._weights = artifact.weights
+        self._pointers = (ctypes.c_void_p * len(self._weights))(
+            *(weight.ctypes.data for weight in self._weights)
+        )
+        self._handle = library.rx_create(
+            threads, self._pointers, artifact.interface["loaded"], self._host.callback
+        )
+        if not self._handle:
+            raise Error("out of memory")
+        # At exit, a daemon thread may still be running the library.
+        weakref.finalize(self, _unload, library, self._handle).atexit = False
+        encoder = Encoder()
+        self.invoke(self.address_of("rx_initialize"), encoder.tuple_of([]))
+
+    def address_of(self, symbol: str) -> ctypes.c_void_p:
+        return ctypes.cast(self._library[symbol], ctypes.c_void_p)
+
+    def invoke(self, function: ctypes.c_void_p, arguments: abi.RxValue) -> Any:
+        library = self._library
+        address = library.rx_invoke(self._handle, function, arguments)
+        if not address:
+            raise Error("out of memory")
+        try:
+            call = abi.RxCall.from_address(address)
+            self.latest.counts = call.device_copies, call.buffer_copies
+            if call.result:
+                return decode(call.result, functools.partial(library.rx_detach, address))
+            self._host.raise_pending()
+            raise Error(call.message.decode(errors="replace"))
+        finally:
+            library.rx_finish(address)

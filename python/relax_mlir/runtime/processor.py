@@ -1,0 +1,60 @@
+"""What this machine offers: instruction sets and cores."""
+
+import functools
+import math
+import operator
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ..errors import Error
+
+MOST_THREADS = 1024
+
+# The instruction sets that LLVM picks by itself, by its names and then Linux's.
+_FLAGS = {
+    **{name: name for name in ("ssse3", "sse4a", "popcnt", "movbe", "bmi2", "tbm", "gfni", "xop")},
+    **{name: name for name in ("avx", "avx2", "fma", "fma4", "f16c")},
+    **{f"avx512{name}": f"avx512{name}" for name in ("f", "bw", "cd", "dq", "vl", "ifma", "vbmi")},
+    **{
+        f"avx512{name}": f"avx512_{name}"
+        for name in ("bf16", "bitalg", "fp16", "vbmi2", "vnni", "vpopcntdq")
+    },
+    "sse3": "pni",
+    "sse4.1": "sse4_1",
+    "sse4.2": "sse4_2",
+    "bmi": "bmi1",
+    "lzcnt": "abm",
+    "avxvnni": "avx_vnni",
+}
+
+
+@functools.cache
+def _host_flags() -> frozenset[str]:
+    with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as lines:
+        return frozenset(next((line for line in lines if line.startswith("flags")), "").split())
+
+
+def missing_features(features: Iterable[str]) -> list[str]:
+    return [name for name in features if name in _FLAGS and _FLAGS[name] not in _host_flags()]
+
+
+def _available_cores() -> int:
+    cores = len(os.sched_getaffinity(0))
+    try:
+        # Threads beyond a container's quota would spend it on spinning.
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return max(1, min(cores, math.ceil(int(quota) / int(period))))
+    except (OSError, ValueError):
+        return cores
+
+
+def thread_count(threads: Any) -> int:
+    """None means one thread for each core that the process may use."""
+    if threads is None:
+        return min(_available_cores(), MOST_THREADS)
+    is_integer = hasattr(threads, "__index__") and not isinstance(threads, bool)
+    if not is_integer or not 1 <= operator.index(threads) <= MOST_THREADS:
+        raise Error(f"threads must be None or an integer from 1 to {MOST_THREADS}, not {threads!r}")
+    return operator.index(threads)

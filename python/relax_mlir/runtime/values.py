@@ -1,0 +1,137 @@
+"""Python values to the runtime's `RxValue`s, and back."""
+
+import ctypes
+import numbers
+import operator
+from collections.abc import Callable, Sequence
+from ctypes import c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..errors import Error
+from . import abi
+from .abi import RxValue
+from .signature import ValueType
+
+_CODES = {name: code for code, name in enumerate(abi.DTYPE_NAMES)}
+# Copying a smaller result costs less than allocating its memory again in the next call.
+_SMALLEST_DETACHED = 1 << 20
+
+
+def _kind_of(value: object) -> str:
+    return "None" if value is None else type(value).__name__
+
+
+def _as_ndarray(value: object, what: str) -> NDArray[Any]:
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    if not hasattr(value, "__dlpack__"):
+        raise Error(f"{what}: expected a NumPy or DLPack array, got {_kind_of(value)}")
+    try:
+        return np.from_dlpack(value)  # type: ignore[arg-type]
+    except Exception as error:
+        raise Error(f"{what}: cannot read this {_kind_of(value)} by DLPack: {error}") from error
+
+
+def _as_scalar(value: Any, dtype: str, what: str) -> NDArray[Any]:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, np.generic):
+        value = value.item()
+    kind = bool if dtype == "bool" else numbers.Real if "float" in dtype else numbers.Integral
+    if not isinstance(value, kind):
+        raise Error(f"{what}: expected a scalar of dtype {dtype}, got {_kind_of(value)}")
+    try:
+        return np.array(value, abi.numpy_dtype(dtype))
+    except (OverflowError, TypeError):
+        raise Error(f"{what}: the value does not fit in {dtype}") from None
+
+
+class Encoder:
+    """Makes `RxValue`s, which are valid for as long as it lives."""
+
+    def __init__(self) -> None:
+        self._alive: list[object] = []
+
+    def encode(self, value: Any, formal: ValueType, what: str, written: bool = False) -> RxValue:
+        if formal.dtype is None:
+            return self._encode_sequence(value, formal, what)
+        code = _CODES[formal.dtype]
+        if formal.kind == "scalar":
+            scalar = _as_scalar(value, formal.dtype, what)
+            self._alive.append(scalar)
+            return RxValue(abi.SCALAR, code, 0, None, scalar.ctypes.data)
+
+        array = value if type(value) is np.ndarray else _as_ndarray(value, what)
+        dtype, flags = abi.numpy_dtype(formal.dtype), array.flags
+        if array.dtype != dtype and array.dtype.name != formal.dtype:
+            raise Error(f"{what}: expected dtype {formal.dtype}, got {array.dtype}")
+        if written and (not flags.writeable or isinstance(value, np.generic)):
+            raise Error(f"{what} is written, but the array is read-only")
+        if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
+            if written:
+                raise Error(f"{what} is written in place, so it must be C-contiguous and aligned")
+            try:
+                array = np.array(array, dtype, order="C")
+            except MemoryError:
+                raise Error(f"{what}: not enough memory for a contiguous copy") from None
+        self._alive.append(array)
+        rank = array.ndim
+        return RxValue(abi.ARRAY, code, rank, (c_int64 * rank)(*array.shape), array.ctypes.data)
+
+    def _encode_sequence(self, value: Any, formal: ValueType, what: str) -> RxValue:
+        if formal.kind == "shape":
+            try:
+                entries = np.array([operator.index(entry) for entry in value], np.int64).tolist()
+            except (TypeError, OverflowError):
+                raise Error(f"{what}: expected a shape, a sequence of 64-bit integers") from None
+            dims = (c_int64 * len(entries))(*entries)
+            return RxValue(abi.SHAPE, _CODES["int64"], len(entries), dims, None)
+        if not isinstance(value, tuple | list):
+            raise Error(f"{what}: expected a tuple, got {_kind_of(value)}")
+        if len(value) != len(formal.items):
+            raise Error(f"{what}: expected {len(formal.items)} items, got {len(value)}")
+        pairs = enumerate(zip(value, formal.items, strict=True))
+        return self.tuple_of([self.encode(v, t, f"item {i} of {what}") for i, (v, t) in pairs])
+
+    def tuple_of(self, items: Sequence[RxValue]) -> RxValue:
+        pointers = (c_void_p * len(items))(*map(ctypes.addressof, items))
+        self._alive += items, pointers
+        return RxValue(abi.TUPLE, 0, len(items), None, ctypes.addressof(pointers))
+
+
+class _DetachedMemory:
+    """The base of a result whose memory the runtime has given up."""
+
+    def __init__(self, block: int, data: int, size: int) -> None:
+        self._block, self._free = block, abi.process.free
+        self.__array_interface__ = {"data": (data, False), "shape": (size,), "typestr": "|u1"}
+
+    def __del__(self) -> None:
+        self._free(self._block)
+
+
+def item_addresses(value: RxValue) -> list[int]:
+    return list((c_void_p * value.rank).from_address(value.data))
+
+
+def decode(address: int, detach: Callable[[int], int | None] | None = None) -> Any:
+    """A Python value that shares no memory with the runtime. `detach` may spare a copy."""
+    value = RxValue.from_address(address)
+    if value.kind == abi.TUPLE:
+        return tuple(decode(item, detach) for item in item_addresses(value))
+    shape = tuple(value.dims[: value.rank])
+    if value.kind == abi.SHAPE:
+        return shape
+    dtype = abi.numpy_dtype(abi.DTYPE_NAMES[value.dtype])
+    size = dtype.itemsize
+    for length in shape:
+        size *= length
+    if detach and size >= _SMALLEST_DETACHED and (block := detach(address)):
+        return np.asarray(_DetachedMemory(block, value.data, size)).view(dtype).reshape(shape)
+    array = np.empty(shape, dtype)
+    if size:
+        ctypes.memmove(array.ctypes.data, value.data, size)
+    return array.item() if value.kind == abi.SCALAR else array

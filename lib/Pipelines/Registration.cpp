@@ -2,6 +2,8 @@
 
 #include "dialect/Relax/Relax.h"
 #include "lib/Pipelines/Compile.h"
+#include "lib/Pipelines/Pipelines.h"
+#include "lib/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -25,6 +27,8 @@ void registerPasses() {
     registerCanonicalizerPass();
     registerCSEPass();
     registerSymbolDCEPass();
+    registerGraphPasses();
+    registerGraphPipelines();
     registerCompilePipelines();
   });
 }

@@ -1,0 +1,29 @@
+rx_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name Generated)
+target_sources(RelaxCore PRIVATE
+  BindDynamicDims.cpp
+  BindParams.cpp
+  BindSymbolicVars.cpp
+  CommonSubexpressions.cpp
+  DeadCode.cpp
+  DeadCodeElimination.cpp
+  Devices/DeviceConstraints.cpp
+  Devices/DeviceGraph.cpp
+  Devices/RealizeVDevice.cpp
+  Devices/UpdateVDevice.cpp
+  EliminateCommonSubexpr.cpp
+  FoldShapeArithmetic.cpp
+  FuseOps.cpp
+  InOrderRewriter.cpp
+  InferPurity.cpp
+  InlinePrivateFunctions.cpp
+  InsertBoundsChecks.cpp
+  KernelDraft.cpp
+  LowerCallTIR.cpp
+  Passes.cpp
+  RefineTypes.cpp
+  ShareKernels.cpp
+  StageFusion.cpp
+  StaticPlanBlockMemory.cpp
+  ToNonDataflow.cpp
+  TypeRefiner.cpp
+)

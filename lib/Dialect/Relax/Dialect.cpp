@@ -2,6 +2,7 @@
 #include "dialect/Relax/Relax.h"
 
 #include "dialect/TIR/Syntax.h"
+#include "lib/Dialect/Relax/ResultNames.h"
 #include "mlir/Bytecode/BytecodeImplementation.h"
 
 using namespace rx;
@@ -57,10 +58,10 @@ struct VersionedBytecode : BytecodeDialectInterface {
 void RelaxDialect::initialize() {
   registerTypesAndAttributes();
   registerOperators();
-  addOperations<
+  addNamedOperations<
 #define GET_OP_LIST
 #include "dialect/Relax/Ops.cpp.inc"
-      >();
+      >(*this);
   addInterfaces<VersionedBytecode>();
 }
 

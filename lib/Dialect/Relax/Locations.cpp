@@ -1,6 +1,7 @@
 #include "dialect/Relax/Relax.h"
 
 #include "dialect/TIR/Syntax.h"
+#include "lib/Dialect/Relax/ResultNames.h"
 #include "llvm/ADT/StringExtras.h"
 
 namespace rx::relax {
@@ -31,14 +32,10 @@ void nameResults(Operation *op, OpAsmSetValueNameFn setName) {
       setName(value, tir::toValueName(toString(symbol)));
 }
 
-OperationName::ParseAssemblyFn keepingResultName(ParseResult (*parse)(OpAsmParser &,
-                                                                      OperationState &)) {
-  return [parse](OpAsmParser &parser, OperationState &state) {
-    StringRef name = parser.getNumResults() > 0 ? parser.getResultName(0).first : "";
-    if (!name.empty() && !llvm::isDigit(name[0]))
-      state.location = NameLoc::get(parser.getBuilder().getStringAttr(name), state.location);
-    return parse(parser, state);
-  };
+void keepResultName(OpAsmParser &parser, OperationState &state) {
+  StringRef name = parser.getNumResults() > 0 ? parser.getResultName(0).first : "";
+  if (!name.empty() && !llvm::isDigit(name[0]))
+    state.location = NameLoc::get(parser.getBuilder().getStringAttr(name), state.location);
 }
 
 } // namespace rx::relax

@@ -165,10 +165,23 @@ LogicalResult ReshapeOp::deriveTypes(Derivation &derivation) {
   return derivation.addTensor(dims, x.getElementType());
 }
 
+/// Tuples that share items could otherwise double in size with every op.
+constexpr size_t maxTupleParts = 65536, maxTupleDepth = 32;
+
+static bool isWithinLimits(Type type, size_t depth, size_t &parts) {
+  auto tuple = dyn_cast<TupleType>(type);
+  return ++parts <= maxTupleParts && depth <= maxTupleDepth &&
+         (!tuple || llvm::all_of(tuple, [&](Type item) { return isWithinLimits(item, depth + 1, parts); }));
+}
+
 LogicalResult TupleOp::deriveTypes(Derivation &derivation) {
   auto type = TupleType::get(getContext(), getItems().getTypes());
   if (llvm::any_of(type, llvm::IsaPred<tir::BufferType>))
     return derivation.error() << "cannot hold a buffer; use to_tensor";
+  size_t parts = 0;
+  if (!isWithinLimits(type, 0, parts))
+    return derivation.error() << "is too large: the limits are " << maxTupleParts << " parts and "
+                              << maxTupleDepth << " levels";
   return derivation.add(type);
 }
 

@@ -1,0 +1,119 @@
+#include "lib/Analysis/Stages.h"
+
+#include "mlir/IR/Matchers.h"
+
+namespace rx {
+namespace {
+
+/// The axes of `stage` that `value` is computed from.
+llvm::SmallBitVector axesBehind(Value value, tir::BlockOp stage) {
+  llvm::SmallBitVector axes(stage.getAxes().size());
+  llvm::SetVector<Value> reached;
+  reached.insert(value);
+  for (size_t next = 0; next < reached.size(); ++next) {
+    Value source = reached[next];
+    Operation *op = source.getDefiningOp();
+    if (op && stage->isProperAncestor(op))
+      op->walk([&](Operation *inner) { reached.insert(inner->operand_begin(), inner->operand_end()); });
+    else if (!op && source.getParentBlock() == stage.getBody())
+      axes.set(cast<BlockArgument>(source).getArgNumber());
+  }
+  return axes;
+}
+
+StageKind classifyReduction(tir::ReduceOp reduce, tir::BlockOp stage) {
+  Operation *sum = reduce.getNumResults() == 1
+                       ? reduce.getBody()->getTerminator()->getOperand(0).getDefiningOp()
+                       : nullptr;
+  if (!isa_and_nonnull<arith::AddFOp, arith::AddIOp>(sum))
+    return StageKind::Reduction;
+  Operation *term = sum->getOperand(sum->getOperand(0) == reduce.getCarried()[0]).getDefiningOp();
+  if (!isa_and_nonnull<arith::MulFOp, arith::MulIOp>(term))
+    return StageKind::Reduction;
+  llvm::SmallBitVector left = axesBehind(term->getOperand(0), stage),
+                       right = axesBehind(term->getOperand(1), stage);
+  if (left == right)
+    return StageKind::Reduction;
+  return left.anyCommon(right) ? StageKind::BatchedContraction : StageKind::Contraction;
+}
+
+/// Whether the store reaches every element of its buffer exactly once.
+bool fillsBuffer(tir::StoreOp store) {
+  auto stage = dyn_cast<tir::BlockOp>(store->getParentOp());
+  if (!stage || !isa<tir::PrimFuncOp>(stage->getParentOp()) || isa<VectorType>(store.getValue().getType()))
+    return false;
+  sym::Dims domain = stage.getDomain();
+  llvm::SmallBitVector used(domain.size());
+  for (auto [index, size] : llvm::zip(store.getIndices(), store.getBuffer().getType().getShape())) {
+    if (size.isConstant(1) && matchPattern(index, m_Zero()))
+      continue;
+    auto axis = dyn_cast<BlockArgument>(index);
+    if (!axis || used[axis.getArgNumber()] || domain[axis.getArgNumber()] != size)
+      return false;
+    used.set(axis.getArgNumber());
+  }
+  return llvm::all_of(llvm::enumerate(domain),
+                      [&](auto axis) { return used[axis.index()] || axis.value().isConstant(1); });
+}
+
+} // namespace
+
+StageKind classifyStage(tir::BlockOp stage) {
+  StageKind kind = StageKind::Movement;
+  int loads = 0;
+  stage.getBody()->walk([&](Operation *op) {
+    if (auto reduce = dyn_cast<tir::ReduceOp>(op))
+      kind = std::max(kind, classifyReduction(reduce, stage));
+    else if (isa<tir::ForOp, tir::BlockOp, LoopLikeOpInterface>(op))
+      kind = std::max(kind, StageKind::Reduction);
+    else if (isa<tir::LoadOp>(op) ? ++loads > 1
+                                  : !isa<tir::StoreOp, tir::YieldOp, arith::ConstantOp>(op) &&
+                                        (op->getNumResults() != 1 || !op->getResult(0).getType().isIndex()))
+      kind = std::max(kind, StageKind::Elementwise);
+  });
+  return kind;
+}
+
+std::optional<StageKind> classifyKernel(tir::PrimFuncOp kernel) {
+  if (kernel.isExternal())
+    return std::nullopt;
+  DenseSet<Value> filled;
+  for (auto [argument, parameter] : llvm::zip(kernel.getArguments(), tir::getParameters(kernel))) {
+    if (parameter.access == tir::Access::InOut)
+      return std::nullopt;
+    if (parameter.access == tir::Access::Read)
+      filled.insert(argument);
+  }
+
+  StageKind kind = StageKind::Movement;
+  for (Operation &op : kernel.getBody().front().without_terminator()) {
+    auto stage = dyn_cast<tir::BlockOp>(op);
+    if (!stage) {
+      auto load = dyn_cast<tir::LoadOp>(op);
+      bool isSetUp = isa<tir::AllocOp, sym::CheckOp>(op) || (isPure(&op) && op.getNumRegions() == 0) ||
+                     (load && isa<BlockArgument>(load.getBuffer()) &&
+                      tir::accessAt(kernel.getAccess(), cast<BlockArgument>(load.getBuffer()).getArgNumber()) ==
+                          tir::Access::Read);
+      if (!isSetUp)
+        return std::nullopt;
+      continue;
+    }
+    WalkResult irregular = stage.getBody()->walk([&](Operation *inner) {
+      if (auto load = dyn_cast<tir::LoadOp>(inner))
+        return WalkResult(success(filled.contains(load.getBuffer()) && !isa<VectorType>(load.getType())));
+      if (auto store = dyn_cast<tir::StoreOp>(inner))
+        return WalkResult(success(fillsBuffer(store)));
+      return WalkResult(failure(isa<tir::AllocOp, tir::ViewOp, tir::CallOp, tir::PrefetchOp>(inner)));
+    });
+    if (irregular.wasInterrupted())
+      return std::nullopt;
+    for (auto store : stage.getOps<tir::StoreOp>())
+      if (!filled.insert(store.getBuffer()).second)
+        return std::nullopt;
+    kind = std::max(kind, classifyStage(stage));
+  }
+  bool fillsAll = llvm::all_of(kernel.getArguments(), [&](Value buffer) { return filled.contains(buffer); });
+  return fillsAll ? std::optional(kind) : std::nullopt;
+}
+
+} // namespace rx

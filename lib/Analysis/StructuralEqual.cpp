@@ -1,0 +1,175 @@
+#include "lib/Analysis/StructuralEqual.h"
+
+#include "mlir/IR/Matchers.h"
+
+namespace rx {
+namespace {
+
+using sym::Expr;
+
+template <typename T>
+std::string show(T printable) {
+  constexpr size_t limit = 200;
+  std::string text;
+  llvm::raw_string_ostream(text) << printable;
+  return text.size() > limit ? text.substr(0, limit) + "..." : text;
+}
+
+class FunctionComparison {
+public:
+  std::optional<Difference> run(Operation *left, Operation *right) {
+    auto a = dyn_cast<FunctionOpInterface>(left), b = dyn_cast<FunctionOpInterface>(right);
+    if (a && b)
+      pairSymbols(a.getArgumentTypes(), b.getArgumentTypes());
+    return compare(left, right, {"sym_name", "sym_visibility", "arg_names"});
+  }
+
+private:
+  static void addEquations(TypeRange left, TypeRange right, SmallVectorImpl<sym::Equation> &equations) {
+    for (auto [a, b] : llvm::zip(left, right)) {
+      if (isa<TupleType>(a) && isa<TupleType>(b))
+        addEquations(cast<TupleType>(a).getTypes(), cast<TupleType>(b).getTypes(), equations);
+      if (isa<sym::SymbolicType>(a) && isa<sym::SymbolicType>(b))
+        for (auto [x, y] : llvm::zip(cast<sym::SymbolicType>(a).getDims(),
+                                     cast<sym::SymbolicType>(b).getDims()))
+          equations.push_back({x, y});
+    }
+  }
+
+  /// Pairs the symbols that two lists of types bind, one to one.
+  void pairSymbols(TypeRange left, TypeRange right) {
+    SmallVector<sym::Equation> equations;
+    addEquations(left, right, equations);
+    sym::Substitution solution;
+    sym::solve(equations, solution);
+    sym::SymbolSet ours, theirs;
+    sym::collectSymbols(left, ours);
+    sym::collectSymbols(right, theirs);
+    for (auto [from, to] : solution)
+      if (to.isSymbol() && taken.insert(to).second)
+        renaming[from] = to;
+    // What solving does not settle, such as the second factor of `n*m`, is paired in order.
+    ours.remove_if([&](Expr symbol) { return renaming.contains(symbol); });
+    theirs.remove_if([&](Expr symbol) { return taken.contains(symbol); });
+    for (auto [from, to] : llvm::zip(ours, theirs)) {
+      renaming[from] = to;
+      taken.insert(to);
+    }
+  }
+
+  Type renamed(Type type) { return sym::substitute(type, renaming); }
+
+  Attribute renamed(Attribute attribute) {
+    if (auto expr = dyn_cast<Expr>(attribute))
+      return sym::substitute(expr, renaming);
+    if (auto type = dyn_cast<TypeAttr>(attribute))
+      return TypeAttr::get(renamed(type.getValue()));
+    if (auto array = dyn_cast<ArrayAttr>(attribute))
+      return ArrayAttr::get(array.getContext(),
+                            llvm::map_to_vector(array, [&](Attribute item) { return renamed(item); }));
+    return attribute;
+  }
+
+  /// What differs between two lists of values, which from now on stand for each other.
+  std::string pairValues(ValueRange left, ValueRange right, StringRef noun) {
+    if (left.size() != right.size())
+      return ("the number of " + noun + "s: " + Twine(left.size()) + " and " + Twine(right.size())).str();
+    for (auto [a, b] : llvm::zip(left, right)) {
+      if (renamed(a.getType()) != b.getType())
+        return "a type: " + show(a.getType()) + " and " + show(b.getType());
+      values[a] = b;
+    }
+    return "";
+  }
+
+  std::string compareAttributes(Operation *left, Operation *right, ArrayRef<StringRef> ignored) {
+    for (Operation *op : {left, right}) {
+      for (NamedAttribute named : op->getAttrs()) {
+        Attribute a = left->getAttr(named.getName()), b = right->getAttr(named.getName());
+        if (!llvm::is_contained(ignored, named.getName()) && (!a || renamed(a) != b))
+          return "the attribute '" + named.getName().str() + "': " + (a ? show(a) : "none") +
+                 " and " + (b ? show(b) : "none");
+      }
+    }
+    return "";
+  }
+
+  std::optional<Difference> compare(Operation *left, Operation *right, ArrayRef<StringRef> ignored = {}) {
+    auto differ = [&](const std::string &what) { return Difference{left, right, what}; };
+    if (left->getName() != right->getName() || left->getNumRegions() != right->getNumRegions())
+      return differ("the op: " + show(left->getName()) + " and " + show(right->getName()));
+    if (!std::equal(left->operand_begin(), left->operand_end(), right->operand_begin(),
+                    right->operand_end(), [&](Value a, Value b) { return values.lookup(a) == b; }))
+      return differ("the operands of " + show(left->getName()));
+    if (auto binder = dyn_cast<relax::MatchCastOp>(left))
+      pairSymbols(binder.getBound().getTypes(), cast<relax::MatchCastOp>(right).getBound().getTypes());
+
+    for (auto [a, b] : llvm::zip(left->getRegions(), right->getRegions())) {
+      if (a.getBlocks().size() != b.getBlocks().size())
+        return differ("the body of " + show(left->getName()));
+      for (auto [ours, theirs] : llvm::zip(a, b)) {
+        if (std::string what = pairValues(ours.getArguments(), theirs.getArguments(), "parameter");
+            !what.empty())
+          return differ(what);
+        for (auto [x, y] : llvm::zip(ours, theirs))
+          if (std::optional<Difference> difference = compare(&x, &y))
+            return difference;
+        if (ours.getOperations().size() != theirs.getOperations().size())
+          return differ("the number of ops");
+      }
+    }
+    std::string what = pairValues(left->getResults(), right->getResults(), "result");
+    if (what.empty())
+      what = compareAttributes(left, right, ignored);
+    return what.empty() ? std::nullopt : std::optional(differ(what));
+  }
+
+  DenseMap<Value, Value> values;
+  sym::Substitution renaming;
+  DenseSet<Expr> taken;
+};
+
+} // namespace
+
+std::optional<Difference> findDifference(Operation *left, Operation *right) {
+  if (!isa<ModuleOp>(left) || !isa<ModuleOp>(right))
+    return FunctionComparison().run(left, right);
+  if (left->getAttrDictionary() != right->getAttrDictionary())
+    return Difference{left, right,
+                      "the module's attributes: " + show(Attribute(left->getAttrDictionary())) +
+                          " and " + show(Attribute(right->getAttrDictionary()))};
+  for (auto [ours, theirs] : {std::pair(left, right), std::pair(right, left)}) {
+    SymbolTable others(theirs);
+    for (auto function : cast<ModuleOp>(ours).getOps<SymbolOpInterface>()) {
+      auto other = others.lookup<SymbolOpInterface>(function.getNameAttr());
+      std::string name = "'" + function.getName().str() + "'";
+      if (!other)
+        return Difference{left, right, "only one module has " + name};
+      if (ours != left)
+        continue;
+      if (function.isPrivate() != other.isPrivate())
+        return Difference{function, other, name + " is private in only one module"};
+      if (std::optional<Difference> difference = FunctionComparison().run(function, other)) {
+        difference->what += ", in " + name;
+        return difference;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+llvm::hash_code structuralHash(Operation *function) {
+  llvm::hash_code hash(0);
+  for (Type type : cast<FunctionOpInterface>(function).getArgumentTypes())
+    if (auto symbolic = dyn_cast<sym::SymbolicType>(type))
+      for (Expr dim : symbolic.getDims())
+        hash = llvm::hash_combine(hash, dim.getConstant().value_or(-1));
+  function->walk([&](Operation *op) {
+    Attribute constant;
+    matchPattern(op, m_Constant(&constant));
+    hash = llvm::hash_combine(hash, op->getName(), op->getNumOperands(), constant);
+  });
+  return hash;
+}
+
+} // namespace rx

@@ -1,0 +1,67 @@
+#include "lib/Legalize/OperatorKernel.h"
+#include "lib/Transforms/DeadCode.h"
+#include "lib/Transforms/Passes.h"
+#include "lib/Transforms/TypeRefiner.h"
+
+namespace rx {
+#define GEN_PASS_DEF_LEGALIZEOPS
+#include "lib/Transforms/Passes.h.inc"
+
+namespace {
+
+using namespace relax;
+
+struct LegalizeOperator : OpTraitRewritePattern<Operator> {
+  LegalizeOperator(MLIRContext *context, SymbolTableCollection &symbols, FunctionAdder &adder)
+      : OpTraitRewritePattern(context), symbols(symbols), adder(adder) {}
+
+  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    if (!llvm::all_of(op->getOperandTypes(), isFullyKnown) || !isFullyKnown(op->getResult(0).getType()))
+      return failure();
+    FailureOr<Derivation> derivation = derive(op, symbols);
+    if (failed(derivation))
+      return failure();
+
+    if (isa<ExpandDimsOp, SqueezeOp>(op)) {
+      derivation->emitChecks(rewriter);
+      Value shape = rewriter.create<ShapeOp>(originOf(op->getLoc()), dimsOf(op->getResult(0)));
+      rewriter.replaceOpWithNewOp<ReshapeOp>(op, op->getResult(0).getType(), op->getOperand(0), shape);
+      return success();
+    }
+    OperatorKernel kernel(op);
+    if (failed(writeElementwise(kernel, op)) && failed(writeReduction(kernel, op)) &&
+        failed(writeMovement(kernel, op)))
+      return failure();
+    derivation->emitChecks(rewriter);
+    rewriter.replaceOp(op, kernel.finish(rewriter, op->getLoc(), adder, op->getName().stripDialect()));
+    return success();
+  }
+
+  SymbolTableCollection &symbols;
+  FunctionAdder &adder;
+};
+
+struct LegalizeOps : impl::LegalizeOpsBase<LegalizeOps> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    SmallVector<FuncOp> functions(module.getOps<FuncOp>());
+    // An unused operator must not leave its checks behind.
+    for (FuncOp function : functions)
+      eraseDeadOps(function);
+    if (failed(refineTypes(module, {computesOnSizes})))
+      return signalPassFailure();
+
+    SymbolTableCollection symbols;
+    FunctionAdder adder(module, symbols);
+    RewritePatternSet patterns(&getContext());
+    patterns.add<LegalizeOperator>(&getContext(), symbols, adder);
+    InOrderRewriter rewriter(std::move(patterns));
+    for (FuncOp function : functions) {
+      rewriter.rewriteBody(function);
+      eraseDeadOps(function);
+    }
+  }
+};
+
+} // namespace
+} // namespace rx

@@ -1,0 +1,50 @@
+#include "lib/Pipelines/Pipelines.h"
+
+#include "lib/Transforms/Passes.h"
+#include "mlir/Pass/PassRegistry.h"
+
+namespace rx {
+
+void buildLegalizePipeline(OpPassManager &manager, bool checked) {
+  manager.addPass(createDeadCodeElimination());
+  manager.addPass(createRealizeVDevice());
+  manager.addPass(createInlinePrivateFunctions());
+  manager.addPass(createFoldShapeArithmetic());
+  manager.addPass(createEliminateCommonSubexpr());
+  // Before legalisation, whose kernels are in range by construction.
+  manager.addPass(createInsertBoundsChecks({checked}));
+  manager.addPass(createLegalizeOps());
+  manager.addPass(createDeadCodeElimination());
+}
+
+void buildFusePipeline(OpPassManager &manager) {
+  manager.addPass(createFuseOps());
+  manager.addPass(createShareKernels());
+}
+
+void buildBufferizePipeline(OpPassManager &manager) {
+  manager.addPass(createShareKernels());
+  manager.addPass(createLowerCallTIR());
+  manager.addPass(createEliminateCommonSubexpr());
+  manager.addPass(createStaticPlanBlockMemory());
+}
+
+namespace {
+struct LegalizeOptions : PassPipelineOptions<LegalizeOptions> {
+  Option<bool> checked{*this, "checked", llvm::cl::desc("Test every index that is not proved")};
+};
+} // namespace
+
+void registerGraphPipelines() {
+  PassPipelineRegistration<LegalizeOptions>(
+      "relax-legalize", "From any module to calls of kernels",
+      [](OpPassManager &manager, const LegalizeOptions &options) {
+        buildLegalizePipeline(manager, options.checked);
+      });
+  PassPipelineRegistration<>("relax-fuse", "Fuses kernel calls and shares equal kernels",
+                             buildFusePipeline);
+  PassPipelineRegistration<>("relax-bufferize", "From call_tir to reused buffers and direct calls",
+                             buildBufferizePipeline);
+}
+
+} // namespace rx

@@ -1,0 +1,19 @@
+#include "lib/Transforms/Passes.h"
+#include "lib/Transforms/DeadCode.h"
+
+namespace rx {
+#define GEN_PASS_DEF_DEADCODEELIMINATION
+#include "lib/Transforms/Passes.h.inc"
+
+namespace {
+
+struct DeadCodeElimination : impl::DeadCodeEliminationBase<DeadCodeElimination> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<FunctionOpInterface>())
+      eraseDeadOps(function);
+    eraseUnreachableFunctions(getOperation(), [](Operation *) { return true; });
+  }
+};
+
+} // namespace
+} // namespace rx

@@ -1,0 +1,18 @@
+#include "lib/Transforms/Passes.h"
+#include "lib/Transforms/CommonSubexpressions.h"
+
+namespace rx {
+#define GEN_PASS_DEF_ELIMINATECOMMONSUBEXPR
+#include "lib/Transforms/Passes.h.inc"
+
+namespace {
+
+struct EliminateCommonSubexpr : impl::EliminateCommonSubexprBase<EliminateCommonSubexpr> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<FunctionOpInterface>())
+      mergeCommonSubexpressions(function);
+  }
+};
+
+} // namespace
+} // namespace rx

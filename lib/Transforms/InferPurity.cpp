@@ -1,0 +1,34 @@
+#include "lib/Transforms/Passes.h"
+#include "lib/Analysis/CallGraph.h"
+
+namespace rx {
+#define GEN_PASS_DEF_INFERPURITY
+#include "lib/Transforms/Passes.h.inc"
+
+namespace {
+
+struct InferPurity : impl::InferPurityBase<InferPurity> {
+  void runOnOperation() override {
+    RelaxCallGraph graph(getOperation());
+    auto mark = [&](relax::FuncOp function, bool impure) {
+      function.setImpure(impure);
+      for (relax::CallOp call : graph.callsOf(function))
+        call.setImpure(impure);
+    };
+    // Starting from "all pure" lets a recursive function be pure.
+    for (relax::FuncOp function : graph.calleesFirst())
+      mark(function, false);
+    llvm::SetVector<relax::FuncOp> impure;
+    for (relax::FuncOp function : graph.calleesFirst())
+      if (relax::findVisibleEffect(function))
+        impure.insert(function);
+    for (size_t next = 0; next < impure.size(); ++next) {
+      mark(impure[next], true);
+      for (relax::CallOp call : graph.callsOf(impure[next]))
+        impure.insert(call->getParentOfType<relax::FuncOp>());
+    }
+  }
+};
+
+} // namespace
+} // namespace rx

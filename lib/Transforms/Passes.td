@@ -1,0 +1,151 @@
+#ifndef RX_TRANSFORMS_PASSES_TD
+#define RX_TRANSFORMS_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class GraphPass<string name> : Pass<name, "::mlir::ModuleOp"> {
+  let dependentDialects = ["::rx::relax::RelaxDialect"];
+}
+
+def RefineTypes : GraphPass<"relax-refine-types"> {
+  let summary = "Derives every type again, as precisely as the operands allow";
+  let description = [{
+    Works through calls, `call_tir`, `if` and loops, and narrows each function's result. A
+    `match_cast` whose source shows the value of a symbol no longer binds it, and goes once it checks
+    nothing. Before: `relax.exp %x : !relax.tensor<[n], f32> -> !relax.tensor<*, f32>`. After:
+    `relax.exp %x : !relax.tensor<[n], f32>`.
+  }];
+}
+
+def BindDynamicDims : GraphPass<"relax-bind-dynamic-dims"> {
+  let summary = "Names each `?` that an operator or a kernel is given";
+  let description = [{
+    Puts a `match_cast` with fresh symbols before the first such use, and refines the types. Kernels
+    can then be written in terms of symbols alone. A symbol is never negative, so a negative entry in
+    a shape that is known only at run time is an error.
+  }];
+}
+
+def FoldShapeArithmetic : GraphPass<"relax-fold-shape-arithmetic"> {
+  let summary = "Turns computations on shapes into symbolic dimensions";
+  let description = [{
+    A chain such as `shape_of`, `shape_to_tensor`, `take`, `concat`, `tensor_to_shape` becomes one
+    `relax.shape`, and the `reshape` that it feeds gets a known shape. Also folds items of tuples and
+    reshapes of reshapes.
+  }];
+}
+
+def LegalizeOps : GraphPass<"relax-legalize-ops"> {
+  let summary = "Replaces each operator by a kernel and a `call_tir`";
+  let description = [{
+    What the operator needs of its sizes and could not be proved becomes a `sym.check` before the
+    call. `expand_dims` and `squeeze` become `reshape`, which is a view and needs no kernel. An
+    operator on a tensor of unknown rank is left alone.
+  }];
+}
+
+def FuseOps : GraphPass<"relax-fuse-ops"> {
+  let summary = "Fuses chains of `call_tir` into single kernels";
+  let description = [{
+    A call joins the group that holds all its users. Inside the new kernel, elementwise stages move
+    into their producer, such as a matrix product, or into their one consumer, and data movement
+    becomes indexing. Kernels are judged by their structure, wherever they came from.
+  }];
+}
+
+def ShareKernels : GraphPass<"relax-share-kernels"> {
+  let summary = "Keeps one of each set of private kernels that differ only in names";
+}
+
+def LowerCallTIR : GraphPass<"relax-lower-call-tir"> {
+  let summary = "Replaces `call_tir` and `call_tir_inplace` by allocations and direct calls";
+  let description = [{
+    Before: `%y = relax.call_tir @f(%x)`. After: `%b = tir.alloc`, `tir.call @f(read %x, out %b)`,
+    `%y = relax.to_tensor %b`. A buffer that its kernel is not proved to fill before reading it is
+    `zeroed`. An operand that is updated in place goes through `to_buffer`. Dataflow regions that
+    held such calls are dissolved, and pure functions stay pure.
+  }];
+}
+
+def StaticPlanBlockMemory : GraphPass<"relax-static-plan-block-memory"> {
+  let summary = "Passes buffers straight from kernel to kernel, and reuses dead ones";
+  let description = [{
+    A `to_tensor` whose value only kernels read is removed. Then a `tir.alloc` becomes a `tir.view`
+    of an earlier buffer of the same size whose last use, through any view, has passed.
+  }];
+}
+
+def EliminateCommonSubexpr : GraphPass<"relax-eliminate-common-subexpr"> {
+  let summary = "Merges equal ops, in Relax functions and in kernels";
+  let description = [{
+    Unlike `cse` it follows effects buffer by buffer: two reads are merged unless something between
+    them may write that buffer. Repeated checks are merged too.
+  }];
+}
+
+def DeadCodeElimination : GraphPass<"relax-dead-code-elimination"> {
+  let summary = "Removes unused pure ops, unused results of regions and unreachable private functions";
+}
+
+def InlinePrivateFunctions : GraphPass<"relax-inline-private-functions"> {
+  let summary = "Inlines the private functions that are not recursive";
+  let description = [{
+    The callee's symbols are replaced all at once, what the call would have checked becomes
+    `sym.check`, and all types are derived again. A function does not grow past a million ops.
+  }];
+}
+
+def ToNonDataflow : GraphPass<"relax-to-non-dataflow"> {
+  let summary = "Dissolves every dataflow region";
+}
+
+def InferPurity : GraphPass<"relax-infer-purity"> {
+  let summary = "Marks each function, and each call of it, pure or impure according to its body";
+}
+
+def BindSymbolicVars : GraphPass<"relax-bind-symbolic-vars"> {
+  let summary = "Gives symbols values, and derives all types again";
+  let options = [
+    ListOption<"bindings", "bindings", "std::string", "Entries such as n=3 or m=2*n">,
+    Option<"function", "function", "std::string", "", "Only this function, rather than all">,
+  ];
+}
+
+def BindParams : GraphPass<"relax-bind-params"> {
+  let summary = "Replaces parameters by constants or weights, and derives all types again";
+  let description = [{
+    A parameter to bind has the attribute `relax.bind`: dense elements, a number, or
+    `{name, digest, type}` for a weight. The symbols that it determines are bound with it, and calls
+    of the function lose the argument.
+  }];
+}
+
+def RealizeVDevice : GraphPass<"relax-realize-vdevice"> {
+  let summary = "Infers devices from hints and annotations";
+  let description = [{
+    Each `hint_on_device` disappears, or becomes a `to_vdevice` if its input ends up elsewhere. The
+    rules are in docs/devices.md.
+  }];
+  let options = [
+    Option<"explain", "explain", "bool", "false", "Emit a remark on why each value is on its device">,
+  ];
+}
+
+def UpdateVDevice : GraphPass<"relax-update-vdevice"> {
+  let summary = "Replaces one of the module's devices by another, everywhere";
+  let options = [
+    Option<"index", "index", "int64_t", "0", "The position in the module's list of devices">,
+    Option<"device", "device", "std::string", "", "The new device: cuda:1, or a #relax.vdevice">,
+  ];
+}
+
+def InsertBoundsChecks : GraphPass<"tir-insert-bounds-checks"> {
+  let summary = "Tests at run time the indices that are not proved to be in range";
+  let description = [{
+    An index whose extremes are known is tested once, when the kernel starts. One that depends on data
+    is tested at the access. The rest, such as those under a condition, are tested only with `all`.
+  }];
+  let options = [Option<"all", "all", "bool", "false", "Test every index that is not proved">];
+}
+
+#endif

@@ -1,0 +1,131 @@
+#include "lib/Transforms/DeadCode.h"
+#include "lib/Transforms/Passes.h"
+
+namespace rx {
+#define GEN_PASS_DEF_STATICPLANBLOCKMEMORY
+#include "lib/Transforms/Passes.h.inc"
+
+namespace {
+
+using namespace relax;
+
+/// Calls `visit` for each use of a buffer or of a view of it.
+void forEachUse(Value buffer, function_ref<void(OpOperand &)> visit) {
+  SmallVector<Value> pending{buffer};
+  while (!pending.empty()) {
+    for (OpOperand &use : pending.pop_back_val().getUses()) {
+      visit(use);
+      if (auto view = dyn_cast<tir::ViewOp>(use.getOwner()))
+        pending.push_back(view);
+    }
+  }
+}
+
+/// Whether the tensor's buffer keeps its contents for as long as the tensor could be used.
+bool isStable(ToTensorOp tensor) {
+  Value root = tir::rootBuffer(tensor.getBuffer());
+  Block *block = tensor->getBlock();
+  bool stable = root.getDefiningOp() && root.getParentBlock() == block;
+  forEachUse(root, [&](OpOperand &use) {
+    stable = stable && !(hasEffect<MemoryEffects::Write>(use.getOwner(), use.get()) &&
+                         tensor->isBeforeInBlock(block->findAncestorOpInBlock(*use.getOwner())));
+  });
+  return stable;
+}
+
+/// The reshapes of `tensor`, sources first, if nothing else but kernels uses it or them.
+std::optional<SmallVector<ReshapeOp>> reshapesIfOnlyRead(Value tensor) {
+  SmallVector<ReshapeOp> reshapes;
+  for (size_t next = 0; next <= reshapes.size(); ++next) {
+    for (Operation *user : (next ? reshapes[next - 1].getResult() : tensor).getUsers()) {
+      if (isa<ReshapeOp>(user) && isFullyKnown(user->getResult(0).getType()))
+        reshapes.push_back(cast<ReshapeOp>(user));
+      else if (!isa<tir::CallOp>(user))
+        return std::nullopt;
+    }
+  }
+  return reshapes;
+}
+
+/// Lets kernels read buffers rather than tensors of them.
+LogicalResult forwardBuffers(FuncOp function, RewriterBase &rewriter) {
+  SmallVector<std::pair<ToTensorOp, SmallVector<ReshapeOp>>> plan;
+  function.walk([&](ToTensorOp tensor) {
+    if (auto reshapes = isStable(tensor) ? reshapesIfOnlyRead(tensor) : std::nullopt)
+      plan.push_back({tensor, std::move(*reshapes)});
+  });
+  SymbolTableCollection symbols;
+  for (auto &[tensor, reshapes] : plan) {
+    // Checks first, while the operands are still tensors.
+    for (ReshapeOp reshape : reshapes) {
+      FailureOr<Derivation> derivation = derive(reshape, symbols);
+      if (failed(derivation))
+        return failure();
+      rewriter.setInsertionPoint(reshape);
+      derivation->emitChecks(rewriter);
+    }
+    rewriter.replaceOp(tensor, tensor.getBuffer());
+    for (ReshapeOp reshape : reshapes) {
+      relax::TensorType type = tensorType(reshape);
+      rewriter.setInsertionPoint(reshape);
+      rewriter.replaceOpWithNewOp<tir::ViewOp>(
+          reshape, tir::BufferType::get(type.getShape(), type.getElementType(), type.getDevice()),
+          reshape->getOperand(0));
+    }
+  }
+  return success();
+}
+
+void reuseDeadBuffers(Block &block, RewriterBase &rewriter) {
+  // A buffer that becomes a tensor gives its storage to that tensor, and so is not shared.
+  DenseMap<Operation *, SmallVector<tir::AllocOp, 1>> diesAt;
+  DenseSet<Operation *> shareable;
+  for (auto alloc : block.getOps<tir::AllocOp>()) {
+    Operation *last = alloc;
+    bool escapes = false;
+    forEachUse(alloc, [&](OpOperand &use) {
+      Operation *user = block.findAncestorOpInBlock(*use.getOwner());
+      last = last->isBeforeInBlock(user) ? user : last;
+      escapes |= isa<ToTensorOp>(use.getOwner());
+    });
+    if (!escapes) {
+      diesAt[last].push_back(alloc);
+      shareable.insert(alloc);
+    }
+  }
+
+  // By flat type. The buffer that died last is the likeliest to be in the cache.
+  DenseMap<Type, SmallVector<Value>> dead;
+  llvm::MapVector<tir::AllocOp, Value> reuses;
+  auto flatType = [](tir::AllocOp alloc) {
+    return alloc.getType().withDims(sym::product(alloc.getContext(), alloc.getType().getShape()));
+  };
+  for (Operation &op : block) {
+    auto alloc = dyn_cast<tir::AllocOp>(op);
+    if (alloc && shareable.contains(alloc) && !alloc.getZeroed() &&
+        isFullyKnown(flatType(alloc)) && !dead[flatType(alloc)].empty())
+      reuses[alloc] = dead[flatType(alloc)].pop_back_val();
+    for (tir::AllocOp dying : diesAt.lookup(&op))
+      dead[flatType(dying)].push_back(reuses.contains(dying) ? reuses[dying] : dying.getResult());
+  }
+  for (auto [alloc, storage] : reuses) {
+    rewriter.setInsertionPoint(alloc);
+    rewriter.replaceOpWithNewOp<tir::ViewOp>(alloc, alloc.getType(), storage);
+  }
+}
+
+struct StaticPlanBlockMemory : impl::StaticPlanBlockMemoryBase<StaticPlanBlockMemory> {
+  void runOnOperation() override {
+    IRRewriter rewriter(&getContext());
+    for (auto function : getOperation().getOps<FuncOp>()) {
+      if (failed(forwardBuffers(function, rewriter)))
+        return signalPassFailure();
+      function.walk([&](Block *block) { reuseDeadBuffers(*block, rewriter); });
+      attachSymbolOperands(function);
+      eraseDeadOps(function);
+    }
+  }
+};
+
+} // namespace
+} // namespace rx

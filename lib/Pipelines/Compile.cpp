@@ -6,9 +6,6 @@
 #include "mlir/Transforms/Passes.h"
 
 namespace rx {
-[[gnu::weak]] void buildLegalizePipeline(OpPassManager &, bool) {} // TEMPORARY
-[[gnu::weak]] void buildFusePipeline(OpPassManager &) {}           // TEMPORARY
-[[gnu::weak]] void buildBufferizePipeline(OpPassManager &) {}      // TEMPORARY
 namespace {
 
 template <typename Options>

@@ -40,7 +40,7 @@ def ChooseSchedule : Pass<"tir-choose-schedule", "::mlir::ModuleOp"> {
     The hints change no result and may be stripped or edited. One that is already there is kept.
 
     ```mlir
-    tir.block [%i < m, %j < 384] { ... } {tir.schedule = {lanes = 16, rows = 6, vectors = 4, threads = 2}}
+    tir.block [%i < m, %j < 384] attributes {tir.schedule = {lanes = 16, rows = 6, vectors = 4, threads = 2}} { ... }
     ```
   }];
   let options = [

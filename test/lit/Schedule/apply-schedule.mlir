@@ -1,0 +1,107 @@
+// RUN: relax-opt %s --tir-apply-schedule --cse | filecheck %s
+
+!a = !tir.buffer<[m, 32], f32>
+!b = !tir.buffer<[32, 100], f32>
+!c = !tir.buffer<[m, 100], f32>
+
+// CHECK-LABEL: @tensorize
+// CHECK: tir.for parallel
+// The tile's sums, and the packed panel.
+// CHECK: tir.alloc : !tir.buffer<[2, 16], f32>
+// CHECK: tir.alloc : !tir.buffer<[32, 16], f32>
+// CHECK-COUNT-4: vector.fma {{.*}} : vector<8xf32>
+// CHECK: tir.store {{.*}}, %c[{{.*}}] mask
+tir.prim_func @tensorize(%a: read !a, %b: read !b, %c: out !c) {
+  %zero = arith.constant 0.0 : f32
+  tir.block [%i < m, %j < 100] attributes {tir.schedule = {lanes = 8, rows = 2, vectors = 2, threads = 2}} {
+    %sum = tir.reduce [%k < 32] carry(%acc = %zero : f32) {
+      %0 = tir.load %a[%i, %k] : !a
+      %1 = tir.load %b[%k, %j] : !b
+      %2 = arith.mulf %0, %1 : f32
+      %3 = arith.addf %acc, %2 : f32
+      tir.yield %3 : f32
+    }
+    tir.store %sum, %c[%i, %j] : !c
+  }
+  tir.return
+}
+
+// CHECK-LABEL: @merge_rows
+// CHECK: tir.for parallel
+// CHECK-NEXT: tir.alloc : !tir.buffer<[], f32>
+// CHECK: arith.addf {{.*}} : vector<16xf32>
+// CHECK: vector.shuffle
+// CHECK-NOT: parallel
+// CHECK: arith.divf {{.*}} : vector<16xf32>
+// CHECK: tir.store {{.*}} mask
+// CHECK-NOT: tir.schedule
+tir.prim_func @merge_rows(%x: read !c, %y: out !c) {
+  %zero = arith.constant 0.0 : f32
+  %sums = tir.alloc : !tir.buffer<[m], f32>
+  tir.block [%i < m] attributes {tir.schedule = {threads = 2}} {
+    %sum = tir.reduce [%k < 100] carry(%acc = %zero : f32) attributes {tir.schedule = {axis = 1, lanes = 16}} {
+      %0 = tir.load %x[%i, %k] : !c
+      %1 = arith.addf %acc, %0 : f32
+      tir.yield %1 : f32
+    }
+    tir.store %sum, %sums[%i] : !tir.buffer<[m], f32>
+  }
+  tir.block [%i < m, %j < 100] attributes {tir.schedule = {merge = 1, axis = 1, lanes = 16}} {
+    %0 = tir.load %x[%i, %j] : !c
+    %1 = tir.load %sums[%i] : !tir.buffer<[m], f32>
+    %2 = arith.divf %0, %1 : f32
+    tir.store %2, %y[%i, %j] : !c
+  }
+  tir.return
+}
+
+// The second block reads other rows' sums, and the vector axes do not exist.
+// CHECK-LABEL: @illegal_hints
+// CHECK: tir.alloc : !tir.buffer<[m], f32>
+// CHECK-NEXT: tir.block [%{{.*}} < m] {
+// CHECK-NOT: vector
+// CHECK: tir.block [%{{.*}} < m, %{{.*}} < 100] {
+// CHECK-NOT: vector
+// CHECK: tir.return
+tir.prim_func @illegal_hints(%x: read !c, %y: out !c) {
+  %zero = arith.constant 0.0 : f32
+  %sums = tir.alloc : !tir.buffer<[m], f32>
+  tir.block [%i < m] attributes {tir.schedule = "fast"} {
+    %sum = tir.reduce [%k < 100] carry(%acc = %zero : f32) attributes {tir.schedule = {axis = 1, lanes = 3}} {
+      %0 = tir.load %x[%i, %k] : !c
+      %1 = arith.addf %acc, %0 : f32
+      tir.yield %1 : f32
+    }
+    tir.store %sum, %sums[%i] : !tir.buffer<[m], f32>
+  }
+  tir.block [%i < m, %j < 100] attributes {tir.schedule = {merge = 1, axis = 5, lanes = 16}} {
+    %0 = tir.load %x[%i, %j] : !c
+    %1 = tir.load %sums[%j] : !tir.buffer<[m], f32>
+    %2 = arith.divf %0, %1 : f32
+    tir.store %2, %y[%i, %j] : !c
+  }
+  tir.return
+}
+
+// CHECK-LABEL: @predicated_gather
+// CHECK: %[[TAKEN:.*]] = arith.cmpf olt, {{.*}} : vector<4xf32>
+// CHECK: %[[ANY:.*]] = vector.reduction <or>, %[[TAKEN]]
+// CHECK: scf.if %[[ANY]]
+// CHECK: tir.load %x[vector {{.*}}] mask %[[TAKEN]]
+// CHECK: arith.select %[[TAKEN]]
+tir.prim_func @predicated_gather(%x: read !tir.buffer<[16], f32>, %y: out !tir.buffer<[8], f32>) {
+  %zero = arith.constant 0.0 : f32
+  tir.block [%i < 8] attributes {tir.schedule = {axis = 1, lanes = 4}} {
+    %0 = tir.load %x[%i] : !tir.buffer<[16], f32>
+    %negative = arith.cmpf olt, %0, %zero : f32
+    %1 = scf.if %negative -> f32 {
+      %twice = arith.addi %i, %i : index
+      %2 = tir.load %x[%twice] : !tir.buffer<[16], f32>
+      scf.yield %2 : f32
+    } else {
+      scf.yield %0 : f32
+    }
+    tir.store %1, %y[%i] : !tir.buffer<[8], f32>
+  }
+  tir.return
+}

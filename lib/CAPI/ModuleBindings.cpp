@@ -98,6 +98,27 @@ void place(MlirModule module,
   });
 }
 
+/// The bindings' handles on nested ops keep only their context alive, so a context owns this copy.
+py::object exportCopy(MlirModule module) {
+  Context context;
+  CheckedScope scope;
+  OwningOpRef<ModuleOp> copy =
+      parseModule(*context.context, printWithLocations(unwrap(module)), "");
+  scope.require(static_cast<bool>(copy));
+  auto *holder = new Block;
+  holder->push_back(copy.release());
+  context.owner.attr("_module") =
+      py::capsule(holder, [](void *block) { delete static_cast<Block *>(block); });
+  return py::cast(wrap(&holder->front()));
+}
+
+MlirModule importCopy(MlirOperation edited, Context &context) {
+  CheckedScope scope;
+  scope.require(verify(unwrap(edited)));
+  std::string text = printWithLocations(unwrap(edited));
+  return produce(scope, [&] { return parseModule(*context.context, text, ""); });
+}
+
 void bindEditing(py::module_ &module) {
   module.def("rename_weights", renameWeights);
   module.def("place", place);
@@ -143,6 +164,8 @@ void bindModules(py::module_ &module) {
     select(m, name)->walk([&](Operation *op) { ++counts[op->getName().getStringRef().str()]; });
     return counts;
   });
+  module.def("export_copy", exportCopy);
+  module.def("import_copy", importCopy);
   module.def("to_text", print);
   module.def("functions", functions);
   module.def("weights", weights);

@@ -4,7 +4,13 @@ namespace rx::python {
 
 Context::Context() {
   // `mlir.ir.Context` would load every upstream dialect and start a thread pool.
-  owner = py::module_::import("mlir.ir").attr("Context").attr("__base__")();
+  // Its base class is subclassed so that it has attributes, which die just before the context does.
+  static py::handle subclass;
+  if (!subclass) {
+    py::object base = py::module_::import("mlir.ir").attr("Context").attr("__base__");
+    subclass = py::type::of(base)("Context", py::make_tuple(base), py::dict()).release();
+  }
+  owner = subclass();
   context = unwrap(owner.cast<MlirContext>());
   context->disableMultithreading();
   prepareContext(*context);

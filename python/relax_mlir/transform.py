@@ -127,26 +127,26 @@ class EditableModule(IRModule):
         self._become(mod)
 
     def _become(self, mod: IRModule) -> None:
-        vars(self).update(_base=mod._contents, _live=native.clone(mod._module), _exposed=False)
+        vars(self).update(_base=mod._contents, _live=None)
 
     @property
     def _contents(self) -> Any:  # type: ignore[override]
         """A checked snapshot, so that no handle sees a later edit."""
-        state = vars(self)
-        if not state["_exposed"]:
-            return state["_base"]
-        native.verify(state["_live"])
-        contents = state["_base"].derive(native.clone(state["_live"]))
+        base, live = vars(self)["_base"], vars(self)["_live"]
+        if live is None:
+            return base
+        contents = base.derive(native.import_copy(live, base.context))
         contents.check_weights()
         return contents
 
     @property
     def operation(self) -> Any:
-        vars(self)["_exposed"] = True
-        return vars(self)["_live"].operation
+        if vars(self)["_live"] is None:
+            vars(self)["_live"] = super().operation
+        return vars(self)["_live"]
 
     @property
-    def functions(self) -> Any:  # type: ignore[override]
+    def functions(self) -> Any:
         return IRModule._of(self._contents).functions
 
     def __setitem__(self, key: Any, function: BaseFunc) -> None:

@@ -92,7 +92,7 @@ class IRModule:
     @property
     def operation(self) -> Any:
         """A private copy, as an `mlir.ir.Operation`."""
-        return native.clone(self._module).operation
+        return native.export_copy(self._module)
 
     @property
     def params(self) -> Params:

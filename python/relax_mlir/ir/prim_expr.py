@@ -195,7 +195,7 @@ class Var(PrimExpr):
         return str(self.value)
 
     @property
-    def _canonical_key(self) -> object:  # type: ignore[override]
+    def _canonical_key(self) -> object:
         return "var", vars(self)["_serial"]
 
 

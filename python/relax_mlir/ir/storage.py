@@ -5,7 +5,6 @@ The text is stored rather than bytecode, since only MLIR's text parser is safe o
 
 import hashlib
 import os
-import secrets
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ import safetensors.numpy
 from _relax_mlir import native
 
 from ..errors import Error
-from .arguments import kind_of
+from ..files import as_path, replacing
 from .contents import Contents
 from .weights import Weight
 
@@ -22,37 +21,17 @@ _FORMAT, _VERSION = "relax-mlir module", "1"
 _TEXT_KEY, _WEIGHT_PREFIX = "module", "weights/"
 
 
-def as_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise Error(f"expected a path, not {kind_of(path)}")
-    if "\0" in os.fspath(path) or not Path(path).name:
-        raise Error(f"{os.fspath(path)!r} is not the name of a file")
-    return Path(path)
-
-
 def save(contents: Contents, destination: str | os.PathLike[str]) -> None:
-    path = as_path(destination)
     text = native.to_text(contents.module, None, True).encode()
     tensors = {_WEIGHT_PREFIX + name: weight.array for name, weight in contents.table.items()}
     tensors[_TEXT_KEY] = np.frombuffer(text, np.uint8)
     metadata = {"format": _FORMAT, "version": _VERSION, "sha256": hashlib.sha256(text).hexdigest()}
 
-    target = path.resolve()
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with open(partial, "xb"):
-            mode = partial.stat().st_mode
-        safetensors.numpy.save_file(tensors, partial, metadata)
-        # safetensors makes its file readable by the owner only, whatever the umask says.
-        partial.chmod(mode)
-        with open(partial, "rb") as written:
-            os.fsync(written.fileno())
-        partial.replace(target)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise Error(f"cannot write '{path}': {getattr(error, 'strerror', error)}") from None
-    finally:
-        if partial.exists():
-            partial.unlink()
+    with replacing(destination) as partial:
+        try:
+            safetensors.numpy.save_file(tensors, partial, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(error) from None
 
 
 def _read(path: Path) -> tuple[bytes, dict[str, Weight]]:

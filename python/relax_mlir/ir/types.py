@@ -40,7 +40,7 @@ class Types:
         return self._elements[dtype]
 
     def device(self, device: VDevice | None) -> native.Attribute | None:
-        return device and device_attribute(self.context, self._devices.resolve(device))
+        return device_attribute(self.context, self._devices.resolve(device)) if device else None
 
     def dims(self, sizes: Iterable[Size | None]) -> list[native.Attribute]:
         return [self.symbols.write(size) for size in sizes]

@@ -242,7 +242,7 @@ class BlockBuilder:
         return self._emit(make, name_hint)
 
     def call_te(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Expr:
-        """Makes a kernel of `func`, called with TE tensors for the Relax values among its arguments.
+        """Makes a kernel of `func`, called with TE tensors in place of Relax values.
 
         It returns the `call_tir`. The keyword `primfunc_name_hint` names the kernel.
         """

@@ -96,7 +96,7 @@ def result_list(out_sinfo: ResultInfo | None) -> list[TensorStructInfo]:
     if isinstance(out_sinfo, TupleStructInfo):
         out_sinfo = out_sinfo.fields
     single = isinstance(out_sinfo, StructInfo)
-    infos = [out_sinfo] if single else as_list(out_sinfo or (), "out_sinfo")
+    infos: list[Any] = [out_sinfo] if single else as_list(out_sinfo or (), "out_sinfo")
     for info in infos:
         if not isinstance(info, TensorStructInfo):
             raise located_error(f"out_sinfo must be TensorStructInfo, not {kind_of(info)}")
@@ -182,7 +182,7 @@ def call_tir_inplace(
     out_sinfo: ResultInfo | None = None,
     tir_vars: ShapeExpr | Iterable[Size] | None = None,
 ) -> Expr:
-    """Like `call_tir`, for a kernel that updates some of its arguments. Their holders see no change.
+    """Like `call_tir`, for a kernel that updates some of its arguments. No holder sees it.
 
     `inplace_indices` has, for each result, the position of the parameter that it updates, or -1 for
     a new tensor. By default the `inout` parameters are the ones updated.

@@ -15,7 +15,7 @@ type LoopBody = Callable[..., tuple[ExprLike, ExprLike]]
 
 
 class If(Expr):
-    """Evaluates one of two branches: each an expression, or a function that emits and returns one."""
+    """Evaluates one of two branches: each an expression, or a function that returns one."""
 
     _branches: tuple[Expr | Callable[[], ExprLike], ...]
 

@@ -58,7 +58,7 @@ class Emitter:
     def evaluate(self, expr: Expr) -> Var:
         """Emits the ops of an expression. A part that it mentions twice is emitted once."""
         if expr in self._bindings:
-            return expr  # type: ignore[return-value]
+            return expr
         return fold(expr, lambda node: node.args, self._emit_node)
 
     def evaluate_all(self, values: Sequence[object]) -> list[Var]:
@@ -68,7 +68,7 @@ class Emitter:
 
     def _emit_node(self, node: Expr, args: list[Var]) -> Var:
         if node in self._bindings:
-            return node  # type: ignore[return-value]
+            return node
         if isinstance(node, Var):
             return self.free_variable(node)
         with originating_from(node.origin):

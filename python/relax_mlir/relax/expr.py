@@ -1,4 +1,4 @@
-"""Relax expressions. They are immutable and lazy: ops are made, and checked, when one is emitted."""
+"""Relax expressions, immutable and lazy: ops are made, and checked, when one is emitted."""
 
 from __future__ import annotations
 

@@ -35,7 +35,7 @@ def _selu(x: Expr, node: Node) -> Expr:
     alpha, gamma = (1.67326319217681884765625, 1.05070102214813232421875)
     if node.opset < 6:
         alpha, gamma = 1.6732, 1.0507
-    return _elu(x, node.attribute("alpha", alpha)) * node.attribute("gamma", gamma)
+    return op.multiply(_elu(x, node.attribute("alpha", alpha)), node.attribute("gamma", gamma))
 
 
 def _celu(x: Expr, node: Node) -> Expr:

@@ -11,14 +11,16 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
 from ...errors import Error
+from ...files import as_path
 from ...ir.arguments import DTYPES, kind_of
 from ...ir.origin import located_error
-from ...ir.storage import as_path
 from ...ir.weights import Weight
 
 type ModelLike = onnx.ModelProto | bytes | str | os.PathLike[str]
 
-_DTYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): name for name in DTYPES}
+_DTYPES: dict[int, str] = {
+    onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): name for name in DTYPES
+}
 
 
 def load_model(source: ModelLike) -> tuple[onnx.ModelProto, Path | None]:
@@ -54,7 +56,7 @@ def load_model(source: ModelLike) -> tuple[onnx.ModelProto, Path | None]:
 def dtype_of(element_type: int, what: str) -> str:
     if element_type not in _DTYPES:
         known = element_type in TensorProto.DataType.values()
-        name = TensorProto.DataType.Name(element_type) if known else element_type  # type: ignore[arg-type]
+        name = TensorProto.DataType.Name(element_type) if known else element_type
         raise located_error(f"{what} has the unsupported element type {name}")
     return _DTYPES[element_type]
 

@@ -50,7 +50,7 @@ def print(*values: ExprLike, format: str = "") -> Expr:
 
 
 def assert_op(condition: ExprLike, format_args: Arguments | None = None, format: str = "") -> Expr:
-    """Fails the call, with a message formatted as by `print`, unless the condition holds. Impure."""
+    """Fails the call unless the condition holds, with a message as `print` makes. Impure."""
     values = [] if format_args is None else argument_list(format_args)
     return operator("assert_op", condition, *values, format=as_text(format, "format"))
 

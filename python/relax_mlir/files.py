@@ -1,0 +1,42 @@
+"""Paths that users give, and writing to them so that a failure loses nothing."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+
+from .errors import Error
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"expected a path, not {type(path).__name__}")
+    name = os.fsdecode(path)
+    if not name or "\0" in name:
+        raise Error(f"{name!r} is not the name of a file")
+    return Path(name)
+
+
+@contextlib.contextmanager
+def replacing(destination: object) -> Iterator[Path]:
+    """Gives a new, empty file, which takes the destination's place if the body succeeds."""
+    path = as_path(destination)
+    target = Path(os.path.realpath(path))
+    partial = target.parent / f".{secrets.token_hex(8)}.tmp"
+    try:
+        if target.exists() and not target.is_file():
+            raise Error(f"cannot save to '{path}': it is not a file")
+        partial.touch(exist_ok=False)
+        # Some writers make their own file, whatever the umask says.
+        mode = (target if target.exists() else partial).stat().st_mode
+        yield partial
+        with open(partial, "rb") as written:
+            os.fsync(written.fileno())
+        partial.chmod(mode)
+        partial.replace(target)
+    except OSError as error:
+        raise Error(f"cannot save to '{path}': {error.strerror or error}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

@@ -1,0 +1,44 @@
+"""Short ways to build and run a one-function module."""
+
+import numpy as np
+
+import relax_mlir as rx
+from relax_mlir import relax
+
+
+def tensor(name, shape, dtype="float32", **options):
+    return relax.Var(name, relax.TensorStructInfo(shape, dtype, **options))
+
+
+def build(params, body, **options):
+    """A module whose `main` returns `body(bb, *params)`."""
+    bb = relax.BlockBuilder(**options)
+    with bb.function("main", params):
+        bb.emit_func_output(body(bb, *params))
+    return bb.get()
+
+
+def run(body, *arrays, **options):
+    """Compiles `body` for the shapes of the arrays, and calls it on them."""
+    params = [tensor(f"x{i}", array.shape, array.dtype) for i, array in enumerate(arrays)]
+    return rx.compile(build(params, body), **options)(*arrays)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+
+
+def assert_same(actual, expected, tolerance=1e-5):
+    """Also of one dtype and shape. Several results are compared in turn."""
+    if isinstance(expected, tuple | list):
+        for pair in zip(actual, expected, strict=True):
+            assert_same(*pair, tolerance)
+        return
+    expected = np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if expected.dtype.kind in "biu":
+        np.testing.assert_array_equal(actual, expected)
+    else:
+        np.testing.assert_allclose(
+            actual.astype(float), expected.astype(float), tolerance, tolerance
+        )

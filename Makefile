@@ -1,13 +1,46 @@
 # Every target installs the toolchain and builds what it needs.
 ENV := tools/env
+BUILD := $(or $(RX_BUILD_DIR),build)
+# Paths are given relative to the checkout, whose own path may hold spaces.
+CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build clean
+.PHONY: build demo test lint format tidy bench wheel reference clean
 
-build: build/build.ninja
-	$(ENV) ninja -C build
+build: $(BUILD)/build.ninja
+	$(ENV) ninja -C $(BUILD)
 
-build/build.ninja: environment.yml
-	$(ENV) cmake --fresh -S . -B build -G Ninja --toolchain cmake/Toolchain.cmake
+$(BUILD)/build.ninja: environment.yml
+	$(ENV) cmake --fresh -S . -B $(BUILD) -G Ninja --toolchain cmake/Toolchain.cmake $(CMAKE_FLAGS)
+
+demo: build
+	$(ENV) python examples/demo.py
+
+test: build
+	$(ENV) pytest $(PYTEST_FLAGS)
+
+lint:
+	$(ENV) ruff check .
+	$(ENV) ruff format --check .
+	$(ENV) mypy
+	@echo clang-format --dry-run
+	@$(ENV) clang-format --dry-run --Werror $(CXX_SOURCES)
+
+format:
+	$(ENV) ruff check --fix-only .
+	$(ENV) ruff format .
+	@$(ENV) clang-format -i $(CXX_SOURCES)
+
+tidy: build
+	$(ENV) python tools/tidy.py $(TIDY_FLAGS)
+
+bench: build
+	$(ENV) python tools/bench
+
+wheel: build
+	$(ENV) python tools/assemble_wheel.py dist
+
+reference:
+	$(ENV) python tools/reference.py $(BUILD)/reference
 
 clean:
-	rm -rf build dist
+	rm -rf $(BUILD) dist

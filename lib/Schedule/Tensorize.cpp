@@ -14,12 +14,13 @@
 namespace rx::schedule {
 namespace {
 
-int64_t knob(const char *name, int64_t value) { return getenv(name) ? atoi(getenv(name)) : value; }
-
 /// The most rows in a chunk, and the fewest that a chunk is cut down to for the sake of threads.
-const int64_t mostChunkRows = knob("RX_MC", 144), fewestChunkRows = 24;
-/// The most bytes of a panel in one block of the reduction.
-const int64_t mostPanelBytes = knob("RX_KB", 128) << 10;
+constexpr int64_t mostChunkRows = 144, fewestChunkRows = 24;
+/// The most bytes of a panel in one block of the reduction, to stay in L2.
+constexpr int64_t largeBlockBytes = 128 << 10;
+/// With few rows, weights come from memory nearly as fast as they are used. Blocks that fit in L1
+/// then keep the prefetches close ahead, and their flow even.
+constexpr int64_t fewRows = 48, smallBlockBytes = 16 << 10;
 constexpr int64_t cacheLineBytes = 64;
 
 class Tensorizer {
@@ -64,19 +65,23 @@ private:
         sym::max(sym::ceilDiv(divideUp(rows, sym::max(chunks, 1)), tile.rows), 1) * tile.rows;
   }
 
-  void divideSteps() {
-    int64_t stepBytes = tile.columns() * elementBytes();
+  /// How many steps of the first reduction axis make a block of at most so many bytes.
+  int64_t stepsWithin(int64_t bytes) const {
+    int64_t most = bytes / (tile.columns() * elementBytes());
     for (sym::Expr extent : ArrayRef<sym::Expr>(stepExtents).drop_front())
-      stepBytes = std::min(
-          stepBytes * std::clamp<int64_t>(extent.getConstant().value_or(8), 1, mostPanelBytes),
-          mostPanelBytes);
-    int64_t most = mostPanelBytes / stepBytes;
-    // Blocks start at whole vectors, for packing, and are equal if that is possible.
-    int64_t multiple = stepExtents.size() == 1 ? tile.lanes : 1;
-    std::optional<int64_t> steps = stepExtents.front().getConstant();
-    blockSteps = llvm::alignTo(
-        steps > 0 ? llvm::divideCeil(*steps, llvm::divideCeil(*steps, most)) : most, multiple);
-    isBlocked = !sym::provesAtMost(stepExtents.front(), b.expr(blockSteps));
+      most /= std::max<int64_t>(extent.getConstant().value_or(8), 1);
+    most = std::max<int64_t>(most, 1);
+    // Blocks are equal if that is possible, and start at whole vectors, for packing.
+    if (std::optional<int64_t> steps = stepExtents.front().getConstant(); steps > 0)
+      most = llvm::divideCeil(*steps, llvm::divideCeil(*steps, most));
+    return llvm::alignTo(most, stepExtents.size() == 1 ? tile.lanes : 1);
+  }
+
+  void divideSteps() {
+    largeBlock = stepsWithin(largeBlockBytes);
+    bool mayHaveFewRows = !sym::provesAtMost(b.expr(fewRows + 1), rows);
+    smallBlock = packed && mayHaveFewRows ? stepsWithin(smallBlockBytes) : largeBlock;
+    isBlocked = !sym::provesAtMost(stepExtents.front(), b.expr(smallBlock));
   }
 
   int64_t elementBytes() const { return c.elementType().getIntOrFloatBitWidth() / 8; }
@@ -95,7 +100,7 @@ private:
       factorPrefix.push_back(panelIndex);
     } else {
       sym::Dims shape = stepExtents;
-      shape.front() = sym::min(shape.front(), blockSteps);
+      shape.front() = sym::min(shape.front(), largeBlock);
       shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
       factor = allocate(shape);
     }
@@ -109,17 +114,24 @@ private:
     else if (!isMultipleOf(columns, tile.columns()))
       panel.columnCount = b.min(b.sub(b.index(columns), panel.firstColumn), panel.columnCount);
 
-    Value blocks =
-        b.index(isBlocked ? sym::max(sym::ceilDiv(stepExtents.front(), blockSteps), 1) : b.expr(1));
+    emitBlocks();
+  }
+
+  void emitBlocks() {
+    for (sym::Expr extent : stepExtents)
+      panel.stepCounts.push_back(b.index(extent));
+    Value steps = panel.stepCounts.front(), blocks = b.index(1);
+    Value blockSteps = b.createOrFold<arith::SelectOp>(b.less(b.index(fewRows), b.index(rows)),
+                                                       b.index(largeBlock), b.index(smallBlock));
+    // Even an empty reduction has an epilogue.
+    if (isBlocked)
+      blocks = b.createOrFold<arith::MaxSIOp>(b.ceilDiv(steps, blockSteps), blocks);
+    // With one block, no sums outlive their tile.
+    sumsPerTile = b.mul(b.min(b.add(blocks, -1), b.index(1)), tile.rows);
     b.forEach(blocks, [&](Value block) {
       panel.firstStep = b.mul(block, blockSteps);
-      for (sym::Expr extent : stepExtents)
-        panel.stepCounts.push_back(b.index(extent));
       if (isBlocked)
-        panel.stepCounts.front() =
-            isMultipleOf(stepExtents.front(), blockSteps) && stepExtents.front().getConstant()
-                ? b.index(blockSteps)
-                : b.min(b.sub(panel.stepCounts.front(), panel.firstStep), b.index(blockSteps));
+        panel.stepCounts.front() = b.min(b.sub(steps, panel.firstStep), blockSteps);
       if (!packed)
         packPanel(b, c, tile.lanes, axes, panel, factor);
       emitTiles(b.less(b.index(0), block), b.less(blocks, b.add(block, 2)));
@@ -134,8 +146,8 @@ private:
         Value halve = b.create<arith::AndIOp>(b.less(b.index(6), left), b.less(left, b.index(9)));
         count = b.createOrFold<arith::SelectOp>(halve, b.index(4), count);
       }
-      current = {tileIndex, b.add(firstRow, done.front()), count,
-                 b.mul(tileIndex, isBlocked ? tile.rows : 0), resumes};
+      current = {tileIndex, b.add(firstRow, done.front()), count, b.mul(tileIndex, sumsPerTile),
+                 resumes};
       dispatchOnWidth(tile.vectors);
       b.when(finishes, [&] { emitEpilogue(); });
       return Values{b.add(done.front(), count)};
@@ -237,11 +249,12 @@ private:
       progress = b.add(b.mul(progress, count), index);
     Value stride = b.ceilDiv(b.index(tile.columns()), tileCount);
     offset = b.add(offset, b.mul(progress, stride));
+    // Enough to cover the block with two tiles. With one, the hardware sees a plain stream.
     int64_t lines = llvm::divideCeil(tile.columns() * elementBytes(), 2 * cacheLineBytes);
-    lines = knob("RX_PF", lines);
+
     for (int64_t line = 0; line < lines; ++line)
       b.create<tir::PrefetchOp>(factor, b.add(offset, line * cacheLineBytes / elementBytes()),
-                                /*locality=*/knob("RX_LOC", 2));
+                                /*locality=*/3);
   }
 
   void emitEpilogue() {
@@ -282,12 +295,12 @@ private:
   const VectorType vectorType;
   sym::Dims rowExtents, stepExtents;
   sym::Expr rows, chunkRows;
-  int64_t blockSteps = 0;
+  int64_t smallBlock = 0, largeBlock = 0;
   bool isBlocked = false;
 
   // The piece being emitted.
   IRMapping axes;
-  Value sums, factor, firstRow, rowCount, tileCount;
+  Value sums, factor, firstRow, rowCount, tileCount, sumsPerTile;
   Values factorPrefix;
   Panel panel;
   /// The tile being emitted. It `resumes` from the sums of the previous block.

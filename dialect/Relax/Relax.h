@@ -34,8 +34,6 @@ template <typename ConcreteOp>
 struct Elementwise : OpTrait::TraitBase<ConcreteOp, Elementwise> {};
 
 void nameResults(Operation *op, OpAsmSetValueNameFn setName);
-OperationName::ParseAssemblyFn keepingResultName(ParseResult (*parse)(OpAsmParser &,
-                                                                      OperationState &));
 ParseResult parseValueOp(OpAsmParser &parser, OperationState &state);
 void printValueOp(OpAsmPrinter &printer, Operation *op);
 

@@ -105,9 +105,6 @@ class Relax_Op<string mnemonic, list<Trait> traits = []>
   code members = "";
   let extraClassDeclaration = members # [{
     void getAsmResultNames(::mlir::OpAsmSetValueNameFn setName) { nameResults(*this, setName); }
-    static ::mlir::OperationName::ParseAssemblyFn getParseAssemblyFn() {
-      return keepingResultName(&parse);
-    }
   }];
 }
 

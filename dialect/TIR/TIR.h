@@ -44,6 +44,8 @@ LogicalResult verifyArrayType(function_ref<InFlightDiagnostic()> emitError,
 
 /// The parameter or allocation that `buffer` is a view of.
 Value rootBuffer(Value buffer);
+/// Calls `visit` for each use of a buffer or of a view of it.
+void forEachUse(Value buffer, function_ref<void(OpOperand &)> visit);
 
 } // namespace rx::tir
 

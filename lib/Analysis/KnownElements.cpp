@@ -52,7 +52,8 @@ Expr combine(Operation *op, ArrayRef<Expr> x) {
     if (b.getConstant() && b.getValue() > 0)
       return sym::floorDiv(sym::max(a, 0), b) - sym::floorDiv(sym::max(-a, 0), b);
     sym::Prover prover;
-    return prover.provesNonNegative(a) && prover.provesNonNegative(b) ? sym::floorDiv(a, b) : unknown;
+    return prover.provesNonNegative(a) && prover.provesNonNegative(b) ? sym::floorDiv(a, b)
+                                                                      : unknown;
   };
   bool dividesByNonZero = x.size() == 2 && sym::Prover().provesNonNegative(x[1] - 1);
   return TypeSwitch<Operation *, Expr>(op)
@@ -62,7 +63,8 @@ Expr combine(Operation *op, ArrayRef<Expr> x) {
       .Case([&](DivideOp) { return truncating(x[0], x[1]); })
       .Case([&](FloorDivideOp) { return sym::floorDiv(x[0], x[1]); })
       .Case([&](FloorModOp) { return dividesByNonZero ? sym::floorMod(x[0], x[1]) : unknown; })
-      .Case([&](ModOp) { return dividesByNonZero ? x[0] - truncating(x[0], x[1]) * x[1] : unknown; })
+      .Case(
+          [&](ModOp) { return dividesByNonZero ? x[0] - truncating(x[0], x[1]) * x[1] : unknown; })
       .Case<MaximumOp, LogicalOrOp>([&](auto) { return sym::max(x[0], x[1]); })
       .Case([&](MinimumOp) { return sym::min(x[0], x[1]); })
       .Case([&](NegativeOp) { return -x[0]; })
@@ -78,7 +80,9 @@ Expr combine(Operation *op, ArrayRef<Expr> x) {
       .Case([&](WhereOp) {
         return x[0].getConstant() ? x[x[0].getValue() ? 1 : 2] : x[0] * x[1] + negate(x[0]) * x[2];
       })
-      .Case([&](AstypeOp cast) { return cast.getDtype().isInteger(1) ? differs(x[0], x[0] * 0) : x[0]; })
+      .Case([&](AstypeOp cast) {
+        return cast.getDtype().isInteger(1) ? differs(x[0], x[0] * 0) : x[0];
+      })
       .Default(unknown);
 }
 
@@ -90,7 +94,8 @@ bool fits(Expr value, Type dtype) {
   if (dtype.isUnsignedInteger() && !sym::Prover().provesNonNegative(value))
     return false;
   if (std::optional<int64_t> constant = value.getConstant())
-    return dtype.isUnsignedInteger() ? llvm::isUIntN(width, *constant) : llvm::isIntN(width, *constant);
+    return dtype.isUnsignedInteger() ? llvm::isUIntN(width, *constant)
+                                     : llvm::isIntN(width, *constant);
   return width >= 32;
 }
 
@@ -123,7 +128,8 @@ public:
     int64_t count = ShapedType::getNumElements(*shape);
     for (int64_t offset = 0; offset < count; ++offset) {
       Expr element = op ? elementOf(op, position, offset) : Expr();
-      bool valid = element && element.isKnown() && fits(element, tensorType(value).getElementType());
+      bool valid =
+          element && element.isKnown() && fits(element, tensorType(value).getElementType());
       result->values.push_back(valid ? element : Expr::unknown(value.getContext()));
       for (size_t axis = shape->size(); axis-- > 0 && ++position[axis] == (*shape)[axis];)
         position[axis] = 0;
@@ -139,7 +145,8 @@ private:
       auto elements = cast<DenseElementsAttr>(constant.getValue());
       APInt bits = elements.getValues<APInt>()[offset];
       bool isSigned = elements.getElementType().isSignlessInteger() && bits.getBitWidth() > 1;
-      return Expr::constant(context, isSigned ? bits.getSExtValue() : static_cast<int64_t>(bits.getZExtValue()));
+      return Expr::constant(context, isSigned ? bits.getSExtValue()
+                                              : static_cast<int64_t>(bits.getZExtValue()));
     }
     if (auto conversion = dyn_cast<ShapeToTensorOp>(op))
       return dimsOf(conversion.getShape())[offset];
@@ -153,7 +160,8 @@ private:
       if (isa<relax::TensorType>(operand.getType()) && !inputs.emplace_back(evaluate(operand)))
         return {};
     if (op->hasTrait<Elementwise>())
-      return combine(op, llvm::map_to_vector(inputs, [&](auto *input) { return input->at(position); }));
+      return combine(op,
+                     llvm::map_to_vector(inputs, [&](auto *input) { return input->at(position); }));
     const Elements &x = *inputs[0];
     auto rank = static_cast<int64_t>(x.shape.size());
     return TypeSwitch<Operation *, Expr>(op)

@@ -14,7 +14,8 @@ llvm::SmallBitVector axesBehind(Value value, tir::BlockOp stage) {
     Value source = reached[next];
     Operation *op = source.getDefiningOp();
     if (op && stage->isProperAncestor(op))
-      op->walk([&](Operation *inner) { reached.insert(inner->operand_begin(), inner->operand_end()); });
+      op->walk(
+          [&](Operation *inner) { reached.insert(inner->operand_begin(), inner->operand_end()); });
     else if (!op && source.getParentBlock() == stage.getBody())
       axes.set(cast<BlockArgument>(source).getArgNumber());
   }
@@ -40,7 +41,8 @@ StageKind classifyReduction(tir::ReduceOp reduce, tir::BlockOp stage) {
 /// Whether the store reaches every element of its buffer exactly once.
 bool fillsBuffer(tir::StoreOp store) {
   auto stage = dyn_cast<tir::BlockOp>(store->getParentOp());
-  if (!stage || !isa<tir::PrimFuncOp>(stage->getParentOp()) || isa<VectorType>(store.getValue().getType()))
+  if (!stage || !isa<tir::PrimFuncOp>(stage->getParentOp()) ||
+      isa<VectorType>(store.getValue().getType()))
     return false;
   sym::Dims domain = stage.getDomain();
   llvm::SmallBitVector used(domain.size());
@@ -66,9 +68,10 @@ StageKind classifyStage(tir::BlockOp stage) {
       kind = std::max(kind, classifyReduction(reduce, stage));
     else if (isa<tir::ForOp, tir::BlockOp, LoopLikeOpInterface>(op))
       kind = std::max(kind, StageKind::Reduction);
-    else if (isa<tir::LoadOp>(op) ? ++loads > 1
-                                  : !isa<tir::StoreOp, tir::YieldOp, arith::ConstantOp>(op) &&
-                                        (op->getNumResults() != 1 || !op->getResult(0).getType().isIndex()))
+    else if (isa<tir::LoadOp>(op)
+                 ? ++loads > 1
+                 : !isa<tir::StoreOp, tir::YieldOp, arith::ConstantOp>(op) &&
+                       (op->getNumResults() != 1 || !op->getResult(0).getType().isIndex()))
       kind = std::max(kind, StageKind::Elementwise);
   });
   return kind;
@@ -89,21 +92,20 @@ std::optional<StageKind> classifyKernel(tir::PrimFuncOp kernel) {
   for (Operation &op : kernel.getBody().front().without_terminator()) {
     auto stage = dyn_cast<tir::BlockOp>(op);
     if (!stage) {
-      auto load = dyn_cast<tir::LoadOp>(op);
-      bool isSetUp = isa<tir::AllocOp, sym::CheckOp>(op) || (isPure(&op) && op.getNumRegions() == 0) ||
-                     (load && isa<BlockArgument>(load.getBuffer()) &&
-                      tir::accessAt(kernel.getAccess(), cast<BlockArgument>(load.getBuffer()).getArgNumber()) ==
-                          tir::Access::Read);
+      bool isSetUp =
+          isa<tir::AllocOp, sym::CheckOp>(op) || (isPure(&op) && op.getNumRegions() == 0);
       if (!isSetUp)
         return std::nullopt;
       continue;
     }
     WalkResult irregular = stage.getBody()->walk([&](Operation *inner) {
       if (auto load = dyn_cast<tir::LoadOp>(inner))
-        return WalkResult(success(filled.contains(load.getBuffer()) && !isa<VectorType>(load.getType())));
+        return WalkResult(
+            success(filled.contains(load.getBuffer()) && !isa<VectorType>(load.getType())));
       if (auto store = dyn_cast<tir::StoreOp>(inner))
         return WalkResult(success(fillsBuffer(store)));
-      return WalkResult(failure(isa<tir::AllocOp, tir::ViewOp, tir::CallOp, tir::PrefetchOp>(inner)));
+      return WalkResult(
+          failure(isa<tir::AllocOp, tir::ViewOp, tir::CallOp, tir::PrefetchOp>(inner)));
     });
     if (irregular.wasInterrupted())
       return std::nullopt;
@@ -112,7 +114,8 @@ std::optional<StageKind> classifyKernel(tir::PrimFuncOp kernel) {
         return std::nullopt;
     kind = std::max(kind, classifyStage(stage));
   }
-  bool fillsAll = llvm::all_of(kernel.getArguments(), [&](Value buffer) { return filled.contains(buffer); });
+  bool fillsAll =
+      llvm::all_of(kernel.getArguments(), [&](Value buffer) { return filled.contains(buffer); });
   return fillsAll ? std::optional(kind) : std::nullopt;
 }
 

@@ -25,13 +25,14 @@ public:
   }
 
 private:
-  static void addEquations(TypeRange left, TypeRange right, SmallVectorImpl<sym::Equation> &equations) {
+  static void addEquations(TypeRange left, TypeRange right,
+                           SmallVectorImpl<sym::Equation> &equations) {
     for (auto [a, b] : llvm::zip(left, right)) {
       if (isa<TupleType>(a) && isa<TupleType>(b))
         addEquations(cast<TupleType>(a).getTypes(), cast<TupleType>(b).getTypes(), equations);
       if (isa<sym::SymbolicType>(a) && isa<sym::SymbolicType>(b))
-        for (auto [x, y] : llvm::zip(cast<sym::SymbolicType>(a).getDims(),
-                                     cast<sym::SymbolicType>(b).getDims()))
+        for (auto [x, y] :
+             llvm::zip(cast<sym::SymbolicType>(a).getDims(), cast<sym::SymbolicType>(b).getDims()))
           equations.push_back({x, y});
     }
   }
@@ -65,15 +66,17 @@ private:
     if (auto type = dyn_cast<TypeAttr>(attribute))
       return TypeAttr::get(renamed(type.getValue()));
     if (auto array = dyn_cast<ArrayAttr>(attribute))
-      return ArrayAttr::get(array.getContext(),
-                            llvm::map_to_vector(array, [&](Attribute item) { return renamed(item); }));
+      return ArrayAttr::get(array.getContext(), llvm::map_to_vector(array, [&](Attribute item) {
+                              return renamed(item);
+                            }));
     return attribute;
   }
 
   /// What differs between two lists of values, which from now on stand for each other.
   std::string pairValues(ValueRange left, ValueRange right, StringRef noun) {
     if (left.size() != right.size())
-      return ("the number of " + noun + "s: " + Twine(left.size()) + " and " + Twine(right.size())).str();
+      return ("the number of " + noun + "s: " + Twine(left.size()) + " and " + Twine(right.size()))
+          .str();
     for (auto [a, b] : llvm::zip(left, right)) {
       if (renamed(a.getType()) != b.getType())
         return "a type: " + show(a.getType()) + " and " + show(b.getType());
@@ -94,7 +97,8 @@ private:
     return "";
   }
 
-  std::optional<Difference> compare(Operation *left, Operation *right, ArrayRef<StringRef> ignored = {}) {
+  std::optional<Difference> compare(Operation *left, Operation *right,
+                                    ArrayRef<StringRef> ignored = {}) {
     auto differ = [&](const std::string &what) { return Difference{left, right, what}; };
     if (left->getName() != right->getName() || left->getNumRegions() != right->getNumRegions())
       return differ("the op: " + show(left->getName()) + " and " + show(right->getName()));
@@ -102,7 +106,8 @@ private:
                     right->operand_end(), [&](Value a, Value b) { return values.lookup(a) == b; }))
       return differ("the operands of " + show(left->getName()));
     if (auto binder = dyn_cast<relax::MatchCastOp>(left))
-      pairSymbols(binder.getBound().getTypes(), cast<relax::MatchCastOp>(right).getBound().getTypes());
+      pairSymbols(binder.getBound().getTypes(),
+                  cast<relax::MatchCastOp>(right).getBound().getTypes());
 
     for (auto [a, b] : llvm::zip(left->getRegions(), right->getRegions())) {
       if (a.getBlocks().size() != b.getBlocks().size())

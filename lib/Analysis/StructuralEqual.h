@@ -10,8 +10,8 @@ struct Difference {
 };
 
 /// The first difference between two modules, or two functions. Locations, the order of functions,
-/// and the names of values, parameters and symbols make none. Nor do the names and the visibility of
-/// two functions that are compared directly.
+/// and the names of values, parameters and symbols make none. Nor do the names and the visibility
+/// of two functions that are compared directly.
 std::optional<Difference> findDifference(Operation *left, Operation *right);
 
 /// Equal for two functions between which there is no difference.

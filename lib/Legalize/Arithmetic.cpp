@@ -13,7 +13,8 @@ Value Arithmetic::convert(Value value, Type sourceType, Type targetType) {
   unsigned fromBits = sourceType.getIntOrFloatBitWidth(), toBits = target.getIntOrFloatBitWidth();
   bool fromFloat = isa<FloatType>(sourceType), toFloat = isa<FloatType>(targetType);
   if (fromFloat && fromBits == 16 && !targetType.isF32())
-    return convert(convert(value, sourceType, builder.getF32Type()), builder.getF32Type(), targetType);
+    return convert(convert(value, sourceType, builder.getF32Type()), builder.getF32Type(),
+                   targetType);
   if (targetType.isInteger(1)) {
     Arithmetic source(builder, sourceType);
     return source.notEqual(value, source.constant(0));
@@ -44,7 +45,8 @@ Value Arithmetic::limit(bool greatest) {
     return constant(greatest ? INFINITY : -INFINITY);
   unsigned bits = type.getIntOrFloatBitWidth();
   APInt value = isSigned() ? APInt::getSignedMaxValue(bits) : APInt::getMaxValue(bits);
-  return builder.create<arith::ConstantOp>(IntegerAttr::get(tir::computeType(type), greatest ? value : ~value));
+  return builder.create<arith::ConstantOp>(
+      IntegerAttr::get(tir::computeType(type), greatest ? value : ~value));
 }
 
 Value Arithmetic::less(Value a, Value b, bool orEqual) {

@@ -22,13 +22,21 @@ public:
   Value add(Value a, Value b) { return apply<arith::AddFOp, arith::AddIOp>(a, b); }
   Value subtract(Value a, Value b) { return apply<arith::SubFOp, arith::SubIOp>(a, b); }
   Value multiply(Value a, Value b) { return apply<arith::MulFOp, arith::MulIOp>(a, b); }
-  Value divide(Value a, Value b) { return apply<arith::DivFOp, arith::DivSIOp, arith::DivUIOp>(a, b); }
-  Value maximum(Value a, Value b) { return apply<arith::MaximumFOp, arith::MaxSIOp, arith::MaxUIOp>(a, b); }
-  Value minimum(Value a, Value b) { return apply<arith::MinimumFOp, arith::MinSIOp, arith::MinUIOp>(a, b); }
+  Value divide(Value a, Value b) {
+    return apply<arith::DivFOp, arith::DivSIOp, arith::DivUIOp>(a, b);
+  }
+  Value maximum(Value a, Value b) {
+    return apply<arith::MaximumFOp, arith::MaxSIOp, arith::MaxUIOp>(a, b);
+  }
+  Value minimum(Value a, Value b) {
+    return apply<arith::MinimumFOp, arith::MinSIOp, arith::MinUIOp>(a, b);
+  }
   Value less(Value a, Value b, bool orEqual = false);
   Value equal(Value a, Value b);
   Value notEqual(Value a, Value b);
-  Value select(Value condition, Value a, Value b) { return builder.create<arith::SelectOp>(condition, a, b); }
+  Value select(Value condition, Value a, Value b) {
+    return builder.create<arith::SelectOp>(condition, a, b);
+  }
 
   template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp>
   Value apply(Value a, Value b) {

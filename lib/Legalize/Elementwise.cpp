@@ -9,7 +9,8 @@ using namespace relax;
 
 Value sigmoid(Arithmetic &a, Value x) {
   Value one = a.constant(1);
-  return a.divide(one, a.add(one, a.builder.create<math::ExpOp>(a.builder.create<arith::NegFOp>(x))));
+  return a.divide(one,
+                  a.add(one, a.builder.create<math::ExpOp>(a.builder.create<arith::NegFOp>(x))));
 }
 
 Value negate(Arithmetic &a, Value x) {
@@ -22,23 +23,36 @@ Value sign(Arithmetic &a, Value x) {
   return a.select(a.less(zero, x), a.constant(1), notPositive);
 }
 
-Value remainder(Arithmetic &a, Value x, Value y, bool divisorsSign) {
+/// Whether a remainder is not zero, and its sign is not the divisor's.
+Value hasOtherSign(Arithmetic &a, Value rest, Value divisor) {
   Value zero = a.constant(0);
-  if (!a.isFloat())
-    y = a.select(a.equal(y, zero), a.constant(1), y);
+  Value isNegative = a.less(rest, zero);
+  Value signsDiffer = a.builder.create<arith::XOrIOp>(isNegative, a.less(divisor, zero));
+  return a.builder.create<arith::AndIOp>(signsDiffer, a.notEqual(rest, zero));
+}
+
+Value remainder(Arithmetic &a, Value x, Value y, bool divisorsSign) {
+  if (!a.isFloat()) {
+    Value byZero = a.equal(y, a.constant(0));
+    y = a.select(byZero, a.constant(1), y);
+  }
   Value rest = a.apply<arith::RemFOp, arith::RemSIOp, arith::RemUIOp>(x, y);
   if (!divisorsSign)
     return rest;
-  Value isNegative = a.less(rest, zero);
-  Value signsDiffer = a.builder.create<arith::XOrIOp>(isNegative, a.less(y, zero));
-  Value wraps = a.builder.create<arith::AndIOp>(signsDiffer, a.notEqual(rest, zero));
+  Value wraps = hasOtherSign(a, rest, y);
   return a.select(wraps, a.add(rest, y), rest);
 }
 
 Value floorDivide(Arithmetic &a, Value x, Value y) {
   if (!a.isFloat())
     return a.apply<arith::DivFOp, arith::FloorDivSIOp, arith::DivUIOp>(x, y);
-  return a.builder.create<math::FloorOp>(a.divide(x, y));
+  // Through the exact remainder, because `x / y` may round up to a whole number.
+  Value rest = a.builder.create<arith::RemFOp>(x, y);
+  Value whole = a.builder.create<math::RoundEvenOp>(a.divide(a.subtract(x, rest), y));
+  Value isBelow = hasOtherSign(a, rest, y);
+  Value floored = a.select(isBelow, a.subtract(whole, a.constant(1)), whole);
+  Value byZero = a.equal(y, a.constant(0));
+  return a.select(byZero, a.divide(x, y), floored);
 }
 
 /// By squaring, one bit of the exponent at a time.
@@ -51,7 +65,8 @@ Value integerPower(Arithmetic &a, Value base, Value exponent) {
   Value product = loop.getCarried()[0], square = loop.getCarried()[1], bits = loop.getCarried()[2];
   Value isOdd = a.equal(b.create<arith::AndIOp>(bits, one), one);
   b.create<tir::YieldOp>(ValueRange{a.select(isOdd, a.multiply(product, square), product),
-                                    a.multiply(square, square), b.create<arith::ShRUIOp>(bits, one)});
+                                    a.multiply(square, square),
+                                    b.create<arith::ShRUIOp>(bits, one)});
   b.setInsertionPointAfter(loop);
   if (!a.isSigned())
     return loop.getResult(0);
@@ -79,7 +94,11 @@ Value compute(Operation *op, Arithmetic &a, ArrayRef<Value> operands) {
   ImplicitLocOpBuilder &b = a.builder;
   Value x = operands.front(), y = operands.back();
   return TypeSwitch<Operation *, Value>(op)
-      .Case([&](AbsOp) { return a.isFloat() ? b.create<math::AbsFOp>(x) : a.isSigned() ? a.maximum(x, negate(a, x)) : x; })
+      .Case([&](AbsOp) {
+        return a.isFloat()    ? b.create<math::AbsFOp>(x)
+               : a.isSigned() ? a.maximum(x, negate(a, x))
+                              : x;
+      })
       .Case([&](NegativeOp) { return negate(a, x); })
       .Case([&](SignOp) { return sign(a, x); })
       .Case([&](ReluOp) { return a.maximum(x, a.constant(0)); })

@@ -16,7 +16,8 @@ struct LegalizeOperator : OpTraitRewritePattern<Operator> {
       : OpTraitRewritePattern(context), symbols(symbols), adder(adder) {}
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
-    if (!llvm::all_of(op->getOperandTypes(), isFullyKnown) || !isFullyKnown(op->getResult(0).getType()))
+    if (!llvm::all_of(op->getOperandTypes(), isFullyKnown) ||
+        !isFullyKnown(op->getResult(0).getType()))
       return failure();
     FailureOr<Derivation> derivation = derive(op, symbols);
     if (failed(derivation))
@@ -25,7 +26,8 @@ struct LegalizeOperator : OpTraitRewritePattern<Operator> {
     if (isa<ExpandDimsOp, SqueezeOp>(op)) {
       derivation->emitChecks(rewriter);
       Value shape = rewriter.create<ShapeOp>(originOf(op->getLoc()), dimsOf(op->getResult(0)));
-      rewriter.replaceOpWithNewOp<ReshapeOp>(op, op->getResult(0).getType(), op->getOperand(0), shape);
+      rewriter.replaceOpWithNewOp<ReshapeOp>(op, op->getResult(0).getType(), op->getOperand(0),
+                                             shape);
       return success();
     }
     OperatorKernel kernel(op);
@@ -33,7 +35,8 @@ struct LegalizeOperator : OpTraitRewritePattern<Operator> {
         failed(writeMovement(kernel, op)))
       return failure();
     derivation->emitChecks(rewriter);
-    rewriter.replaceOp(op, kernel.finish(rewriter, op->getLoc(), adder, op->getName().stripDialect()));
+    rewriter.replaceOp(op,
+                       kernel.finish(rewriter, op->getLoc(), adder, op->getName().stripDialect()));
     return success();
   }
 

@@ -26,8 +26,9 @@ void write(OperatorKernel &kernel, PermuteDimsOp op) {
 }
 
 void write(OperatorKernel &kernel, BroadcastToOp op) {
-  kernel.computeResult(
-      [&](ValueRange at) { return kernel.readBroadcast(op.getX(), at, kernel.resultType.getShape()); });
+  kernel.computeResult([&](ValueRange at) {
+    return kernel.readBroadcast(op.getX(), at, kernel.resultType.getShape());
+  });
 }
 
 void write(OperatorKernel &kernel, ConcatOp op) {
@@ -49,8 +50,9 @@ void write(OperatorKernel &kernel, StridedSliceOp op) {
   kernel.computeResult([&](ValueRange at) {
     Indices source;
     for (auto [index, range] : llvm::zip(at, op.getRanges()))
-      source.push_back(offsetBy(kernel, scaleBy(kernel, index, Expr::constant(op.getContext(), range.stride)),
-                                range.start));
+      source.push_back(
+          offsetBy(kernel, scaleBy(kernel, index, Expr::constant(op.getContext(), range.stride)),
+                   range.start));
     return kernel.read(op.getX(), source);
   });
 }
@@ -66,8 +68,10 @@ void write(OperatorKernel &kernel, TakeOp op) {
       index = given = kernel.create<arith::IndexCastUIOp>(kernel.getIndexType(), given);
     } else {
       given = kernel.create<arith::IndexCastOp>(kernel.getIndexType(), given);
-      Value fromEnd = kernel.create<arith::CmpIOp>(Predicate::slt, given, kernel.create<arith::ConstantIndexOp>(0));
-      index = kernel.create<arith::SelectOp>(fromEnd, kernel.create<arith::AddIOp>(given, size), given);
+      Value fromEnd = kernel.create<arith::CmpIOp>(Predicate::slt, given,
+                                                   kernel.create<arith::ConstantIndexOp>(0));
+      index =
+          kernel.create<arith::SelectOp>(fromEnd, kernel.create<arith::AddIOp>(given, size), given);
     }
     kernel.create<tir::AssertOp>(
         kernel.create<arith::CmpIOp>(Predicate::ult, index, size),
@@ -86,15 +90,16 @@ void write(OperatorKernel &kernel, IotaOp) {
     Value offset;
     for (auto [index, size] : llvm::zip(at, kernel.resultType.getShape()))
       offset = offset ? kernel.create<arith::AddIOp>(scaleBy(kernel, offset, size), index) : index;
-    return kernel.create<arith::IndexCastOp>(kernel.getI64Type(),
-                                             offset ? offset : kernel.create<arith::ConstantIndexOp>(0));
+    return kernel.create<arith::IndexCastOp>(
+        kernel.getI64Type(), offset ? offset : kernel.create<arith::ConstantIndexOp>(0));
   });
 }
 
 void write(OperatorKernel &kernel, ShapeToTensorOp op) {
   for (auto [position, value] : llvm::enumerate(dimsOf(op.getShape()))) {
     Value element = kernel.create<arith::IndexCastOp>(kernel.getI64Type(), kernel.size(value));
-    kernel.create<tir::StoreOp>(element, kernel.result, Value(kernel.create<arith::ConstantIndexOp>(position)));
+    kernel.create<tir::StoreOp>(element, kernel.result,
+                                Value(kernel.create<arith::ConstantIndexOp>(position)));
   }
 }
 
@@ -102,11 +107,11 @@ void write(OperatorKernel &kernel, ShapeToTensorOp op) {
 
 LogicalResult writeMovement(OperatorKernel &kernel, Operation *op) {
   return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<PermuteDimsOp, BroadcastToOp, ConcatOp, StridedSliceOp, TakeOp, IotaOp, ShapeToTensorOp>(
-          [&](auto movement) {
-            write(kernel, movement);
-            return success();
-          })
+      .Case<PermuteDimsOp, BroadcastToOp, ConcatOp, StridedSliceOp, TakeOp, IotaOp,
+            ShapeToTensorOp>([&](auto movement) {
+        write(kernel, movement);
+        return success();
+      })
       .Default(failure());
 }
 

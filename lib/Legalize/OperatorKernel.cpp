@@ -11,7 +11,8 @@ TypedAttr splatValue(Value tensor) {
     return {};
   if (isa<FloatType>(elements.getElementType()))
     return elements.getSplatValue<FloatAttr>();
-  return IntegerAttr::get(tir::computeType(elements.getElementType()), elements.getSplatValue<APInt>());
+  return IntegerAttr::get(tir::computeType(elements.getElementType()),
+                          elements.getSplatValue<APInt>());
 }
 
 OperatorKernel::OperatorKernel(Operation *op)
@@ -30,7 +31,8 @@ Value OperatorKernel::read(Value tensor, ValueRange indices) {
   return load(input(tensor), indices);
 }
 
-Indices OperatorKernel::broadcastIndices(ArrayRef<Expr> shape, ValueRange indices, ArrayRef<Expr> domain) {
+Indices OperatorKernel::broadcastIndices(ArrayRef<Expr> shape, ValueRange indices,
+                                         ArrayRef<Expr> domain) {
   Indices own;
   Expr one = Expr::constant(getContext(), 1);
   for (auto [extent, index, target] :
@@ -59,7 +61,8 @@ void OperatorKernel::forEach(ArrayRef<Expr> domain, function_ref<void(ValueRange
 }
 
 void OperatorKernel::computeResult(Element element) {
-  forEach(resultType.getShape(), [&](ValueRange at) { create<tir::StoreOp>(element(at), result, at); });
+  forEach(resultType.getShape(),
+          [&](ValueRange at) { create<tir::StoreOp>(element(at), result, at); });
 }
 
 Value OperatorKernel::computeBuffer(ArrayRef<Expr> shape, Type dtype, Element element) {

@@ -17,7 +17,8 @@ public:
   /// The same for `indices` into `domain`, which the tensor is broadcast to.
   Value readBroadcast(Value tensor, ValueRange indices, ArrayRef<sym::Expr> domain);
   /// The leading indices of `shape`, broadcast to `domain`, at `indices`.
-  Indices broadcastIndices(ArrayRef<sym::Expr> shape, ValueRange indices, ArrayRef<sym::Expr> domain);
+  Indices broadcastIndices(ArrayRef<sym::Expr> shape, ValueRange indices,
+                           ArrayRef<sym::Expr> domain);
 
   using Element = function_ref<Value(ValueRange)>;
   /// A stage that fills the result.

@@ -75,7 +75,8 @@ void writePlainReduction(OperatorKernel &kernel, Op op) {
   constexpr bool isMean = std::is_same_v<Op, MeanOp>;
   relax::TensorType x = op.getX().getType();
   bool widens = isMean && isa<IntegerType>(x.getElementType()) && !x.getElementType().isInteger(64);
-  Rows rows(kernel, op.getX(), axisMask(op.getAxis(), x.getRank()), widens ? kernel.getI64Type() : Type());
+  Rows rows(kernel, op.getX(), axisMask(op.getAxis(), x.getRank()),
+            widens ? kernel.getI64Type() : Type());
   auto element = [&](ValueRange at) { return rows.read(at); };
   kernel.computeResult([&](ValueRange at) {
     Indices row = op.getKeepdims() ? rows.rowOf(at) : Indices(at);
@@ -99,16 +100,20 @@ void writeSoftmax(OperatorKernel &kernel, Value x, int64_t axis, bool logarithmi
   Rows rows(kernel, x, axisMask(ArrayRef(axis), tensorType(x).getRank()));
   Arithmetic &math = rows.math;
   Value peaks = rows.perRow([&](ValueRange row) {
-    return rows.fold(row, math.limit(false), &Arithmetic::maximum, [&](ValueRange at) { return rows.read(at); });
+    return rows.fold(row, math.limit(false), &Arithmetic::maximum,
+                     [&](ValueRange at) { return rows.read(at); });
   });
   auto shifted = [&](ValueRange at) {
     Value element = rows.read(at);
     return math.subtract(element, kernel.load(peaks, rows.rowOf(at)));
   };
-  auto exponential = [&](ValueRange at) -> Value { return kernel.create<math::ExpOp>(shifted(at)); };
+  auto exponential = [&](ValueRange at) -> Value {
+    return kernel.create<math::ExpOp>(shifted(at));
+  };
   if (logarithmic) {
-    Value logs = rows.perRow(
-        [&](ValueRange row) -> Value { return kernel.create<math::LogOp>(rows.sum(row, exponential)); });
+    Value logs = rows.perRow([&](ValueRange row) -> Value {
+      return kernel.create<math::LogOp>(rows.sum(row, exponential));
+    });
     return kernel.computeResult([&](ValueRange at) {
       Value element = shifted(at);
       return math.to(math.subtract(element, kernel.load(logs, rows.rowOf(at))), rows.dtype);
@@ -141,7 +146,8 @@ void writeLayerNorm(OperatorKernel &kernel, LayerNormOp op) {
       Value deviation = centred(at);
       return math.multiply(deviation, deviation);
     });
-    return kernel.create<math::RsqrtOp>(math.add(variance, math.constant(op.getEpsilon().convertToDouble())));
+    return kernel.create<math::RsqrtOp>(
+        math.add(variance, math.constant(op.getEpsilon().convertToDouble())));
   });
   kernel.computeResult([&](ValueRange at) {
     Indices inRow;
@@ -157,7 +163,9 @@ void writeLayerNorm(OperatorKernel &kernel, LayerNormOp op) {
 
 void writeMatmul(OperatorKernel &kernel, MatmulOp op) {
   Type dtype = op.getLhs().getType().getElementType(), outType = kernel.resultType.getElementType();
-  auto capacity = [](Type type) { return std::pair(isa<FloatType>(type), type.getIntOrFloatBitWidth()); };
+  auto capacity = [](Type type) {
+    return std::pair(isa<FloatType>(type), type.getIntOrFloatBitWidth());
+  };
   Arithmetic math(kernel, capacity(outType) > capacity(dtype) ? outType : dtype);
   ArrayRef<sym::Expr> a = dimsOf(op.getLhs()), b = dimsOf(op.getRhs());
   bool hasRows = a.size() > 1, hasColumns = b.size() > 1;
@@ -187,7 +195,8 @@ void writeMatmul(OperatorKernel &kernel, MatmulOp op) {
 LogicalResult writeReduction(OperatorKernel &kernel, Operation *op) {
   bool written = true;
   TypeSwitch<Operation *>(op)
-      .Case<SumOp, ProdOp, MeanOp, MaxOp, MinOp>([&](auto plain) { writePlainReduction(kernel, plain); })
+      .Case<SumOp, ProdOp, MeanOp, MaxOp, MinOp>(
+          [&](auto plain) { writePlainReduction(kernel, plain); })
       .Case<SoftmaxOp, LogSoftmaxOp>([&](auto softmax) {
         writeSoftmax(kernel, softmax.getX(), softmax.getAxisAttr().getInt(), isa<LogSoftmaxOp>(op));
       })

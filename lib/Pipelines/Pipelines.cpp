@@ -6,8 +6,9 @@
 namespace rx {
 
 void buildLegalizePipeline(OpPassManager &manager, bool checked) {
-  manager.addPass(createDeadCodeElimination());
+  // First, because even an unused hint has a say.
   manager.addPass(createRealizeVDevice());
+  manager.addPass(createDeadCodeElimination());
   manager.addPass(createInlinePrivateFunctions());
   manager.addPass(createFoldShapeArithmetic());
   manager.addPass(createEliminateCommonSubexpr());

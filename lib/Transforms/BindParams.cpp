@@ -1,5 +1,5 @@
-#include "lib/Transforms/Passes.h"
 #include "lib/Analysis/CallGraph.h"
+#include "lib/Transforms/Passes.h"
 #include "lib/Transforms/TypeRefiner.h"
 
 namespace rx {
@@ -16,7 +16,7 @@ constexpr StringLiteral bindAttrName = "relax.bind";
 Value materialize(OpBuilder &builder, const tir::Parameter &parameter, Attribute value) {
   Location location = NameLoc::get(parameter.name, originOf(parameter.location));
   auto integer = dyn_cast<IntegerAttr>(value);
-  if (integer && integer.getType().isSignlessInteger(64) && isa<sym::DimType>(parameter.type)) {
+  if (integer && integer.getType().isSignlessInteger(64)) {
     auto type = sym::DimType::get(sym::Expr::constant(builder.getContext(), integer.getInt()));
     return builder.create<sym::ValueOp>(location, type, ValueRange());
   }

@@ -1,5 +1,5 @@
-#include "lib/Transforms/Passes.h"
 #include "lib/Dialect/SilencedDiagnostics.h"
+#include "lib/Transforms/Passes.h"
 #include "lib/Transforms/TypeRefiner.h"
 #include "mlir/AsmParser/AsmParser.h"
 
@@ -26,10 +26,12 @@ struct BindSymbolicVars : impl::BindSymbolicVarsBase<BindSymbolicVars> {
       sym::Expr value;
       {
         SilencedDiagnostics quiet(&getContext());
-        value = dyn_cast_or_null<sym::Expr>(parseAttribute(("#sym.expr<" + text + ">").str(), &getContext()));
+        value = dyn_cast_or_null<sym::Expr>(
+            parseAttribute(("#sym.expr<" + text + ">").str(), &getContext()));
       }
       if (!value || !value.isKnown() || value.getConstant().value_or(0) < 0)
-        return error() << "the symbol " << name << " needs a non-negative value, not '" << text << "'";
+        return error() << "the symbol " << name << " needs a non-negative value, not '" << text
+                       << "'";
       values[sym::Expr::symbol(StringAttr::get(&getContext(), name))] = value;
     }
     return values;

@@ -7,14 +7,17 @@ namespace {
 
 struct EquivalentOps : DenseMapInfo<Operation *> {
   static unsigned getHashValue(const Operation *op) {
-    return OperationEquivalence::computeHash(const_cast<Operation *>(op), OperationEquivalence::directHashValue,
-                                             OperationEquivalence::ignoreHashValue,
-                                             OperationEquivalence::IgnoreLocations);
+    return OperationEquivalence::computeHash(
+        const_cast<Operation *>(op), OperationEquivalence::directHashValue,
+        OperationEquivalence::ignoreHashValue, OperationEquivalence::IgnoreLocations);
   }
   static bool isEqual(const Operation *a, const Operation *b) {
-    auto isMarker = [](const Operation *op) { return op == getEmptyKey() || op == getTombstoneKey(); };
+    auto isMarker = [](const Operation *op) {
+      return op == getEmptyKey() || op == getTombstoneKey();
+    };
     return a == b || (!isMarker(a) && !isMarker(b) &&
-                      OperationEquivalence::isEquivalentTo(const_cast<Operation *>(a), const_cast<Operation *>(b),
+                      OperationEquivalence::isEquivalentTo(const_cast<Operation *>(a),
+                                                           const_cast<Operation *>(b),
                                                            OperationEquivalence::IgnoreLocations));
   }
 };
@@ -55,7 +58,8 @@ private:
     Seen earlier = seen.lookup(op);
     auto isUnchanged = [&](const Effect &effect) {
       return !isa<MemoryEffects::Read>(effect.getEffect()) ||
-             earlier.time > std::max(lastUnknownWrite, lastWrite.lookup(tir::rootBuffer(effect.getValue())));
+             earlier.time >
+                 std::max(lastUnknownWrite, lastWrite.lookup(tir::rootBuffer(effect.getValue())));
     };
     if (earlier.op && llvm::all_of(*effects, isUnchanged))
       rewriter.replaceOp(op, earlier.op);
@@ -77,7 +81,8 @@ private:
       return;
     }
     for (const Effect &effect : *effects) {
-      if (!isa<MemoryEffects::Write>(effect.getEffect()) || isa<sym::StatusResource>(effect.getResource()))
+      if (!isa<MemoryEffects::Write>(effect.getEffect()) ||
+          isa<sym::StatusResource>(effect.getResource()))
         continue;
       Value buffer = effect.getValue();
       (buffer ? lastWrite[tir::rootBuffer(buffer)] : lastUnknownWrite) = ++clock;

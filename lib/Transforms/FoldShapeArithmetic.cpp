@@ -1,7 +1,7 @@
-#include "lib/Transforms/Passes.h"
 #include "dialect/Relax/Operators.h"
 #include "lib/Analysis/KnownElements.h"
 #include "lib/Transforms/DeadCode.h"
+#include "lib/Transforms/Passes.h"
 #include "lib/Transforms/TypeRefiner.h"
 
 namespace rx {
@@ -38,9 +38,10 @@ LogicalResult foldTupleItem(TupleItemOp op, PatternRewriter &rewriter) {
 
 LogicalResult foldReshapes(ReshapeOp op, PatternRewriter &rewriter) {
   auto inner = op.getX().getDefiningOp<ReshapeOp>();
-  bool skipsInner = inner && isFullyKnown(inner.getX().getType()) &&
-                    !llvm::any_of(dimsOf(op.getShape()), [](sym::Expr size) { return size.isConstant(-1); }) &&
-                    inner.getX().getType().getDevice() == tensorType(inner).getDevice();
+  bool skipsInner =
+      inner && isFullyKnown(inner.getX().getType()) &&
+      !llvm::any_of(dimsOf(op.getShape()), [](sym::Expr size) { return size.isConstant(-1); }) &&
+      inner.getX().getType().getDevice() == tensorType(inner).getDevice();
   if (skipsInner)
     rewriter.modifyOpInPlace(op, [&] { op.getXMutable().assign(inner.getX()); });
   if (!isFullyKnown(op.getType()) || op.getX().getType() != op.getType())
@@ -56,26 +57,33 @@ struct FoldKnownTensor : OpTraitRewritePattern<Operator> {
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
     relax::TensorType type = tensorType(op->getResult(0));
     std::optional<sym::Dims> elements;
-    if (!type.getElementType().isSignlessInteger(64) || !(elements = knownElements(op->getResult(0))))
+    if (!type.getElementType().isSignlessInteger(64) ||
+        !(elements = knownElements(op->getResult(0))))
       return failure();
 
     auto valueOf = [](sym::Expr expr) { return expr.getValue(); };
-    if (llvm::all_of(*elements, [](sym::Expr element) { return element.getConstant().has_value(); })) {
-      auto builtin = RankedTensorType::get(llvm::map_to_vector(type.getShape(), valueOf), type.getElementType());
+    if (llvm::all_of(*elements,
+                     [](sym::Expr element) { return element.getConstant().has_value(); })) {
+      auto builtin = RankedTensorType::get(llvm::map_to_vector(type.getShape(), valueOf),
+                                           type.getElementType());
       rewriter.replaceOpWithNewOp<ConstantOp>(
-          op, type, DenseElementsAttr::get(builtin, ArrayRef<int64_t>(llvm::map_to_vector(*elements, valueOf))));
+          op, type,
+          DenseElementsAttr::get(builtin,
+                                 ArrayRef<int64_t>(llvm::map_to_vector(*elements, valueOf))));
       return success();
     }
     if (isa<ShapeToTensorOp>(op))
       return failure();
     Location origin = originOf(op->getLoc());
-    Value vector = rewriter.create<ShapeToTensorOp>(
-        type.getRank() == 1 ? op->getLoc() : origin, type.withDims(sym::product(getContext(), type.getShape())),
-        rewriter.create<ShapeOp>(origin, *elements));
+    Value vector =
+        rewriter.create<ShapeToTensorOp>(type.getRank() == 1 ? op->getLoc() : origin,
+                                         type.withDims(sym::product(getContext(), type.getShape())),
+                                         rewriter.create<ShapeOp>(origin, *elements));
     if (type.getRank() == 1)
       rewriter.replaceOp(op, vector);
     else
-      rewriter.replaceOpWithNewOp<ReshapeOp>(op, type, vector, rewriter.create<ShapeOp>(origin, type.getShape()));
+      rewriter.replaceOpWithNewOp<ReshapeOp>(op, type, vector,
+                                             rewriter.create<ShapeOp>(origin, type.getShape()));
     return success();
   }
 };

@@ -59,10 +59,15 @@ private:
     auto [entry, isNew] = kinds.try_emplace(kernelOf(call));
     if (isNew)
       entry->second = classifyKernel(entry->first);
-    // An i64 that binds a symbol has a value that no type shows.
-    bool bindsUnknown = llvm::any_of(entry->first.getArgumentTypes(), llvm::IsaPred<sym::DimType>) &&
-                        llvm::any_of(call.getArgs().getTypes(), [](Type type) { return type.isInteger(64); });
-    if (bindsUnknown || call.getNumResults() == 0 || !llvm::all_of(call->getOperandTypes(), isFullyKnown) ||
+    sym::Requirements unused(call.getLoc());
+    FailureOr<KernelCall> match = matchKernelCall(call, symbols, unused);
+    // The fused kernel is written in the caller's symbols, so every size needs an expression.
+    auto isExpressible = [](const KernelCall::Slot &slot) {
+      Type given = slot.operand ? slot.operand.getType() : slot.parameter.type;
+      return isFullyKnown(given) &&
+             (isa<sym::DimType>(given) || !isa<sym::DimType>(slot.parameter.type));
+    };
+    if (failed(match) || !llvm::all_of(match->slots, isExpressible) || call.getNumResults() == 0 ||
         !llvm::all_of(call.getResultTypes(), isFullyKnown))
       return std::nullopt;
     return entry->second;
@@ -93,7 +98,9 @@ private:
     // Elementwise work before a contraction is better done by its own producer. A reduction before
     // a batched one, as in attention, can stay in the cache from one batch entry to the next.
     if (feeds)
-      return feeds == StageKind::BatchedContraction && member.kind == StageKind::Reduction ? group : nullptr;
+      return feeds == StageKind::BatchedContraction && member.kind == StageKind::Reduction
+                 ? group
+                 : nullptr;
     int allowed = member.kind == StageKind::BatchedContraction ? 2 : 1;
     return member.kind < StageKind::Contraction || group->contractions < allowed ? group : nullptr;
   }
@@ -128,8 +135,12 @@ private:
       if (slot.result >= 0) {
         Value result = op.getResult(slot.result);
         buffers.map(result, isLast ? draft.output(tensorType(result))
-                                   : draft.create<tir::AllocOp>(cast<tir::BufferType>(parameter.getType())));
+                                   : draft.create<tir::AllocOp>(
+                                         cast<tir::BufferType>(parameter.getType())));
         mapping.map(parameter, buffers.lookup(result));
+      } else if (auto dim = dyn_cast<sym::DimType>(slot.operand.getType())) {
+        Value value = draft.create<tir::DimOp>(dim.getExpr());
+        mapping.map(parameter, draft.create<arith::IndexCastOp>(draft.getI64Type(), value));
       } else if (!parameter.use_empty()) {
         Value inside = buffers.lookupOrNull(slot.operand);
         mapping.map(parameter, inside ? inside : draft.input(slot.operand));
@@ -151,7 +162,9 @@ private:
   }
 
   LogicalResult replaceByOneCall(Group &group) {
-    auto countStages = [](tir::PrimFuncOp kernel) { return llvm::range_size(kernel.getOps<tir::BlockOp>()); };
+    auto countStages = [](tir::PrimFuncOp kernel) {
+      return llvm::range_size(kernel.getOps<tir::BlockOp>());
+    };
     CallTIROp last = group.calls.front();
     size_t stagesOfLast = countStages(kernelOf(last));
     if (group.calls.size() == 1 && stagesOfLast <= 1)
@@ -192,12 +205,14 @@ struct FuseOps : impl::FuseOpsBase<FuseOps> {
   void runOnOperation() override {
     Fuser fuser(getOperation());
     for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
-      if (function.walk([&](Block *block) { return WalkResult(fuser.fuse(*block)); }).wasInterrupted())
+      if (function.walk([&](Block *block) { return WalkResult(fuser.fuse(*block)); })
+              .wasInterrupted())
         return signalPassFailure();
       attachSymbolOperands(function);
       eraseDeadOps(function);
     }
-    eraseUnreachableFunctions(getOperation(), [&](Operation *op) { return fuser.absorbed.contains(op); });
+    eraseUnreachableFunctions(getOperation(),
+                              [&](Operation *op) { return fuser.absorbed.contains(op); });
   }
 };
 

@@ -5,8 +5,8 @@
 
 namespace rx {
 
-/// Offers each op to the patterns once, in program order. Unlike the greedy driver this takes linear
-/// time, and neither folds nor hoists. A pattern may replace only the op that it matched.
+/// Offers each op to the patterns once, in program order. Unlike the greedy driver this takes
+/// linear time, and neither folds nor hoists. A pattern may replace only the op that it matched.
 class InOrderRewriter : public PatternRewriter {
 public:
   explicit InOrderRewriter(RewritePatternSet patterns);

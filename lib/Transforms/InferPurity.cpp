@@ -1,5 +1,5 @@
-#include "lib/Transforms/Passes.h"
 #include "lib/Analysis/CallGraph.h"
+#include "lib/Transforms/Passes.h"
 
 namespace rx {
 #define GEN_PASS_DEF_INFERPURITY

@@ -1,6 +1,6 @@
-#include "lib/Transforms/Passes.h"
 #include "lib/Analysis/CallGraph.h"
 #include "lib/Transforms/DeadCode.h"
+#include "lib/Transforms/Passes.h"
 #include "lib/Transforms/TypeRefiner.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -30,7 +30,8 @@ Value adapt(RewriterBase &rewriter, Location location, Value argument, Type expe
   return rewriter.create<MatchCastOp>(location, argument, expected).getValue();
 }
 
-LogicalResult inlineCall(RewriterBase &rewriter, CallOp call, FuncOp callee, sym::SymbolSet &taken) {
+LogicalResult inlineCall(RewriterBase &rewriter, CallOp call, FuncOp callee,
+                         sym::SymbolSet &taken) {
   Location location = originOf(call.getLoc());
   OwningOpRef<FuncOp> copy = callee.clone();
   if (auto region = dyn_cast<DataflowOp>(call->getParentOp())) {
@@ -81,7 +82,8 @@ struct InlinePrivateFunctions : impl::InlinePrivateFunctionsBase<InlinePrivateFu
       for (CallOp call : calls) {
         auto callee = symbols.lookup<FuncOp>(call.getCallee());
         if (!callee.isPrivate() || graph.isRecursive(callee) ||
-            callee->hasAttr(RelaxDialect::atLoadAttrName) || size + sizes[callee] > maxOpsInFunction)
+            callee->hasAttr(RelaxDialect::atLoadAttrName) ||
+            size + sizes[callee] > maxOpsInFunction)
           continue;
         if (failed(inlineCall(rewriter, call, callee, taken)))
           return signalPassFailure();

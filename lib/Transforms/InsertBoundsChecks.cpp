@@ -1,5 +1,5 @@
-#include "lib/Transforms/Passes.h"
 #include "dialect/TIR/IndexAnalysis.h"
+#include "lib/Transforms/Passes.h"
 
 namespace rx {
 #define GEN_PASS_DEF_INSERTBOUNDSCHECKS
@@ -11,7 +11,8 @@ using sym::Expr;
 
 class BoundsChecker {
 public:
-  BoundsChecker(tir::PrimFuncOp kernel, bool all) : kernel(kernel), all(all), builder(kernel.getContext()) {}
+  BoundsChecker(tir::PrimFuncOp kernel, bool all)
+      : kernel(kernel), all(all), builder(kernel.getContext()) {}
 
   void check(Operation *access, Value buffer, ValueRange position) {
     ArrayRef<Expr> shape = cast<tir::BufferType>(buffer.getType()).getShape();
@@ -20,8 +21,8 @@ public:
       Expr index = indices.toExpr(value);
       if (prover.provesNonNegative(index) && prover.provesNonNegative(size - index - 1))
         continue;
-      std::string where = " is out of range for axis " + std::to_string(axis) + " of " + nameOf(buffer) +
-                          ", which has size ";
+      std::string where = " is out of range for axis " + std::to_string(axis) + " of " +
+                          nameOf(buffer) + ", which has size ";
       if (!checkOnEntry(access, index, size, where) && (all || !index.isKnown()))
         checkAtAccess(access, value, size, where);
     }
@@ -30,8 +31,9 @@ public:
 private:
   std::string nameOf(Value buffer) {
     auto argument = dyn_cast<BlockArgument>(buffer);
-    return argument ? tir::describeParameter(kernel, tir::getParameters(kernel)[argument.getArgNumber()])
-                    : "a buffer in '" + kernel.getName().str() + "'";
+    return argument
+               ? tir::describeParameter(kernel, tir::getParameters(kernel)[argument.getArgNumber()])
+               : "a buffer in '" + kernel.getName().str() + "'";
   }
 
   bool checkOnEntry(Operation *access, Expr index, Expr size, const std::string &where) {
@@ -42,7 +44,8 @@ private:
     for (const tir::LoopAxis &axis : axes)
       runs = sym::min(runs, axis.extent);
     if (!tir::isUnconditional(access) || !sym::allKnown({low, high, runs}) ||
-        llvm::any_of(axes, [&](const tir::LoopAxis &axis) { return sym::contains(runs, axis.index); }))
+        llvm::any_of(axes,
+                     [&](const tir::LoopAxis &axis) { return sym::contains(runs, axis.index); }))
       return false;
 
     builder.setInsertionPointToStart(&kernel.getBody().front());
@@ -59,7 +62,8 @@ private:
     Location location = access->getLoc();
     builder.setInsertionPoint(access);
     Value limit = builder.create<tir::DimOp>(location, size);
-    Value inRange = builder.create<arith::CmpIOp>(location, arith::CmpIPredicate::ult, index, limit);
+    Value inRange =
+        builder.create<arith::CmpIOp>(location, arith::CmpIPredicate::ult, index, limit);
     builder.create<tir::AssertOp>(location, inRange, builder.getStrArrayAttr({"index ", where, ""}),
                                   ValueRange{index, limit});
   }
@@ -80,7 +84,8 @@ struct InsertBoundsChecks : impl::InsertBoundsChecksBase<InsertBoundsChecks> {
       kernel.walk([&](Operation *op) {
         if (auto load = dyn_cast<tir::LoadOp>(op); load && !isa<VectorType>(load.getType()))
           checker.check(op, load.getBuffer(), load.getIndices());
-        else if (auto store = dyn_cast<tir::StoreOp>(op); store && !isa<VectorType>(store.getValue().getType()))
+        else if (auto store = dyn_cast<tir::StoreOp>(op);
+                 store && !isa<VectorType>(store.getValue().getType()))
           checker.check(op, store.getBuffer(), store.getIndices());
       });
     }

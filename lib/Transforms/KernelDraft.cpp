@@ -24,8 +24,8 @@ KernelDraft::KernelDraft(Location location)
 Value KernelDraft::input(Value operand) {
   Value &parameter = inputs[operand];
   if (!parameter)
-    parameter = kernel->getBody().insertArgument(inputs.size() - 1, parameterType(operand.getType()),
-                                                 kernel->getLoc());
+    parameter = kernel->getBody().insertArgument(
+        inputs.size() - 1, parameterType(operand.getType()), kernel->getLoc());
   return parameter;
 }
 
@@ -59,7 +59,8 @@ relax::CallTIROp KernelDraft::finish(OpBuilder &caller, Location location, Funct
   tir::PrimFuncOp added = kernel.release();
   adder.add(added, stem);
   return caller.create<relax::CallTIROp>(location, resultTypes, added.getName(),
-                                         llvm::to_vector(llvm::make_first_range(inputs)), ValueRange());
+                                         llvm::to_vector(llvm::make_first_range(inputs)),
+                                         ValueRange());
 }
 
 } // namespace rx

@@ -32,7 +32,8 @@ public:
 
   /// Adds the kernel to the module, and calls it where `caller` points. Symbols that no input shows
   /// outright are passed as scalars.
-  relax::CallTIROp finish(OpBuilder &caller, Location location, FunctionAdder &adder, StringRef stem);
+  relax::CallTIROp finish(OpBuilder &caller, Location location, FunctionAdder &adder,
+                          StringRef stem);
 
 private:
   OwningOpRef<tir::PrimFuncOp> kernel;

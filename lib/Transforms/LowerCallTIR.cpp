@@ -1,5 +1,5 @@
-#include "lib/Transforms/Passes.h"
 #include "dialect/TIR/AccessAnalysis.h"
+#include "lib/Transforms/Passes.h"
 #include "lib/Transforms/TypeRefiner.h"
 
 namespace rx {
@@ -33,7 +33,8 @@ public:
   tir::BufferUse analyze(Value buffer) {
     ++depth;
     tir::BufferUse use = tir::analyzeBuffer(buffer, [&](tir::CallOp call, unsigned argument) {
-      return fills(symbols.lookupNearestSymbolFrom<tir::PrimFuncOp>(call, call.getCalleeAttr()), argument);
+      return fills(symbols.lookupNearestSymbolFrom<tir::PrimFuncOp>(call, call.getCalleeAttr()),
+                   argument);
     });
     --depth;
     return use;
@@ -68,13 +69,15 @@ struct LowerKernelCall : OpRewritePattern<Op> {
         continue;
       }
       relax::TensorType tensor = tensorType(op.getResult(slot.result));
-      auto type = tir::BufferType::get(tensor.getShape(), tensor.getElementType(), tensor.getDevice());
+      auto type =
+          tir::BufferType::get(tensor.getShape(), tensor.getElementType(), tensor.getDevice());
       if (Value source = slot.operand) {
         if (!refines(source.getType(), tensor))
           source = rewriter.create<MatchCastOp>(origin, source, tensor).getValue();
         written.push_back(rewriter.create<ToBufferOp>(origin, type, source));
       } else {
-        written.push_back(rewriter.create<tir::AllocOp>(origin, type, !stale.fills(call->kernel, index)));
+        written.push_back(
+            rewriter.create<tir::AllocOp>(origin, type, !stale.fills(call->kernel, index)));
       }
       arguments.push_back(written.back());
     }
@@ -95,7 +98,8 @@ struct LowerCallTIR : impl::LowerCallTIRBase<LowerCallTIR> {
     SymbolTableCollection symbols;
     StaleMemory stale(symbols);
     RewritePatternSet patterns(&getContext());
-    patterns.add<LowerKernelCall<CallTIROp>, LowerKernelCall<CallTIRInplaceOp>>(&getContext(), symbols, stale);
+    patterns.add<LowerKernelCall<CallTIROp>, LowerKernelCall<CallTIRInplaceOp>>(&getContext(),
+                                                                                symbols, stale);
     InOrderRewriter rewriter(std::move(patterns));
 
     module.walk([&](DataflowOp dataflow) {

@@ -1,5 +1,5 @@
-#include "lib/Transforms/Passes.h"
 #include "lib/Analysis/StructuralEqual.h"
+#include "lib/Transforms/Passes.h"
 
 #include <unordered_map>
 
@@ -18,7 +18,8 @@ struct ShareKernels : impl::ShareKernelsBase<ShareKernels> {
       if (kernel.isExternal())
         continue;
       auto &candidates = distinct[structuralHash(kernel)];
-      auto *equal = llvm::find_if(candidates, [&](auto other) { return !findDifference(other, kernel); });
+      auto *equal =
+          llvm::find_if(candidates, [&](auto other) { return !findDifference(other, kernel); });
       if (equal == candidates.end()) {
         candidates.push_back(kernel);
       } else if (kernel.isPrivate()) {

@@ -115,7 +115,8 @@ private:
     StageKind kind = classifyStage(producer);
     auto any = [](Operation *) { return true; };
     if (kind > StageKind::Elementwise || llvm::any_of(loads, [&](LoadOp load) {
-          return countOps(stageOf(load), any) + loads.size() * countOps(producer, any) > maxInlinedOps;
+          return countOps(stageOf(load), any) + loads.size() * countOps(producer, any) >
+                 maxInlinedOps;
         }))
       return false;
     if (kind == StageKind::Movement)
@@ -146,7 +147,8 @@ private:
       StoreOp store = *stores.begin();
       Value buffer = store.getBuffer();
       SmallVector<LoadOp> loads = loadsOf(buffer);
-      if (!buffer.getDefiningOp() || (!loads.empty() && !isWorthInlining(producer, loads, alsoShared)))
+      if (!buffer.getDefiningOp() ||
+          (!loads.empty() && !isWorthInlining(producer, loads, alsoShared)))
         continue;
       for (LoadOp load : loads) {
         IRMapping mapping;
@@ -167,13 +169,15 @@ private:
 
   /// The producer's axis for each of the consumer's, if each point of the consumer reads just what
   /// one point of the producer stores.
-  std::optional<SmallVector<Value>> pairAxes(BlockOp producer, BlockOp consumer, ArrayRef<LoadOp> loads) {
+  std::optional<SmallVector<Value>> pairAxes(BlockOp producer, BlockOp consumer,
+                                             ArrayRef<LoadOp> loads) {
     sym::Dims ours = producer.getDomain(), theirs = consumer.getDomain();
     if (ours.size() != theirs.size())
       return std::nullopt;
     SmallVector<Value> paired(theirs.size());
     for (LoadOp load : loads) {
-      for (auto [stored, loaded] : llvm::zip(storeOf(load.getBuffer()).getIndices(), load.getIndices())) {
+      for (auto [stored, loaded] :
+           llvm::zip(storeOf(load.getBuffer()).getIndices(), load.getIndices())) {
         auto source = dyn_cast<BlockArgument>(stored), axis = dyn_cast<BlockArgument>(loaded);
         if (!source)
           continue;
@@ -186,7 +190,8 @@ private:
         partner = source;
       }
     }
-    bool oneToOne = llvm::all_of(producer.getAxes(), [&](Value axis) { return llvm::count(paired, axis) == 1; });
+    bool oneToOne = llvm::all_of(producer.getAxes(),
+                                 [&](Value axis) { return llvm::count(paired, axis) == 1; });
     return oneToOne ? std::optional(paired) : std::nullopt;
   }
 
@@ -206,7 +211,8 @@ private:
         if (store && stageOf(store) == producer)
           loads.push_back(load);
       });
-      std::optional<SmallVector<Value>> axes = producer ? pairAxes(producer, consumer, loads) : std::nullopt;
+      std::optional<SmallVector<Value>> axes =
+          producer ? pairAxes(producer, consumer, loads) : std::nullopt;
       if (!axes)
         continue;
 

@@ -9,24 +9,12 @@ namespace {
 
 using namespace relax;
 
-/// Calls `visit` for each use of a buffer or of a view of it.
-void forEachUse(Value buffer, function_ref<void(OpOperand &)> visit) {
-  SmallVector<Value> pending{buffer};
-  while (!pending.empty()) {
-    for (OpOperand &use : pending.pop_back_val().getUses()) {
-      visit(use);
-      if (auto view = dyn_cast<tir::ViewOp>(use.getOwner()))
-        pending.push_back(view);
-    }
-  }
-}
-
 /// Whether the tensor's buffer keeps its contents for as long as the tensor could be used.
 bool isStable(ToTensorOp tensor) {
   Value root = tir::rootBuffer(tensor.getBuffer());
   Block *block = tensor->getBlock();
   bool stable = root.getDefiningOp() && root.getParentBlock() == block;
-  forEachUse(root, [&](OpOperand &use) {
+  tir::forEachUse(root, [&](OpOperand &use) {
     stable = stable && !(hasEffect<MemoryEffects::Write>(use.getOwner(), use.get()) &&
                          tensor->isBeforeInBlock(block->findAncestorOpInBlock(*use.getOwner())));
   });
@@ -83,7 +71,7 @@ void reuseDeadBuffers(Block &block, RewriterBase &rewriter) {
   for (auto alloc : block.getOps<tir::AllocOp>()) {
     Operation *last = alloc;
     bool escapes = false;
-    forEachUse(alloc, [&](OpOperand &use) {
+    tir::forEachUse(alloc, [&](OpOperand &use) {
       Operation *user = block.findAncestorOpInBlock(*use.getOwner());
       last = last->isBeforeInBlock(user) ? user : last;
       escapes |= isa<ToTensorOp>(use.getOwner());
@@ -102,8 +90,8 @@ void reuseDeadBuffers(Block &block, RewriterBase &rewriter) {
   };
   for (Operation &op : block) {
     auto alloc = dyn_cast<tir::AllocOp>(op);
-    if (alloc && shareable.contains(alloc) && !alloc.getZeroed() &&
-        isFullyKnown(flatType(alloc)) && !dead[flatType(alloc)].empty())
+    if (alloc && shareable.contains(alloc) && !alloc.getZeroed() && isFullyKnown(flatType(alloc)) &&
+        !dead[flatType(alloc)].empty())
       reuses[alloc] = dead[flatType(alloc)].pop_back_val();
     for (tir::AllocOp dying : diesAt.lookup(&op))
       dead[flatType(dying)].push_back(reuses.contains(dying) ? reuses[dying] : dying.getResult());

@@ -1,5 +1,5 @@
-#include "lib/Transforms/Passes.h"
 #include "lib/Transforms/InOrderRewriter.h"
+#include "lib/Transforms/Passes.h"
 
 namespace rx {
 #define GEN_PASS_DEF_TONONDATAFLOW

@@ -62,7 +62,8 @@ public:
   LogicalResult run() {
     if (failed(refine(function.getBody().front())))
       return failure();
-    Type result = eraseSymbols(function.getReturnedValue().getType(), symbolsBoundIn(function.getBody()));
+    Type result =
+        eraseSymbols(function.getReturnedValue().getType(), symbolsBoundIn(function.getBody()));
     result = withDevicesOf(result, function.getResultType());
     function.setType(rewriter.getFunctionType(function.getArgumentTypes(), result));
     attachSymbolOperands(function);
@@ -134,7 +135,8 @@ private:
   /// The same cast, binding only those of its symbols that `values` does not give.
   MatchCastOp unbind(MatchCastOp cast, const sym::Substitution &values) {
     sym::Dims kept = cast.getBoundSymbols();
-    llvm::erase_if(kept, [&](Expr symbol) { return !symbol.isSymbol() || values.contains(symbol); });
+    llvm::erase_if(kept,
+                   [&](Expr symbol) { return !symbol.isSymbol() || values.contains(symbol); });
     if (kept.size() == cast.getBound().size())
       return cast;
     auto rebuilt = rewriter.create<MatchCastOp>(
@@ -142,11 +144,11 @@ private:
     SmallVector<Value> replacements{rebuilt.getValue()};
     auto stillBound = rebuilt.getBound().begin();
     for (Type type : cast.getBound().getTypes())
-      replacements.push_back(
-          llvm::is_contained(rebuilt.getBound().getTypes(), type)
-              ? Value(*stillBound++)
-              : rewriter.create<sym::ValueOp>(originOf(cast.getLoc()), sym::substitute(type, values),
-                                              ValueRange()));
+      replacements.push_back(llvm::is_contained(rebuilt.getBound().getTypes(), type)
+                                 ? Value(*stillBound++)
+                                 : rewriter.create<sym::ValueOp>(originOf(cast.getLoc()),
+                                                                 sym::substitute(type, values),
+                                                                 ValueRange()));
     rewriter.replaceOp(cast, replacements);
     rewriter.setInsertionPoint(rebuilt);
     return rebuilt;
@@ -168,10 +170,12 @@ private:
     }
 
     Type source = cast.getSource().getType(), target = cast.getValue().getType();
-    if (cast.getBound().empty() && refines(source, target) && withDevicesOf(source, target) == source)
+    if (cast.getBound().empty() && refines(source, target) &&
+        withDevicesOf(source, target) == source)
       rewriter.replaceOp(cast, cast.getSource());
     else
-      cast.getValue().setType(withDevicesOf(withDevicesOf(fillUnknown(target, source), source), target));
+      cast.getValue().setType(
+          withDevicesOf(withDevicesOf(fillUnknown(target, source), source), target));
     return success();
   }
 
@@ -258,9 +262,11 @@ private:
     Block &body = loop.getBody().front();
     for (Operation *op : {loop.getOperation(), body.getTerminator()}) {
       rewriter.setInsertionPoint(op);
-      for (auto [operand, type] : llvm::zip(op->getOpOperands().drop_front(), body.getArgumentTypes()))
+      for (auto [operand, type] :
+           llvm::zip(op->getOpOperands().drop_front(), body.getArgumentTypes()))
         if (!refines(operand.get().getType(), type))
-          operand.set(rewriter.create<MatchCastOp>(originOf(op->getLoc()), operand.get(), type).getValue());
+          operand.set(
+              rewriter.create<MatchCastOp>(originOf(op->getLoc()), operand.get(), type).getValue());
     }
   }
 

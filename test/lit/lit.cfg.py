@@ -23,6 +23,6 @@ for variable in ("PYTHONPATH", "PYTHONNOUSERSITE", "ASAN_OPTIONS"):
         config.environment[variable] = os.environ[variable]
 
 # Paths are quoted, since a checkout's may hold spaces.
-config.substitutions += [(r"%s\b", '"%s"'), (r"(%[tS](?:[\w./-]*))", r'"\1"')]
+config.substitutions += [(rf"%{name}\b", f'"%{name}"') for name in "sSt"]
 if through_extension:
     config.substitutions.append((r"(?<![\w/.-])relax-opt\b", "python -m relax_mlir.cli.opt"))

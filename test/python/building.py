@@ -3,17 +3,21 @@
 import numpy as np
 
 import relax_mlir as rx
-from relax_mlir import relax
+from relax_mlir import relax, tir
+
+
+def symbols(names):
+    return [tir.Var(name, "int64") for name in names.split()]
 
 
 def tensor(name, shape, dtype="float32", **options):
     return relax.Var(name, relax.TensorStructInfo(shape, dtype, **options))
 
 
-def build(params, body, **options):
+def build(params, body, vdevices=None, **options):
     """A module whose `main` returns `body(bb, *params)`."""
-    bb = relax.BlockBuilder(**options)
-    with bb.function("main", params):
+    bb = relax.BlockBuilder(vdevices=vdevices)
+    with bb.function("main", params, **options):
         bb.emit_func_output(body(bb, *params))
     return bb.get()
 
@@ -24,8 +28,17 @@ def run(body, *arrays, **options):
     return rx.compile(build(params, body), **options)(*arrays)
 
 
+def both_ways(mod):
+    """The tuned executable, and the one with plain loops."""
+    return [rx.compile(mod), rx.compile(mod, schedule=False)]
+
+
+def count(mod, op):
+    return relax.analysis.count_ops(mod).get(op, 0)
+
+
 def normal(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape, np.float32)
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
 
 
 def assert_same(actual, expected, tolerance=1e-5):
@@ -42,3 +55,8 @@ def assert_same(actual, expected, tolerance=1e-5):
         np.testing.assert_allclose(
             actual.astype(float), expected.astype(float), tolerance, tolerance
         )
+
+
+def assert_close(actual, expected, tolerance=1e-5):
+    """Of one shape, whatever the dtypes."""
+    assert_same(actual, np.asarray(expected, actual.dtype), tolerance)

@@ -22,7 +22,8 @@ LogicalResult CallOp::deriveTypes(Derivation &derivation) {
   auto callee = derivation.symbols.lookupNearestSymbolFrom<FuncOp>(*this, getCalleeAttr());
   if (!callee)
     return derivation.error() << "'" << getCallee() << "' is not a Relax function of this module";
-  FailureOr<sym::Substitution> symbols = tir::matchArguments(callee, getArgs().getTypes(), derivation);
+  FailureOr<sym::Substitution> symbols =
+      tir::matchArguments(callee, getArgs().getTypes(), derivation);
   if (failed(symbols))
     return failure();
   for (auto [argument, parameter] : llvm::zip(getArgs(), tir::getParameters(callee)))
@@ -61,13 +62,16 @@ static LogicalResult assignSlots(Operation *op, KernelCall &call) {
     bool written = parameter.access != tir::Access::Read;
     bool isUpdated = written && llvm::is_contained(inplace, static_cast<int64_t>(index));
     if (parameter.access == tir::Access::InOut && !isUpdated) {
-      InFlightDiagnostic refusal = error() << tir::describeParameter(call.kernel, parameter)
-                                           << " is 'inout'; pass it in place, with call_tir_inplace";
+      InFlightDiagnostic refusal = error()
+                                   << tir::describeParameter(call.kernel, parameter)
+                                   << " is 'inout'; pass it in place, with call_tir_inplace";
       Operation *write = nullptr;
       if (!call.kernel.isExternal())
         write = tir::analyzeBuffer(call.kernel.getArgument(index)).firstWrite;
       refusal.attachNote(write ? write->getLoc() : parameter.location)
-          << (!write ? "declared here" : isa<tir::StoreOp>(write) ? "this store writes it" : "this call writes it");
+          << (!write                     ? "declared here"
+              : isa<tir::StoreOp>(write) ? "this store writes it"
+                                         : "this call writes it");
       return refusal;
     }
     updated += isUpdated;
@@ -102,7 +106,8 @@ FailureOr<KernelCall> matchKernelCall(Operation *op, SymbolTableCollection &symb
 
   tir::TypeMatcher matcher(requirements);
   auto match = [&](const KernelCall::Slot &slot, Type type) {
-    return matcher.add(slot.parameter.type, type, tir::describeParameter(call.kernel, slot.parameter),
+    return matcher.add(slot.parameter.type, type,
+                       tir::describeParameter(call.kernel, slot.parameter),
                        slot.parameter.location);
   };
   for (const KernelCall::Slot &slot : call.slots)
@@ -117,7 +122,8 @@ FailureOr<KernelCall> matchKernelCall(Operation *op, SymbolTableCollection &symb
     return named.empty() ? sym::Expr() : named[0];
   };
   for (const KernelCall::Slot &slot : call.slots) {
-    if (slot.operand || slot.result >= static_cast<int>(op->getNumResults()) || !findOpenSymbol(slot))
+    if (slot.operand || slot.result >= static_cast<int>(op->getNumResults()) ||
+        !findOpenSymbol(slot))
       continue;
     // Only the sizes that are open are taken from the written type. The rest are derived.
     auto written = dyn_cast<TensorType>(op->getResult(slot.result).getType());
@@ -159,7 +165,8 @@ static LogicalResult deriveKernelCall(Derivation &derivation) {
     auto type = cast<tir::BufferType>(sym::substitute(slot.parameter.type, call->symbols));
     for (auto [axis, size] : llvm::enumerate(type.getShape())) {
       auto describe = [&, axis = axis, size = size](sym::Message &message) {
-        message << "axis " << Twine(axis) << " of " << tir::describeParameter(call->kernel, slot.parameter)
+        message << "axis " << Twine(axis) << " of "
+                << tir::describeParameter(call->kernel, slot.parameter)
                 << " would have the negative size " << size;
       };
       // An operand's size is known to be valid, however it is spelled.
@@ -177,7 +184,9 @@ static LogicalResult deriveKernelCall(Derivation &derivation) {
   return success();
 }
 
-LogicalResult CallTIROp::deriveTypes(Derivation &derivation) { return deriveKernelCall(derivation); }
+LogicalResult CallTIROp::deriveTypes(Derivation &derivation) {
+  return deriveKernelCall(derivation);
+}
 
 LogicalResult CallTIROp::verifySymbolUses(SymbolTableCollection &symbols) {
   return verifyDerivedTypes(*this, symbols);
@@ -193,8 +202,8 @@ LogicalResult CallTIRInplaceOp::verifySymbolUses(SymbolTableCollection &symbols)
 
 static LogicalResult verifyNoBuffers(Operation *op) {
   if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<tir::BufferType>))
-    return emitError(op->getLoc()) << op->getName().stripDialect()
-                                   << ": cannot take a buffer here; use to_tensor";
+    return emitError(op->getLoc())
+           << op->getName().stripDialect() << ": cannot take a buffer here; use to_tensor";
   return success();
 }
 

@@ -81,8 +81,8 @@ ParseResult LoopOp::parse(OpAsmParser &parser, OperationState &state) {
   OpAsmParser::UnresolvedOperand condition;
   Type type;
   SmallVector<OpAsmParser::Argument> arguments;
-  if (parser.parseKeyword("while") || parser.parseOperand(condition) || parser.parseColonType(type) ||
-      parser.resolveOperand(condition, type, state.operands) ||
+  if (parser.parseKeyword("while") || parser.parseOperand(condition) ||
+      parser.parseColonType(type) || parser.resolveOperand(condition, type, state.operands) ||
       tir::parseCarried(parser, state, arguments))
     return failure();
   SmallVector<Type> results;

@@ -74,7 +74,8 @@ LogicalResult RelaxDialect::verifyOperationAttribute(Operation *op, NamedAttribu
   } else if (attribute.getName() == devicesAttrName) {
     auto devices = dyn_cast<ArrayAttr>(attribute.getValue());
     if (!isa<ModuleOp>(op) || !devices || !llvm::all_of(devices, llvm::IsaPred<VDeviceAttr>))
-      return emitError(op->getLoc()) << "'" << devicesAttrName << "' must be a module's list of devices";
+      return emitError(op->getLoc())
+             << "'" << devicesAttrName << "' must be a module's list of devices";
   }
   return success();
 }

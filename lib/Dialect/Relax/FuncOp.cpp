@@ -21,7 +21,8 @@ ParseResult FuncOp::parse(OpAsmParser &parser, OperationState &state) {
   if (signature.undeclared.any())
     return parser.emitError(signature.arguments[signature.undeclared.find_first()].ssaName.location,
                             "a function's buffer parameter must say 'read', 'out' or 'inout'");
-  auto types = llvm::map_to_vector(signature.arguments, [](auto &argument) { return argument.type; });
+  auto types =
+      llvm::map_to_vector(signature.arguments, [](auto &argument) { return argument.type; });
   state.addAttribute(getFunctionTypeAttrName(state.name),
                      TypeAttr::get(parser.getBuilder().getFunctionType(types, result)));
   return parser.parseRegion(*state.addRegion(), signature.arguments);
@@ -42,22 +43,24 @@ void FuncOp::getAsmBlockArgumentNames(Region &, OpAsmSetValueNameFn setName) {
 }
 
 LogicalResult FuncOp::verify() {
-  if (getNumResults() != 1 || !isValueType(getResultType()) || isa<tir::BufferType>(getResultType()))
+  if (getNumResults() != 1 || !isValueType(getResultType()) ||
+      isa<tir::BufferType>(getResultType()))
     return mlir::emitError(getLoc()) << "'" << getName() << "' must return one value that is not a "
                                      << "buffer; use a tuple for several, or to_tensor";
   if (failed(tir::verifyParameters(*this)))
     return failure();
   for (const tir::Parameter &parameter : tir::getParameters(*this))
     if (!isValueType(parameter.type))
-      return mlir::emitError(parameter.location)
-             << tir::describeParameter(*this, parameter) << " cannot have the type " << parameter.type;
+      return mlir::emitError(parameter.location) << tir::describeParameter(*this, parameter)
+                                                 << " cannot have the type " << parameter.type;
   return success();
 }
 
 /// Passes may rely on a function holding nothing that they have not heard of.
 static LogicalResult verifyContents(Operation *op) {
   if (!op->hasTrait<InFunction>() &&
-      !isa<ReturnOp, YieldOp, sym::ValueOp, sym::CheckOp, tir::AllocOp, tir::ViewOp, tir::CallOp>(op))
+      !isa<ReturnOp, YieldOp, sym::ValueOp, sym::CheckOp, tir::AllocOp, tir::ViewOp, tir::CallOp>(
+          op))
     return op->emitOpError("cannot be in a 'relax.func'");
   for (Type type : op->getResultTypes()) {
     if (!isValueType(type))
@@ -75,9 +78,9 @@ LogicalResult FuncOp::verifyRegions() {
   if (!exit)
     return emitOpError("must end with 'relax.return'");
   if (!refines(exit.getValue().getType(), getResultType()))
-    return mlir::emitError(exit.getLoc()) << "'" << getName() << "' is declared to return "
-                                          << getResultType() << ", but returns "
-                                          << exit.getValue().getType();
+    return mlir::emitError(exit.getLoc())
+           << "'" << getName() << "' is declared to return " << getResultType() << ", but returns "
+           << exit.getValue().getType();
   return failure(failed(verifySymbolScopes(*this)) || failed(verifyEffects(*this)));
 }
 

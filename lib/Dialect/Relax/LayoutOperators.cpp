@@ -12,7 +12,8 @@ LogicalResult PermuteDimsOp::deriveTypes(Derivation &derivation) {
   sym::Dims dims(llvm::reverse(x.getShape()));
   if (std::optional<ArrayRef<int64_t>> axes = getAxes()) {
     if (axes->size() != dims.size())
-      return derivation.error() << "has " << axes->size() << " axes for a tensor of rank " << dims.size();
+      return derivation.error() << "has " << axes->size() << " axes for a tensor of rank "
+                                << dims.size();
     if (failed(expectAxes(derivation, *axes, x.getRank())))
       return failure();
     for (auto [dim, axis] : llvm::zip(dims, *axes))
@@ -80,7 +81,9 @@ LogicalResult BroadcastToOp::deriveTypes(Derivation &derivation) {
     if (from.size() > to.size())
       return derivation.error() << "cannot broadcast " << sym::toString(from) << " to "
                                 << sym::toString(to);
-    auto describe = [&](sym::Message &message) { message << "cannot broadcast " << from << " to " << to; };
+    auto describe = [&](sym::Message &message) {
+      message << "cannot broadcast " << from << " to " << to;
+    };
     for (auto [size, target] : llvm::zip(from, to.take_back(from.size())))
       if (failed(expectStretches(derivation, size, target, describe, getX())))
         return failure();
@@ -146,7 +149,8 @@ static Expr clampBound(Expr bound, Expr size, int64_t lowest) {
   // No axis is this long, and exporters use such numbers to mean "to the end".
   constexpr int64_t endless = int64_t(1) << 60;
   Expr low = Expr::constant(size.getContext(), lowest), high = size + lowest;
-  if (std::optional<int64_t> value = bound.getConstant(); value && (*value >= endless || *value <= -endless))
+  if (std::optional<int64_t> value = bound.getConstant();
+      value && (*value >= endless || *value <= -endless))
     return *value > 0 ? high : low;
   Expr zero = Expr::constant(size.getContext(), 0);
   if (sym::provesAtMost(zero, bound))
@@ -181,7 +185,8 @@ LogicalResult StridedSliceOp::deriveTypes(Derivation &derivation) {
   size_t count = getAxes().size();
   if (!allRanked({getBegin(), getEnd()}) || dimsOf(getBegin()).size() != count ||
       dimsOf(getEnd()).size() != count || getStrides().size() != count)
-    return derivation.error() << "needs one begin, end and stride for each of its " << count << " axes";
+    return derivation.error() << "needs one begin, end and stride for each of its " << count
+                              << " axes";
   if (llvm::is_contained(getStrides(), 0))
     return derivation.error() << "a stride cannot be 0";
   if (!x.hasRank())

@@ -17,7 +17,8 @@ Location originOf(Location location) {
 
 std::string describeOrigin(Location location) {
   if (auto line = location->findInstanceOf<FileLineColLoc>())
-    return (line.getFilename().getValue() + ":" + Twine(line.getLine()) + ":" + Twine(line.getColumn()))
+    return (line.getFilename().getValue() + ":" + Twine(line.getLine()) + ":" +
+            Twine(line.getColumn()))
         .str();
   if (auto node = originOf(location)->findInstanceOf<NameLoc>())
     return ("node '" + node.getName().getValue() + "'").str();

@@ -75,7 +75,8 @@ LogicalResult LayerNormOp::deriveTypes(Derivation &derivation) {
     if (!tensorType(operand).hasRank())
       continue;
     auto describe = [&](sym::Message &message) {
-      message << "gamma and beta must have the shape " << ArrayRef(sizes) << ", not " << dimsOf(operand);
+      message << "gamma and beta must have the shape " << ArrayRef(sizes) << ", not "
+              << dimsOf(operand);
     };
     if (dimsOf(operand).size() != sizes.size()) {
       sym::Message message;
@@ -104,11 +105,14 @@ LogicalResult MatmulOp::deriveTypes(Derivation &derivation) {
 
   Expr inner = b.take_back(2).front();
   auto describe = [&](sym::Message &message) {
-    message << "inner dimensions differ: " << a.back() << " in " << a << ", " << inner << " in " << b;
+    message << "inner dimensions differ: " << a.back() << " in " << a << ", " << inner << " in "
+            << b;
   };
   if (failed(derivation.expect(a.back(), sym::Relation::Equal, inner, describe, getRhs())))
     return failure();
-  auto batchOf = [](ArrayRef<Expr> dims) { return dims.drop_back(std::min<size_t>(dims.size(), 2)); };
+  auto batchOf = [](ArrayRef<Expr> dims) {
+    return dims.drop_back(std::min<size_t>(dims.size(), 2));
+  };
   FailureOr<sym::Dims> dims = broadcastShapes(derivation, batchOf(a), batchOf(b), getRhs());
   if (failed(dims))
     return failure();

@@ -9,9 +9,9 @@ LogicalResult expectDType(Derivation &derivation, ValueRange tensors, DTypes acc
   for (Value other : tensors) {
     if (tensorType(other).getElementType() == dtype)
       continue;
-    InFlightDiagnostic error = derivation.error() << "the operands' dtypes differ: "
-                                                  << tir::dtypeName(dtype) << " and "
-                                                  << tir::dtypeName(tensorType(other).getElementType());
+    InFlightDiagnostic error = derivation.error()
+                               << "the operands' dtypes differ: " << tir::dtypeName(dtype)
+                               << " and " << tir::dtypeName(tensorType(other).getElementType());
     error.attachNote(other.getLoc()) << "the second of them is defined here";
     return error;
   }

@@ -20,7 +20,8 @@ LogicalResult expectStretches(Derivation &derivation, sym::Expr size, sym::Expr 
                               Derivation::Describe describe, Value culprit);
 
 inline bool allRanked(ValueRange values) {
-  return llvm::all_of(values.getTypes(), [](Type t) { return cast<sym::SymbolicType>(t).hasRank(); });
+  return llvm::all_of(values.getTypes(),
+                      [](Type t) { return cast<sym::SymbolicType>(t).hasRank(); });
 }
 
 } // namespace rx::relax

@@ -52,12 +52,13 @@ LogicalResult verifyEffects(FuncOp function) {
   Operation *visible = function.getImpure() ? nullptr : findVisibleEffect(function);
   if (visible) {
     InFlightDiagnostic error = emitError(visible->getLoc())
-                               << describeEffect(visible) << " is impure, but '" << function.getName()
-                               << "' is declared pure";
+                               << describeEffect(visible) << " is impure, but '"
+                               << function.getName() << "' is declared pure";
     suggestValueCall(error, visible);
     return error;
   }
-  for (auto [argument, parameter] : llvm::zip(function.getArguments(), tir::getParameters(function))) {
+  for (auto [argument, parameter] :
+       llvm::zip(function.getArguments(), tir::getParameters(function))) {
     if (!isa<tir::BufferType>(parameter.type) || parameter.access != tir::Access::Read)
       continue;
     Operation *write = findEffect(function, [root = argument](const Effect &effect) {
@@ -65,8 +66,9 @@ LogicalResult verifyEffects(FuncOp function) {
              tir::rootBuffer(effect.getValue()) == root;
     });
     if (write)
-      return emitError(write->getLoc()) << tir::describeParameter(function, parameter)
-                                        << " is 'read', but " << describeEffect(write) << " writes it";
+      return emitError(write->getLoc())
+             << tir::describeParameter(function, parameter) << " is 'read', but "
+             << describeEffect(write) << " writes it";
   }
   return success();
 }
@@ -74,11 +76,13 @@ LogicalResult verifyEffects(FuncOp function) {
 LogicalResult DataflowOp::verifyRegions() {
   for (Operation &op : getBody().front()) {
     if (op.getNumRegions() > 0)
-      return mlir::emitError(op.getLoc()) << describeEffect(&op) << " cannot be in a dataflow region";
+      return mlir::emitError(op.getLoc())
+             << describeEffect(&op) << " cannot be in a dataflow region";
     if (isValueOnly(&op) && !isa<tir::CallOp>(op))
       continue;
     InFlightDiagnostic error = mlir::emitError(op.getLoc())
-                               << describeEffect(&op) << " is impure, so it cannot be in a dataflow region";
+                               << describeEffect(&op)
+                               << " is impure, so it cannot be in a dataflow region";
     suggestValueCall(error, &op);
     return error;
   }

@@ -25,8 +25,9 @@ bool isCondition(Type type) {
   auto tensor = dyn_cast<TensorType>(type);
   if (!tensor)
     return type.isSignlessInteger(1);
-  return tensor.getElementType().isInteger(1) &&
-         llvm::all_of(tensor.getShape(), [](Expr dim) { return dim.getConstant().value_or(1) == 1; });
+  return tensor.getElementType().isInteger(1) && llvm::all_of(tensor.getShape(), [](Expr dim) {
+           return dim.getConstant().value_or(1) == 1;
+         });
 }
 
 /// Applies `combine` to the items of two tuples. Null if they do not pair up, or if it gives null.
@@ -60,8 +61,9 @@ bool refines(Type type, Type bound) {
   if (!precise.hasRank() || !loose.hasRank())
     return !loose.hasRank();
   ArrayRef<Expr> dims = precise.getDims(), limits = loose.getDims();
-  return std::equal(dims.begin(), dims.end(), limits.begin(), limits.end(),
-                    [](Expr dim, Expr limit) { return !limit.isKnown() || provesEqual(dim, limit); });
+  return std::equal(
+      dims.begin(), dims.end(), limits.begin(), limits.end(),
+      [](Expr dim, Expr limit) { return !limit.isKnown() || provesEqual(dim, limit); });
 }
 
 Type join(Type a, Type b) {
@@ -91,7 +93,8 @@ Type join(Type a, Type b) {
   if (!array)
     return result;
   Attribute device = cast<sym::ArrayType>(a).getPlacement();
-  return array.withPlacement(device == cast<sym::ArrayType>(b).getPlacement() ? device : Attribute());
+  return array.withPlacement(device == cast<sym::ArrayType>(b).getPlacement() ? device
+                                                                              : Attribute());
 }
 
 Type eraseSymbols(Type type, const sym::SymbolSet &symbols) {
@@ -103,7 +106,8 @@ Type eraseSymbols(Type type, const sym::SymbolSet &symbols) {
   Expr unknown = Expr::unknown(type.getContext());
   sym::Dims dims;
   for (Expr dim : symbolic.getDims())
-    dims.push_back(replaceAtoms(dim, [&](Expr atom) { return symbols.contains(atom) ? unknown : Expr(); }));
+    dims.push_back(
+        replaceAtoms(dim, [&](Expr atom) { return symbols.contains(atom) ? unknown : Expr(); }));
   if (isa<sym::DimType>(type) && dims[0] == unknown)
     return IntegerType::get(type.getContext(), 64);
   return symbolic.withDims(dims);
@@ -115,16 +119,16 @@ Type withDevicesOf(Type type, Type source) {
     return placed ? placed : type;
   }
   auto array = dyn_cast<sym::ArrayType>(type), placed = dyn_cast<sym::ArrayType>(source);
-  return array && placed && placed.getPlacement() ? array.withPlacement(placed.getPlacement()) : type;
+  return array && placed && placed.getPlacement() ? array.withPlacement(placed.getPlacement())
+                                                  : type;
 }
 
 FuncType functionTypeOf(FunctionOpInterface function) {
   MLIRContext *context = function.getContext();
   auto graph = dyn_cast<FuncOp>(*function);
-  return FuncType::get(context, function.getArgumentTypes(),
-                       function->getAttrOfType<ArrayAttr>("access"),
-                       graph ? graph.getResultType() : TupleType::get(context),
-                       graph && !graph.getImpure());
+  return FuncType::get(
+      context, function.getArgumentTypes(), function->getAttrOfType<ArrayAttr>("access"),
+      graph ? graph.getResultType() : TupleType::get(context), graph && !graph.getImpure());
 }
 
 } // namespace rx::relax

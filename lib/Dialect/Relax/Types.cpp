@@ -131,8 +131,8 @@ Type FuncType::parse(AsmParser &parser) {
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, parseParameter) ||
       parser.parseArrow() || parser.parseType(result) || parser.parseGreater())
     return {};
-  return get(parser.getContext(), parameters, tir::getAccessArray(parser.getContext(), modes), result,
-             pure);
+  return get(parser.getContext(), parameters, tir::getAccessArray(parser.getContext(), modes),
+             result, pure);
 }
 
 void FuncType::print(AsmPrinter &printer) const {

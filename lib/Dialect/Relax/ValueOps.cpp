@@ -75,8 +75,8 @@ LogicalResult MatchCastOp::deriveTypes(Derivation &derivation) {
   if (isa<tir::BufferType>(getSource().getType()) || isa<tir::BufferType>(getValue().getType()))
     return derivation.error() << "cannot take or give a buffer";
   if (failed(match(derivation)) ||
-      failed(derivation.add(withDevicesOf(withDevicesOf(getValue().getType(), getSource().getType()),
-                                          getValue().getType()))))
+      failed(derivation.add(withDevicesOf(
+          withDevicesOf(getValue().getType(), getSource().getType()), getValue().getType()))))
     return failure();
   llvm::append_range(derivation.types, getBound().getTypes());
   return success();
@@ -143,7 +143,8 @@ LogicalResult ReshapeOp::deriveTypes(Derivation &derivation) {
   Expr count = x.hasRank() ? sym::product(getContext(), x.getShape()) : Expr::unknown(getContext());
   Expr zero = Expr::constant(getContext(), 0), one = Expr::constant(getContext(), 1);
   auto describe = [&](sym::Message &message) {
-    message << "cannot give a tensor of shape " << x.getShape() << " the shape " << shape.getValues();
+    message << "cannot give a tensor of shape " << x.getShape() << " the shape "
+            << shape.getValues();
   };
 
   sym::Dims dims(shape.getValues());
@@ -159,8 +160,8 @@ LogicalResult ReshapeOp::deriveTypes(Derivation &derivation) {
       return derivation.error() << "-1 is ambiguous beside a size of 0";
     *rest = sym::exactDiv(count, others);
   }
-  if (failed(derivation.expect(count, sym::Relation::Equal, sym::product(getContext(), dims), describe,
-                               getX())))
+  if (failed(derivation.expect(count, sym::Relation::Equal, sym::product(getContext(), dims),
+                               describe, getX())))
     return failure();
   return derivation.addTensor(dims, x.getElementType());
 }
@@ -171,7 +172,8 @@ constexpr size_t maxTupleParts = 65536, maxTupleDepth = 32;
 static bool isWithinLimits(Type type, size_t depth, size_t &parts) {
   auto tuple = dyn_cast<TupleType>(type);
   return ++parts <= maxTupleParts && depth <= maxTupleDepth &&
-         (!tuple || llvm::all_of(tuple, [&](Type item) { return isWithinLimits(item, depth + 1, parts); }));
+         (!tuple ||
+          llvm::all_of(tuple, [&](Type item) { return isWithinLimits(item, depth + 1, parts); }));
 }
 
 LogicalResult TupleOp::deriveTypes(Derivation &derivation) {

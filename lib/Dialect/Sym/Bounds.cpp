@@ -67,7 +67,8 @@ Interval boundsOf(Expr expr) {
       return Interval{std::max(a.low, b.low), std::max(a.high, b.high)};
     });
   case ExprKind::Broadcast:
-    return fold({0, 0}, [](Interval a, Interval b) { return Interval{0, std::max(a.high, b.high)}; });
+    return fold({0, 0},
+                [](Interval a, Interval b) { return Interval{0, std::max(a.high, b.high)}; });
   default:
     return {-unbounded, unbounded};
   }

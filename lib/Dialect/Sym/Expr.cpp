@@ -1,4 +1,5 @@
-// The canonical form: a sorted polynomial whose atoms are symbols, floordiv, min, max and broadcast.
+// The canonical form: a sorted polynomial whose atoms are symbols, floordiv, min, max and
+// broadcast.
 #include "lib/Dialect/Sym/Polynomial.h"
 #include "llvm/Support/MathExtras.h"
 
@@ -233,7 +234,8 @@ Expr exactDiv(Expr a, Expr b) {
     // A multiple of a sum shows its factor in the leading terms, if that is a single term.
     if (divisor.empty() || dividend.size() != divisor.size())
       return floorDiv(a, b);
-    Expr guess = exactDiv(sumOf(a.getContext(), {dividend[0]}), sumOf(a.getContext(), {divisor[0]}));
+    Expr guess =
+        exactDiv(sumOf(a.getContext(), {dividend[0]}), sumOf(a.getContext(), {divisor[0]}));
     return guess * b == a ? guess : floorDiv(a, b);
   }
   llvm::erase_if(divisor[0].atoms, [&](Expr atom) {

@@ -40,7 +40,8 @@ private:
         return false;
       if (prove(linear->coefficient))
         return prove(linear->rest);
-      return prove(-linear->coefficient) && prove(linear->coefficient * (extent - 1) + linear->rest);
+      return prove(-linear->coefficient) &&
+             prove(linear->coefficient * (extent - 1) + linear->rest);
     }
     return false;
   }

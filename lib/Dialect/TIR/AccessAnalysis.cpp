@@ -158,10 +158,12 @@ private:
       SmallVector<Box> boxes;
       for (const Footprint *write : writes)
         if (write < &read)
-          if (auto box = writtenWithin(*write, commonBlock(write->op, read.op), coordinates, prover))
+          if (auto box =
+                  writtenWithin(*write, commonBlock(write->op, read.op), coordinates, prover))
             boxes.push_back(*box);
       std::optional<Box> wanted = read.in(coordinates);
-      return covers(boxes, whole(coordinates), prover) || (wanted && covers(boxes, *wanted, prover));
+      return covers(boxes, whole(coordinates), prover) ||
+             (wanted && covers(boxes, *wanted, prover));
     });
   }
 
@@ -224,17 +226,14 @@ private:
   SmallVector<const Footprint *> writes;
 };
 
+/// A store or a call that may write the buffer; null if there is none.
 Operation *findWrite(Value buffer) {
-  for (OpOperand &use : buffer.getUses()) {
-    Operation *user = use.getOwner();
-    auto call = dyn_cast<CallOp>(user);
-    if (isa<StoreOp>(user) ||
-        (call && accessAt(call.getAccess(), use.getOperandNumber()) != Access::Read))
-      return user;
-    if (Operation *write = isa<ViewOp>(user) ? findWrite(user->getResult(0)) : nullptr)
-      return write;
-  }
-  return nullptr;
+  Operation *write = nullptr;
+  forEachUse(buffer, [&](OpOperand &use) {
+    if (hasEffect<MemoryEffects::Write>(use.getOwner(), use.get()))
+      write = use.getOwner();
+  });
+  return write;
 }
 
 } // namespace

@@ -21,7 +21,8 @@ static LogicalResult verifyIndices(Operation *access, Value buffer, ValueRange p
   ArrayRef<Expr> shape = cast<BufferType>(buffer.getType()).getShape();
   for (auto [axis, value, size] : llvm::enumerate(position, shape)) {
     Expr index = indices.toExpr(value);
-    if (llvm::any_of(axes, [&, size = size](auto &a) { return a.index == index && a.extent == size; }))
+    if (llvm::any_of(axes,
+                     [&, size = size](auto &a) { return a.index == index && a.extent == size; }))
       continue;
     sym::Prover prover = indices.proverAt(access);
     Expr low = extremeValue(index, axes, false), high = extremeValue(index, axes, true);

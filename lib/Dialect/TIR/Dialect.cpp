@@ -79,7 +79,9 @@ std::string tir::dtypeName(Type elementType) {
   return (family + Twine(elementType.getIntOrFloatBitWidth())).str();
 }
 
-int64_t tir::elementBytes(Type elementType) { return (elementType.getIntOrFloatBitWidth() + 7) / 8; }
+int64_t tir::elementBytes(Type elementType) {
+  return (elementType.getIntOrFloatBitWidth() + 7) / 8;
+}
 
 LogicalResult tir::verifyArrayType(function_ref<InFlightDiagnostic()> emitError,
                                    ArrayRef<sym::Expr> dims, Type elementType) {

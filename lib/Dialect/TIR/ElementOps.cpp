@@ -71,7 +71,8 @@ LogicalResult verifyAccessTypes(Op op, Type valueType) {
     return op.emitOpError("has ") << op.getIndices().size() << " indices for a buffer of rank "
                                   << buffer.getShape().size();
   if (getElementTypeOrSelf(valueType) != computeType(buffer.getElementType()))
-    return op.emitOpError("accesses ") << valueType << " in a buffer of " << buffer.getElementType();
+    return op.emitOpError("accesses ")
+           << valueType << " in a buffer of " << buffer.getElementType();
   auto vector = dyn_cast<VectorType>(valueType);
   if (isa<ShapedType>(valueType) && (!vector || vector.getRank() != 1 || vector.isScalable()))
     return op.emitOpError("needs a scalar or a one-dimensional vector");
@@ -88,6 +89,17 @@ Value rootBuffer(Value buffer) {
   while (auto view = buffer.getDefiningOp<ViewOp>())
     buffer = view.getSource();
   return buffer;
+}
+
+void forEachUse(Value buffer, function_ref<void(OpOperand &)> visit) {
+  SmallVector<Value> pending{buffer};
+  while (!pending.empty()) {
+    for (OpOperand &use : pending.pop_back_val().getUses()) {
+      visit(use);
+      if (auto view = dyn_cast<ViewOp>(use.getOwner()))
+        pending.push_back(view);
+    }
+  }
 }
 
 void LoadOp::build(OpBuilder &builder, OperationState &state, Value buffer, ValueRange indices) {
@@ -116,6 +128,13 @@ void StoreOp::print(OpAsmPrinter &printer) {
 LogicalResult StoreOp::verify() { return verifyAccessTypes(*this, getValue().getType()); }
 
 LogicalResult ViewOp::verify() {
+  // The verifiers of functions follow views back to their roots before dominance is checked.
+  if (Operation *definer = getSource().getDefiningOp()) {
+    Operation *user =
+        definer->getBlock() ? definer->getBlock()->findAncestorOpInBlock(**this) : nullptr;
+    if (!user || !definer->isBeforeInBlock(user))
+      return emitOpError("comes before its source");
+  }
   BufferType source = getSource().getType(), view = getType();
   if (source.getElementType() != view.getElementType())
     return emitOpError("cannot change the element type");

@@ -34,14 +34,18 @@ SmallVector<Footprint> collectFootprints(Value root, IndexAnalysis &indices,
     Expr offset = viewOffset(buffer, indices) + flatOffset(context, position, shapeOf(buffer));
     footprints.push_back({access, writes, true, std::nullopt, {offset, one}});
     if (buffer == root)
-      footprints.back().byAxes = Box(llvm::map_range(position, [&](Expr i) { return Span{i, one}; }));
+      footprints.back().byAxes =
+          Box(llvm::map_range(position, [&](Expr i) { return Span{i, one}; }));
   };
 
   auto addArguments = [&](CallOp call) {
     for (auto [position, buffer] : llvm::enumerate(call.getArgs())) {
       if (rootBuffer(buffer) != root)
         continue;
-      Footprint whole{call, false, true, std::nullopt,
+      Footprint whole{call,
+                      false,
+                      true,
+                      std::nullopt,
                       {viewOffset(buffer, indices), sym::product(context, shapeOf(buffer))}};
       if (buffer == root)
         whole.byAxes = Box(llvm::map_range(shapeOf(root), [&](Expr n) { return Span{zero, n}; }));

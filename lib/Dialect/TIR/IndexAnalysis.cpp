@@ -30,8 +30,9 @@ Expr IndexAnalysis::translate(Value value, unsigned depth) {
   if (!op) {
     auto argument = cast<BlockArgument>(value);
     Operation *loop = argument.getOwner()->getParentOp();
-    bool isAxis = isa<BlockOp, ReduceOp, ForOp>(loop) &&
-                  argument.getArgNumber() + loop->getNumResults() < argument.getOwner()->getNumArguments();
+    bool isAxis =
+        isa<BlockOp, ReduceOp, ForOp>(loop) &&
+        argument.getArgNumber() + loop->getNumResults() < argument.getOwner()->getNumArguments();
     if (!isAxis)
       return unknown;
     // The leading NUL keeps these apart from any symbol of the user's.
@@ -133,7 +134,8 @@ Expr extremeValue(Expr expr, ArrayRef<LoopAxis> axes, bool greatest) {
     bool rises = linear && prover.provesNonNegative(linear->coefficient);
     if (!linear || (!rises && !prover.provesNonNegative(-linear->coefficient)))
       return Expr::unknown(expr.getContext());
-    expr = rises == greatest ? linear->coefficient * (axis.extent - 1) + linear->rest : linear->rest;
+    expr =
+        rises == greatest ? linear->coefficient * (axis.extent - 1) + linear->rest : linear->rest;
   }
   return expr.isKnown() ? expr : Expr::unknown(expr.getContext());
 }

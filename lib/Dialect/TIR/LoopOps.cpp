@@ -26,7 +26,8 @@ ParseResult parseAxes(OpAsmParser &parser, OperationState &state,
                       SmallVectorImpl<OpAsmParser::Argument> &arguments) {
   sym::Dims extents;
   if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
-        return failure(parseIndex(parser, arguments) || sym::parseExpr(parser, extents.emplace_back()));
+        return failure(parseIndex(parser, arguments) ||
+                       sym::parseExpr(parser, extents.emplace_back()));
       }))
     return failure();
   state.addAttribute("extents", sym::toArrayAttr(parser.getContext(), extents));
@@ -65,7 +66,8 @@ LogicalResult verifyBody(Operation *loop, size_t axes, ValueRange inits) {
   SmallVector<Type> expected(axes, IndexType::get(loop->getContext()));
   llvm::append_range(expected, inits.getTypes());
   if (!llvm::equal(body.getArgumentTypes(), expected))
-    return loop->emitOpError("needs an index argument for each axis, then one for each carried value");
+    return loop->emitOpError(
+        "needs an index argument for each axis, then one for each carried value");
   if (!llvm::equal(loop->getResultTypes(), inits.getTypes()) ||
       !llvm::equal(body.getTerminator()->getOperandTypes(), inits.getTypes()))
     return loop->emitOpError("must yield and return the types that it carries");
@@ -120,7 +122,8 @@ void ForOp::getAsmBlockArgumentNames(Region &, OpAsmSetValueNameFn setName) {
 }
 
 void BlockOp::build(OpBuilder &builder, OperationState &state, ArrayRef<sym::Expr> extents) {
-  state.addAttribute(getExtentsAttrName(state.name), sym::toArrayAttr(builder.getContext(), extents));
+  state.addAttribute(getExtentsAttrName(state.name),
+                     sym::toArrayAttr(builder.getContext(), extents));
   Block &body = addBody(builder, state, extents.size(), {});
   ensureTerminator(*body.getParent(), builder, state.location);
 }
@@ -147,7 +150,8 @@ void BlockOp::getAsmBlockArgumentNames(Region &, OpAsmSetValueNameFn setName) {
 
 void ReduceOp::build(OpBuilder &builder, OperationState &state, ArrayRef<sym::Expr> extents,
                      ValueRange inits) {
-  state.addAttribute(getExtentsAttrName(state.name), sym::toArrayAttr(builder.getContext(), extents));
+  state.addAttribute(getExtentsAttrName(state.name),
+                     sym::toArrayAttr(builder.getContext(), extents));
   addBody(builder, state, extents.size(), inits);
 }
 

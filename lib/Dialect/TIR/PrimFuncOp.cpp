@@ -54,8 +54,10 @@ ParseResult PrimFuncOp::parse(OpAsmParser &parser, OperationState &state) {
   if (parseSignature(parser, state, signature) ||
       parser.parseOptionalAttrDictWithKeyword(state.attributes))
     return failure();
-  auto types = llvm::map_to_vector(signature.arguments, [](auto &argument) { return argument.type; });
-  state.addAttribute("function_type", TypeAttr::get(parser.getBuilder().getFunctionType(types, {})));
+  auto types =
+      llvm::map_to_vector(signature.arguments, [](auto &argument) { return argument.type; });
+  state.addAttribute("function_type",
+                     TypeAttr::get(parser.getBuilder().getFunctionType(types, {})));
   if (state.attributes.findDuplicate())
     return parser.emitError(parser.getNameLoc(), "an attribute repeats a part of the signature");
 
@@ -90,7 +92,8 @@ LogicalResult PrimFuncOp::verify() {
     return failure();
   for (const Parameter &parameter : getParameters(*this)) {
     auto symbolic = dyn_cast<sym::SymbolicType>(parameter.type);
-    bool isKnown = isa<BufferType, sym::DimType>(parameter.type) && sym::allKnown(symbolic.getDims());
+    bool isKnown =
+        isa<BufferType, sym::DimType>(parameter.type) && sym::allKnown(symbolic.getDims());
     if (!isKnown && !isElementType(parameter.type))
       return mlir::emitError(parameter.location)
              << describeParameter(*this, parameter) << " must be a buffer or a scalar, not "

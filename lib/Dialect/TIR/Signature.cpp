@@ -50,7 +50,8 @@ LogicalResult TypeMatcher::add(Type formal, Type actual, const Twine &what,
     if (!items || items.size() != tuple.size())
       return wrongKind();
     for (size_t i = 0; i < tuple.size(); ++i)
-      if (failed(add(tuple.getType(i), items.getType(i), "item " + Twine(i) + " of " + what, declared)))
+      if (failed(add(tuple.getType(i), items.getType(i), "item " + Twine(i) + " of " + what,
+                     declared)))
         return failure();
     return success();
   }
@@ -64,7 +65,8 @@ LogicalResult TypeMatcher::add(Type formal, Type actual, const Twine &what,
   auto given = dyn_cast<sym::SymbolicType>(asDimension(actual));
   if (!wanted || !given)
     return formal == actual ? success() : wrongKind();
-  auto wantedArray = dyn_cast<sym::ArrayType>(formal), givenArray = dyn_cast<sym::ArrayType>(actual);
+  auto wantedArray = dyn_cast<sym::ArrayType>(formal),
+       givenArray = dyn_cast<sym::ArrayType>(actual);
   bool tensorForBuffer = isa<BufferType>(formal) && givenArray;
   if (wanted.getTypeID() != given.getTypeID() && !tensorForBuffer)
     return wrongKind();
@@ -84,8 +86,9 @@ LogicalResult TypeMatcher::add(Type formal, Type actual, const Twine &what,
       continue;
     sym::Expr size = given.hasRank() ? given.getDims()[axis] : sym::Expr::unknown(dim.getContext());
     bool isScalar = isa<sym::DimType>(wanted);
-    sizes.push_back(
-        {{dim, size}, isScalar ? what.str() : ("axis " + Twine(axis) + " of " + what).str(), declared});
+    sizes.push_back({{dim, size},
+                     isScalar ? what.str() : ("axis " + Twine(axis) + " of " + what).str(),
+                     declared});
     // Unlike an array's size, a scalar or an entry of a shape may be negative.
     if (!wantedArray && !size.isKnown())
       requirements.markUnproved();
@@ -143,9 +146,10 @@ LogicalResult TypeMatcher::finish() {
         return failure();
     }
     bool onlySource = !formal.isSymbol() && solvedHere.size() == 1 &&
-                      llvm::count_if(sizes, [&](const Size &other) {
-                        return sym::contains(other.equation.formal, solvedHere[0]);
-                      }) == 1 &&
+                      llvm::count_if(sizes,
+                                     [&](const Size &other) {
+                                       return sym::contains(other.equation.formal, solvedHere[0]);
+                                     }) == 1 &&
                       solution.lookup(solvedHere[0]) != solvedHere[0];
     if (failed(requirements.require(actual, sym::Relation::Equal, expected, describe(!onlySource),
                                     note)))
@@ -232,12 +236,15 @@ LogicalResult verifyParameters(FunctionOpInterface function) {
     return function.emitOpError("needs one block argument for each parameter");
   sym::SymbolSet open = sym::undeterminedSymbols(function.getArgumentTypes());
   for (const Parameter &parameter : getParameters(function)) {
-    auto error = [&] { return emitError(parameter.location) << describeParameter(function, parameter); };
+    auto error = [&] {
+      return emitError(parameter.location) << describeParameter(function, parameter);
+    };
     if (parameter.access != Access::Read && !isa<BufferType>(parameter.type))
       return error() << " cannot be '" << stringifyAccess(parameter.access)
                      << "': only buffers are written";
     if (auto array = dyn_cast<sym::ArrayType>(parameter.type))
-      if (failed(verifyArrayType([&] { return error() << ": "; }, array.getDims(), array.getDType())))
+      if (failed(
+              verifyArrayType([&] { return error() << ": "; }, array.getDims(), array.getDType())))
         return failure();
     sym::SymbolSet named;
     sym::collectSymbols(parameter.type, named);

@@ -16,14 +16,16 @@ size_t countArrays(Type type) {
 
 Type mapArrays(Type type, function_ref<Type(sym::ArrayType)> replacement) {
   if (auto tuple = dyn_cast<TupleType>(type))
-    return TupleType::get(type.getContext(),
-                          llvm::map_to_vector(tuple, [&](Type item) { return mapArrays(item, replacement); }));
+    return TupleType::get(type.getContext(), llvm::map_to_vector(tuple, [&](Type item) {
+                            return mapArrays(item, replacement);
+                          }));
   auto array = dyn_cast<sym::ArrayType>(type);
   return array ? replacement(array) : type;
 }
 
 bool isSplitByUse(Value value) {
-  return isa_and_nonnull<ConstantOp, WeightOp>(value.getDefiningOp()) && !tensorType(value).getDevice();
+  return isa_and_nonnull<ConstantOp, WeightOp>(value.getDefiningOp()) &&
+         !tensorType(value).getDevice();
 }
 
 FuncOp DeviceConstraints::calleeOf(CallOp call) {
@@ -55,8 +57,10 @@ SmallVector<DeviceNode> DeviceConstraints::nodesOf(CallOp call) const {
 LogicalResult DeviceConstraints::gather() {
   // The functions of a cycle are adjacent in this order.
   SmallVector<ArrayRef<FuncOp>> cycles;
-  for (ArrayRef<FuncOp> rest = calls.calleesFirst(); !rest.empty(); rest = rest.drop_front(cycles.back().size()))
-    cycles.push_back(rest.take_while([&](FuncOp other) { return other == rest[0] || calls.inOneCycle(rest[0], other); }));
+  for (ArrayRef<FuncOp> rest = calls.calleesFirst(); !rest.empty();
+       rest = rest.drop_front(cycles.back().size()))
+    cycles.push_back(rest.take_while(
+        [&](FuncOp other) { return other == rest[0] || calls.inOneCycle(rest[0], other); }));
 
   for (ArrayRef<FuncOp> cycle : cycles) {
     bool global = llvm::any_of(cycle, [](FuncOp function) { return !function.isPrivate(); });
@@ -71,7 +75,8 @@ LogicalResult DeviceConstraints::gather() {
         if (failed(annotate(nodeOf(parameter), parameter.getType(), parameter.getLoc())))
           return failure();
       const Function &info = functions[function];
-      DeviceNode result = info.interface + info.interfaceSize - countArrays(function.getResultType());
+      DeviceNode result =
+          info.interface + info.interfaceSize - countArrays(function.getResultType());
       Operation *exit = function.getBody().front().getTerminator();
       if (failed(visit(function.getBody().front())) ||
           failed(connect(nodeOf(exit->getOpOperand(0)), result, function.getResultType(), exit)) ||
@@ -168,11 +173,14 @@ LogicalResult DeviceConstraints::applyRule(Operation *op) {
         return fix({nodeOf(copy.getResult()), copy.getDevice(), Anchor::Copy, op->getLoc()});
       })
       .Case([&](CallOp call) { return applyCall(call); })
-      .Case([&](MatchCastOp cast) { return connectUse(cast.getSourceMutable(), nodeOf(cast.getValue())); })
+      .Case([&](MatchCastOp cast) {
+        return connectUse(cast.getSourceMutable(), nodeOf(cast.getValue()));
+      })
       .Case([&](TupleOp tuple) {
         DeviceNode next = nodeOf(tuple.getResult());
         return success(llvm::all_of(op->getOpOperands(), [&](OpOperand &item) {
-          return succeeded(connectUse(item, std::exchange(next, next + countArrays(item.get().getType()))));
+          return succeeded(
+              connectUse(item, std::exchange(next, next + countArrays(item.get().getType()))));
         }));
       })
       .Case([&](TupleItemOp item) {
@@ -189,7 +197,8 @@ LogicalResult DeviceConstraints::applyRule(Operation *op) {
         return success();
       })
       // Conditions, and what the host or a foreign function is given, may be anywhere.
-      .Case<IfOp, LoopOp, DataflowOp, ReturnOp, PrintOp, AssertOp, CallPackedOp>([](auto) { return success(); })
+      .Case<IfOp, LoopOp, DataflowOp, ReturnOp, PrintOp, AssertOp, CallPackedOp>(
+          [](auto) { return success(); })
       .Default([&](Operation *) { return shareAll(op); });
 }
 
@@ -223,7 +232,8 @@ LogicalResult DeviceConstraints::applyCall(CallOp call) {
   for (auto [offset, node] : llvm::enumerate(nodesOf(call))) {
     DeviceNode formal = info.interface + offset;
     bool shared = recursive || graph.isGlobal(formal);
-    DeviceNode partner = shared ? formal : standsFor.try_emplace(graph.find(formal), node).first->second;
+    DeviceNode partner =
+        shared ? formal : standsFor.try_emplace(graph.find(formal), node).first->second;
     if (failed(graph.unite(partner, node, call)))
       return failure();
     if (const Anchor *anchor = shared ? nullptr : graph.anchorOf(formal)) {
@@ -246,7 +256,8 @@ LogicalResult DeviceConstraints::applyCall(CallOp call) {
   return success();
 }
 
-LogicalResult DeviceConstraints::connect(DeviceNode a, DeviceNode b, Type type, Operation *because) {
+LogicalResult DeviceConstraints::connect(DeviceNode a, DeviceNode b, Type type,
+                                         Operation *because) {
   for (size_t offset = 0, count = countArrays(type); offset < count; ++offset)
     if (failed(graph.unite(a + offset, b + offset, because)))
       return failure();
@@ -268,7 +279,8 @@ LogicalResult DeviceConstraints::fix(const Anchor &anchor) {
   auto listed = module->getAttrOfType<ArrayAttr>(RelaxDialect::devicesAttrName);
   if (listed && llvm::is_contained(listed, anchor.device))
     return graph.fix(anchor);
-  InFlightDiagnostic error = emitError(anchor.location) << "unknown device " << anchor.device.getShortName();
+  InFlightDiagnostic error = emitError(anchor.location)
+                             << "unknown device " << anchor.device.getShortName();
   Diagnostic &note = error.attachNote(module.getLoc()) << "the module lists ";
   if (!listed || listed.empty())
     note << "no devices";

@@ -1,7 +1,7 @@
 // The rules of all ops, gathered into one DeviceGraph.
 //
-// A private function is solved as if it were inlined, but without that cost: it is visited once, and
-// each call copies the classes of its parameters and result, with the hints that bear on them.
+// A private function is solved as if it were inlined, but without that cost: it is visited once,
+// and each call copies the classes of its parameters and result, with the hints that bear on them.
 #pragma once
 
 #include "lib/Analysis/CallGraph.h"

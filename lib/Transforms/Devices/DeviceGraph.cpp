@@ -8,8 +8,8 @@ constexpr unsigned maxStepsShown = 8;
 static void describe(const Anchor &anchor, Diagnostic &diagnostic) {
   static constexpr StringLiteral reasons[] = {
       "this annotation says ", "this hint puts its result on ",
-      "this is the first hint on it, and nothing else places it; it asks for ", "this copies it to ",
-      "this call has it on "};
+      "this is the first hint on it, and nothing else places it; it asks for ",
+      "this copies it to ", "this call has it on "};
   diagnostic.attachNote(anchor.location) << reasons[anchor.kind] << anchor.device.getShortName();
 }
 
@@ -37,11 +37,11 @@ LogicalResult DeviceGraph::unite(DeviceNode a, DeviceNode b, Operation *because)
     return success();
   const Anchor *first = anchorOf(a), *second = anchorOf(b);
   if (first && second && first->device != second->device) {
-    InFlightDiagnostic error = emitError(because->getLoc())
-                               << "device conflict: " << because->getName().stripDialect() << " needs "
-                               << "one device for a value on " << first->device.getShortName()
-                               << " and one on " << second->device.getShortName()
-                               << "; add a hint_on_device where a copy is wanted";
+    InFlightDiagnostic error =
+        emitError(because->getLoc())
+        << "device conflict: " << because->getName().stripDialect() << " needs "
+        << "one device for a value on " << first->device.getShortName() << " and one on "
+        << second->device.getShortName() << "; add a hint_on_device where a copy is wanted";
     Trails trails;
     explain(a, *first, trails, *error.getUnderlyingDiagnostic());
     explain(b, *second, trails, *error.getUnderlyingDiagnostic());
@@ -61,15 +61,17 @@ LogicalResult DeviceGraph::unite(DeviceNode a, DeviceNode b, Operation *because)
 LogicalResult DeviceGraph::fix(const Anchor &anchor) {
   const Anchor *existing = anchorOf(anchor.node);
   if (!existing) {
-    nodes[find(anchor.node)].classAnchor = nodes[anchor.node].ownAnchor = static_cast<int>(anchors.size());
+    nodes[find(anchor.node)].classAnchor = nodes[anchor.node].ownAnchor =
+        static_cast<int>(anchors.size());
     anchors.push_back(anchor);
     return success();
   }
   if (existing->device == anchor.device)
     return success();
   InFlightDiagnostic error = emitError(anchor.location)
-                             << "device conflict: this puts a value on " << anchor.device.getShortName()
-                             << ", but it is on " << existing->device.getShortName();
+                             << "device conflict: this puts a value on "
+                             << anchor.device.getShortName() << ", but it is on "
+                             << existing->device.getShortName();
   Trails trails;
   explain(anchor.node, *existing, trails, *error.getUnderlyingDiagnostic());
   return error;
@@ -94,7 +96,8 @@ void DeviceGraph::explore(DeviceNode start, const Anchor &anchor, Trails &trails
         queue.push_back(neighbour);
 }
 
-void DeviceGraph::explain(DeviceNode node, const Anchor &anchor, Trails &trails, Diagnostic &diagnostic) {
+void DeviceGraph::explain(DeviceNode node, const Anchor &anchor, Trails &trails,
+                          Diagnostic &diagnostic) {
   if (!trails.contains(node))
     explore(node, anchor, trails);
   Operation *shown = nullptr;
@@ -105,8 +108,8 @@ void DeviceGraph::explain(DeviceNode node, const Anchor &anchor, Trails &trails,
       diagnostic.attachNote(op->getLoc()) << "and from further ops, the nearest of which is this";
       break;
     }
-    diagnostic.attachNote(op->getLoc()) << anchor.device.getShortName() << " comes through this "
-                                        << op->getName().stripDialect();
+    diagnostic.attachNote(op->getLoc())
+        << anchor.device.getShortName() << " comes through this " << op->getName().stripDialect();
     shown = op;
   }
   describe(nodes[node].ownAnchor >= 0 ? anchors[nodes[node].ownAnchor] : anchor, diagnostic);

@@ -34,11 +34,13 @@ public:
     auto isGlobal = [&](FuncOp function) { return constraints.infoOf(function).global; };
 
     // Private functions that nothing calls come last, since they cannot be said to run first.
-    SmallVector<FuncOp> entries = filter(byName, [](FuncOp function) { return !function.isPrivate(); });
+    SmallVector<FuncOp> entries =
+        filter(byName, [](FuncOp function) { return !function.isPrivate(); });
     SmallVector<FuncOp> uncalled = filter(byName, [&](FuncOp function) {
       ArrayRef<FuncOp> cycle = constraints.infoOf(function).cycle;
       return !isGlobal(function) && function == cycle[0] &&
-             llvm::none_of(cycle, [&](FuncOp member) { return constraints.isCalledFromOutside(member); });
+             llvm::none_of(cycle,
+                           [&](FuncOp member) { return constraints.isCalledFromOutside(member); });
     });
     for (FuncOp entry : llvm::concat<FuncOp>(entries, uncalled))
       grantGlobalWishes(entry);
@@ -114,12 +116,15 @@ private:
   }
 
   Type placedType(const Instance &instance, Type type, DeviceNode first) {
-    return mapArrays(type, [&](sym::ArrayType array) { return array.withPlacement(deviceOf(instance, first++)); });
+    return mapArrays(type, [&](sym::ArrayType array) {
+      return array.withPlacement(deviceOf(instance, first++));
+    });
   }
 
   void planValue(Instance &instance, Value value, DeviceGraph::Trails &trails) {
     DeviceNode first = constraints.nodeOf(value);
-    types.push_back({instance.copies.lookupOrDefault(value), placedType(instance, value.getType(), first)});
+    types.push_back(
+        {instance.copies.lookupOrDefault(value), placedType(instance, value.getType(), first)});
     for (size_t offset = 0; explain && offset < countArrays(value.getType()); ++offset)
       remark(instance, value, first + offset, trails);
   }
@@ -129,12 +134,14 @@ private:
     if (!anchor)
       return;
     StringAttr name = valueNameOf(value.getLoc());
-    if (auto function = dyn_cast<FuncOp>(value.getParentBlock()->getParentOp()); function && isa<BlockArgument>(value))
+    if (auto function = dyn_cast<FuncOp>(value.getParentBlock()->getParentOp());
+        function && isa<BlockArgument>(value))
       name = cast<StringAttr>(function.getArgNames()[cast<BlockArgument>(value).getArgNumber()]);
     InFlightDiagnostic diagnostic = emitRemark(value.getLoc());
     if (isa<TupleType>(value.getType()))
       diagnostic << "tensor " << node - constraints.nodeOf(value) << " of ";
-    diagnostic << (name ? "'" + name.str() + "'" : "this value") << " is on " << anchor->device.getShortName();
+    diagnostic << (name ? "'" + name.str() + "'" : "this value") << " is on "
+               << anchor->device.getShortName();
     graph.explain(node, *anchor, trails, *diagnostic.getUnderlyingDiagnostic());
   }
 
@@ -147,8 +154,8 @@ private:
       SmallVector<Anchor> given;
       for (auto [offset, node] : llvm::enumerate(constraints.nodesOf(call)))
         if (VDeviceAttr device = deviceOf(instance, node))
-          given.push_back({static_cast<DeviceNode>(constraints.infoOf(callee).interface + offset), device,
-                           Anchor::Caller, call.getLoc()});
+          given.push_back({static_cast<DeviceNode>(constraints.infoOf(callee).interface + offset),
+                           device, Anchor::Caller, call.getLoc()});
       target = instantiate(callee, given);
     }
     callees.push_back({copy, target});
@@ -168,7 +175,8 @@ private:
         if (!isSplitByUse(use.get()))
           continue;
         DeviceNode node = constraints.nodeOf(use);
-        constantUses.push_back({&copy->getOpOperand(use.getOperandNumber()), deviceOf(instance, node)});
+        constantUses.push_back(
+            {&copy->getOpOperand(use.getOperandNumber()), deviceOf(instance, node)});
         if (explain)
           remark(instance, use.get(), node, trails);
       }
@@ -179,7 +187,9 @@ private:
     });
     const DeviceConstraints::Function &info = constraints.infoOf(original);
     Type result = original.getResultType();
-    results.push_back({function, placedType(instance, result, info.interface + info.interfaceSize - countArrays(result))});
+    results.push_back(
+        {function,
+         placedType(instance, result, info.interface + info.interfaceSize - countArrays(result))});
   }
 
   void splitConstants() {
@@ -194,7 +204,8 @@ private:
         previous = version = previous ? rewriter.clone(*constant) : constant;
         version->getResult(0).setType(tensorType(constant->getResult(0)).withPlacement(device));
       }
-      rewriter.modifyOpInPlace(use->getOwner(), [&, use = use] { use->set(version->getResult(0)); });
+      rewriter.modifyOpInPlace(use->getOwner(),
+                               [&, use = use] { use->set(version->getResult(0)); });
     }
   }
 
@@ -224,7 +235,8 @@ private:
       if (hint.getX().getType().getDevice() == hint.getDevice())
         rewriter.replaceOp(hint, hint.getX());
       else
-        rewriter.replaceOpWithNewOp<ToVDeviceOp>(hint, hint.getType(), hint.getX(), hint.getDevice());
+        rewriter.replaceOpWithNewOp<ToVDeviceOp>(hint, hint.getType(), hint.getX(),
+                                                 hint.getDevice());
     }
     replaceOriginals();
     for (auto [call, callee] : callees)

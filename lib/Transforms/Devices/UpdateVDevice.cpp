@@ -21,7 +21,8 @@ struct UpdateVDevice : impl::UpdateVDeviceBase<UpdateVDevice> {
 
   VDeviceAttr parseDevice() {
     SilencedDiagnostics quiet(&getContext());
-    std::string text = StringRef(device).starts_with("#") ? device : "#relax.vdevice<" + device + ">";
+    std::string text =
+        StringRef(device).starts_with("#") ? device : "#relax.vdevice<" + device + ">";
     return dyn_cast_or_null<VDeviceAttr>(parseAttribute(text, &getContext()));
   }
 
@@ -37,14 +38,17 @@ struct UpdateVDevice : impl::UpdateVDeviceBase<UpdateVDevice> {
     auto listed = module->getAttrOfType<ArrayAttr>(key);
     auto count = static_cast<int64_t>(listed ? listed.size() : 0);
     if (index < 0 || index >= count)
-      return error() << "there is no device at position " << index.getValue() << "; the module lists " << count;
+      return error() << "there is no device at position " << index.getValue()
+                     << "; the module lists " << count;
     for (auto [position, other] : llvm::enumerate(listed.getAsRange<VDeviceAttr>()))
       if (static_cast<int64_t>(position) != index && other != replacement &&
           other.getShortName() == replacement.getShortName())
-        return error() << "the module already has a " << other.getShortName() << " with other options";
+        return error() << "the module already has a " << other.getShortName()
+                       << " with other options";
 
     AttrTypeReplacer replacer;
-    replacer.addReplacement([&](VDeviceAttr old) { return old == listed[index] ? replacement : old; });
+    replacer.addReplacement(
+        [&](VDeviceAttr old) { return old == listed[index] ? replacement : old; });
     replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
                                           /*replaceTypes=*/true);
     // Two devices may have become one.

@@ -37,9 +37,9 @@ public:
     });
     for (auto [op, device] : placed)
       place(op, device);
-    for (auto [op, device] : placed)
-      if (isConstant(op) && op->use_empty())
-        op->erase();
+    for (Value value : llvm::make_first_range(lastHint))
+      if (isConstant(value.getDefiningOp()) && value.use_empty())
+        value.getDefiningOp()->erase();
   }
 
 private:

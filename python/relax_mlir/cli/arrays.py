@@ -1,9 +1,9 @@
 """The arrays that go into a call from the command line, and those that come out."""
 
 import io
+import os
 import zipfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,17 @@ from ..runtime.signature import Parameter
 type Arguments = tuple[list[NDArray[Any]], dict[str, NDArray[Any]]]
 
 
+def split_input(spec: str) -> tuple[str, str]:
+    """The parameter's name, if one is given, and the path."""
+    name, _, path = spec.partition("=")
+    return (name, path) if path and not os.path.exists(spec) else ("", spec)
+
+
 def read_inputs(specs: Sequence[str]) -> Arguments:
     """`FILE.npy` goes by position, and `NAME=FILE.npy` and the arrays of `FILE.npz` by name."""
     positional, named = [], {}
     for spec in specs:
-        name, _, path = ("", "", spec) if Path(spec).exists() else spec.partition("=")
-        name, path = (name, path) if path else ("", spec)
+        name, path = split_input(spec)
         try:
             loaded = np.load(path)
             if not isinstance(loaded, np.ndarray):

@@ -62,7 +62,9 @@ def compile_model(options: Namespace) -> None:
 
 def run(options: Namespace) -> None:
     """Calls a model on arrays from files."""
-    _refuse_overwriting(options.output, [options.model, *options.inputs])
+    _refuse_overwriting(
+        options.output, [options.model, *(arrays.split_input(spec)[1] for spec in options.inputs)]
+    )
     positional, named = arrays.read_inputs(options.inputs)
     results = arrays.flatten(_function(options)(*positional, **named))
     if options.output:

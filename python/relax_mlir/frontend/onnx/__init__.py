@@ -1,6 +1,17 @@
 """Importing ONNX models."""
 
-from . import activations, arithmetic, control_flow, indexing, normalization, reductions, shapes  # noqa: F401 (each fills the table of converters)
+# Importing each of these adds its converters to the table.
+from . import (  # noqa: F401
+    activations,
+    arithmetic,
+    control_flow,
+    definitions,
+    einsum,
+    indexing,
+    normalization,
+    reductions,
+    shapes,
+)
 from .backend import Backend
 from .graph import from_onnx
 from .node import supported_operators

@@ -1,22 +1,41 @@
-"""Activation functions."""
+"""Activation functions, and others that are short formulas of core operators."""
 
 import math
 from collections.abc import Callable
 
+from ...ir.arguments import INT64_MAX
 from ...relax import Expr, op
+from ...relax.op.creation import iota
 from .node import Node, converts, narrowed, shape, widened
 
 
 def _log1p(x: Expr) -> Expr:
-    """For `x` from 0 to 1. The quotient cancels the rounding of `1 + x`."""
+    """The quotient cancels the rounding of `1 + x`."""
     rounded = 1 + x
-    return op.where(op.equal(rounded, 1), x, op.log(rounded) * (x / (rounded - 1)))
+    is_exact = op.logical_or(op.equal(rounded, 1), op.equal(x, math.inf))
+    return op.where(is_exact, x, op.log(rounded) * (x / (rounded - 1)))
 
 
 def _expm1(x: Expr) -> Expr:
-    """For `x` up to 0, without the cancellation of `exp(x) - 1`."""
-    half = op.tanh(x / 2)
-    return 2 * half / (1 - half)
+    """Near 0 it avoids the cancellation of `exp(x) - 1`, as `_log1p` does."""
+    power = op.exp(x)
+    near_zero = op.where(op.equal(power, 1), x, (power - 1) * (x / op.log(power)))
+    return op.where(op.abs(x) < 0.5, near_zero, power - 1)
+
+
+def _log_softmax(x: Expr, axis: int) -> Expr:
+    """The largest term, 1, is kept out of the sum, so that a result near 0 keeps its digits."""
+    shifted = x - op.max(x, axis, keepdims=True)
+    is_peak = op.equal(shifted, 0)
+    ties = op.sum(op.where(is_peak, op.ones_like(x), 0), axis, keepdims=True) - 1
+    return shifted - _log1p(op.sum(op.where(is_peak, 0, op.exp(shifted)), axis, True) + ties)
+
+
+def _hardmax(x: Expr, axis: int) -> Expr:
+    order = iota(op.shape_of(x))
+    is_peak = op.equal(x, op.max(x, axis, keepdims=True))
+    first = op.min(op.where(is_peak, order, INT64_MAX), axis, keepdims=True)
+    return op.where(op.equal(order, first), op.ones_like(x), 0)
 
 
 def _softplus(x: Expr) -> Expr:
@@ -51,17 +70,20 @@ def _gelu(x: Expr, node: Node) -> Expr:
 _FORMULAS: dict[str, Callable[[Expr, Node], Expr]] = {
     "Celu": _celu,
     "Elu": lambda x, node: _elu(x, node.attribute("alpha", 1.0)),
+    "Expm1": lambda x, _: _expm1(x),
     "Gelu": _gelu,
     "HardSigmoid": lambda x, node: _hard_sigmoid(
         x, node.attribute("alpha", 0.2), node.attribute("beta", 0.5)
     ),
     "HardSwish": lambda x, _: x * _hard_sigmoid(x, 1 / 6, 0.5),
     "LeakyRelu": lambda x, node: op.nn.leakyrelu(x, node.attribute("alpha", 0.01)),
+    "Log1p": lambda x, _: _log1p(x),
     "Mish": lambda x, _: x * op.tanh(_softplus(x)),
     "Selu": _selu,
     "Softplus": lambda x, _: _softplus(x),
     "Softsign": lambda x, _: x / (1 + op.abs(x)),
     "Swish": lambda x, node: x * op.sigmoid(x * node.attribute("alpha", 1.0)),
+    "Tan": lambda x, _: op.sin(x) / op.cos(x),
     "ThresholdedRelu": lambda x, node: op.where(x > node.attribute("alpha", 1.0), x, 0),
 }
 
@@ -90,15 +112,22 @@ def _prelu(node: Node) -> Expr:
     return op.where(x < 0, x * slope, x)
 
 
-@converts("Softmax", "LogSoftmax")
+_ALONG_AXIS: dict[str, Callable[[Expr, int], Expr]] = {
+    "Hardmax": _hardmax,
+    "LogSoftmax": _log_softmax,
+    "Softmax": op.nn.softmax,
+}
+
+
+@converts(*_ALONG_AXIS)
 def _softmax(node: Node) -> Expr:
-    x, sizes = node[0], shape(node[0])
-    function = op.nn.softmax if node.op_type == "Softmax" else op.nn.log_softmax
+    x, sizes, function = widened(node[0]), shape(node[0]), _ALONG_AXIS[node.op_type]
     axis = node.axis(node.attribute("axis", -1 if node.opset >= 13 else 1), len(sizes))
     if node.opset >= 13 or axis == len(sizes) - 1:
-        return function(x, axis)
+        return narrowed(function(x, axis), node[0])
     # Until then it ran over all the axes from `axis` on.
-    return op.reshape(function(op.reshape(x, [*sizes[:axis], math.prod(sizes[axis:])])), sizes)
+    rows = function(op.reshape(x, [*sizes[:axis], math.prod(sizes[axis:])]), axis)
+    return narrowed(op.reshape(rows, sizes), node[0])
 
 
 @converts("Dropout")

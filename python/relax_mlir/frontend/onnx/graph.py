@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import onnx
@@ -31,7 +32,12 @@ class Model:
     builder: BlockBuilder
     opset: int
     directory: Path | None
-    checker: onnx.checker.C.CheckerContext
+
+    @cached_property
+    def checker(self) -> onnx.checker.C.CheckerContext:
+        context = onnx.checker.C.CheckerContext()
+        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": self.opset}
+        return context
 
 
 class Scope:
@@ -79,10 +85,10 @@ class Scope:
                 self.define(tensor.name, self.constant(tensor, tensor.name))
         for position, proto in enumerate(graph.node):
             with originating_from(origin.Node(_name_of(proto, position))):
-                self._convert(proto)
+                self.convert(proto)
         return [self.variable(output.name) for output in graph.output]
 
-    def _convert(self, proto: onnx.NodeProto) -> None:
+    def convert(self, proto: onnx.NodeProto) -> None:
         node = Node(proto, self)
         self._validate(proto, node)
         results = CONVERTERS[proto.op_type](node)
@@ -212,12 +218,10 @@ def from_onnx(
     _refuse_unsupported(graph)
     if not graph.output:
         raise Error("the model has no outputs")
-    opset, checker = _default_opset(proto), onnx.checker.C.CheckerContext()
-    checker.ir_version, checker.opset_imports = onnx.IR_VERSION, {"": opset}
     parameters = _parameters(graph, as_mapping(shape_dict or {}, "shape_dict"))
 
     builder = BlockBuilder()
-    scope = Scope(Model(builder, opset, directory, checker))
+    scope = Scope(Model(builder, _default_opset(proto), directory))
     has_regions = any(a.HasField("g") for node in graph.node for a in node.attribute)
     with originating_from(origin.Node(_text(graph.name) or "graph")):
         with builder.function("main", parameters.values()):

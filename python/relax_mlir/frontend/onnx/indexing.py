@@ -1,8 +1,13 @@
-"""Operators that pick elements by position."""
+"""Operators that pick or replace elements by position."""
+
+import contextlib
+from collections.abc import Callable, Sequence
 
 from ... import te, tir
-from ...ir.prim_expr import PrimExpr, Size
+from ...ir.arguments import INTEGERS
+from ...ir.prim_expr import PrimExpr, Size, variables_in
 from ...relax import Expr, const, op
+from ...relax.op.creation import iota, size_as_tensor
 from .node import Node, converts, dtype, shape
 
 
@@ -17,14 +22,20 @@ def _from_start(index: PrimExpr, size: Size) -> PrimExpr:
     return tir.Select(index < 0, index + size, index)
 
 
-@converts("GatherElements")
-def _gather_elements(node: Node) -> Expr:
+def _element_indexing(node: Node) -> tuple[Sequence[Size], int]:
+    """The data's sizes, and the axis along which each element has an index of its own."""
     sizes, counts = shape(node[0]), shape(node[1])
     axis = node.axis(node.attribute("axis", 0), len(sizes))
     if len(counts) != len(sizes):
         raise node.error(f"the data {sizes} and the indices {counts} differ in rank")
     for other in set(range(len(sizes))) - {axis}:
         node.check(counts[other], sizes[other], "the indices outgrow the data", at_most=True)
+    return sizes, axis
+
+
+@converts("GatherElements")
+def _gather_elements(node: Node) -> Expr:
+    _, axis = _element_indexing(node)
 
     def gather_elements(data: te.Tensor, indices: te.Tensor) -> object:
         def element(*at: PrimExpr) -> PrimExpr:
@@ -53,6 +64,80 @@ def _gather_nd(node: Node) -> Expr:
         return te.compute([*counts[:-1], *sizes[batch + depth :]], element)
 
     return node.builder.call_te(gather_nd, node[0], node[1])
+
+
+_SCATTER_REDUCTIONS: dict[str, Callable[[PrimExpr, PrimExpr], PrimExpr]] = {
+    "none": lambda _, new: new,
+    "add": lambda old, new: old | new if old.dtype == "bool" else old + new,
+    "mul": lambda old, new: old & new if old.dtype == "bool" else old * new,
+    "max": tir.max,
+    "min": tir.min,
+}
+
+
+def _scatter(node: Node, target: Callable[[tir.Buffer, list[PrimExpr]], list[PrimExpr]]) -> Expr:
+    """Applies the updates in order. `target` gives the element for a position among them."""
+    combine = _SCATTER_REDUCTIONS[node.choice("reduction", *_SCATTER_REDUCTIONS)]
+    kernel = tir.KernelBuilder()
+    data = kernel.buffer("data", shape(node[0]), dtype(node[0]), "inout")
+    indices = kernel.buffer("indices", shape(node[1]), dtype(node[1]))
+    updates = kernel.buffer("updates", shape(node[2]), dtype(node[2]))
+    symbols = [
+        kernel.size(var) for var in variables_in(*data.shape, *indices.shape, *updates.shape)
+    ]
+    with contextlib.ExitStack() as loops:
+        at = [loops.enter_context(kernel.loop(size)) for size in updates.shape]
+        element = target(indices, at)
+        data[element] = combine(data[element], updates[at])
+    callee = node.builder.add_func(kernel.get(), "scatter")
+    return op.call_tir_inplace(callee, node.inputs, tir_vars=symbols)
+
+
+@converts("Scatter", "ScatterElements")
+def _scatter_elements(node: Node) -> Expr:
+    sizes, axis = _element_indexing(node)
+    _check_shape(node, shape(node[2]), shape(node[1]))
+    return _scatter(
+        node,
+        lambda indices, at: [*at[:axis], _from_start(indices[at], sizes[axis]), *at[axis + 1 :]],
+    )
+
+
+@converts("ScatterND")
+def _scatter_nd(node: Node) -> Expr:
+    sizes, counts = shape(node[0]), shape(node[1])
+    depth = counts[-1] if counts else None
+    if not isinstance(depth, int) or depth > len(sizes):
+        raise node.error(f"cannot index {sizes} by {counts}")
+    _check_shape(node, shape(node[2]), [*counts[:-1], *sizes[depth:]])
+
+    def target(indices: tir.Buffer, at: list[PrimExpr]) -> list[PrimExpr]:
+        lead, rest = at[: len(counts) - 1], at[len(counts) - 1 :]
+        return [*(_from_start(indices[*lead, k], sizes[k]) for k in range(depth)), *rest]
+
+    return _scatter(node, target)
+
+
+def _check_shape(node: Node, given: Sequence[Size], wanted: Sequence[Size]) -> None:
+    message = f"the updates must have the shape {list(wanted)}, not {given}"
+    node.check(len(given), len(wanted), message)
+    for pair in zip(given, wanted, strict=True):
+        node.check(*pair, message)
+
+
+@converts("OneHot")
+def _one_hot(node: Node) -> Expr:
+    rank = len(shape(node[0])) + 1
+    axis = node.axis(node.attribute("axis", -1), rank)
+    known = node.known(1) if dtype(node[1]) in INTEGERS else None
+    depths = known or node.name_sizes(op.flatten(node[1].astype("int64")))
+    if len(depths) != 1 or shape(node[2]) != [2]:
+        raise node.error("needs one depth, and two values")
+    indices = op.expand_dims(node[0].astype("int64"), axis)
+    if node.opset >= 11:
+        indices = op.where(indices < 0, indices + size_as_tensor(depths[0]), indices)
+    is_hot = op.equal(indices, iota([*depths, *[1] * (rank - axis - 1)]))
+    return op.where(is_hot, op.take(node[2], const(1), 0), op.take(node[2], const(0), 0))
 
 
 @converts("Slice")

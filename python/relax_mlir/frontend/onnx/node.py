@@ -52,6 +52,7 @@ class Node:
     """An attribute that the converter never asks for is refused afterwards."""
 
     def __init__(self, proto: onnx.NodeProto, scope: Scope) -> None:
+        self.proto = proto
         self.op_type: str = proto.op_type
         self.opset = scope.model.opset
         self.output_names: Sequence[str] = proto.output

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ... import te, tir
-from ...ir.arguments import FLOATS
+from ... import tir
+from ...ir.arguments import FLOATS, INT64_MAX
 from ...relax import Expr, call_tir, op
 from .node import Node, converts, dtype, narrowed, shape, widened
 
@@ -69,7 +69,7 @@ def _arg_extreme(node: Node) -> Expr:
     keepdims = bool(node.attribute("keepdims", 1))
     if node.attribute("select_last_index", 0):
         return op.max(op.where(hit, positions, 0), axis, keepdims)
-    return op.min(op.where(hit, positions, te.max_value("int64").value), axis, keepdims)
+    return op.min(op.where(hit, positions, INT64_MAX), axis, keepdims)
 
 
 def _running_sum(element: str, exclusive: bool, reverse: bool) -> tir.PrimFunc:

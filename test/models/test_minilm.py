@@ -1,0 +1,95 @@
+"""all-MiniLM-L6-v2, as published, against ONNX Runtime. The first run downloads 90 MB."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+from huggingface_hub import hf_hub_download
+
+import relax_mlir as rx
+from relax_mlir import relax
+from relax_mlir.frontend.onnx import from_onnx
+from relax_mlir.relax.analysis import count_ops
+
+VOCABULARY = 30522
+
+
+@pytest.fixture(scope="module")
+def path():
+    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+@pytest.fixture(scope="module")
+def mod(path):
+    return from_onnx(path)
+
+
+@pytest.fixture(scope="module")
+def exe(mod):
+    return rx.compile(mod)
+
+
+@pytest.fixture(scope="module")
+def session(path):
+    return onnxruntime.InferenceSession(path)
+
+
+def tokens(batch, length):
+    """Every row but the first is padded."""
+    random = np.random.default_rng([batch, length])
+    lengths = [length, *random.integers(1, length + 1, batch - 1)]
+    mask = (np.arange(length) < np.array(lengths)[:, None]).astype(np.int64)
+    ids = random.integers(VOCABULARY, size=mask.shape) * mask
+    return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
+
+
+def assert_matches(exe, session, inputs):
+    np.testing.assert_allclose(exe(**inputs), session.run(None, inputs)[0], rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 16), (3, 37), (8, 128), (1, 512)])
+def test_one_compilation_serves_every_shape(exe, session, shape):
+    assert_matches(exe, session, tokens(*shape))
+
+
+def test_plain_loops(mod, session):
+    assert_matches(rx.compile(mod, schedule=False), session, tokens(2, 9))
+
+
+def test_sizes_stay_symbolic(mod):
+    info = mod["main"].struct_info
+    assert info.ret.shape == [*info.params[0].shape, 384]
+    assert "?" not in str(mod)
+
+
+def test_bad_inputs_are_errors(exe):
+    inputs = tokens(1, 4)
+    with pytest.raises(rx.Error, match=rf"word_embeddings.*{VOCABULARY}"):
+        exe(**inputs | {"input_ids": np.full((1, 4), VOCABULARY)})
+    with pytest.raises(rx.Error, match="attention_mask"):
+        exe(**inputs | {"attention_mask": np.ones((1, 5), np.int64)})
+    with pytest.raises(rx.Error, match="513"):
+        exe(**tokens(1, 513))
+
+
+def test_split_over_two_devices(mod, session):
+    placed = rx.place(mod, {"/encoder/layer.[3-5]/*": "cpu:1", "/*": "cpu:0"})
+    # Only the hidden state after layer 2 and the attention mask cross, each once.
+    assert count_ops(relax.transform.RealizeVDevice()(placed))["relax.to_vdevice"] == 2
+    exe = rx.compile(placed)
+    assert_matches(exe, session, tokens(3, 37))
+    assert exe.last_call.device_copies == 2
+
+
+def test_the_example_ranks_sentences(root):
+    sentences = ["Stocks fell sharply on Monday.", "A puppy is playing outside."]
+    command = [
+        sys.executable,
+        root / "examples" / "embed.py",
+        "A dog runs in the park.",
+        *sentences,
+    ]
+    ranking = subprocess.check_output(command, text=True).splitlines()[1:]
+    assert [line.split(maxsplit=1)[1] for line in ranking] == sentences[::-1]

@@ -9,10 +9,10 @@ namespace rx::schedule {
 
 namespace {
 
-/// Null if the hint names no axis.
-BlockArgument vectorAxis(Block::BlockArgListType axes, const Hint &hint) {
-  bool valid = hint.lanes && hint.axis && static_cast<size_t>(hint.axis) <= axes.size();
-  return valid ? axes[axes.size() - hint.axis] : nullptr;
+/// Counts from the end. Null if there is no such axis, or there are no vectors.
+BlockArgument axisAt(Block::BlockArgListType axes, int64_t position, const Hint &hint) {
+  bool valid = hint.lanes && position && static_cast<size_t>(position) <= axes.size();
+  return valid ? axes[axes.size() - position] : nullptr;
 }
 
 void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads);
@@ -25,9 +25,9 @@ void scheduleRegions(Operation *op, bool mayUseThreads) {
 
 void scheduleReduction(tir::ReduceOp reduce) {
   Hint hint = Hint::of(reduce);
-  if (BlockArgument axis = vectorAxis(reduce.getAxes(), hint))
+  if (BlockArgument axis = axisAt(reduce.getAxes(), hint.axis, hint))
     if (LaneAnalysis analysis(axis, hint.lanes); canVectorizeReduction(analysis))
-      return vectorizeReduction(analysis);
+      return vectorizeReduction(analysis, std::max<int64_t>(hint.vectors, 1));
   scheduleRegions(reduce, false);
 }
 
@@ -37,9 +37,17 @@ tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
     if (std::optional<Contraction> contraction = Contraction::match(block);
         contraction && contraction->canTile(tile))
       return tensorize(*contraction, tile, hint.threads);
-  if (BlockArgument axis = vectorAxis(block.getAxes(), hint))
-    if (LaneAnalysis analysis(axis, hint.lanes); canVectorize(analysis))
-      return vectorize(analysis, /*split=*/hint.threads);
+  if (canFuseAxes(block, hint.fuse))
+    fuseAxes(block, hint.fuse);
+  if (BlockArgument axis = axisAt(block.getAxes(), hint.axis, hint)) {
+    LaneAnalysis analysis(axis, hint.lanes);
+    BlockArgument other = axisAt(block.getAxes(), hint.transpose, hint);
+    if (hint.interchange && canInterchange(analysis))
+      return interchange(analysis);
+    if (canVectorize(analysis))
+      return other && other != axis ? transpose(analysis, other)
+                                    : vectorize(analysis, /*split=*/hint.threads);
+  }
   scheduleRegions(block, false);
   return block;
 }

@@ -4,7 +4,9 @@ target_sources(RelaxCore PRIVATE
   ChooseSchedule.cpp
   Contraction.cpp
   CostModel.cpp
+  FuseAxes.cpp
   Hint.cpp
+  Interchange.cpp
   LaneAnalysis.cpp
   LiftToLoadTime.cpp
   LoopBuilder.cpp
@@ -12,7 +14,10 @@ target_sources(RelaxCore PRIVATE
   PackPanel.cpp
   PackWeights.cpp
   Parallelize.cpp
+  Slice.cpp
+  Split.cpp
   Tensorize.cpp
+  Transpose.cpp
   VectorMath.cpp
   Vectorize.cpp
   VectorizeReduction.cpp

@@ -37,8 +37,9 @@ public:
     int64_t lanes = cpu.getVectorBits() / 32;
     for (auto [block, hint, shared] : llvm::zip(blocks, hints, sharedAxes)) {
       if (!hint.rows) {
-        Hint vectors = chooseVectors(block, shared, lanes).hint;
-        hint.lanes = vectors.lanes, hint.axis = vectors.axis;
+        int64_t merge = hint.merge;
+        hint = chooseVectors(block, shared, lanes);
+        hint.merge = merge;
       }
       if (!hint.lanes)
         block->walk(

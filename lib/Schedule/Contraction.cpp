@@ -5,42 +5,6 @@
 
 namespace rx::schedule {
 
-Slice Slice::of(Value value, tir::BlockOp block) {
-  Slice slice{value, {}, {}};
-  DenseSet<Operation *> members;
-  for (SmallVector<Value> pending{value}; !pending.empty();) {
-    Value next = pending.pop_back_val();
-    Operation *op = next.getDefiningOp();
-    if (!op || !block->isProperAncestor(op)) {
-      slice.inputs.insert(next);
-    } else if (members.insert(op).second) {
-      op->walk([&](Operation *inner) {
-        for (Value operand : inner->getOperands())
-          if (!op->isAncestor(operand.getParentBlock()->getParentOp()))
-            pending.push_back(operand);
-      });
-    }
-  }
-  block.walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (members.contains(op))
-      slice.ops.push_back(op);
-  });
-  return slice;
-}
-
-Value Slice::clone(OpBuilder &builder, IRMapping &mapping) const {
-  for (Operation *op : ops)
-    builder.clone(*op, mapping);
-  return mapping.lookupOrDefault(value);
-}
-
-static bool onlyReads(Operation *op) {
-  std::optional<SmallVector<MemoryEffects::EffectInstance>> effects = getEffectsRecursively(op);
-  return effects && llvm::all_of(*effects, [](const MemoryEffects::EffectInstance &effect) {
-           return isa<MemoryEffects::Read>(effect.getEffect());
-         });
-}
-
 /// The multiplication in `carried + lhs * rhs`.
 static Operation *findProduct(tir::ReduceOp reduce) {
   if (reduce.getNumResults() != 1 || reduce.getAxes().empty())
@@ -79,12 +43,9 @@ std::optional<Contraction> Contraction::match(tir::BlockOp block) {
   result.reduce = *block.getOps<tir::ReduceOp>().begin();
   Operation *product = findProduct(result.reduce);
   result.column = product ? findColumnAxis(block) : nullptr;
-  if (!result.column)
-    return std::nullopt;
   // The factors are evaluated ahead of all else, so nothing before them may guard or change them.
-  for (Operation *op = result.reduce; op; op = op->getPrevNode())
-    if (!onlyReads(op))
-      return std::nullopt;
+  if (!result.column || !onlyReadsUpTo(result.reduce))
+    return std::nullopt;
 
   result.a = Slice::of(product->getOperand(0), block);
   result.b = Slice::of(product->getOperand(1), block);

@@ -1,25 +1,13 @@
 // Recognising a sum of products by its structure, whatever operator or TE it came from.
 #pragma once
 
-#include "lib/Schedule/LaneAnalysis.h"
-#include "mlir/IR/IRMapping.h"
+#include "lib/Schedule/Slice.h"
 
 namespace rx::codegen {
 class Cpu;
 }
 
 namespace rx::schedule {
-
-/// A value, and the ops of a block that compute it, in order.
-struct Slice {
-  Value value;
-  SmallVector<Operation *> ops;
-  /// What they use from outside themselves: axes, buffers and the like.
-  SetVector<Value> inputs;
-
-  static Slice of(Value value, tir::BlockOp block);
-  Value clone(OpBuilder &builder, IRMapping &mapping) const;
-};
 
 /// The accumulators that stay in registers: `rows` by `vectors` vectors of `lanes`.
 struct Tile {

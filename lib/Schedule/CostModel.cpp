@@ -6,7 +6,8 @@
 namespace rx::schedule {
 namespace {
 
-constexpr double assumedExtent = 64, mathCost = 12, gatherLaneCost = 1.5, horizontalCost = 12;
+constexpr double assumedExtent = 64, mathCost = 12, horizontalCost = 12;
+constexpr double gatherLaneCost = 1.5, scatterLaneCost = 3;
 
 double sizeOf(ArrayRef<sym::Expr> extents) {
   double size = 1;
@@ -28,7 +29,7 @@ double costOf(Block &body, const LaneAnalysis *analysis, int64_t lanes) {
       for (Region &region : op.getRegions())
         cost += region.empty() ? 0 : trips * costOf(region.front(), analysis, lanes);
     } else if (analysis && analysis->needsGather(&op)) {
-      cost += gatherLaneCost * lanes;
+      cost += (isa<tir::StoreOp>(op) ? scatterLaneCost : gatherLaneCost) * lanes;
     } else if (!op.hasTrait<OpTrait::ConstantLike>()) {
       cost += isa<math::MathDialect>(op.getDialect()) ? mathCost : 1;
     }
@@ -53,22 +54,57 @@ VectorChoice chooseAxis(Block &body, ArrayRef<sym::Expr> extents, size_t firstAx
       best.hint.axis = extents.size() - position;
     }
   }
-  // Several vectors at once hide the latency of a carried value, and share the loop's overhead.
-  if (best.hint.lanes && (isReduction || !body.getOps<tir::ReduceOp>().empty()))
-    while (best.hint.lanes < 4 * lanes &&
-           isMultipleOf(extents[extents.size() - best.hint.axis], 2 * best.hint.lanes))
-      best.hint.lanes *= 2;
   return best;
+}
+
+/// Fits a block's vectors to the way in which it goes through memory.
+void refine(tir::BlockOp block, size_t firstAxis, Hint &hint) {
+  sym::Dims extents = block.getDomain();
+  size_t position = extents.size() - hint.axis;
+  LaneAnalysis analysis(block.getAxes()[position], hint.lanes);
+  if (block.getOps<tir::ReduceOp>().empty()) {
+    for (size_t other = extents.size(); other-- > firstAxis && !hint.transpose;)
+      if (2 * sizeOf(extents[other]) > hint.lanes &&
+          !findTransposedLoads(analysis, block.getAxes()[other]).empty())
+        hint.transpose = extents.size() - other;
+    return;
+  }
+  // Several vectors at once hide the latency of a carried value, and share the loop's overhead.
+  int64_t lanes = hint.lanes;
+  while (hint.lanes < 4 * lanes && isMultipleOf(extents[position], 2 * hint.lanes))
+    hint.lanes *= 2;
+  // A long walk down wide rows defeats the hardware's prefetching.
+  tir::ReduceOp reduce = *block.getOps<tir::ReduceOp>().begin();
+  if (sizeOf(reduce.getDomain()) >= assumedExtent && !analysis.needsGather(reduce) &&
+      !sym::provesAtMost(extents[position], sym::Expr::constant(block.getContext(), 4 * lanes)) &&
+      canInterchange(analysis))
+    hint.lanes = lanes, hint.interchange = 1;
 }
 
 } // namespace
 
 VectorChoice chooseVectors(tir::ReduceOp reduce, int64_t lanes) {
-  return chooseAxis(*reduce.getBody(), reduce.getDomain(), 0, lanes);
+  sym::Dims extents = reduce.getDomain();
+  VectorChoice choice = chooseAxis(*reduce.getBody(), extents, 0, lanes);
+  if (choice.hint.lanes && sizeOf(extents[extents.size() - choice.hint.axis]) >= 4 * lanes)
+    choice.hint.vectors = 4;
+  return choice;
 }
 
-VectorChoice chooseVectors(tir::BlockOp block, size_t firstAxis, int64_t lanes) {
-  return chooseAxis(*block.getBody(), block.getDomain(), firstAxis, lanes);
+Hint chooseVectors(tir::BlockOp block, size_t firstAxis, int64_t lanes) {
+  sym::Dims extents = block.getDomain();
+  for (size_t count = extents.size() - firstAxis; count > 1; --count) {
+    if (isMultipleOf(extents.back(), 4 * lanes) || !block.getOps<tir::ReduceOp>().empty() ||
+        !canFuseAxes(block, count) || !canVectorize(LaneAnalysis(block.getAxes().back(), lanes)))
+      continue;
+    Hint hint;
+    hint.fuse = count, hint.axis = 1, hint.lanes = lanes;
+    return hint;
+  }
+  Hint hint = chooseAxis(*block.getBody(), extents, firstAxis, lanes).hint;
+  if (hint.lanes)
+    refine(block, firstAxis, hint);
+  return hint;
 }
 
 } // namespace rx::schedule

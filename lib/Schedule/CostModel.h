@@ -14,6 +14,6 @@ struct VectorChoice {
 
 VectorChoice chooseVectors(tir::ReduceOp reduce, int64_t lanes);
 /// Considers the axes from `firstAxis` on, against vectorising the block's reductions instead.
-VectorChoice chooseVectors(tir::BlockOp block, size_t firstAxis, int64_t lanes);
+Hint chooseVectors(tir::BlockOp block, size_t firstAxis, int64_t lanes);
 
 } // namespace rx::schedule

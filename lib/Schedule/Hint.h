@@ -13,7 +13,13 @@ struct Hint {
   int64_t merge = 0;
   /// The length of vectors along `axis`, which is 1 for the last axis, 2 for the one before it...
   int64_t lanes = 0, axis = 0;
-  /// A contraction's register tile: so many rows of so many vectors.
+  /// How many trailing axes become one, before vectorising.
+  int64_t fuse = 0;
+  /// The axis, counted like `axis`, along which gathered loads are read and then transposed.
+  int64_t transpose = 0;
+  /// One, to run the block's reduction outside its vector axis.
+  int64_t interchange = 0;
+  /// A contraction's register tile: so many rows of so many vectors. A reduction has only vectors.
   int64_t rows = 0, vectors = 0;
   /// Run on the thread pool, with enough tasks for so many threads.
   int64_t threads = 0;

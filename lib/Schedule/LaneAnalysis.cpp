@@ -13,6 +13,11 @@ std::pair<TypedValue<tir::BufferType>, ValueRange> accessOf(Operation *op) {
   return {};
 }
 
+MutableOperandRange mutableIndices(Operation *access) {
+  auto load = dyn_cast<tir::LoadOp>(access);
+  return load ? load.getIndicesMutable() : cast<tir::StoreOp>(access).getIndicesMutable();
+}
+
 static std::optional<int64_t> smallConstant(Value value) {
   APInt constant;
   if (matchPattern(value, m_ConstantInt(&constant)) && constant.abs().ule(largestStride))

@@ -37,5 +37,6 @@ private:
 
 /// The buffer and the indices of a load or a store; null for any other op.
 std::pair<TypedValue<tir::BufferType>, ValueRange> accessOf(Operation *op);
+MutableOperandRange mutableIndices(Operation *access);
 
 } // namespace rx::schedule

@@ -51,6 +51,22 @@ Value LoopBuilder::loadVector(Value buffer, ValueRange indices, int64_t lanes, V
   return create<tir::LoadOp>(VectorType::get(lanes, element), buffer, indices, mask);
 }
 
+Values LoopBuilder::transpose(Values rows) {
+  // Interleaves the two halves once for each bit of an index.
+  int64_t size = rows.size();
+  SmallVector<int64_t> picks[2];
+  for (int64_t lane = 0; lane < size; ++lane)
+    llvm::append_values(picks[lane >= size / 2], lane, size + lane);
+  for (int64_t round = 1; round < size; round *= 2) {
+    Values next;
+    for (int64_t row = 0; row < size; ++row)
+      next.push_back(
+          create<vector::ShuffleOp>(rows[row / 2], rows[row / 2 + size / 2], picks[row % 2]));
+    rows = next;
+  }
+  return rows;
+}
+
 Values LoopBuilder::fold(Value extent, ValueRange inits,
                          function_ref<Values(Value, ValueRange)> body) {
   if (matchPattern(extent, m_Zero()))

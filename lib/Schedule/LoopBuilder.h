@@ -42,6 +42,8 @@ public:
   /// A mask of the first `count` lanes.
   Value firstLanes(Value count, int64_t lanes);
   Value loadVector(Value buffer, ValueRange indices, int64_t lanes, Value mask = {});
+  /// Of a square of vectors, whose side is a power of two.
+  Values transpose(Values rows);
 
   Values fold(Value extent, ValueRange inits, function_ref<Values(Value, ValueRange)> body);
   void forEach(Value extent, function_ref<void(Value)> body);

@@ -49,9 +49,7 @@ void shrink(tir::AllocOp alloc, const llvm::BitVector &rowAxes, LoopBuilder &b) 
       shape.push_back(size);
   Value row = b.create<tir::AllocOp>(cast<tir::BufferType>(alloc.getType().withDims(shape)));
   for (Operation *user : alloc->getUsers()) {
-    auto load = dyn_cast<tir::LoadOp>(user);
-    MutableOperandRange indices =
-        load ? load.getIndicesMutable() : cast<tir::StoreOp>(user).getIndicesMutable();
+    MutableOperandRange indices = mutableIndices(user);
     for (int position = rowAxes.find_last(); position >= 0; position = rowAxes.find_prev(position))
       indices.erase(position);
   }

@@ -1,42 +1,14 @@
 #include "lib/Schedule/PackPanel.h"
 
 #include "lib/Schedule/Widener.h"
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace rx::schedule {
-
-static Value widenSlice(Widener widener, const Slice &slice) {
-  for (Operation *op : slice.ops)
-    widener.widen(op);
-  return widener.vectorOf(slice.value);
-}
-
-/// Transposes a square of vectors, by interleaving its two halves once for each bit of an index.
-static Values transpose(LoopBuilder &b, Values rows) {
-  int64_t size = rows.size();
-  SmallVector<int64_t> picks[2];
-  for (int64_t lane = 0; lane < size; ++lane)
-    llvm::append_values(picks[lane >= size / 2], lane, size + lane);
-  for (int64_t round = 1; round < size; round *= 2) {
-    Values next;
-    for (int64_t row = 0; row < size; ++row)
-      next.push_back(
-          b.create<vector::ShuffleOp>(rows[row / 2], rows[row / 2 + size / 2], picks[row % 2]));
-    rows = next;
-  }
-  return rows;
-}
 
 void packPanel(LoopBuilder &b, const Contraction &contraction, int64_t lanes,
                const IRMapping &outer, const Panel &panel, Value scratch) {
   const Slice &factor = contraction.b;
   auto steps = contraction.reduce.getAxes();
   LaneAnalysis alongColumns(contraction.column, lanes), alongSteps(steps.back(), lanes);
-  auto isDense = [&](const LaneAnalysis &analysis) {
-    return llvm::all_of(factor.ops, [&](Operation *op) {
-      return analysis.canWiden(op) && !analysis.needsGather(op);
-    });
-  };
   auto axesAt = [&](ValueRange point) {
     IRMapping axes = outer;
     axes.map(steps, point);
@@ -49,14 +21,14 @@ void packPanel(LoopBuilder &b, const Contraction &contraction, int64_t lanes,
     b.create<tir::StoreOp>(vector, scratch, indices);
   };
 
-  if (isDense(alongColumns) || !isDense(alongSteps)) {
+  if (factor.isDense(alongColumns) || !factor.isDense(alongSteps)) {
     bool tail = !isMultipleOf(contraction.extentOf(contraction.column), lanes);
     b.foldNest(panel.stepCounts, {}, [&](ValueRange point, ValueRange) {
       IRMapping axes = axesAt(point);
       return b.foldVectors(
           panel.columnCount, lanes, tail, {}, [&](Value column, Value mask, ValueRange) {
             Widener widener(b, alongColumns, axes, b.add(panel.firstColumn, column), mask);
-            return store(widenSlice(widener, factor), point, column), Values();
+            return store(widener.widen(factor), point, column), Values();
           });
     });
     return;
@@ -78,9 +50,9 @@ void packPanel(LoopBuilder &b, const Contraction &contraction, int64_t lanes,
       Value clamped = b.min(b.add(column, lane), b.add(panel.columnCount, -1));
       axes.map(contraction.column, b.add(panel.firstColumn, clamped));
       rows.push_back(
-          widenSlice(Widener(b, alongSteps, axes, axes.lookup(Value(steps.back())), mask), factor));
+          Widener(b, alongSteps, axes, axes.lookup(Value(steps.back())), mask).widen(factor));
     }
-    for (auto [lane, vector] : llvm::enumerate(transpose(b, rows))) {
+    for (auto [lane, vector] : llvm::enumerate(b.transpose(rows))) {
       point.back() = b.add(step, lane);
       store(vector, point, column);
     }

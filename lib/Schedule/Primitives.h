@@ -11,14 +11,30 @@ bool canMergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth);
 /// one point needs.
 tir::BlockOp mergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth);
 
+/// Whether the last `count` axes are used only together, to step through buffers of their sizes.
+bool canFuseAxes(tir::BlockOp block, size_t count);
+/// Makes them one axis, over views of those buffers.
+void fuseAxes(tir::BlockOp block, size_t count);
+
 bool canVectorize(const LaneAnalysis &analysis);
 /// Runs one axis in vectors, innermost. Returns a block over the other axes and, if the axis is
 /// long and `split` is set, over pieces of it.
 tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split);
 
+/// Whether the block's one reduction can move outside its vector axis.
+bool canInterchange(const LaneAnalysis &analysis);
+/// Like `vectorize`, with that order of loops and the partial results in scratch.
+tir::BlockOp interchange(const LaneAnalysis &analysis);
+
+/// The loads that would gather along the vector axis, but are consecutive along `other`.
+SmallVector<Slice> findTransposedLoads(const LaneAnalysis &analysis, BlockArgument other);
+/// Like `vectorize`, in squares of the two axes, with those loads transposed in registers.
+tir::BlockOp transpose(const LaneAnalysis &analysis, BlockArgument other);
+
 /// Whether a reduction may keep one partial result for each lane of one of its axes.
 bool canVectorizeReduction(const LaneAnalysis &analysis);
-void vectorizeReduction(const LaneAnalysis &analysis);
+/// Keeps several `vectors` of them, to hide the latency of each step.
+void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors);
 
 /// Computes a contraction in register tiles. Returns a block over its independent pieces.
 tir::BlockOp tensorize(const Contraction &contraction, Tile tile, int64_t threads);

@@ -222,7 +222,7 @@ private:
       vectors.push_back(b.loadVector(factor, indices, tile.lanes));
     }
     if (packed)
-      prefetchNextBlock(point);
+      prefetchNextBlock(point, /*mayBeAlone=*/static_cast<int64_t>(rowAxes.size()) < tile.rows);
     for (IRMapping &mapping : rowAxes) {
       mapping.map(c.reduce.getAxes(), step);
       Value lhs = b.splat(c.a.clone(b, mapping), tile.lanes);
@@ -238,7 +238,7 @@ private:
 
   /// Packed weights come from memory, and what is needed next follows this block of them. Fetching
   /// it is spread evenly over all the tiles that use this block.
-  void prefetchNextBlock(ValueRange point) {
+  void prefetchNextBlock(ValueRange point, bool mayBeAlone) {
     Values start = factorPrefix;
     start.push_back(b.add(panel.firstStep, panel.stepCounts.front()));
     start.resize(packed.getIndices().size(), b.index(0));
@@ -249,8 +249,9 @@ private:
       progress = b.add(b.mul(progress, count), index);
     Value stride = b.ceilDiv(b.index(tile.columns()), tileCount);
     offset = b.add(offset, b.mul(progress, stride));
-    // Enough to cover the block with two tiles. With one, the hardware sees a plain stream.
-    int64_t lines = llvm::divideCeil(tile.columns() * elementBytes(), 2 * cacheLineBytes);
+    // Two tiles cover the block between them. A short one has the time to do so by itself.
+    int64_t lines =
+        llvm::divideCeil(tile.columns() * elementBytes(), (mayBeAlone ? 1 : 2) * cacheLineBytes);
 
     for (int64_t line = 0; line < lines; ++line)
       b.create<tir::PrefetchOp>(factor, b.add(offset, line * cacheLineBytes / elementBytes()),

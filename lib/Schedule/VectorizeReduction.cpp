@@ -44,7 +44,7 @@ bool canVectorizeReduction(const LaneAnalysis &analysis) {
                       [&](size_t index) { return findCombiner(reduce, index); });
 }
 
-void vectorizeReduction(const LaneAnalysis &analysis) {
+void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors) {
   tir::ReduceOp reduce = reductionOf(analysis);
   LoopBuilder b(reduce);
   size_t position = analysis.axis.getArgNumber();
@@ -66,23 +66,50 @@ void vectorizeReduction(const LaneAnalysis &analysis) {
     identities.push_back(b.splat(identity, analysis.lanes));
   }
 
-  Values partials = b.foldNest(outerExtents, identities, [&](ValueRange point, ValueRange outer) {
+  int64_t lanes = analysis.lanes;
+  size_t width = identities.size();
+  Values inits;
+  for (int64_t vector = 0; vector < vectors; ++vector)
+    llvm::append_range(inits, identities);
+  Values all = b.foldNest(outerExtents, inits, [&](ValueRange point, ValueRange outer) {
     IRMapping axes;
     axes.map(outerAxes, point);
-    return b.foldVectors(b.index(length), analysis.lanes, !isMultipleOf(length, analysis.lanes),
-                         outer, [&](Value first, Value mask, ValueRange carried) {
-                           Widener widener(b, analysis, axes, first, mask);
-                           for (auto [argument, vector] : llvm::zip(reduce.getCarried(), carried))
-                             widener.setVector(argument, vector);
-                           Values next = widener.widen(*reduce.getBody());
-                           if (mask)
-                             for (auto [value, previous] : llvm::zip(next, carried))
-                               value = b.create<arith::SelectOp>(mask, value, previous);
-                           return next;
-                         });
+    auto step = [&](Value first, Value mask, ValueRange carried) {
+      Widener widener(b, analysis, axes, first, mask);
+      for (auto [argument, vector] : llvm::zip(reduce.getCarried(), carried))
+        widener.setVector(argument, vector);
+      Values next = widener.widen(*reduce.getBody());
+      if (mask)
+        for (auto [value, previous] : llvm::zip(next, carried))
+          value = b.create<arith::SelectOp>(mask, value, previous);
+      return next;
+    };
+    Value groups = vectors > 1 ? b.div(b.index(length), b.index(vectors * lanes)) : b.index(0);
+    Values state = b.fold(groups, outer, [&](Value group, ValueRange carried) {
+      Values next;
+      for (int64_t vector = 0; vector < vectors; ++vector)
+        next.append(step(b.add(b.mul(group, vectors * lanes), vector * lanes), {},
+                         carried.slice(vector * width, width)));
+      return next;
+    });
+    // The rest goes to the first vector.
+    Value done = b.mul(groups, vectors * lanes);
+    Values rest = b.foldVectors(b.sub(b.index(length), done), lanes, !isMultipleOf(length, lanes),
+                                ValueRange(state).take_front(width),
+                                [&](Value first, Value mask, ValueRange carried) {
+                                  return step(b.add(done, first), mask, carried);
+                                });
+    llvm::copy(rest, state.begin());
+    return state;
   });
-  for (auto [partial, combiner, init] : llvm::zip(partials, combiners, reduce.getInits()))
-    partial = combine(b, combiner, init, combineLanes(b, combiner, partial, analysis.lanes));
+
+  Values partials(ArrayRef<Value>(all).take_front(width));
+  for (auto [index, partial] : llvm::enumerate(partials)) {
+    for (int64_t vector = 1; vector < vectors; ++vector)
+      partial = combine(b, combiners[index], partial, all[vector * width + index]);
+    partial = combine(b, combiners[index], reduce.getInits()[index],
+                      combineLanes(b, combiners[index], partial, lanes));
+  }
   reduce.replaceAllUsesWith(partials);
   reduce.erase();
 }

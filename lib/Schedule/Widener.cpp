@@ -47,6 +47,12 @@ Values Widener::widen(Block &block) {
   return vectorsOf(block.getTerminator()->getOperands());
 }
 
+Value Widener::widen(const Slice &slice) {
+  for (Operation *op : slice.ops)
+    widen(op);
+  return vectorOf(slice.value);
+}
+
 void Widener::widen(Operation *op) {
   if (!analysis.isWide(op)) {
     b.clone(*op, scalars);
@@ -56,10 +62,7 @@ void Widener::widen(Operation *op) {
   b.setLoc(op->getLoc());
   Values results =
       TypeSwitch<Operation *, Values>(op)
-          .Case([&](tir::LoadOp load) {
-            Value buffer = scalars.lookupOrDefault(Value(load.getBuffer()));
-            return Values{b.loadVector(buffer, indicesOf(load), analysis.lanes, mask)};
-          })
+          .Case([&](tir::LoadOp load) { return Values{widenLoad(load)}; })
           .Case([&](tir::StoreOp store) {
             Value value = vectorOf(store.getValue());
             b.create<tir::StoreOp>(value, scalars.lookupOrDefault(Value(store.getBuffer())),
@@ -80,6 +83,29 @@ void Widener::widen(Operation *op) {
           .Default([&](Operation *) { return widenElementwise(op); });
   vectors.map(op->getResults(), results);
   b.setLoc(outer);
+}
+
+Value Widener::widenLoad(tir::LoadOp load) {
+  Value buffer = scalars.lookupOrDefault(Value(load.getBuffer()));
+  Values indices = indicesOf(load);
+  auto emit = [&] { return Values{b.loadVector(buffer, indices, analysis.lanes, mask)}; };
+  if (analysis.strideOf(load.getIndices().back()) ||
+      !llvm::all_of(load.getIndices().drop_back(),
+                    [&](Value index) { return analysis.isUniform(index); }))
+    return emit().front();
+
+  // Clamped, wrapped and broadcast indices are mostly consecutive, and a gather is slow enough to
+  // be worth finding that out.
+  Value lanes = indices.back(), first = b.create<vector::ExtractOp>(lanes, 0);
+  Value consecutive =
+      b.add(b.splat(first, analysis.lanes), b.ramp(b.getIndexType(), analysis.lanes, 1));
+  Value strays = b.create<arith::CmpIOp>(arith::CmpIPredicate::ne, lanes, consecutive);
+  Value gathers = b.create<vector::ReductionOp>(
+      vector::CombiningKind::OR, mask ? b.create<arith::AndIOp>(strays, mask) : strays);
+  return b
+      .choose(gathers, vectorTypes(load.getType()), emit,
+              [&] { return indices.back() = first, emit(); })
+      .front();
 }
 
 Values Widener::widenLoop(Operation *loop, ValueRange extents, ValueRange inits) {

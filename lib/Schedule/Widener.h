@@ -1,8 +1,7 @@
 #pragma once
 
-#include "lib/Schedule/LaneAnalysis.h"
 #include "lib/Schedule/LoopBuilder.h"
-#include "mlir/IR/IRMapping.h"
+#include "lib/Schedule/Slice.h"
 
 namespace rx::schedule {
 
@@ -17,12 +16,14 @@ public:
   void widen(Operation *op);
   /// Widens all but the terminator, and returns what that yields.
   Values widen(Block &block);
+  Value widen(const Slice &slice);
   Value vectorOf(Value value);
   void setVector(Value value, Value vector) { vectors.map(value, vector); }
 
 private:
   Values vectorsOf(ValueRange values);
   Values indicesOf(Operation *access);
+  Value widenLoad(tir::LoadOp load);
   Values widenLoop(Operation *loop, ValueRange extents, ValueRange inits);
   Values widenBranch(scf::IfOp branch);
   Values widenElementwise(Operation *op);

@@ -27,7 +27,7 @@ both_paths = pytest.mark.parametrize("options", [PLAIN, NATIVE])
 
 
 def module_of(body: Callable[..., Any], dtype: str = "float32", **params: Any) -> rx.IRModule:
-    """`body(bb, *params)` as `main`. A parameter is struct info or a shape, with names for symbols."""
+    """`body(bb, *params)` as `main`. Each is struct info, or a shape with names for symbols."""
     symbols: dict[str, tir.Var] = {}
 
     def info(param: Any) -> relax.StructInfo:

@@ -276,3 +276,54 @@ def test_scratch_in_a_parallel_loop(options):
         x, out = normal(*shape), np.empty(shape, np.float32)
         exe(x, out)
         assert_array_equal(out, x[:, ::-1])
+
+
+@tuned_paths
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64", "bool"])
+def test_transposition(options, dtype):
+    mod = module_of(
+        lambda _, x, y: op.where(op.equal(y, y), op.permute_dims(x, [2, 1, 0]), y),
+        dtype,
+        x=["a", "b", "c"],
+        y=["c", "b", "a"],
+    )
+    exe = rx.compile(mod, **options)
+    for shape in [(1, 1, 1), (16, 2, 16), (17, 3, 5), (300, 2, 70), (0, 2, 3)]:
+        x = whole_numbers(*shape, dtype=dtype)
+        assert_array_equal(exe(x, np.zeros(shape[::-1], dtype)), x.T, strict=True)
+
+
+@tuned_paths
+def test_short_rows_run_as_one_axis(options):
+    mod = module_of(lambda _, x, y: x * y, x=["n", "c", "h", 3], y=["c", 1, 1])
+    assert "tir.view" in lowered(mod)
+    exe = rx.compile(mod, **options)
+    for n, c, h in [(1, 1, 1), (2, 5, 7), (3, 2, 2000), (2, 2, 0)]:
+        x, y = whole_numbers(n, c, h, 3), whole_numbers(c, 1, 1)
+        assert_array_equal(exe(x, y), x * y)
+
+
+@tuned_paths
+def test_broadcast_that_is_decided_at_run_time(options):
+    exe = rx.compile(module_of(lambda _, x, y: x - y, x=["n"], y=["m"]), **options)
+    for n, m in [(1, 1), (37, 37), (1, 37), (37, 1), (0, 1)]:
+        x, y = normal(n), normal(m) + 1
+        assert_array_equal(exe(x, y), x - y)
+
+
+@tuned_paths
+def test_reduction_of_two_values_down_columns(options):
+    argmax = te.comm_reducer(
+        lambda a, b: (te.if_then_else(b[1] > a[1], b[0], a[0]), te.max(a[1], b[1])),
+        lambda index, value: (te.const(-1, index), te.min_value(value)),
+    )
+
+    def columns(x):
+        k = te.reduce_axis((0, x.shape[0]))
+        return te.compute((x.shape[1],), lambda j: argmax((k, x[k, j]), axis=k))[0]
+
+    exe = rx.compile(module_of(lambda bb, x: bb.emit_te(columns, x), x=["m", "n"]), **options)
+    for shape in [(1, 1), (70, 33), (9, 4100)]:
+        x = normal(*shape)
+        assert_array_equal(exe(x), x.argmax(0))
+    assert exe(normal(0, 2)).tolist() == [-1, -1]

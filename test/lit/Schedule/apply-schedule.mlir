@@ -105,3 +105,47 @@ tir.prim_func @predicated_gather(%x: read !tir.buffer<[16], f32>, %y: out !tir.b
   }
   tir.return
 }
+
+// CHECK-LABEL: @fuse_axes
+// CHECK: tir.view {{.*}} to !tir.buffer<[100*m], f32>
+// CHECK: tir.load {{.*}} : !tir.buffer<[100*m], f32>, vector<4xf32>
+// CHECK-NOT: mask
+// CHECK: tir.return
+tir.prim_func @fuse_axes(%x: read !c, %y: out !c) {
+  tir.block [%i < m, %j < 100] attributes {tir.schedule = {fuse = 2, axis = 1, lanes = 4}} {
+    %0 = tir.load %x[%i, %j] : !c
+    tir.store %0, %y[%i, %j] : !c
+  }
+  tir.return
+}
+
+// CHECK-LABEL: @transpose
+// CHECK: tir.alloc : !tir.buffer<[4, 4], f32>
+// CHECK-NOT: [vector
+// CHECK-COUNT-8: vector.shuffle
+tir.prim_func @transpose(%x: read !tir.buffer<[8, 8], f32>, %y: out !tir.buffer<[8, 8], f32>) {
+  tir.block [%i < 8, %j < 8] attributes {tir.schedule = {transpose = 2, axis = 1, lanes = 4}} {
+    %0 = tir.load %x[%j, %i] : !tir.buffer<[8, 8], f32>
+    tir.store %0, %y[%i, %j] : !tir.buffer<[8, 8], f32>
+  }
+  tir.return
+}
+
+// CHECK-LABEL: @interchange
+// CHECK: tir.alloc : !tir.buffer<[2048], f32>
+// CHECK: tir.store
+// CHECK: tir.for %[[K:.*]] < %
+// CHECK-NEXT: tir.for
+// CHECK: tir.load %x[%[[K]], {{.*}} vector<4xf32>
+tir.prim_func @interchange(%x: read !c, %y: out !tir.buffer<[100], f32>) {
+  %zero = arith.constant 0.0 : f32
+  tir.block [%j < 100] attributes {tir.schedule = {interchange = 1, axis = 1, lanes = 4}} {
+    %sum = tir.reduce [%k < m] carry(%acc = %zero : f32) {
+      %0 = tir.load %x[%k, %j] : !c
+      %1 = arith.addf %acc, %0 : f32
+      tir.yield %1 : f32
+    }
+    tir.store %sum, %y[%j] : !tir.buffer<[100], f32>
+  }
+  tir.return
+}

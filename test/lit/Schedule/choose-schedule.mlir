@@ -26,7 +26,7 @@ tir.prim_func @contraction(%a: read !a, %b: read !b, %c: out !c) {
 // The reduction gets the vectors of the first block, and the second block joins it row by row.
 // CHECK-LABEL: @rows
 // CHECK: tir.schedule = {threads = 2 : i64}
-// CHECK: tir.schedule = {axis = 1 : i64, lanes = 16 : i64}
+// CHECK: tir.schedule = {axis = 1 : i64, lanes = 16 : i64, vectors = 4 : i64}
 // CHECK: tir.schedule = {axis = 1 : i64, lanes = 16 : i64, merge = 1 : i64, threads = 2 : i64}
 tir.prim_func @rows(%x: read !c, %y: out !c) {
   %zero = arith.constant 0.0 : f32

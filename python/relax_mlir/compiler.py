@@ -44,7 +44,7 @@ def _weights(mod: IRModule, interface: dict[str, Any]) -> list[NDArray[Any]]:
         array = params.get(name)
         if array is None or array.dtype.name != dtype or list(array.shape) != shape:
             raise Error(f"the module has no weight '{name}' of dtype {dtype} and shape {shape}")
-        arrays.append(np.require(array, requirements="CA"))
+        arrays.append(np.require(array, requirements=["C", "A"]))
     return arrays
 
 

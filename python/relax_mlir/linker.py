@@ -5,6 +5,7 @@ import functools
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from _relax_mlir import native
 
@@ -31,7 +32,7 @@ def link(object_file: bytes) -> bytes:
         with tempfile.TemporaryDirectory(prefix="relax-") as directory:
             source, output = Path(directory, "model.o"), Path(directory, "model.so")
             source.write_bytes(object_file)
-            command: list[str | bytes | Path] = [
+            command: list[Any] = [
                 *(tools / "ld.lld", "-shared", "-z", "defs", "-Bsymbolic", "--threads=1"),
                 *("-o", output, source),
                 *("--whole-archive", tools / "librelax_runtime.a", "--no-whole-archive"),

@@ -8,23 +8,21 @@ and a magic.
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import json
 import os
-import secrets
 import stat
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Error
-
-type Path = str | os.PathLike[str]
+from ..files import as_path, replacing
 
 _MAGIC = b"relaxexe"
 _VERSION = 1
@@ -33,13 +31,7 @@ _CHECKED_FOOTER = struct.Struct("<QQ")
 _ALIGNMENT = 64
 
 
-def _as_path(path: object) -> str:
-    if not isinstance(path, str | bytes | os.PathLike):
-        raise Error(f"a path must be a string or a PathLike, not {type(path).__name__}")
-    return os.fsdecode(path)
-
-
-def _read_aligned(path: str) -> NDArray[np.uint8]:
+def _read_aligned(path: Path) -> NDArray[np.uint8]:
     """Reads rather than maps, so that nothing done to the file later can reach a running model."""
     try:
         if not stat.S_ISREG(os.stat(path).st_mode):
@@ -54,8 +46,8 @@ def _read_aligned(path: str) -> NDArray[np.uint8]:
             file.seek(0)
             file.readinto(contents.data)
             return contents
-    except (OSError, ValueError) as error:
-        raise Error(f"cannot load '{path}': {getattr(error, 'strerror', error)}") from error
+    except OSError as error:
+        raise Error(f"cannot load '{path}': {error.strerror or error}") from error
 
 
 @dataclass(frozen=True)
@@ -84,31 +76,17 @@ class Artifact:
         yield json.dumps(metadata).encode()
         yield _CHECKED_FOOTER.pack(position, _VERSION)
 
-    def save(self, destination: Path) -> None:
-        path = _as_path(destination)
-        temporary = None
-        try:
-            target = os.path.realpath(path)
-            if os.path.exists(target) and not os.path.isfile(target):
-                raise Error(f"cannot save to '{path}': it is not a file")
-            temporary = os.path.join(os.path.dirname(target), f".{secrets.token_hex(8)}.tmp")
-            digest = hashlib.sha256()
-            with open(temporary, "xb") as file:
-                for section in self._sections():
-                    digest.update(section)
-                    file.write(section)
-                file.write(digest.digest() + _MAGIC)
-            os.replace(temporary, target)
-        except (OSError, ValueError) as error:
-            raise Error(f"cannot save to '{path}': {getattr(error, 'strerror', error)}") from error
-        finally:
-            if temporary:
-                with contextlib.suppress(OSError):
-                    os.unlink(temporary)
+    def save(self, destination: str | os.PathLike[str]) -> None:
+        digest = hashlib.sha256()
+        with replacing(destination) as partial, open(partial, "wb") as file:
+            for section in self._sections():
+                digest.update(section)
+                file.write(section)
+            file.write(digest.digest() + _MAGIC)
 
     @staticmethod
-    def load(source: Path) -> Artifact:
-        path = _as_path(source)
+    def load(source: str | os.PathLike[str]) -> Artifact:
+        path = as_path(source)
         contents = _read_aligned(path)
         body = contents[: -_FOOTER.size]
         offset, version, digest, _ = _FOOTER.unpack(contents[-_FOOTER.size :].tobytes())

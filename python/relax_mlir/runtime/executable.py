@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
 from ..errors import Error
-from .artifact import Artifact, Path
+from .artifact import Artifact
 from .instance import CallCounts, Instance
 from .processor import missing_features, thread_count
 from .signature import Parameter, parameter_from_json
@@ -27,7 +28,9 @@ def _quoted(names: Any) -> str:
 class Function:
     """A public function or kernel of an `Executable`. Threads may call it at once."""
 
-    def __init__(self, entry: dict[str, Any], artifact: Artifact, instance: Instance | None) -> None:
+    def __init__(
+        self, entry: dict[str, Any], artifact: Artifact, instance: Instance | None
+    ) -> None:
         self.name: str = entry["name"]
         self.parameters: tuple[Parameter, ...] = tuple(
             map(parameter_from_json, entry["parameters"])
@@ -110,7 +113,7 @@ class Executable:
         """The copies made by this thread's latest call."""
         return CallCounts(*getattr(self._instance and self._instance.latest, "counts", ()))
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the code and the weights as one file. A failure leaves any old file whole."""
         self._artifact.save(path)
 
@@ -121,7 +124,7 @@ class Executable:
         return f"<Executable with {_quoted(self.functions)}>"
 
 
-def load(path: Path, threads: int | None = None) -> Executable:
+def load(path: str | os.PathLike[str], threads: int | None = None) -> Executable:
     """Loads what `Executable.save` wrote. The file holds machine code: load only what you trust."""
     artifact = Artifact.load(path)
     if missing := missing_features(artifact.features):

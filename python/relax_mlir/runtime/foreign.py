@@ -67,7 +67,9 @@ def _is_c_function(function: object) -> bool:
 
 def _format(text: str, values: tuple[Any, ...]) -> str:
     first, *pieces = text.split("{}", len(values)) if values else [text]
-    filled = first + "".join(f"{value}{piece}" for value, piece in zip(values, pieces, strict=False))
+    filled = first + "".join(
+        f"{value}{piece}" for value, piece in zip(values, pieces, strict=False)
+    )
     return " ".join([filled] * bool(text) + [str(value) for value in values[len(pieces) :]])
 
 

@@ -17,7 +17,7 @@ from .signature import ValueType
 
 _CODES = {name: code for code, name in enumerate(abi.DTYPE_NAMES)}
 # Copying a smaller result costs less than allocating its memory again in the next call.
-_SMALLEST_DETACHED = 1 << 20
+_SMALLEST_DETACHED = 1 << 17
 
 
 def _kind_of(value: object) -> str:
@@ -30,7 +30,7 @@ def _as_ndarray(value: object, what: str) -> NDArray[Any]:
     if not hasattr(value, "__dlpack__"):
         raise Error(f"{what}: expected a NumPy or DLPack array, got {_kind_of(value)}")
     try:
-        return np.from_dlpack(value)  # type: ignore[arg-type]
+        return np.from_dlpack(value)  
     except Exception as error:
         raise Error(f"{what}: cannot read this {_kind_of(value)} by DLPack: {error}") from error
 

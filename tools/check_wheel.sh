@@ -11,6 +11,7 @@ cd "$scratch"
 unset PYTHONPATH
 environment/bin/pip install --quiet --disable-pip-version-check "$root"/dist/*.whl
 cp "$root/examples/demo.py" .
-environment/bin/python demo.py | tail -n 6
+environment/bin/python demo.py > demo.log
+tail -n 6 demo.log
 environment/bin/relax --version
 echo 'module {}' | environment/bin/relax-opt --cse

@@ -122,6 +122,8 @@ MlirModule importCopy(MlirOperation edited, Context &context) {
 void bindEditing(py::module_ &module) {
   module.def("rename_weights", renameWeights);
   module.def("place", place);
+  module.def("clear_attributes",
+             [](MlirModule m) { unwrap(m)->setAttrs(ArrayRef<NamedAttribute>()); });
   module.def("set_attribute", [](MlirModule m, const std::string &key, py::handle value) {
     unwrap(m)->setAttr(key, toAttribute(unwrap(m).getContext(), value));
   });

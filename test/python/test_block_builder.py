@@ -249,7 +249,7 @@ def test_inplace_indices_order_the_results():
         f = bb.add_func(kernel.get(), "f")
         return [
             *bb.emit(op.call_tir_inplace(f, [x, x], [-1, 1, 0])),
-            op.call_tir_inplace(f, [x, x])[0],
+            op.call_tir_inplace(f, bb.emit([x, x]))[0],
         ]
 
     v = normal(3, 4)

@@ -207,3 +207,11 @@ def test_structural_equality():
 def test_importing_the_package_does_not_load_the_compiler():
     code = "import sys, relax_mlir as rx; rx.load, rx.Error; print('mlir' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_module_from_the_functions_of_another():
+    functions = MOD.with_attr("note", 1).functions
+    assert str(IRModule(functions)) == str(MOD)
+    rx.assert_structural_equal(IRModule({"main": functions["main"]}), MOD)
+    rx.assert_structural_equal(pickle.loads(pickle.dumps(MOD["main"])), MOD["main"])
+    assert MOD[MOD.get_global_var("helper")].is_private

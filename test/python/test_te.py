@@ -247,3 +247,13 @@ def test_modes_are_inferred_or_verified_at_the_offending_line():
     assert copy(None).struct_info.access == ["read", "out", "inout"]
     with pytest.raises(rx.Error, match=rf"test_te.py:{line}:\d+: error: .*'b'"):
         copy("read")
+
+
+def test_a_listed_variable_is_a_symbol_only_if_it_is_a_size():
+    factor, count, a = te.var("factor"), te.var("count"), te.placeholder([n])
+    r = te.reduce_axis((0, count))
+    b = te.compute([n], lambda i: te.sum(a[i] * factor, axis=r))
+    kernel, result = te.create_prim_func([a, factor, count, b]), np.zeros(2, np.float32)
+    assert [info.value for info in kernel.struct_info.params[1:3]] == [None, count]
+    rx.compile(IRModule({"f": kernel}))["f"](normal(2), -3, 2, result)
+    assert_same(result, normal(2) * -6)

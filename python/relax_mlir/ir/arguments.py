@@ -10,7 +10,7 @@ import numpy as np
 from .origin import located_error
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
-#: The deepest nesting of regions, tuples and attribute values.
+#: The deepest nesting of regions, and of attribute values.
 MAX_NESTING = 64
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from _relax_mlir import native
 
@@ -41,6 +43,14 @@ class BaseFunc:
 
     def __repr__(self) -> str:
         return self.script()
+
+    def __deepcopy__(self, memo: object) -> BaseFunc:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .module import IRModule
+
+        return operator.getitem, (IRModule({self.name: self}), self.name)
 
 
 class Function(BaseFunc):

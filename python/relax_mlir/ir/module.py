@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from _relax_mlir import native
 from numpy.typing import ArrayLike
@@ -19,6 +20,9 @@ from .device import DEVICES_ATTRIBUTE, DeviceList, VDevice
 from .function import BaseFunc, functions_of
 from .weights import Params, Weight
 from .writer import ModuleWriter
+
+if TYPE_CHECKING:
+    from ..relax.calls import GlobalVar
 
 # MLIR wants a dialect's name before each key of a module. This one belongs to no dialect.
 _USER_PREFIX = "user."
@@ -38,17 +42,30 @@ def function_name(key: object) -> str:
     return as_name(getattr(key, "name_hint", key), "a function's name")
 
 
+def _module_covered_by(entries: Mapping[str, BaseFunc]) -> Contents | None:
+    """The first entry's module, if all its names are there: copying it saves linking each."""
+    for function in itertools.islice(entries.values(), 1):
+        if functions_of(function._contents).keys() <= entries.keys():
+            return function._contents
+    return None
+
+
 class IRModule:
     """Functions, kernels and weights. It never changes: passes and `with_*` return new modules."""
 
     _contents: Contents
 
     def __init__(self, functions: Mapping[Any, BaseFunc] | None = None) -> None:
-        writer = ModuleWriter()
-        for key, function in as_mapping(
-            {} if functions is None else functions, "functions"
-        ).items():
-            writer.link(as_instance(function, BaseFunc, "a function"), function_name(key))
+        entries = {
+            function_name(key): as_instance(function, BaseFunc, "a function")
+            for key, function in as_mapping(functions or {}, "functions").items()
+        }
+        base = _module_covered_by(entries)
+        writer = ModuleWriter(base)
+        native.clear_attributes(writer.module)
+        for name, function in entries.items():
+            if function._contents is not base or function.name != name:
+                writer.link(function, name)
         vars(self)["_contents"] = writer.snapshot()
 
     @staticmethod
@@ -113,6 +130,11 @@ class IRModule:
 
     def get_attr(self, key: str) -> Any:
         return self.attrs.get(key)
+
+    def get_global_var(self, name: str) -> GlobalVar:
+        from ..relax.calls import GlobalVar
+
+        return GlobalVar(self[name].name)
 
     def with_function(self, name: str | _Named, function: BaseFunc) -> IRModule:
         """Adds or replaces a function. Its callees, weights and devices come along."""

@@ -8,13 +8,14 @@ from typing import Any
 
 from _relax_mlir import native
 
-from .arguments import MAX_NESTING, DTypeLike, as_dtype, as_instance, as_int, as_list
+from .arguments import DTypeLike, as_dtype, as_instance, as_int, as_list
 from .device import DeviceLike, VDevice, as_device
 from .origin import located_error
 from .prim_expr import PrimExpr, Size, as_size
 from .sizes import simplify
 
 ACCESS_MODES = ("read", "out", "inout")
+_MAX_TUPLE_DEPTH, _MAX_TUPLE_PARTS = 32, 65536
 
 type ShapeLike = Iterable[Size | None]
 
@@ -84,7 +85,7 @@ def _shape_and_rank(
 class StructInfo:
     """The base of all struct info."""
 
-    _depth = 0
+    _depth, _parts = 0, 1
 
     def sizes(self) -> tuple[Size | None, ...]:
         """Every size that it holds, in order."""
@@ -189,9 +190,13 @@ class TupleStructInfo(StructInfo):
         if any(isinstance(item, BufferStructInfo) for item in items):
             raise located_error("a tuple cannot hold a buffer")
         depth = 1 + max((item._depth for item in items), default=0)
-        if depth > MAX_NESTING:
-            raise located_error(f"tuples are nested deeper than the limit of {MAX_NESTING}")
-        vars(self).update(fields=items, _depth=depth)
+        parts = 1 + sum(item._parts for item in items)
+        if depth > _MAX_TUPLE_DEPTH or parts > _MAX_TUPLE_PARTS:
+            raise located_error(
+                f"the tuple is too large: the limits are {_MAX_TUPLE_PARTS} parts "
+                f"and {_MAX_TUPLE_DEPTH} levels"
+            )
+        vars(self).update(fields=items, _depth=depth, _parts=parts)
 
     def sizes(self) -> tuple[Size | None, ...]:
         return tuple(size for item in self.fields for size in item.sizes())

@@ -124,6 +124,8 @@ def _kernel_call(
         parameters = enumerate(zip(callee.signature.params, callee.signature.access, strict=True))
         formals = [info for i, (info, mode) in parameters if mode == "read" or i in inplace]
         operands = arguments.resolve(emitter, emitted, formals)
+        if isinstance(args, Expr) and operands and _is_tuple(operands[0]):
+            operands[:1] = emitter.items(operands[0])
 
         # Results come in the order of the written parameters; TVM's indices may permute them.
         order = _result_order(callee, inplace_indices, len(wanted))
@@ -142,6 +144,10 @@ def _kernel_call(
         return results[0] if len(results) == 1 else emitter.group(results)
 
     return OpCall(op, arguments.exprs, expand)
+
+
+def _is_tuple(var: Var) -> bool:
+    return isinstance(var.struct_info, TupleStructInfo)
 
 
 def _inplace_positions(callee: Callee, indices: tuple[int, ...] | None) -> tuple[int, ...]:

@@ -22,6 +22,7 @@ from ..ir.struct_info import (
     as_shape,
     as_struct_info,
 )
+from ..ir.traversal import fold
 from ..ir.weights import Weight
 
 if TYPE_CHECKING:
@@ -188,6 +189,15 @@ class ShapeExpr(Expr):
         shape = as_shape(values, signed=True)
         super().__init__(values=shape, _struct_info=ShapeStructInfo(shape))
 
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[index]
+
     def _emit(self, emitter: Emitter, args: list[Var]) -> Var:
         return emitter.operator("shape", [], types=[self.struct_info])
 
@@ -221,7 +231,14 @@ class Tuple(Expr):
 
     @property
     def struct_info(self) -> StructInfo:
-        return TupleStructInfo(field.struct_info for field in self.args)
+        def combine(node: Expr, fields: list[StructInfo]) -> StructInfo:
+            return TupleStructInfo(fields) if isinstance(node, Tuple) else node.struct_info
+
+        def fields_of(node: Expr) -> Sequence[Expr]:
+            return node.args if isinstance(node, Tuple) else ()
+
+        root: Expr = self
+        return fold(root, fields_of, combine)
 
     def __len__(self) -> int:
         return len(self.args)

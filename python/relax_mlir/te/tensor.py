@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +34,7 @@ class Tensor(Array):
         return super().__getitem__(indices)
 
     def __getitem__(self, indices: Indices) -> Any:
-        if self.ndim > 1 and not isinstance(indices, tuple | list):
+        if self.ndim > 1 and not isinstance(indices, Sequence):
             return _Row(self, (indices,))
         return super().__getitem__(indices)
 
@@ -91,10 +91,11 @@ def compute(
     fcompute: Callable[..., Any],
     name: str = "compute",
     tag: str = "",
+    attrs: object = None,
 ) -> Any:
     """The tensor whose element at `i, j, ...` is `fcompute(i, j, ...)`.
 
-    If the function returns a tuple, this gives a tuple of tensors. `tag` has no effect.
+    If the function returns a tuple, this gives a tuple of tensors. `tag` and `attrs` are ignored.
     """
     if not callable(fcompute):
         raise located_error(f"compute needs a function of the indices, not {kind_of(fcompute)}")

@@ -220,8 +220,8 @@ def random_program(seed: int, steps: int = 8) -> Program:
     builder = relax.BlockBuilder()
     generator = _Generator(seed, builder)
     choose = generator.choose
-    sizes = [choose.choice([tir.Var(name), choose.choice(_SIZES[:8])]) for name in "bn"]
-    shape = [*sizes[choose.randrange(2) :], choose.choice([tir.Var("m"), *_SIZES])]
+    sizes: list[Any] = [choose.choice([tir.Var(name), choose.choice(_SIZES[:8])]) for name in "bn"]
+    shape: list[Any] = [*sizes[choose.randrange(2) :], choose.choice([tir.Var("m"), *_SIZES])]
     inputs = tuple(Var(name, relax.TensorStructInfo(shape, "float32")) for name in "xy")
     generator.values += inputs
 

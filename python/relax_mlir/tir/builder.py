@@ -56,7 +56,7 @@ class KernelBuilder:
         """A scalar parameter that gives a symbol its value."""
         if not as_instance(symbol, Var, "a symbol").is_size:
             raise located_error(f"a symbol must be an integer, not {symbol.dtype}")
-        self._kernel.parameters.append(Parameter(symbol))
+        self._kernel.parameters.append(Parameter(symbol, is_symbol=True))
         return symbol
 
     def alloc(self, shape: Iterable[Size], dtype: DTypeLike = "float32", name: str = "") -> Buffer:

@@ -50,7 +50,7 @@ def lower_kernel(
         lowering.lower(kernel.body)
         # Only now is it known which symbols the body names.
         extra = [symbol for symbol in types.symbols.by_name.values() if symbol not in given]
-        parameters = [*kernel.parameters, *map(Parameter, extra)]
+        parameters = [*kernel.parameters, *(Parameter(var, is_symbol=True) for var in extra)]
         specs = _specs(module, types, parameters)
         for _, type_, _, location in specs[len(kernel.parameters) :]:
             body.add_argument(type_, location)
@@ -68,7 +68,7 @@ def _struct_info(parameter: Parameter) -> StructInfo:
     value = parameter.value
     if isinstance(value, Array):
         return BufferStructInfo(value.shape, value.dtype)
-    return PrimStructInfo(value=value) if value.is_size else PrimStructInfo(value.dtype)
+    return PrimStructInfo(value=value) if parameter.is_symbol else PrimStructInfo(value.dtype)
 
 
 def _specs(module: ModuleWriter, types: Types, params: list[Parameter]) -> list[native.Parameter]:
@@ -92,7 +92,7 @@ class _Lowering(Evaluator):
             value = parameter.value
             if isinstance(value, Array):
                 self.bound[id(value)] = argument
-            elif not value.is_size:
+            elif not parameter.is_symbol:
                 scalar = Scalar(argument, value.dtype)
                 if value.dtype.startswith("uint"):
                     scalar = self.arithmetic.op("tir.signless", [scalar], value.dtype)

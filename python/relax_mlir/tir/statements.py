@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..ir.arguments import INTEGERS, DTypeLike, as_dtype, as_text
@@ -11,7 +11,7 @@ from ..ir.origin import Origin, current_origin, located_error
 from ..ir.prim_expr import PrimExpr, PrimLike, Size, as_expr, const
 from ..ir.struct_info import as_shape
 
-type Indices = PrimLike | tuple[PrimLike, ...] | list[PrimLike]
+type Indices = PrimLike | Sequence[PrimLike]
 
 
 class Array:
@@ -165,6 +165,8 @@ class Parameter:
 
     value: Array | PrimExpr
     access: str | None = None
+    #: Whether it is a `Var` that gives a symbol its value, and so cannot be negative.
+    is_symbol: bool = False
 
 
 @dataclass(frozen=True, eq=False)

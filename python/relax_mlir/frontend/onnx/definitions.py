@@ -1,6 +1,7 @@
 """Operators that are imported through the function by which ONNX defines them."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import onnx
@@ -18,7 +19,7 @@ def _type_of(node: Node, index: int) -> bytes:
     return bytes(onnx.helper.make_tensor_type_proto(element, sizes).SerializeToString())
 
 
-def _definition(node: Node, schema: onnx.defs.OpSchema) -> onnx.FunctionProto:
+def _definition(node: Node, schema: Any) -> Any:
     if schema.has_function:
         return schema.function_body
     types = [_type_of(node, index) for index in range(node.input_count)]

@@ -1,0 +1,45 @@
+"""Measuring time and memory."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+# Longer than any engine's threads spin after a call.
+_SETTLE_SECONDS = 0.15
+
+
+def describe_machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    info = dict(map(str.strip, line.split(":", 1)) for line in lines if ":" in line)
+    vectors = "AVX-512" if "avx512f" in info["flags"].split() else "no AVX-512"
+    cores = len(os.sched_getaffinity(0))
+    return f"{info['model name']} (family {info['cpu family']}), {vectors}, {cores} cores"
+
+
+def seconds(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def median_seconds(
+    calls: Sequence[Callable[[], object]], turns: int = 5, turn_seconds: float = 0.25
+) -> list[float]:
+    """Times the calls in alternating turns, each after a pause and a call that is not counted."""
+    samples: list[list[float]] = [[] for _ in calls]
+    for _ in range(turns):
+        for call, times in zip(calls, samples, strict=True):
+            time.sleep(_SETTLE_SECONDS)
+            call()
+            deadline, least = time.perf_counter() + turn_seconds, len(times) + 3
+            while len(times) < least or time.perf_counter() < deadline:
+                times.append(seconds(call))
+    return [statistics.median(times) for times in samples]
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has had resident."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6

@@ -255,6 +255,9 @@ static bool onlyMovesBits(Operation *op) {
 }
 
 bool isArithmetic(Operation *op) {
+  if (auto truncation = dyn_cast<arith::TruncFOp>(op))
+    return truncation.getRoundingmode().value_or(arith::RoundingMode::to_nearest_even) ==
+           arith::RoundingMode::to_nearest_even;
   return isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
          onlyMovesBits(op) || isa<vector::FMAOp, vector::ReductionOp>(op);
 }

@@ -16,7 +16,7 @@ from pathlib import Path
 from wheel.wheelfile import WheelFile
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = Path(os.environ.get("RX_BUILD_DIR") or ROOT / "build")
+BUILD = ROOT / (os.environ.get("RX_BUILD_DIR") or "build")
 TOOLCHAIN = Path(os.environ["RX_TOOLCHAIN"]).resolve()
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 STEM = f"{PROJECT['name'].replace('-', '_')}-{PROJECT['version']}"

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-BUILD = Path(os.environ.get("RX_BUILD_DIR") or ROOT / "build")
+BUILD = ROOT / (os.environ.get("RX_BUILD_DIR") or "build")
 TARGET = "x86_64-conda-linux-gnu"
 
 

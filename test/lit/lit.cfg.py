@@ -7,7 +7,7 @@ import lit.formats
 
 here = Path(__file__).resolve().parent
 toolchain = Path(os.environ["RX_TOOLCHAIN"])
-build = Path(os.environ.get("RX_BUILD_DIR") or here.parents[1] / "build")
+build = here.parents[1] / (os.environ.get("RX_BUILD_DIR") or "build")
 through_extension = "extension" in lit_config.params
 
 config.name = "extension" if through_extension else "relax-opt"

@@ -12,6 +12,7 @@ import pytest
 from building import assert_same, normal
 from relax_mlir.cli import main
 from relax_mlir.frontend.onnx import from_onnx
+from relax_mlir.relax.transform import BindParams
 
 
 @pytest.fixture(autouse=True)
@@ -83,3 +84,14 @@ def test_the_language_server_knows_our_dialects():
 def test_demo(root):
     output = subprocess.check_output([sys.executable, root / "examples" / "demo.py"], text=True)
     assert output.endswith("All results match NumPy.\n")
+
+
+def test_a_text_takes_its_weights_from_another_model(tmp_path):
+    bound = BindParams("main", {"y": normal(100, 1, 1)})(
+        from_onnx("é model.onnx", {"y": [100, 1, 1]})
+    )
+    bound.save("saved")
+    (tmp_path / "model.mlir").write_text(str(bound))
+    assert main(["run", "model.mlir", "x.npy"]) == 1
+    assert main(["run", "model.mlir", "x.npy", "--params", "saved", "-o", "z.npy"]) == 0
+    assert_same(np.load("z.npy"), normal(3, 2) - normal(100, 1, 1))

@@ -5,6 +5,9 @@ import gc
 import os
 import re
 import subprocess
+import sys
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -139,6 +142,38 @@ def test_threads_run_all_passes_on_one_module_at_once(corpus):
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda job: str(attempt(*job)), jobs))
     assert together == [str(attempt(*job)) for job in jobs]
+
+
+def test_a_pipeline_releases_the_gil():
+    events = []
+
+    def work():
+        for _ in range(5000):
+            if not events:
+                rx.run_pipeline(CORPUS["layers"], "relax-legalize")
+        events.append("worker")
+
+    # With so long an interval, this thread runs only if the worker lets go by itself.
+    worker, interval = threading.Thread(target=work), sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        worker.start()
+        events.append("main")
+        worker.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert events == ["main", "worker"]
+
+
+def test_dropping_a_module_and_its_descendants_frees_their_context():
+    mod = build([x], layers)
+    descendant, context = rx.run_pipeline(mod, "cse"), weakref.ref(mod._module.context)
+    del mod
+    gc.collect()
+    assert "relax.matmul" in str(descendant)
+    del descendant
+    gc.collect()
+    assert context() is None
 
 
 def test_each_thread_gets_its_own_errors():

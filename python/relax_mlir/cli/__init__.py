@@ -23,6 +23,9 @@ def _parser() -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         subparser.set_defaults(command=command)
         subparser.add_argument("model", help=model)
+        subparser.add_argument(
+            "--params", metavar="MODEL", help="the model that has the weights of an .mlir text"
+        )
         return subparser
 
     compile_ = add(commands.compile_model, "compile", _SOURCE)

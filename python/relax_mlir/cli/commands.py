@@ -22,10 +22,12 @@ def _is_compiled(path: str) -> bool:
     return Path(path).suffix.lower() == ".so"
 
 
-def _read_module(path: str) -> rx.IRModule:
+def _read_module(path: str, weights_from: str | None = None) -> rx.IRModule:
     suffix = Path(path).suffix.lower()
     if _is_compiled(path):
         raise rx.Error(f"'{path}' is compiled already; give the model that it came from")
+    if weights_from and suffix != ".mlir":
+        raise rx.Error(f"--params is for .mlir texts, and '{path}' has its own weights")
     if suffix == ".onnx":
         from ..frontend.onnx import from_onnx
 
@@ -36,34 +38,40 @@ def _read_module(path: str) -> rx.IRModule:
         text = Path(path).read_bytes()
     except OSError as error:
         raise rx.Error(f"cannot read '{path}': {error.strerror}") from None
-    return rx.IRModule.parse(text, name=path.encode(errors="replace").decode())
+    params = _read_module(weights_from).params if weights_from else None
+    return rx.IRModule.parse(text, params, name=path.encode(errors="replace").decode())
 
 
 def _function(options: Namespace) -> Any:
     if _is_compiled(options.model):
         executable = rx.load(options.model, options.threads)
     else:
-        executable = rx.compile(_read_module(options.model), threads=options.threads)
+        executable = rx.compile(
+            _read_module(options.model, options.params), threads=options.threads
+        )
     only = next(iter(executable.functions)) if len(executable.functions) == 1 else "main"
     return executable[options.function or only]
 
 
 def _refuse_overwriting(output: str | None, sources: list[str]) -> None:
     for source in sources:
-        if output and Path(output).resolve() == Path(source).resolve():
+        if output and source and Path(output).resolve() == Path(source).resolve():
             raise rx.Error(f"the output '{output}' is also an input")
 
 
 def compile_model(options: Namespace) -> None:
     """Compiles a model, with its weights, into one file."""
-    _refuse_overwriting(options.output, [options.model])
-    rx.compile(_read_module(options.model), options.target, options.threads).save(options.output)
+    _refuse_overwriting(options.output, [options.model, options.params])
+    rx.compile(_read_module(options.model, options.params), options.target, options.threads).save(
+        options.output
+    )
 
 
 def run(options: Namespace) -> None:
     """Calls a model on arrays from files."""
     _refuse_overwriting(
-        options.output, [options.model, *(arrays.split_input(spec)[1] for spec in options.inputs)]
+        options.output,
+        [options.model, options.params, *(arrays.split_input(spec)[1] for spec in options.inputs)],
     )
     positional, named = arrays.read_inputs(options.inputs)
     results = arrays.flatten(_function(options)(*positional, **named))
@@ -102,7 +110,7 @@ def bench(options: Namespace) -> None:
 
 def show(options: Namespace) -> None:
     """Prints a model's IR."""
-    mod = _read_module(options.model)
+    mod = _read_module(options.model, options.params)
     if options.pipeline:
         mod = rx.run_pipeline(mod, options.pipeline)
     print(mod.script(locations=options.locations), end="")

@@ -1,6 +1,5 @@
 """Where an op came from: a line of the user's Python, or a node of an imported model."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,8 +28,7 @@ class Node(NamedTuple):
 
 type Origin = SourceLine | Node
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_PLUMBING = (_PACKAGE, "<string>", contextmanager.__code__.co_filename)
+_PLUMBING = ("relax_mlir.", "contextlib", "functools")
 _CACHED_CODE_OBJECTS = 256
 
 _imposed: ContextVar[Origin | None] = ContextVar("origin", default=None)
@@ -52,7 +50,7 @@ def current_origin() -> Origin:
     if imposed := _imposed.get():
         return imposed
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(_PLUMBING):
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_PLUMBING):
         frame = frame.f_back
     code = frame.f_code
     file = code.co_filename.encode(errors="replace").decode()

@@ -42,6 +42,8 @@ def main() -> None:
     fit("(exp(x) - 1 - x) / x^2", x, (np.expm1(x) - x) / x**2, np.exp(x) / x**2, 4, 0)
     x = nodes(math.sqrt(0.5) - 1, math.sqrt(2) - 1)
     fit("(log(1 + x) - x) / x^2", x, (np.log1p(x) - x) / x**2, np.abs(np.log1p(x)) / x**2, 7, 0)
+    x = nodes(0, math.pi / 2 + 0.01)
+    fit("(sin(x) - x) / x^3 in x^2", x * x, (np.sin(x) - x) / x**3, np.sin(x) / x**3, 3, 0)
     fit_odd("erf", math.erf, 3.92, 5, 5)
     fit_odd("tanh", math.tanh, 9.01, 4, 4)
 

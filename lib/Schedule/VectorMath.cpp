@@ -74,7 +74,43 @@ public:
                       {1, 4.671367751e-01, 2.587398369e-02, 3.284344666e-04, 7.769178418e-07});
   }
 
+  Value sin(Value x) { return withLibmForLarge<math::SinOp>(x, sineAfter(x, 0)); }
+  Value cos(Value x) { return withLibmForLarge<math::CosOp>(x, sineAfter(x, 0.5)); }
+
 private:
+  /// `sin(x + phase * pi)`. The argument is reduced in doubles, which keeps it right near zeros.
+  Value sineAfter(Value x, double phase) {
+    VectorType doubles = floats.clone(b.getF64Type());
+    auto wide = [&](double value) -> Value {
+      return b.create<arith::ConstantOp>(DenseElementsAttr::get(doubles, value));
+    };
+    constexpr double rounder = 0x1.8p52, piHigh = 0x1.921fb544p1, piLow = 1.2154201013012384e-10;
+    Value exact = b.create<arith::ExtFOp>(doubles, x);
+    Value shifted = b.create<arith::AddFOp>(fma(exact, wide(M_1_PI), wide(phase)), wide(rounder));
+    Value turns =
+        b.create<arith::SubFOp>(b.create<arith::SubFOp>(shifted, wide(rounder)), wide(phase));
+    Value r = b.create<arith::TruncFOp>(floats,
+                                        fma(turns, wide(-piLow), fma(turns, wide(-piHigh), exact)));
+    Value square = mul(r, r);
+    Value sine = mul(r, polynomial(square, {1, -1.666665917e-01, 8.333055695e-03, -1.980878146e-04,
+                                            2.603871284e-06}));
+    // Each half turn flips the sign.
+    Value count = b.create<arith::BitcastOp>(floats.clone(b.getI64Type()), shifted);
+    Value sign = b.create<arith::ShLIOp>(b.create<arith::TruncIOp>(integers, count), integer(31));
+    return fromBits(b.create<arith::XOrIOp>(bitsOf(clamp(sine, -1, 1)), sign));
+  }
+
+  template <typename MathOp>
+  Value withLibmForLarge(Value x, Value approximation) {
+    Value isLarge = compare(Order::OGT, b.create<math::AbsFOp>(x), 0x1p20f);
+    return b
+        .choose(
+            b.create<vector::ReductionOp>(vector::CombiningKind::OR, isLarge), floats,
+            [&] { return Values{select(isLarge, b.create<MathOp>(x), approximation)}; },
+            [&] { return Values{approximation}; })
+        .front();
+  }
+
   /// An odd function that is `x * p(x^2) / q(x^2)` up to `limit`, from where it rounds to one.
   Value saturating(Value x, float limit, ArrayRef<float> p, ArrayRef<float> q) {
     // Past the limit the ratio stays as it is there, so the product outgrows one.
@@ -121,6 +157,8 @@ Value emitVectorMath(LoopBuilder &b, Operation *op, Value x) {
   auto function = isa<math::ExpOp>(op)    ? &VectorMath::exp
                   : isa<math::LogOp>(op)  ? &VectorMath::log
                   : isa<math::ErfOp>(op)  ? &VectorMath::erf
+                  : isa<math::SinOp>(op)  ? &VectorMath::sin
+                  : isa<math::CosOp>(op)  ? &VectorMath::cos
                   : isa<math::TanhOp>(op) ? &VectorMath::tanh
                                           : nullptr;
   auto type = cast<VectorType>(x.getType());

@@ -4,8 +4,8 @@
 
 namespace rx::schedule {
 
-/// `op` of the vector `x` in arithmetic alone, if it is `exp`, `log`, `erf` or `tanh` of floats of
-/// at most 32 bits; otherwise null.
+/// `op` of the vector `x` in vector arithmetic, if it is `exp`, `log`, `sin`, `cos`, `erf` or
+/// `tanh` of floats of at most 32 bits; otherwise null.
 Value emitVectorMath(LoopBuilder &builder, Operation *op, Value x);
 
 } // namespace rx::schedule

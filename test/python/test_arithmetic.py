@@ -39,17 +39,19 @@ def kernel(expression, operands, result, **options):
     [
         (op.exp, np.exp, 2),
         (op.log, np.log, 2),
+        (op.sin, np.sin, 3),
+        (op.cos, np.cos, 3),
         (op.tanh, np.tanh, 6),
         (op.erf, np.vectorize(math.erf), 6),
     ],
-    ids=["exp", "log", "tanh", "erf"],
+    ids=["exp", "log", "sin", "cos", "tanh", "erf"],
 )
 def test_vector_math_is_accurate(options, function, reference, ulps):
     every_magnitude = (
         np.arange(0, 1 << 32, 20011, dtype=np.uint64).astype(np.uint32).view(np.float32)
     )
     x = np.concatenate([SPECIAL, np.linspace(-10, 10, 200_001)], dtype=np.float32)
-    x = np.concatenate([x, every_magnitude])
+    x = np.concatenate([x, every_magnitude, np.arange(700_000) * np.pi / 2], dtype=np.float32)
     result = rx.compile(module_of(lambda _, x: function(x), x=["n"]), **options)(x)
     with np.errstate(all="ignore"):
         exact = reference(x.astype(np.float64))

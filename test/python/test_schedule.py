@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import relax_mlir as rx
-from compiling import all_paths, lowered, module_of, normal, tuned_paths
+from compiling import AVX2, NATIVE, all_paths, lowered, module_of, normal, tuned_paths
 from relax_mlir import relax, te, tir
 from relax_mlir.relax import op
 
@@ -138,7 +138,8 @@ def test_padded_convolution(options, channels_last):
         assert_array_equal(exe(x.transpose(order)), expected.transpose(order))
 
 
-@tuned_paths
+# Five threads cannot share twelve heads evenly, so they run the stages one after another.
+@pytest.mark.parametrize("options", [NATIVE, AVX2, {"threads": 5}])
 def test_attention(options):
     def attend(_, q, k, v):
         heads = [op.permute_dims(x, [0, 2, 1, 3]) for x in (q, k, v)]

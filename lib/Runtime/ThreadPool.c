@@ -81,11 +81,16 @@ static unsigned awaitChange(RxPool *pool, unsigned seen) {
     if (epoch != seen)
       return epoch;
     relax();
-    if (spins % 64 == 0 && nanoseconds() > deadline) {
-      ++pool->sleeping;
-      syscall(SYS_futex, &pool->epoch, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
-      --pool->sleeping;
+    if (spins % 256)
+      continue;
+    if (nanoseconds() < deadline) {
+      // Where threads outnumber cores, the one with work to do may be waiting for this core.
+      sched_yield();
+      continue;
     }
+    ++pool->sleeping;
+    syscall(SYS_futex, &pool->epoch, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+    --pool->sleeping;
   }
 }
 
@@ -165,7 +170,7 @@ int64_t rx_parallel(RxContext *context, RxTask task, void *closure, int64_t coun
   runShares(pool, 0);
   ++pool->epoch;
   for (unsigned spins = 0; pool->working; ++spins)
-    spins < 4096 ? relax() : (void)sched_yield();
+    spins < 256 ? relax() : (void)sched_yield();
   pool->taken = false;
   return call->failed;
 }

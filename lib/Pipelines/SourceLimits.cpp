@@ -1,5 +1,6 @@
 #include "lib/Pipelines/SourceLimits.h"
 
+#include "lib/Pipelines/EarlyUses.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/ADT/Twine.h"
@@ -61,6 +62,11 @@ public:
 
       trackAliasDefinition();
       trackBrackets();
+      bool inParentheses = StringRef(brackets).ends_with("(");
+      if (StringRef use = earlyUses.step(previous, token, rest, inParentheses); !use.empty()) {
+        token = use;
+        return ("the value " + use + " is used where it is not defined").str();
+      }
       Extent extent = measureToken();
       size_t depth = brackets.size() + signs + affineTerms + extent.depth;
       Extent &total = definedAlias.empty() ? operations : definition;
@@ -141,6 +147,7 @@ private:
   std::string brackets;
   size_t signs = 0, affineStart = 0, affineTerms = 0;
   Extent operations, definition;
+  EarlyUses earlyUses;
   llvm::StringMap<Extent> aliases;
   llvm::StringMap<size_t> highestResult;
 };

@@ -1,0 +1,59 @@
+#include "lib/Pipelines/EarlyUses.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace rx {
+
+using llvm::StringRef;
+
+StringRef EarlyUses::mention(StringRef name, bool defines) {
+  Region &region = open.back();
+  auto [entry, isNew] = names.try_emplace(name, Name{region.id, name});
+  Name &known = entry->second;
+  if (known.earlyUse.empty())
+    return {};
+  if (known.region != region.id)
+    return known.earlyUse;
+  if (defines) {
+    known.earlyUse = {};
+    region.defined.push_back(name);
+  }
+  return {};
+}
+
+StringRef EarlyUses::step(StringRef previous, StringRef token, StringRef rest, bool inParentheses) {
+  if (token == "{") {
+    open.push_back({regionCount++, {}});
+  } else if (token == "}" && open.size() > 1) {
+    for (StringRef name : open.pop_back_val().defined)
+      names.erase(name);
+  }
+  inBlockHeader = inParentheses && (inBlockHeader || previous.starts_with("^"));
+  if (!token.starts_with("%"))
+    return {};
+  if (open.size() != argumentDepth)
+    llvm::append_range(open[std::min(argumentDepth, open.size() - 1)].defined,
+                       std::exchange(arguments, {}));
+
+  // Taking a use for a definition only lets a text through to the parser, so doubt goes that way.
+  StringRef afterColon = rest.starts_with(":") ? rest.drop_front().ltrim() : "";
+  bool isResult = inBlockHeader || rest.starts_with("=") ||
+                  (!afterColon.empty() && llvm::isDigit(afterColon[0]));
+  bool isArgument = rest.starts_with("<") || (inParentheses && !inBlockHeader && previous != "=" &&
+                                              (rest.starts_with(":") || rest.starts_with("=")));
+  if (isArgument && names.try_emplace(token, Name{0, {}}).second) {
+    arguments.push_back(token);
+    argumentDepth = open.size();
+  }
+
+  list.push_back(token);
+  if (rest.starts_with(",") && rest.drop_front().ltrim().starts_with("%"))
+    return {};
+  for (StringRef name : std::exchange(list, {}))
+    if (StringRef use = mention(name, isResult); !use.empty())
+      return use;
+  return {};
+}
+
+} // namespace rx

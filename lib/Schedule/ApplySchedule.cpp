@@ -75,7 +75,10 @@ void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
     hint.threads = mayUseThreads ? hint.threads : 0;
     tir::BlockOp outer = count > 1 ? mergeRows(blocks.take_front(count), depth) : blocks.front();
     sym::Expr work = estimateWork(outer);
-    if (count > 1)
+    ArrayRef<tir::BlockOp> stages = blocks.take_front(count);
+    if (count > 1 && hint.chunk && !mergedAxes && canChunkRows(stages, 0))
+      scheduleBody(chunkRows(stages, hint.chunk), depth, false);
+    else if (count > 1)
       scheduleBody(*outer.getBody(), mergedAxes + depth, false);
     else
       outer = scheduleWithinThread(outer, hint);

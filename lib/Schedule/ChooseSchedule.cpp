@@ -13,6 +13,8 @@ namespace {
 
 /// Bounds the time spent on a kernel of very many blocks.
 constexpr size_t mostMergedBlocks = 16;
+/// Keeps what passes between the stages of attention in L2.
+constexpr int64_t mostStageRows = 128;
 
 /// The number of axes, without the trailing ones of extent one.
 size_t effectiveRank(tir::BlockOp block) {
@@ -37,9 +39,8 @@ public:
     int64_t lanes = cpu.getVectorBits() / 32;
     for (auto [block, hint, shared] : llvm::zip(blocks, hints, sharedAxes)) {
       if (!hint.rows) {
-        int64_t merge = hint.merge;
-        hint = chooseVectors(block, shared, lanes);
-        hint.merge = merge;
+        Hint merged = std::exchange(hint, chooseVectors(block, shared, lanes));
+        hint.merge = merged.merge, hint.chunk = merged.chunk;
       }
       if (!hint.lanes)
         block->walk(
@@ -114,6 +115,10 @@ private:
       hint.merge = index ? std::max<int64_t>(hint.merge, depth) : 0;
       sharedAxes[index] = std::max(sharedAxes[index], depth);
     }
+    sym::Expr rows = tir::BlockOp(blocks.front()).getDomain()[depth];
+    if (!sym::provesAtMost(rows, sym::Expr::constant(rows.getContext(), mostStageRows)) &&
+        canChunkRows(blocks, depth))
+      hints.front().chunk = mostStageRows;
   }
 
   ArrayRef<tir::BlockOp> blocks;

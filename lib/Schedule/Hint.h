@@ -11,6 +11,9 @@ constexpr StringLiteral hintAttrName = "tir.schedule";
 struct Hint {
   /// How many leading axes the block shares with the block before it.
   int64_t merge = 0;
+  /// On the first of merged blocks: the most rows of their next axis that go through them at a
+  /// time.
+  int64_t chunk = 0;
   /// The length of vectors along `axis`, which is 1 for the last axis, 2 for the one before it...
   int64_t lanes = 0, axis = 0;
   /// How many trailing axes become one, before vectorising.

@@ -42,6 +42,22 @@ FailureOr<llvm::BitVector> findRowAxes(Value buffer, ArrayRef<Access> accesses, 
   return rowAxes;
 }
 
+/// Whether the buffer exists only for these accesses, so that its shape is free to change.
+bool isIntermediate(Value buffer, ArrayRef<Access> accesses) {
+  auto alloc = buffer.getDefiningOp<tir::AllocOp>();
+  // A vector may reach into the next row.
+  auto isScalar = [](Access access) {
+    return llvm::none_of(access.op->getOperandTypes(), llvm::IsaPred<VectorType>) &&
+           llvm::none_of(access.op->getResultTypes(), llvm::IsaPred<VectorType>);
+  };
+  return alloc && !alloc.getZeroed() && alloc->getBlock() == accesses.front().block->getBlock() &&
+         llvm::hasNItems(alloc->getUses(), accesses.size()) && llvm::all_of(accesses, isScalar);
+}
+
+bool isWritten(ArrayRef<Access> accesses) {
+  return llvm::any_of(accesses, [](Access access) { return !isa<tir::LoadOp>(access.op); });
+}
+
 void shrink(tir::AllocOp alloc, const llvm::BitVector &rowAxes, LoopBuilder &b) {
   sym::Dims shape;
   for (auto [position, size] : llvm::enumerate(alloc.getType().getShape()))
@@ -71,9 +87,7 @@ bool canMergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth) {
       return false;
   for (auto &[buffer, accesses] : collectAccesses(blocks)) {
     bool shared = accesses.front().block != accesses.back().block;
-    bool written =
-        llvm::any_of(accesses, [](Access access) { return !isa<tir::LoadOp>(access.op); });
-    if (shared && written && failed(findRowAxes(buffer, accesses, depth)))
+    if (shared && isWritten(accesses) && failed(findRowAxes(buffer, accesses, depth)))
       return false;
   }
   return true;
@@ -86,18 +100,9 @@ tir::BlockOp mergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth) {
   b.setInsertionPointToStart(rows.getBody());
 
   for (auto &[buffer, accesses] : collectAccesses(blocks)) {
-    auto alloc = buffer.getDefiningOp<tir::AllocOp>();
-    if (!alloc || alloc.getZeroed() || alloc->getBlock() != last->getBlock() ||
-        !llvm::hasNItems(alloc->getUses(), accesses.size()))
-      continue;
-    // A vector may reach into the next row.
-    bool isScalar = llvm::all_of(accesses, [](Access access) {
-      return llvm::none_of(access.op->getOperandTypes(), llvm::IsaPred<VectorType>) &&
-             llvm::none_of(access.op->getResultTypes(), llvm::IsaPred<VectorType>);
-    });
-    if (FailureOr<llvm::BitVector> rowAxes = findRowAxes(buffer, accesses, depth);
-        isScalar && succeeded(rowAxes))
-      shrink(alloc, *rowAxes, b);
+    FailureOr<llvm::BitVector> rowAxes = findRowAxes(buffer, accesses, depth);
+    if (succeeded(rowAxes) && isIntermediate(buffer, accesses))
+      shrink(buffer.getDefiningOp<tir::AllocOp>(), *rowAxes, b);
   }
 
   for (tir::BlockOp block : blocks) {
@@ -108,6 +113,57 @@ tir::BlockOp mergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth) {
     block->moveBefore(rows.getBody()->getTerminator());
   }
   return rows;
+}
+
+bool canChunkRows(ArrayRef<tir::BlockOp> blocks, size_t axis) {
+  if (!canMergeRows(blocks, axis + 1))
+    return false;
+  // A row that two chunks share is computed twice, so no block may see what the first time left.
+  return llvm::all_of(collectAccesses(blocks), [&](auto &entry) {
+    auto &[buffer, accesses] = entry;
+    auto isStore = [](Access access) { return isa<tir::StoreOp>(access.op); };
+    return !isWritten(accesses) || llvm::all_of(accesses, isStore) ||
+           (isIntermediate(buffer, accesses) && succeeded(findRowAxes(buffer, accesses, axis + 1)));
+  });
+}
+
+Block &chunkRows(ArrayRef<tir::BlockOp> blocks, int64_t mostRows) {
+  tir::BlockOp last = blocks.back();
+  LoopBuilder b(last);
+  // The extents of blocks cannot vary, so the chunks are equal and the last one starts early.
+  sym::Expr total = sym::max(last.getDomain().front(), 0), chunks = sym::ceilDiv(total, mostRows);
+  sym::Expr rows = sym::min(sym::floorDiv(total + chunks - 1, sym::max(chunks, 1)), total);
+  rows = sym::max(rows, 0);
+  auto loop = b.create<tir::ForOp>(b.index(chunks));
+  b.setInsertionPointToStart(loop.getBody());
+  Value start = b.min(b.mul(loop.getIndex(), b.index(rows)), b.index(total - rows));
+
+  DenseSet<OpOperand *> withinChunk;
+  for (auto &[buffer, accesses] : collectAccesses(blocks)) {
+    FailureOr<llvm::BitVector> rowAxes = findRowAxes(buffer, accesses, 1);
+    if (failed(rowAxes) || !isIntermediate(buffer, accesses))
+      continue;
+    auto type = cast<tir::BufferType>(buffer.getType());
+    sym::Dims shape(type.getShape());
+    for (unsigned position : rowAxes->set_bits()) {
+      shape[position] = rows;
+      for (Access access : accesses)
+        withinChunk.insert(&mutableIndices(access.op)[position]);
+    }
+    buffer.setType(type.withDims(shape));
+  }
+  for (tir::BlockOp block : blocks) {
+    b.setInsertionPointToStart(block.getBody());
+    Value axis = block.getAxes().front();
+    auto row = b.create<arith::AddIOp>(start, axis);
+    axis.replaceUsesWithIf(
+        row, [&](OpOperand &use) { return use.getOwner() != row && !withinChunk.contains(&use); });
+    sym::Dims extents = block.getDomain();
+    extents.front() = rows;
+    block.setExtentsAttr(sym::toArrayAttr(b.getContext(), extents));
+    block->moveBefore(loop.getBody()->getTerminator());
+  }
+  return *loop.getBody();
 }
 
 } // namespace rx::schedule

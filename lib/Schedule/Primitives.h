@@ -11,6 +11,12 @@ bool canMergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth);
 /// one point needs.
 tir::BlockOp mergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth);
 
+/// Whether blocks that are merged up to `axis` may then run a chunk of that axis at a time.
+bool canChunkRows(ArrayRef<tir::BlockOp> blocks, size_t axis);
+/// Puts such blocks in a loop over chunks of their first axis, and shrinks the buffers between them
+/// to one chunk. Returns the loop's body.
+Block &chunkRows(ArrayRef<tir::BlockOp> blocks, int64_t mostRows);
+
 /// Whether the last `count` axes are used only together, to step through buffers of their sizes.
 bool canFuseAxes(tir::BlockOp block, size_t count);
 /// Makes them one axis, over views of those buffers.

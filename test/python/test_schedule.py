@@ -147,8 +147,10 @@ def test_attention(options):
         return op.permute_dims(op.matmul(op.nn.softmax(scores), heads[2]), [0, 2, 1, 3])
 
     shape = ["b", "s", 12, 32]
-    exe = rx.compile(module_of(attend, q=shape, k=shape, v=shape), **options)
-    for batch, length in [(1, 1), (1, 16), (3, 37), (1, 150), (2, 0)]:
+    mod = module_of(attend, q=shape, k=shape, v=shape)
+    assert "s, s], f32>" not in lowered(mod)
+    exe = rx.compile(mod, **options)
+    for batch, length in [(1, 1), (1, 16), (3, 37), (1, 151), (2, 400), (2, 0)]:
         q, k, v = normal(3, batch, length, 12, 32)
         weights = softmax(np.einsum("bihd,bjhd->bhij", q, k, dtype=np.float64) / 4)
         assert_allclose(exe(q, k, v), np.einsum("bhij,bjhd->bihd", weights, v), atol=1e-5)

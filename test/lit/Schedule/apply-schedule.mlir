@@ -149,3 +149,41 @@ tir.prim_func @interchange(%x: read !c, %y: out !tir.buffer<[100], f32>) {
   }
   tir.return
 }
+
+!cube = !tir.buffer<[4, m, 8], f32>
+
+// CHECK-LABEL: @chunk_rows
+// CHECK: tir.block [%{{.*}} < 4] {
+// CHECK-NEXT: tir.alloc : !tir.buffer<[{{.*}}floordiv{{.*}}, 8], f32>
+// CHECK: tir.for
+tir.prim_func @chunk_rows(%x: read !cube, %y: out !cube) {
+  %t = tir.alloc : !cube
+  tir.block [%h < 4, %i < m, %j < 8] attributes {tir.schedule = {chunk = 16}} {
+    %0 = tir.load %x[%h, %i, %j] : !cube
+    tir.store %0, %t[%h, %i, %j] : !cube
+  }
+  tir.block [%h < 4, %i < m, %j < 8] attributes {tir.schedule = {merge = 1}} {
+    %0 = tir.load %t[%h, %i, %j] : !cube
+    tir.store %0, %y[%h, %i, %j] : !cube
+  }
+  tir.return
+}
+
+// Chunks may overlap, which would add twice.
+// CHECK-LABEL: @no_chunks_of_an_update
+// CHECK-NOT: tir.for
+// CHECK: tir.return
+tir.prim_func @no_chunks_of_an_update(%x: read !cube, %y: inout !cube) {
+  %t = tir.alloc : !cube
+  tir.block [%h < 4, %i < m, %j < 8] attributes {tir.schedule = {chunk = 16}} {
+    %0 = tir.load %x[%h, %i, %j] : !cube
+    tir.store %0, %t[%h, %i, %j] : !cube
+  }
+  tir.block [%h < 4, %i < m, %j < 8] attributes {tir.schedule = {merge = 1}} {
+    %0 = tir.load %t[%h, %i, %j] : !cube
+    %1 = tir.load %y[%h, %i, %j] : !cube
+    %2 = arith.addf %0, %1 : f32
+    tir.store %2, %y[%h, %i, %j] : !cube
+  }
+  tir.return
+}

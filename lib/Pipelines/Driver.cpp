@@ -1,5 +1,6 @@
 #include "lib/Pipelines/Driver.h"
 
+#include "lib/Pipelines/Clone.h"
 #include "lib/Pipelines/Registration.h"
 #include "lib/Pipelines/SourceLimits.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -140,7 +141,7 @@ OwningOpRef<ModuleOp> runPipeline(ModuleOp input, StringRef pipeline) {
         << "invalid pipeline: " << StringRef(problem).trim();
     return nullptr;
   }
-  OwningOpRef<ModuleOp> clone = input.clone();
+  OwningOpRef<ModuleOp> clone = cloneModule(input);
   return succeeded(manager.run(*clone)) ? std::move(clone) : nullptr;
 }
 

@@ -46,7 +46,7 @@ public:
   relax::FuncOp calleeOf(relax::CallOp call);
   bool isCalledFromOutside(relax::FuncOp function);
   /// The first node of a value, or of a use of one.
-  DeviceNode nodeOf(Value value) const { return values.lookup(value); }
+  DeviceNode nodeOf(Value value) const { return values.lookup(value.getAsOpaquePointer()); }
   DeviceNode nodeOf(OpOperand &use) const;
   /// The nodes of a call's arguments and result, in the order of the callee's interface.
   SmallVector<DeviceNode> nodesOf(relax::CallOp call) const;
@@ -69,7 +69,8 @@ private:
   RelaxCallGraph calls;
   SymbolTableCollection symbols;
   DenseMap<Operation *, Function> functions;
-  DenseMap<Value, DeviceNode> values;
+  /// By address, which unlike the hash of a `Value` keeps neighbouring ops together in the table.
+  DenseMap<void *, DeviceNode> values;
   DenseMap<OpOperand *, DeviceNode> uses;
   relax::FuncOp current;
 };

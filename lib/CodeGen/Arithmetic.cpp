@@ -255,6 +255,8 @@ static bool onlyMovesBits(Operation *op) {
 }
 
 bool isArithmetic(Operation *op) {
+  if (auto constant = dyn_cast<arith::ConstantOp>(op))
+    return isa<IntegerAttr, FloatAttr, DenseElementsAttr>(constant.getValue());
   if (auto truncation = dyn_cast<arith::TruncFOp>(op))
     return truncation.getRoundingmode().value_or(arith::RoundingMode::to_nearest_even) ==
            arith::RoundingMode::to_nearest_even;

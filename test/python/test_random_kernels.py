@@ -7,10 +7,10 @@ import random
 
 import numpy as np
 import pytest
-from compiling import HAS_AVX2, module_of
 from numpy.testing import assert_array_equal
 
 import relax_mlir as rx
+from compiling import HAS_AVX2, module_of
 from relax_mlir import relax, te
 
 SIZES = ("n", "n", "m", "m", 1, 3, 16, 20, 32, 70)

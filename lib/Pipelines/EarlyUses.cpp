@@ -29,6 +29,11 @@ StringRef EarlyUses::step(StringRef previous, StringRef token, StringRef rest, b
     for (StringRef name : open.pop_back_val().defined)
       names.erase(name);
   }
+  // A new op begins, so the last one had no region for its arguments: it is an external kernel.
+  bool beginsOp = token.starts_with("@") || (token.starts_with("%") && rest.starts_with("="));
+  if (beginsOp && !inParentheses && open.size() == argumentDepth)
+    for (StringRef name : std::exchange(arguments, {}))
+      names.erase(name);
   inBlockHeader = inParentheses && (inBlockHeader || previous.starts_with("^"));
   if (!token.starts_with("%"))
     return {};

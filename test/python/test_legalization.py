@@ -174,6 +174,8 @@ def test_matmul(left, right, sizes):
 
 def test_slices():
     bounds = [(0, 3, 1), (-2, 2**63 - 1, 1), (1, -1, 2), (4, 2, 1), (-1, -(2**63), -1), (9, 1, -3)]
+    ends = [(2**63 - 1, -(2**63)), (-(2**63), 2**63 - 1), (-3, 4), (-5, -2), (-2, -5)]
+    bounds += [(*pair, step) for pair in ends for step in (1, -1)]
     cases = {
         str(b): (
             lambda x, y, b=b: op.strided_slice(x, [0], [b[0]], [b[1]], [b[2]]),
@@ -219,3 +221,17 @@ def test_an_index_out_of_range_is_an_error(index):
     for run in both_ways(mod):
         with pytest.raises(rx.Error, match=f"take: index {index} is out of range .* size 3"):
             run(normal(3, 20), np.array([0, index]))
+
+
+@pytest.mark.parametrize("bounds", [(1, -1, 1), (-90, 2**63 - 1, 1), (0, 70, 1), (-2, 0, -1)])
+def test_repeated_slices_keep_a_short_size(bounds):
+    def body(bb, x):
+        for _ in range(40):
+            x = bb.emit(op.strided_slice(x, [0], *([bound] for bound in bounds)))
+        return x
+
+    mod, expected = build([tensor("x", [n])], body), normal(100)
+    for _ in range(40):
+        expected = expected[slice(*bounds)]
+    assert len(str(mod["main"].struct_info.ret.shape)) < 40
+    assert_close(rx.compile(mod)(normal(100)), expected)

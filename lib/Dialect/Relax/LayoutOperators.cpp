@@ -144,21 +144,28 @@ static Expr smaller(Expr a, Expr b) {
   return sym::provesAtMost(a, b) ? a : sym::provesAtMost(b, a) ? b : sym::min(a, b);
 }
 
-/// A bound of a slice, counted from the start and clamped to `[low, low + size]`.
-static Expr clampBound(Expr bound, Expr size, int64_t lowest) {
+/// A bound of a slice, counted from the start but not clamped.
+static Expr fromStart(Expr bound, Expr size) {
   // No axis is this long, and exporters use such numbers to mean "to the end".
   constexpr int64_t endless = int64_t(1) << 60;
-  Expr low = Expr::constant(size.getContext(), lowest), high = size + lowest;
-  if (std::optional<int64_t> value = bound.getConstant();
-      value && (*value >= endless || *value <= -endless))
-    return *value > 0 ? high : low;
   Expr zero = Expr::constant(size.getContext(), 0);
+  if (int64_t value = bound.getConstant().value_or(0); value >= endless || value <= -endless)
+    return value > 0 ? size : zero - 1;
   if (sym::provesAtMost(zero, bound))
-    return smaller(bound, high);
+    return bound;
   if (sym::provesAtMost(bound, zero - 1))
-    return larger(bound + size, low);
-  Expr isNegative = sym::min(sym::max(-bound, 0), 1);
-  return smaller(larger(bound + size * isNegative, low), high);
+    return bound + size;
+  return bound + size * sym::min(sym::max(-bound, 0), 1);
+}
+
+/// How many of the indices in `[low, high)` an axis has. Clamping each bound first would name
+/// `size` twice, and so double the expression with every slice.
+static Expr overlap(Expr low, Expr high, Expr size) {
+  Expr zero = Expr::constant(size.getContext(), 0);
+  Expr count = smaller(high - low, size - low);
+  if (!sym::provesAtMost(zero, low))
+    count = smaller(count, smaller(high, size));
+  return larger(count, zero);
 }
 
 SmallVector<StridedSliceOp::Range> StridedSliceOp::getRanges() {
@@ -172,10 +179,10 @@ SmallVector<StridedSliceOp::Range> StridedSliceOp::getRanges() {
     Range &range = ranges[normalizeAxis(axis, x.getRank())];
     // A longer step takes one element all the same, and could overflow.
     int64_t limit = int64_t(1) << 40, step = std::clamp(stride, -limit, limit);
-    Expr start = clampBound(begin, range.length, step > 0 ? 0 : -1);
-    Expr stop = clampBound(end, range.length, step > 0 ? 0 : -1);
-    Expr span = larger(step > 0 ? stop - start : start - stop, zero);
-    range = {start, sym::ceilDiv(span, std::abs(step)), step};
+    Expr size = range.length, from = fromStart(begin, size), to = fromStart(end, size);
+    Expr span = step > 0 ? overlap(from, to, size) : overlap(to + 1, from + 1, size);
+    range = {step > 0 ? larger(from, zero) : smaller(from, size - 1),
+             sym::ceilDiv(span, std::abs(step)), step};
   }
   return ranges;
 }

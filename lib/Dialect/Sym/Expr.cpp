@@ -70,10 +70,15 @@ Expr propagated(Expr a, Expr b) {
 Dims flatten(ExprKind kind, Expr a, Expr b) {
   Dims operands;
   for (Expr side : {a, b}) {
-    if (side.getKind() == kind)
-      llvm::append_range(operands, side.getOperands());
-    else
+    // A constant moves inside, so that max(max(n - 1, 0) - 1, 0) is max(n - 2, 0).
+    bool isShifted = side.getKind() == ExprKind::Sum && side.getOperands().size() == 1 &&
+                     kind != ExprKind::Broadcast;
+    Expr inner = isShifted ? side.getOperands()[0] : side;
+    if (inner.getKind() != kind)
       operands.push_back(side);
+    else
+      for (Expr operand : inner.getOperands())
+        operands.push_back(isShifted ? operand + side.getValue() : operand);
   }
   llvm::sort(operands, precedes);
   operands.erase(std::unique(operands.begin(), operands.end()), operands.end());

@@ -19,7 +19,7 @@ for threads in (1, 2):
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     exe = rx.compile(mod, threads=threads)
-    for batch, length in ((1, 16), (1, 128), (8, 128)):
+    for batch, length in ((1, 1), (1, 16), (1, 128), (8, 128), (1, 512)):
         inputs = minilm_inputs(batch, length)
         difference = np.abs(exe(**inputs) - session.run(None, inputs)[0]).max()
         ours, theirs = median_seconds([partial(exe, **inputs), partial(session.run, None, inputs)])

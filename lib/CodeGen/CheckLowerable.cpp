@@ -74,7 +74,14 @@ void findUnlowerable(ModuleOp module, function_ref<void(Operation *, const Twine
       continue;
     }
     function.walk<WalkOrder::PreOrder>([&](Operation *op) {
-      if (op != &function && !(inKernel ? isKernelOp(op) : isGraphOp(op)))
+      auto lacksRank = [](Type type) {
+        return isa<sym::SymbolicType>(type) && !cast<sym::SymbolicType>(type).hasRank();
+      };
+      if (op->hasTrait<relax::Operator>() && (llvm::any_of(op->getOperandTypes(), lacksRank) ||
+                                              llvm::any_of(op->getResultTypes(), lacksRank)))
+        refuse(op, "'" + op->getName().getStringRef() +
+                       "' cannot be compiled for an unknown rank; give the rank with match_cast");
+      else if (op != &function && !(inKernel ? isKernelOp(op) : isGraphOp(op)))
         refuse(op, "'" + op->getName().getStringRef() +
                        (inKernel ? "' is not supported in a kernel"
                                  : "' should have been lowered before code generation"));

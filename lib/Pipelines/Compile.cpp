@@ -24,7 +24,7 @@ struct ScheduleOptions : TargetOptions<ScheduleOptions> {};
 struct CompileOptions : TargetOptions<CompileOptions> {
   Option<bool> schedule{*this, "schedule", llvm::cl::init(true),
                         llvm::cl::desc("Fuse, pack and schedule; otherwise emit plain loops")};
-  Option<bool> checked{*this, "checked", llvm::cl::init(false),
+  Option<bool> checked{*this, "checked", llvm::cl::init(true),
                        llvm::cl::desc("Test every index that is not proved in range")};
 };
 

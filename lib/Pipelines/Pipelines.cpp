@@ -32,7 +32,8 @@ void buildBufferizePipeline(OpPassManager &manager) {
 
 namespace {
 struct LegalizeOptions : PassPipelineOptions<LegalizeOptions> {
-  Option<bool> checked{*this, "checked", llvm::cl::desc("Test every index that is not proved")};
+  Option<bool> checked{*this, "checked", llvm::cl::init(true),
+                       llvm::cl::desc("Test every index that is not proved")};
 };
 } // namespace
 

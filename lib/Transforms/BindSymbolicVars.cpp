@@ -44,14 +44,20 @@ struct BindSymbolicVars : impl::BindSymbolicVarsBase<BindSymbolicVars> {
     if (!function.empty() && !getOperation().lookupSymbol<relax::FuncOp>(function))
       return error() << "the module has no Relax function '" << function << "'";
 
+    // A private function gets its sizes from its callers, so its namesakes are left alone.
     sym::SymbolSet found;
-    for (auto candidate : getOperation().getOps<relax::FuncOp>()) {
-      if (!function.empty() && candidate.getName() != function)
-        continue;
-      found.set_union(relax::allSymbols(candidate));
-      sym::substitute(candidate, *values);
-      if (failed(tir::verifyParameters(candidate)))
-        return failure();
+    for (bool isPrivate : {false, true}) {
+      sym::Substitution open = *values;
+      open.remove_if([&](auto &entry) { return found.contains(entry.first); });
+      for (auto candidate : getOperation().getOps<relax::FuncOp>()) {
+        if (candidate.isPrivate() != isPrivate ||
+            (!function.empty() && candidate.getName() != function))
+          continue;
+        found.set_union(relax::allSymbols(candidate));
+        sym::substitute(candidate, open);
+        if (failed(tir::verifyParameters(candidate)))
+          return failure();
+      }
     }
     for (auto [symbol, value] : *values)
       if (!found.contains(symbol))

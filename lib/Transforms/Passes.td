@@ -21,8 +21,8 @@ def BindDynamicDims : GraphPass<"relax-bind-dynamic-dims"> {
   let summary = "Names each `?` that an operator or a kernel is given";
   let description = [{
     Puts a `match_cast` with fresh symbols before the first such use, and refines the types. Kernels
-    can then be written in terms of symbols alone. A symbol is never negative, so a negative entry in
-    a shape that is known only at run time is an error.
+    can then be written in terms of symbols alone. A symbol is never negative, so an operator cannot
+    be given a negative entry in a shape that is known only at run time.
   }];
 }
 
@@ -105,9 +105,13 @@ def InferPurity : GraphPass<"relax-infer-purity"> {
 
 def BindSymbolicVars : GraphPass<"relax-bind-symbolic-vars"> {
   let summary = "Gives symbols values, and derives all types again";
+  let description = [{
+    Without `function`, a symbol is bound in each public function that has it, or if there is none,
+    in each private one.
+  }];
   let options = [
     ListOption<"bindings", "bindings", "std::string", "Entries such as n=3 or m=2*n">,
-    Option<"function", "function", "std::string", "", "Only this function, rather than all">,
+    Option<"function", "function", "std::string", "", "Only this function">,
   ];
 }
 
@@ -142,7 +146,7 @@ def UpdateVDevice : GraphPass<"relax-update-vdevice"> {
 def InsertBoundsChecks : GraphPass<"tir-insert-bounds-checks"> {
   let summary = "Tests at run time the indices that are not proved to be in range";
   let description = [{
-    An index whose extremes are known is tested once, when the kernel starts. One that depends on data
+    An index whose extremes are evident is tested once, when the kernel starts. One that depends on data
     is tested at the access. The rest, such as those under a condition, are tested only with `all`.
   }];
   let options = [Option<"all", "all", "bool", "false", "Test every index that is not proved">];

@@ -294,7 +294,7 @@ Value nameUnknownSizes(OpBuilder &builder, Location location, Value value, Type 
 }
 
 bool computesOnSizes(Operation *op) {
-  return op->hasTrait<Operator>() || isa<ReshapeOp, CallTIROp, CallTIRInplaceOp>(op);
+  return op->hasTrait<Operator>() || isa<CallTIROp, CallTIRInplaceOp>(op);
 }
 
 LogicalResult refineTypes(ModuleOp module, RefineOptions options) {

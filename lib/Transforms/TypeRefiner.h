@@ -14,7 +14,7 @@ struct RefineOptions {
 
 LogicalResult refineTypes(ModuleOp module, RefineOptions options = {});
 
-/// Operators, reshapes and kernel calls: the ops that are lowered in terms of symbols.
+/// Operators and kernel calls: the ops that are lowered in terms of symbols.
 bool computesOnSizes(Operation *op);
 
 /// Casts `value` so that each size that is `?` in its type, but known in `formal`, has a fresh

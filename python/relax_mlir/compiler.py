@@ -54,7 +54,7 @@ def compile(
     threads: int | None = None,
     *,
     schedule: bool = True,
-    checked: bool = False,
+    checked: bool = True,
 ) -> Executable:
     """Compiles every public function and kernel of `mod`, for all the sizes that they accept.
 

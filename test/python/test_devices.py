@@ -73,12 +73,13 @@ def test_modules_that_share_a_function_are_left_alone():
 )
 def test_a_constant_is_duplicated(value, kind):
     def body(bb, x, y):
-        shared = bb.emit(relax.const(value))
+        with bb.dataflow():
+            shared = bb.emit_output(relax.const(value))
         return [x + shared, y + shared, x * shared]
 
     mod = realize(program([vector("x", CPU), vector("y", CUDA)], body))
     assert placement(mod) == ([CPU, CUDA], [CPU, CUDA, CPU], 0)
-    assert count(mod, f"relax.{kind}") == 2
+    assert count(transform.DeadCodeElimination()(mod), f"relax.{kind}") == 2
 
 
 def lines_named(error):

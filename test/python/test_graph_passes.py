@@ -141,6 +141,12 @@ def test_a_shape_known_only_at_run_time_reaches_kernels():
         return op.sum(y, axis=1)
 
     for run in both_ways(build([tensor("x", [n]), tensor("shape", [2], "int64")], body)):
-        assert_close(run(normal(6), np.array([2, 3])), 2 * normal(2, 3).sum(1))
+        for shape in ([2, 3], [-1, 3]):
+            assert_close(run(normal(6), np.array(shape)), 2 * normal(2, 3).sum(1))
         with pytest.raises(rx.Error, match="reshape"):
             run(normal(6), np.array([2, 4]))
+
+
+def test_an_unknown_rank_is_refused_with_advice():
+    with pytest.raises(rx.Error, match="'relax.add' cannot be compiled .* match_cast"):
+        rx.compile(build([tensor("x", None)], lambda bb, x: x + x))

@@ -220,3 +220,21 @@ def test_indices_are_checked_as_early_as_they_can_be():
         assert run(normal(5), *too_long[1:]).shape == (5,)
         with pytest.raises(rx.Error, match=r"index [34] is out of range for axis 0 .* size 3"):
             run(*too_long)
+
+
+@pytest.mark.parametrize(
+    ("size", "index", "reached"),
+    [(4, lambda i: i % 5, 4), (4, lambda i: i // 2, 4), (n, lambda i: -i // 3, -3)],
+)
+def test_a_stray_index_is_found_through_division(size, index, reached):
+    a = te.placeholder([size])
+    with pytest.raises(rx.Error, match=f"index out of bounds: it reaches {reached} "):
+        te.create_prim_func([a, te.compute([10], lambda i: a[index(i)])])
+
+
+def test_no_index_is_trusted_by_default():
+    def padded(a):
+        return te.compute([10], lambda i: te.if_then_else(i < 6, a[i], 0.0))
+
+    with pytest.raises(rx.Error, match="index 4 is out of range"):
+        rx.compile(build([x_n], lambda bb, x: bb.emit_te(padded, x)))(normal(4))

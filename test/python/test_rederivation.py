@@ -80,6 +80,7 @@ def test_a_call_substitutes_all_symbols_at_once():
         bb.emit_func_output(f(x))
     inlined = transform.InlinePrivateFunctions()(bb.get())
     assert list(inlined.functions) == ["main"]
+    assert result_shape(transform.BindSymbolicVars({"n": 3, "m": 2})(bb.get())) == [3, 4]
     for mod in (bb.get(), inlined):
         assert result_shape(mod) == [n, 2 * m]
         assert_close(rx.compile(mod)(normal(2, 3)), np.tile(normal(2, 3).T, 2))

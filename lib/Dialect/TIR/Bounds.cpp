@@ -6,6 +6,35 @@ namespace rx::tir {
 
 using sym::Expr;
 
+/// A value of `index` that is surely reached and is provably outside `[0, size)`; otherwise null.
+static Expr findStrayValue(Expr index, Expr size, ArrayRef<LoopAxis> axes,
+                           const sym::Prover &prover) {
+  auto strays = [&](Expr value) {
+    return prover.provesNonNegative(-value - 1) || prover.provesNonNegative(value - size);
+  };
+  Expr low = extremeValue(index, axes, false), high = extremeValue(index, axes, true);
+  if (low.isKnown() && high.isKnown())
+    return strays(low) ? low : strays(high) ? high : Expr();
+  if (!index.isKnown() || !size.getConstant() ||
+      (prover.provesNonNegative(index) && prover.provesNonNegative(size - index - 1)))
+    return {};
+
+  // An index without evident extremes, such as a remainder, is tried in its first iterations.
+  constexpr int64_t iterations = 128;
+  for (int64_t iteration = 0; iteration < iterations; ++iteration) {
+    sym::Substitution point;
+    int64_t rest = iteration;
+    for (const LoopAxis &axis : llvm::reverse(axes)) {
+      int64_t extent = sym::contains(index, axis.index) ? axis.extent.getConstant().value_or(1) : 1;
+      point[axis.index] = Expr::constant(index.getContext(), rest % extent);
+      rest /= extent;
+    }
+    if (Expr value = sym::substitute(index, point); value.getConstant() && strays(value))
+      return value;
+  }
+  return {};
+}
+
 static LogicalResult verifyIndices(Operation *access, Value buffer, ValueRange position,
                                    IndexAnalysis &indices) {
   if (!isUnconditional(access))
@@ -24,13 +53,11 @@ static LogicalResult verifyIndices(Operation *access, Value buffer, ValueRange p
     if (llvm::any_of(axes,
                      [&, size = size](auto &a) { return a.index == index && a.extent == size; }))
       continue;
-    sym::Prover prover = indices.proverAt(access);
-    Expr low = extremeValue(index, axes, false), high = extremeValue(index, axes, true);
-    bool below = prover.provesNonNegative(-low - 1);
-    if (!below && !prover.provesNonNegative(high - size))
+    Expr stray = findStrayValue(index, size, axes, indices.proverAt(access));
+    if (!stray)
       continue;
     InFlightDiagnostic error = emitError(access->getLoc())
-                               << "index out of bounds: it reaches " << toString(below ? low : high)
+                               << "index out of bounds: it reaches " << toString(stray)
                                << " on axis " << axis << " of ";
     if (auto argument = dyn_cast<BlockArgument>(buffer))
       error << "'"

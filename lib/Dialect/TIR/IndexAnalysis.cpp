@@ -123,21 +123,48 @@ void IndexAnalysis::assume(sym::Prover &prover, Value condition, bool holds, uns
   }
 }
 
+/// Whether `expr` evidently never falls as `index` grows; or never rises, if `sign` is -1.
+static bool isMonotonic(Expr expr, Expr index, int sign, const sym::Prover &prover) {
+  if (!sym::contains(expr, index))
+    return true;
+  if (std::optional<sym::Linear> linear = sym::asLinear(expr, index))
+    return prover.provesNonNegative(linear->coefficient * sign);
+  ArrayRef<Expr> parts = expr.getOperands();
+  auto follows = [&](Expr part) { return isMonotonic(part, index, sign, prover); };
+  auto isFixedAndNonNegative = [&](Expr part) {
+    return !sym::contains(part, index) && prover.provesNonNegative(part);
+  };
+  switch (expr.getKind()) {
+  case sym::ExprKind::Sum:
+  case sym::ExprKind::Min:
+  case sym::ExprKind::Max:
+    return llvm::all_of(parts, follows);
+  case sym::ExprKind::FloorDiv:
+    return follows(parts[0]) && isFixedAndNonNegative(parts[1]);
+  case sym::ExprKind::Product:
+    sign = expr.getValue() < 0 ? -sign : sign;
+    return llvm::all_of(parts, follows) &&
+           static_cast<size_t>(llvm::count_if(parts, isFixedAndNonNegative)) == parts.size() - 1;
+  default:
+    return false;
+  }
+}
+
 Expr extremeValue(Expr expr, ArrayRef<LoopAxis> axes, bool greatest) {
+  Expr unknown = Expr::unknown(expr.getContext());
   sym::Prover prover;
   for (const LoopAxis &axis : axes)
     prover.assumeIndex(axis.index, axis.extent);
   for (const LoopAxis &axis : llvm::reverse(axes)) {
     if (!sym::contains(expr, axis.index))
       continue;
-    std::optional<sym::Linear> linear = sym::asLinear(expr, axis.index);
-    bool rises = linear && prover.provesNonNegative(linear->coefficient);
-    if (!linear || (!rises && !prover.provesNonNegative(-linear->coefficient)))
-      return Expr::unknown(expr.getContext());
-    expr =
-        rises == greatest ? linear->coefficient * (axis.extent - 1) + linear->rest : linear->rest;
+    bool rises = isMonotonic(expr, axis.index, 1, prover);
+    if (!rises && !isMonotonic(expr, axis.index, -1, prover))
+      return unknown;
+    Expr end = rises == greatest ? axis.extent - 1 : Expr::constant(expr.getContext(), 0);
+    expr = replaceAtoms(expr, [&](Expr atom) { return atom == axis.index ? end : Expr(); });
   }
-  return expr.isKnown() ? expr : Expr::unknown(expr.getContext());
+  return expr.isKnown() ? expr : unknown;
 }
 
 bool isUnconditional(Operation *op) {

@@ -262,10 +262,23 @@ private:
   SmallVector<HintOnDeviceOp> hints;
 };
 
+/// A constant that is used after its dataflow region is still a constant, to be placed use by use.
+void repeatYieldedConstants(DataflowOp dataflow) {
+  IRRewriter rewriter(dataflow.getContext());
+  rewriter.setInsertionPointAfter(dataflow);
+  Operation *yield = dataflow.getBody().front().getTerminator();
+  for (auto [result, value] : llvm::zip(dataflow.getResults(), yield->getOperands()))
+    if (isSplitByUse(value) && result.getType() == value.getType() && !result.use_empty() &&
+        !result.hasOneUse())
+      rewriter.replaceAllUsesWith(result, rewriter.clone(*value.getDefiningOp())->getResult(0));
+}
+
 struct RealizeVDevice : impl::RealizeVDeviceBase<RealizeVDevice> {
   using Base::Base;
 
   void runOnOperation() override {
+    if (getOperation()->hasAttr(RelaxDialect::devicesAttrName))
+      getOperation().walk(repeatYieldedConstants);
     if (failed(Realizer(getOperation(), explain).run()))
       signalPassFailure();
   }

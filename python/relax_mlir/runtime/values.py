@@ -30,7 +30,7 @@ def _as_ndarray(value: object, what: str) -> NDArray[Any]:
     if not hasattr(value, "__dlpack__"):
         raise Error(f"{what}: expected a NumPy or DLPack array, got {_kind_of(value)}")
     try:
-        return np.from_dlpack(value)  
+        return np.from_dlpack(value)
     except Exception as error:
         raise Error(f"{what}: cannot read this {_kind_of(value)} by DLPack: {error}") from error
 

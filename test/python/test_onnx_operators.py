@@ -261,6 +261,13 @@ def test_against_the_specification(call):
     np.testing.assert_allclose(result, FORMULAS[call](x.astype(np.float64)), rtol=1e-5)
 
 
+def test_gemm_of_any_rank_since_opset_29():
+    nodes = "out = Gemm<transA = 1>(x, w) out2 = Gemm<transA = 1>(v, w)"
+    model = model_of(29, "float[2,3,4] x, float[3] v, float[3,5] w", nodes)
+    x, v, w = random_inputs(model, {}, 0).values()
+    assert_same(rx.compile(from_onnx(model))(x, v, w), [x.mT @ w, v @ w])
+
+
 def test_broadcasting_before_opset_7():
     model = model_of(6, "float[2,3,4] x, float[3] y", "out = Add<broadcast = 1, axis = 1>(x, y)")
     inputs = random_inputs(model, {}, 0)

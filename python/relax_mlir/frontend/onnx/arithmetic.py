@@ -157,12 +157,12 @@ def _scaled(x: Expr, factor: float, like: Var) -> Expr:
 @converts("Gemm")
 def _gemm(node: Node) -> Expr:
     node.attribute("broadcast")
-    if len(shape(node[0])) != 2 or len(shape(node[1])) != 2:
+    rank = len(shape(node[0]))
+    if len(shape(node[1])) != 2 or (rank != 2 and node.opset < 29):
         raise node.error(f"needs two matrices, not {shape(node[0])} and {shape(node[1])}")
-    a, b = (
-        op.permute_dims(node[index]) if node.attribute(flag, 0) else node[index]
-        for index, flag in enumerate(["transA", "transB"])
-    )
+    swaps = node.attribute("transA", 0) and rank > 1
+    a = op.permute_dims(node[0], [*range(rank - 2), -1, -2]) if swaps else node[0]
+    b = op.permute_dims(node[1]) if node.attribute("transB", 0) else node[1]
     product = _scaled(op.matmul(a, b), node.attribute("alpha", 1.0), node[0])
     beta = node.attribute("beta", 1.0)
     return product + _scaled(node[2], beta, node[0]) if node.has(2) and beta else product

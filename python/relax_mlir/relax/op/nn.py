@@ -38,7 +38,8 @@ def gelu(data: Expr) -> Expr:
 def gelu_tanh(data: Expr) -> Expr:
     """The approximation of `gelu` by `tanh`."""
     x = as_expr(data)
-    return x * 0.5 * (arithmetic.tanh((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1)
+    # `sigmoid(2 * u)` is `(1 + tanh(u)) / 2`, without its cancellation for negative `u`.
+    return x * arithmetic.sigmoid((x + x * x * x * 0.044715) * (2 * math.sqrt(2 / math.pi)))
 
 
 def silu(data: Expr) -> Expr:

@@ -37,8 +37,8 @@ def count(mod, op):
     return relax.analysis.count_ops(mod).get(op, 0)
 
 
-def normal(*shape, seed=0):
-    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+def normal(*shape, seed=0, dtype=np.float32):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32).astype(dtype)
 
 
 def assert_same(actual, expected, tolerance=1e-5):

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pytest
 
 import relax_mlir as rx
@@ -44,10 +43,6 @@ def module_of(body: Callable[..., Any], dtype: str = "float32", **params: Any) -
     with bb.function("main", variables):
         bb.emit_func_output(body(bb, *variables))
     return bb.get()
-
-
-def normal(*shape: int, dtype: Any = np.float32) -> np.ndarray:
-    return np.random.default_rng([7, *shape]).standard_normal(shape).astype(dtype)
 
 
 def lowered(mod: rx.IRModule) -> str:

@@ -49,7 +49,7 @@ def emit_function(bb, name, function, is_main):
 
 
 class Rules:
-    """What the rules say of a program, with a variable for each value that may have its own device."""
+    """What the rules say of a program. A variable stands for each value with its own device."""
 
     def __init__(self, functions):
         self.functions, self.variables = functions, 2

@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-from building import assert_close, normal, symbols, tensor
 
 import relax_mlir as rx
+from building import assert_close, normal, symbols, tensor
 from relax_mlir import IRModule, relax, te, tir
 from relax_mlir.relax import op
 

@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import relax_mlir as rx
-from compiling import both_paths, module_of, normal
+from building import normal
+from compiling import both_paths, module_of
 from relax_mlir import relax, te, tir
 from relax_mlir.relax import op
 

@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import relax_mlir as rx
-from compiling import module_of, normal
+from building import normal
+from compiling import module_of
 from relax_mlir import relax
 from relax_mlir.relax import op
 

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import relax_mlir as rx
-from compiling import AVX2, NATIVE, all_paths, lowered, module_of, normal, tuned_paths
+from building import normal
+from compiling import AVX2, NATIVE, all_paths, lowered, module_of, tuned_paths
 from relax_mlir import relax, te, tir
 from relax_mlir.relax import op
 

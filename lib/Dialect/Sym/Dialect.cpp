@@ -1,5 +1,6 @@
 #include "dialect/Sym/Sym.h"
 
+#include "lib/Dialect/MessageSyntax.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -21,27 +22,17 @@ static void printRelation(OpAsmPrinter &printer, Operation *, Expr lhs, UnitAttr
 }
 
 static ParseResult parseMessage(OpAsmParser &parser, ArrayAttr &text, ArrayAttr &values) {
-  SmallVector<Attribute> pieces;
   Dims exprs;
-  while (true) {
-    std::string piece;
-    if (parser.parseString(&piece))
-      return failure();
-    pieces.push_back(parser.getBuilder().getStringAttr(piece));
-    if (parser.parseOptionalLSquare())
-      break;
-    if (parseExpr(parser, exprs.emplace_back()) || parser.parseRSquare())
-      return failure();
-  }
-  text = parser.getBuilder().getArrayAttr(pieces);
+  if (parseTextAndValues(parser, text, [&] { return parseExpr(parser, exprs.emplace_back()); }))
+    return failure();
   values = toArrayAttr(parser.getContext(), exprs);
   return success();
 }
 
 static void printMessage(OpAsmPrinter &printer, Operation *, ArrayAttr text, ArrayAttr values) {
-  printer << text[0];
-  for (auto [value, piece] : llvm::zip(values, llvm::drop_begin(text)))
-    printer << " [" << toString(cast<Expr>(value)) << "] " << piece;
+  printTextAndValues(printer, text, llvm::map_to_vector(values, [](Attribute value) {
+                       return toString(cast<Expr>(value));
+                     }));
 }
 
 #include "dialect/Sym/Dialect.cpp.inc"

@@ -1,6 +1,7 @@
 // The dialect's registration, its buffer type, and the generated code of its ops.
 #include "dialect/TIR/Syntax.h"
 
+#include "lib/Dialect/MessageSyntax.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -17,25 +18,12 @@ static void printBareExpr(OpAsmPrinter &printer, Operation *, sym::Expr expr) {
 
 static ParseResult parseMessage(OpAsmParser &parser, ArrayAttr &text,
                                 SmallVectorImpl<OpAsmParser::UnresolvedOperand> &values) {
-  SmallVector<Attribute> pieces;
-  while (true) {
-    std::string piece;
-    if (parser.parseString(&piece))
-      return failure();
-    pieces.push_back(parser.getBuilder().getStringAttr(piece));
-    if (parser.parseOptionalLSquare())
-      break;
-    if (parser.parseOperand(values.emplace_back()) || parser.parseRSquare())
-      return failure();
-  }
-  text = parser.getBuilder().getArrayAttr(pieces);
-  return success();
+  return parseTextAndValues(parser, text,
+                            [&] { return parser.parseOperand(values.emplace_back()); });
 }
 
 static void printMessage(OpAsmPrinter &printer, Operation *, ArrayAttr text, ValueRange values) {
-  printer << text[0];
-  for (auto [value, piece] : llvm::zip(values, llvm::drop_begin(text)))
-    printer << " [" << value << "] " << piece;
+  printTextAndValues(printer, text, values);
 }
 
 #include "dialect/TIR/Dialect.cpp.inc"

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the C++ files that changed since a commit, for as long as it is allowed."""
+"""Runs clang-tidy on the C and C++ files that changed since a commit, for as long as it is allowed."""
 
 import argparse
 import json
@@ -34,7 +34,8 @@ def clang_flags(command: str) -> list[str]:
             flags.append(word)
         elif word == "-isystem":
             flags += [word, next(words)]
-    return [*flags, "-include", str(ROOT / "lib" / "Precompiled.h")]
+    is_cxx = any(flag.startswith("-std=c++") for flag in flags)
+    return [*flags, "-include", str(ROOT / "lib" / "Precompiled.h")] if is_cxx else flags
 
 
 def main() -> int:
@@ -48,7 +49,7 @@ def main() -> int:
     commands = {
         path: entry["command"]
         for entry in json.loads((BUILD / "compile_commands.json").read_text())
-        if (path := Path(entry["file"])).suffix == ".cpp" and path.is_relative_to(ROOT)
+        if (path := Path(entry["file"])).suffix in (".c", ".cpp") and path.is_relative_to(ROOT)
         if changed is None or {path, path.with_suffix(".h")} & changed
     }
     deadline = time.monotonic() + options.seconds

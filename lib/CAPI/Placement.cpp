@@ -32,8 +32,10 @@ public:
 
     SmallVector<std::pair<Operation *, VDeviceAttr>> placed;
     function.getBody().walk([&](Operation *op) {
-      if (VDeviceAttr device = choose(op))
+      if (VDeviceAttr device = choose(op)) {
         placed.emplace_back(op, devices[op] = device);
+        order[op] = placed.size();
+      }
     });
     for (auto [op, device] : placed)
       place(op, device);
@@ -59,6 +61,24 @@ private:
     for (Value operand : op->getOperands())
       if (!device && operand.getDefiningOp<relax::WeightOp>())
         device = devices.lookup(operand.getDefiningOp());
+    return device || isa<relax::CallOp>(op) ? device : latestOperandDevice(op);
+  }
+
+  /// Left to inference, an op that no pattern names would be a conflict wherever two devices meet.
+  VDeviceAttr latestOperandDevice(Operation *op) {
+    VDeviceAttr device;
+    size_t latest = 0;
+    for (Value operand : op->getOperands()) {
+      Operation *source = operand.getDefiningOp();
+      if (!isTensor(operand.getType()))
+        continue;
+      if (order.lookup(source) > latest) {
+        latest = order.lookup(source);
+        device = devices.lookup(source);
+      } else if (!device) {
+        device = relax::tensorType(operand).getDevice();
+      }
+    }
     return device;
   }
 
@@ -95,6 +115,8 @@ private:
 
   DeviceByName deviceFor;
   DenseMap<Operation *, VDeviceAttr> devices;
+  /// Of the ops in `devices`, from 1.
+  DenseMap<Operation *, size_t> order;
   DenseMap<std::pair<Value, Attribute>, Value> hinted;
   DenseMap<Value, Value> lastHint;
 };

@@ -19,7 +19,7 @@ def place(mod: IRModule, placement: Mapping[str, DeviceLike]) -> IRModule:
 
     Each key is a name or a shell-style pattern over the names of nodes, values, parameters and
     weights; the first that matches an op counts. A weight takes the ops that use it along, unless
-    they match too. The rest is left to `RealizeVDevice`.
+    they match too. Any other op follows its latest placed operand, or is left to `RealizeVDevice`.
     """
     writer = ModuleWriter(as_module(mod)._contents)
     devices = {

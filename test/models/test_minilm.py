@@ -83,6 +83,21 @@ def test_split_over_two_devices(mod, session):
     assert exe.last_call.device_copies == 2
 
 
+@pytest.mark.parametrize(
+    ("placement", "copies"),
+    [
+        # Weights alone: that layer's product and its residual cross, and then the mask.
+        ({"encoder.layer.0.*": "cpu:0", "encoder.layer.3.output.dense.bias": "cpu:1"}, 3),
+        # Within one attention: its input goes over for the keys, and the keys come back.
+        ({"/encoder/layer.0/attention/self/key/*": "cpu:1", "/encoder/layer.0/*": "cpu:0"}, 2),
+    ],
+)
+def test_ops_that_no_pattern_names_follow_their_operands(mod, session, placement, copies):
+    exe = rx.compile(rx.place(mod, placement))
+    assert_matches(exe, session, tokens(2, 9))
+    assert exe.last_call.device_copies == copies
+
+
 def test_the_example_ranks_sentences(root):
     sentences = ["Stocks fell sharply on Monday.", "A puppy is playing outside."]
     command = [

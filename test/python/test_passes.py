@@ -87,9 +87,11 @@ def snapshot(mod):
 
 
 def attempt(mod, name):
-    """A pass may refuse a module that is at the wrong stage for it."""
-    with contextlib.suppress(rx.Error):
-        return rx.run_pipeline(mod, name + OPTIONS.get(name, ""))
+    """Only code generation may refuse a module, when that is at too early a stage for it."""
+    refusals = [rx.Error] if name in ("relax-check-lowerable", "relax-lower-to-llvm") else []
+    options = OPTIONS.get(name, "") if mod.vdevices else ""
+    with contextlib.suppress(*refusals):
+        return rx.run_pipeline(mod, name + options)
 
 
 def observe(mod):

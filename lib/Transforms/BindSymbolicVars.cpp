@@ -23,16 +23,19 @@ struct BindSymbolicVars : impl::BindSymbolicVarsBase<BindSymbolicVars> {
     sym::Substitution values;
     for (StringRef entry : bindings) {
       auto [name, text] = entry.rsplit('=');
+      StringAttr unescaped;
       sym::Expr value;
       {
         SilencedDiagnostics quiet(&getContext());
+        unescaped =
+            dyn_cast_or_null<StringAttr>(parseAttribute(("\"" + name + "\"").str(), &getContext()));
         value = dyn_cast_or_null<sym::Expr>(
             parseAttribute(("#sym.expr<" + text + ">").str(), &getContext()));
       }
-      if (!value || !value.isKnown() || value.getConstant().value_or(0) < 0)
-        return error() << "the symbol " << name << " needs a non-negative value, not '" << text
-                       << "'";
-      values[sym::Expr::symbol(StringAttr::get(&getContext(), name))] = value;
+      if (!unescaped || !value || !value.isKnown() || value.getConstant().value_or(0) < 0)
+        return error() << "the symbol " << (unescaped ? unescaped.getValue() : name)
+                       << " needs a non-negative value, not '" << text << "'";
+      values[sym::Expr::symbol(unescaped)] = value;
     }
     return values;
   }

@@ -110,7 +110,7 @@ def BindSymbolicVars : GraphPass<"relax-bind-symbolic-vars"> {
     in each private one.
   }];
   let options = [
-    ListOption<"bindings", "bindings", "std::string", "Entries such as n=3 or m=2*n">,
+    ListOption<"bindings", "bindings", "std::string", "Entries such as n=3 or m=2*n; a name may hold the escapes of a string">,
     Option<"function", "function", "std::string", "", "Only this function">,
   ];
 }

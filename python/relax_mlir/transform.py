@@ -86,7 +86,7 @@ def _option_text(value: object) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(_option_text, value))
     text = str(value)
-    if re.fullmatch(r"[\w.:=+-]+", text):
+    if re.fullmatch(r"[\w.:=+\\-]+", text):
         return text
     if "'" in text and '"' in text:
         raise Error(f"a pass option cannot hold both kinds of quotes: {text}")

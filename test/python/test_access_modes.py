@@ -88,6 +88,15 @@ def running_sum(k, a, b, position):
         b[i, j] = a[i, j] + tir.if_then_else(i > 0, b[i - 1, j], 0.0)
 
 
+def forward_substitution(k, a, b, position):
+    total = k.alloc([])
+    with k.loop(n) as i, k.loop(4) as j:
+        total[()] = a[i, j]
+        with k.loop(i) as earlier:
+            total[()] = total[()] - b[earlier, j]
+        b[i, j] = total[()]
+
+
 @pytest.mark.parametrize(
     ("body", "mode", "cleared"),
     [
@@ -98,6 +107,7 @@ def running_sum(k, a, b, position):
         (row_by_row, "out", False),
         (where_positive, "out", True),
         (running_sum, "out", True),
+        (forward_substitution, "out", True),
         (accumulate, "inout", None),
         (one_row, "inout", None),
         (all_but_one_column, "inout", None),
@@ -118,7 +128,7 @@ def test_modes_are_inferred_and_verified(body, mode, cleared):
     mod = build(
         [tensor("x", [n, 4])], lambda bb, x: relax.call_tir(bb.add_func(kernel, "k"), [x, 0])
     )
-    assert ("zeroed" in str(relax.transform.LowerCallTIR()(mod))) == cleared
+    assert ("zeroed" in str(relax.transform.LowerCallTIR()(mod)["main"])) == cleared
 
 
 def test_a_result_never_shows_stale_memory():

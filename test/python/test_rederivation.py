@@ -182,3 +182,10 @@ def test_types_are_refined_through_control_flow():
     picked, looped = rx.compile(bound)(normal(3, 4), np.array(True))
     assert_close(picked, widened(normal(3, 4)))
     assert_close(looped, 2 * normal(3, 4))
+
+
+def test_any_name_can_be_bound():
+    names = ["Max(a, b)", "past length + 1", "é='\"{\\"]
+    mod = build([tensor("x", [tir.Var(name, "int64") for name in names])], lambda bb, x: x)
+    bound = transform.BindSymbolicVars(dict(zip(names, [2, 3, 4], strict=True)))(mod)
+    assert result_shape(bound) == [2, 3, 4]

@@ -177,6 +177,20 @@ private:
            });
   }
 
+  /// Whether `axes` are not empty in just some iterations of the loops around `op`, as the inner
+  /// loop of a triangular solve is in the first.
+  bool runsEveryTime(ArrayRef<LoopAxis> axes, Operation *op) {
+    sym::Prover prover;
+    sym::SymbolSet loopIndices;
+    for (const LoopAxis &outer : indices.axesAround(op))
+      loopIndices.insert(outer.index);
+    return llvm::all_of(axes, [&](const LoopAxis &axis) {
+      auto limits = [&](Expr index) { return sym::contains(axis.extent, index); };
+      return axis.extent.isKnown() &&
+             (llvm::none_of(loopIndices, limits) || prover.provesNonNegative(axis.extent - 1));
+    });
+  }
+
   /// For a write later in the text: whether no earlier iteration of a shared loop can matter.
   bool comesAfter(const Footprint &write, const Footprint &read, bool lastRun) {
     Block *shared = commonBlock(write.op, read.op);
@@ -185,7 +199,8 @@ private:
       sharesLoop |= !isa<scf::IfOp>(op);
       sharesForeignLoop |= !isa<scf::IfOp>(op) && !isOwnLoop(op);
     }
-    if (!sharesLoop || (!lastRun && axesWithin(read.op, shared)))
+    std::optional<SmallVector<LoopAxis>> inner = axesWithin(read.op, shared);
+    if (!sharesLoop || (!lastRun && inner && runsEveryTime(*inner, read.op)))
       return true;
     // Each iteration updates an element of its own.
     Expr offset = read.flat.start;
@@ -196,7 +211,7 @@ private:
 
   /// Whether `write` never touches an element that the first or last run of `read` reads.
   bool misses(const Footprint &write, const Footprint &read, bool lastRun) {
-    if (!write.byAxes || !read.byAxes)
+    if (!write.byAxes || !read.byAxes || !runsEveryTime(indices.axesAround(read.op), read.op))
       return false;
     sym::Substitution run;
     sym::Prover prover = assumingNonEmpty(indices.proverAt(read.op));

@@ -69,13 +69,18 @@ def BindSymbolicVars(binding_map: Mapping[Any, int], func_name: str | None = Non
         for key, value in bindings.items():
             places = [(only, key)] if isinstance(key, str) else _names_of_symbol(mod, key, only)
             for function, name in places:
-                steps.setdefault(function, []).append(f"{name}={value}")
+                steps.setdefault(function, []).append(f"{_escaped(name)}={value}")
         for function, pairs in steps.items():
             step = native_pass("relax-bind-symbolic-vars", bindings=pairs, function=function)
             mod = step(mod, remarks=remarks)
         return mod
 
     return Pass("relax-bind-symbolic-vars", run)
+
+
+def _escaped(name: str) -> str:
+    """ONNX names sizes such as `Max(a, b)`, which would not survive in a list of options."""
+    return "".join(chr(b) if bytes([b]).isalnum() else f"\\{b:02X}" for b in name.encode())
 
 
 def _names_of_symbol(

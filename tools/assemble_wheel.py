@@ -56,14 +56,21 @@ def collect_files() -> dict[str, Path]:
     return files
 
 
-def vendored_packages(files: dict[str, Path]) -> str:
+def vendored_licences(files: dict[str, Path]) -> dict[str, str]:
+    """A list of the packages that `files` come from, and the texts of their licences."""
     sources = {str(p.relative_to(TOOLCHAIN)) for p in files.values() if p.is_relative_to(TOOLCHAIN)}
-    lines = ["This wheel holds files of these conda-forge packages, under their licences:", ""]
+    listing = "This wheel holds files of these conda-forge packages, under their licences:\n\n"
+    texts = {}
     for record in sorted(TOOLCHAIN.glob("conda-meta/*.json")):
         package = json.loads(record.read_text(encoding="utf-8"))
-        if sources.intersection(package["files"]):
-            lines.append(f"{package['name']} {package['version']}: {package['license']}")
-    return "\n".join(lines) + "\n"
+        if not sources.intersection(package["files"]):
+            continue
+        listing += f"{package['name']} {package['version']}: {package['license']}\n"
+        folder = Path(package["extracted_package_dir"], "info", "licenses")
+        for path in filter(Path.is_file, folder.rglob("*")):
+            name = f"licenses/{package['name']}/{path.relative_to(folder)}"
+            texts[name] = path.read_text(encoding="utf-8", errors="replace")
+    return {"licenses/VENDORED": listing, **texts}
 
 
 def metadata() -> str:
@@ -99,7 +106,7 @@ def write_wheel(path: Path, scratch: Path) -> None:
             f"Tag: {TAG}\n",
             "entry_points.txt": "[console_scripts]\n" + scripts,
             "licenses/LICENSE": (ROOT / "LICENSE").read_text(encoding="utf-8"),
-            "licenses/VENDORED": vendored_packages(files),
+            **vendored_licences(files),
         }.items():
             wheel.writestr(f"{STEM}.dist-info/{name}", text)
 

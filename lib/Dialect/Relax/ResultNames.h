@@ -20,8 +20,11 @@ struct KeepsResultName : Op {
 } // namespace rx::relax
 
 /// The wrapper is the same op.
-template <typename Op>
-class mlir::detail::TypeIDResolver<rx::relax::KeepsResultName<Op>> : public TypeIDResolver<Op> {};
+template <typename Wrapped>
+class mlir::detail::TypeIDResolver<rx::relax::KeepsResultName<Wrapped>> {
+public:
+  static mlir::TypeID resolveTypeID() { return mlir::TypeID::get<Wrapped>(); }
+};
 
 namespace rx::relax {
 

@@ -90,12 +90,16 @@ LogicalResult DeviceConstraints::gather() {
   return success();
 }
 
+void DeviceConstraints::define(FuncOp function, Value value, DeviceNode first) {
+  values[value.getAsOpaquePointer()] = first;
+  functions[function].values.push_back({value, first});
+}
+
 void DeviceConstraints::declare(FuncOp function) {
   Function &info = functions[function];
   info.interface = graph.add(0, info.global);
   for (BlockArgument parameter : function.getArguments())
-    values[parameter.getAsOpaquePointer()] =
-        graph.add(countArrays(parameter.getType()), info.global);
+    define(function, parameter, graph.add(countArrays(parameter.getType()), info.global));
   graph.add(countArrays(function.getResultType()), info.global);
   info.interfaceSize = graph.add(0, info.global) - info.interface;
 }
@@ -141,11 +145,11 @@ LogicalResult DeviceConstraints::visit(Operation *op) {
     if (isSplitByUse(use.get()))
       uses[&use] = graph.add(1, global);
   for (Value result : op->getResults())
-    values[result.getAsOpaquePointer()] = graph.add(countArrays(result.getType()), global);
+    define(current, result, graph.add(countArrays(result.getType()), global));
   for (Region &region : op->getRegions()) {
     // What a loop carries is one value inside it and after it.
     for (auto [argument, result] : llvm::zip(region.getArguments(), op->getResults())) {
-      values[argument.getAsOpaquePointer()] = nodeOf(result);
+      define(current, argument, nodeOf(result));
       if (failed(connect(nodeOf(op->getOpOperand(argument.getArgNumber() + 1)), nodeOf(argument),
                          argument.getType(), op)) ||
           failed(annotate(nodeOf(argument), argument.getType(), argument.getLoc())))

@@ -29,6 +29,8 @@ public:
     bool global = false;
     /// The functions that are duplicated together with it, itself included.
     SmallVector<relax::FuncOp> cycle;
+    /// Each value with its first node, in program order.
+    SmallVector<std::pair<Value, DeviceNode>, 0> values;
     /// In program order: the wishes of hints, and the calls within its cycle.
     SmallVector<std::variant<Anchor, relax::FuncOp>, 0> events;
     /// The first wish for each class that its callers can see.
@@ -55,6 +57,7 @@ public:
 
 private:
   void declare(relax::FuncOp function);
+  void define(relax::FuncOp function, Value value, DeviceNode first);
   void summarize(relax::FuncOp function);
   LogicalResult visit(Block &block);
   LogicalResult visit(Operation *op);

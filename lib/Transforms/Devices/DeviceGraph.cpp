@@ -16,7 +16,7 @@ static void describe(const Anchor &anchor, Diagnostic &diagnostic) {
 DeviceNode DeviceGraph::add(size_t count, bool global) {
   auto first = static_cast<DeviceNode>(nodes.size());
   for (DeviceNode node = first; node < first + count; ++node)
-    nodes.push_back({node, 1, global, -1, -1, {}});
+    nodes.push_back({node, 1, global, -1, -1});
   return first;
 }
 
@@ -53,8 +53,7 @@ LogicalResult DeviceGraph::unite(DeviceNode a, DeviceNode b, Operation *because)
   nodes[kept].size += nodes[merged].size;
   nodes[kept].global |= nodes[merged].global;
   nodes[kept].classAnchor = std::max(nodes[kept].classAnchor, nodes[merged].classAnchor);
-  nodes[a].edges.push_back({b, because});
-  nodes[b].edges.push_back({a, because});
+  unions.push_back({a, b, because});
   return success();
 }
 
@@ -78,6 +77,10 @@ LogicalResult DeviceGraph::fix(const Anchor &anchor) {
 }
 
 void DeviceGraph::explore(DeviceNode start, const Anchor &anchor, Trails &trails) {
+  for (auto [a, b, because] : std::exchange(unions, {})) {
+    edges[a].push_back({b, because});
+    edges[b].push_back({a, because});
+  }
   llvm::SetVector<DeviceNode> members;
   members.insert(start);
   SmallVector<DeviceNode> queue;
@@ -87,11 +90,11 @@ void DeviceGraph::explore(DeviceNode start, const Anchor &anchor, Trails &trails
       trails[node] = {node, nullptr};
       queue.push_back(node);
     }
-    for (auto [neighbour, op] : nodes[node].edges)
+    for (auto [neighbour, op] : edges[node])
       members.insert(neighbour);
   }
   for (size_t next = 0; next < queue.size(); ++next)
-    for (auto [neighbour, op] : nodes[queue[next]].edges)
+    for (auto [neighbour, op] : edges[queue[next]])
       if (trails.try_emplace(neighbour, queue[next], op).second)
         queue.push_back(neighbour);
 }

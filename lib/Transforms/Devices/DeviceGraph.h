@@ -44,14 +44,21 @@ private:
     bool global;
     /// Into `anchors`: that of the class if this is its root, and that which is on this very node.
     int classAnchor = -1, ownAnchor = -1;
-    /// The unions that joined two classes, which form a tree over each class.
-    SmallVector<std::pair<DeviceNode, Operation *>, 2> edges;
+  };
+
+  struct Union {
+    DeviceNode a, b;
+    Operation *because;
   };
 
   void explore(DeviceNode start, const Anchor &anchor, Trails &trails);
 
   std::vector<Node> nodes;
   std::deque<Anchor> anchors;
+  /// The unions that joined two classes form a tree over each class. They are sorted into `edges`
+  /// only when an explanation is needed.
+  std::vector<Union> unions;
+  DenseMap<DeviceNode, SmallVector<std::pair<DeviceNode, Operation *>, 2>> edges;
 };
 
 } // namespace rx

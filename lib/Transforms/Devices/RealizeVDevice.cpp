@@ -121,8 +121,7 @@ private:
     });
   }
 
-  void planValue(Instance &instance, Value value, DeviceGraph::Trails &trails) {
-    DeviceNode first = constraints.nodeOf(value);
+  void planValue(Instance &instance, Value value, DeviceNode first, DeviceGraph::Trails &trails) {
     types.push_back(
         {instance.copies.lookupOrDefault(value), placedType(instance, value.getType(), first)});
     for (size_t offset = 0; explain && offset < countArrays(value.getType()); ++offset)
@@ -164,13 +163,11 @@ private:
   /// Decides what to change in `function`, reading only `original`, of which it may be a copy.
   void plan(Instance &instance, FuncOp original, FuncOp function) {
     DeviceGraph::Trails trails;
+    const DeviceConstraints::Function &info = constraints.infoOf(original);
+    for (auto [value, first] : info.values)
+      planValue(instance, value, first, trails);
     original.walk<WalkOrder::PreOrder>([&](Operation *op) {
       Operation *copy = original == function ? op : instance.copies.lookup(op);
-      for (Region &region : op->getRegions())
-        for (Value argument : region.getArguments())
-          planValue(instance, argument, trails);
-      for (Value result : op->getResults())
-        planValue(instance, result, trails);
       for (OpOperand &use : op->getOpOperands()) {
         if (!isSplitByUse(use.get()))
           continue;
@@ -185,7 +182,6 @@ private:
       else if (isa<HintOnDeviceOp>(op))
         hints.push_back(cast<HintOnDeviceOp>(copy));
     });
-    const DeviceConstraints::Function &info = constraints.infoOf(original);
     Type result = original.getResultType();
     results.push_back(
         {function,

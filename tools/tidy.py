@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the C and C++ files that changed since a commit, for as long as it is allowed."""
+"""Runs clang-tidy on the C and C++ files changed since a commit, for as long as it may."""
 
 import argparse
 import json

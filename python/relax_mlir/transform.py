@@ -117,6 +117,14 @@ def pass_factories(prefix: str) -> dict[str, Callable[..., Pass]]:
     return factories
 
 
+def pass_factory(prefix: str, name: str) -> Callable[..., Pass]:
+    """The attribute `name` of `<prefix>.transform`."""
+    factories = {} if name.startswith("_") else pass_factories(prefix)
+    if name not in factories:
+        raise AttributeError(f"module '{__package__}.{prefix}.transform' has no attribute {name!r}")
+    return factories[name]
+
+
 class EditableModule(IRModule):
     """The private copy that a pass written in Python is given.
 

@@ -17,7 +17,15 @@ from ..ir.module import IRModule, function_name
 from ..ir.struct_info import PrimStructInfo, StructInfo, TensorStructInfo
 from ..ir.weights import Weight
 from ..ir.writer import ModuleWriter
-from ..transform import Pass, Sequential, module_pass, native_pass, pass_factories, run_pipeline
+from ..transform import (
+    Pass,
+    Sequential,
+    module_pass,
+    native_pass,
+    pass_factories,
+    pass_factory,
+    run_pipeline,
+)
 from .expr import Constant, Var
 
 __all__ = [
@@ -145,10 +153,7 @@ def _binding(writer: ModuleWriter, name: str, info: StructInfo, value: Weight | 
 
 
 def __getattr__(name: str) -> Callable[..., Pass]:
-    factories = {} if name.startswith("_") else pass_factories("relax")
-    if name not in factories:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return factories[name]
+    return pass_factory("relax", name)
 
 
 def __dir__() -> list[str]:

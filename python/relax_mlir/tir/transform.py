@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 
-from ..transform import Pass, pass_factories
+from ..transform import Pass, pass_factories, pass_factory
 
 
 def __getattr__(name: str) -> Callable[..., Pass]:
-    factories = {} if name.startswith("_") else pass_factories("tir")
-    if name not in factories:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return factories[name]
+    return pass_factory("tir", name)
 
 
 def __dir__() -> list[str]:

@@ -15,22 +15,12 @@ dependencies:
   - cmake
   - ninja
   - ccache
-  - pybind11=2.13
+  - pybind11=3.0
   - zlib
   - numpy
   - lit
   - clang-tools=19.1.7
   - patchelf
+  # PyPI's PyTorch brings gigabytes of CUDA.
+  - pytorch-cpu=2.13
   - pip
-  - pip:
-      - filecheck==1.0.6
-      - huggingface_hub
-      - ml_dtypes
-      - mypy==2.5.0
-      - onnx==1.24.0
-      - onnxruntime==1.32.0
-      - pytest
-      - ruff==0.17.8
-      - safetensors
-      - tokenizers
-      - wheel

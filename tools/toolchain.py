@@ -16,6 +16,7 @@ import tempfile
 from pathlib import Path
 
 ENVIRONMENT_FILE = Path(__file__).resolve().parents[1] / "environment.yml"
+REQUIREMENTS_FILE = Path(__file__).resolve().with_name("requirements.txt")
 INSTALLER_PACKAGES = ["py-rattler>=0.30,<0.31", "pyyaml"]
 
 
@@ -28,7 +29,9 @@ def ensure_toolchain() -> Path:
     digest = hashlib.sha256(ENVIRONMENT_FILE.read_bytes()).hexdigest()[:12]
     prefix = cache_directory() / f"toolchain-{digest}"
     complete = prefix / ".complete"
-    if complete.exists():
+    # Holds the requirements that were installed last.
+    wanted = REQUIREMENTS_FILE.read_bytes()
+    if complete.exists() and complete.read_bytes() == wanted:
         return prefix
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with open(prefix.with_suffix(".lock"), "w") as lock:
@@ -37,6 +40,11 @@ def ensure_toolchain() -> Path:
             shutil.rmtree(prefix, ignore_errors=True)
             _install_with_fresh_installer(prefix)
             complete.touch()
+        if complete.read_bytes() != wanted:
+            _report("installing Python packages")
+            pip = [prefix / "bin" / "python", "-m", "pip"]
+            _run(*pip, "install", "--quiet", "--requirement", REQUIREMENTS_FILE)
+            complete.write_bytes(wanted)
     return prefix
 
 
@@ -51,7 +59,7 @@ def _run(*command: str | Path) -> None:
 
 
 def _install_with_fresh_installer(prefix: Path) -> None:
-    _report(f"installing MLIR, a C++ compiler and the test tools (about 4 GB) in {prefix}")
+    _report(f"installing MLIR, a C++ compiler and the test tools (about 5 GB) in {prefix}")
     with tempfile.TemporaryDirectory() as scratch:
         python = Path(scratch, "bin", "python")
         _run(sys.executable, "-m", "venv", scratch)
@@ -64,15 +72,14 @@ async def _install(prefix: Path) -> None:
     import yaml
 
     environment = yaml.safe_load(ENVIRONMENT_FILE.read_text(encoding="utf-8"))
-    *conda_packages, pip_section = environment["dependencies"]
-    _report("1/3 resolving packages")
+    _report("resolving packages")
     records = await rattler.solve(
-        environment["channels"], conda_packages, virtual_packages=rattler.VirtualPackage.detect()
+        environment["channels"],
+        environment["dependencies"],
+        virtual_packages=rattler.VirtualPackage.detect(),
     )
-    _report(f"2/3 downloading {len(records)} packages")
+    _report(f"downloading {len(records)} packages")
     await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
-    _report("3/3 installing Python packages")
-    _run(prefix / "bin" / "python", "-m", "pip", "install", "--quiet", *pip_section["pip"])
 
 
 def main() -> None:

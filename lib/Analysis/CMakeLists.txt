@@ -1,6 +1,8 @@
 target_sources(RelaxCore PRIVATE
   CallGraph.cpp
+  KernelEvaluation.cpp
   KnownElements.cpp
   Stages.cpp
   StructuralEqual.cpp
+  StructuralHash.cpp
 )

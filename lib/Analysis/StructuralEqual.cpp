@@ -1,5 +1,6 @@
 #include "lib/Analysis/StructuralEqual.h"
 
+#include "lib/Analysis/ExternalKernels.h"
 #include "mlir/IR/Matchers.h"
 
 namespace rx {
@@ -21,7 +22,11 @@ public:
     auto a = dyn_cast<FunctionOpInterface>(left), b = dyn_cast<FunctionOpInterface>(right);
     if (a && b)
       pairSymbols(a.getArgumentTypes(), b.getArgumentTypes());
-    return compare(left, right, {"sym_name", "sym_visibility", "arg_names"});
+    StringAttr ours = externalSymbolOf(left), theirs = externalSymbolOf(right);
+    if (ours && theirs && ours != theirs)
+      return Difference{left, right, "the external symbol: " + show(ours) + " and " + show(theirs)};
+    return compare(left, right,
+                   {"sym_name", "sym_visibility", "arg_names", externalSymbolAttrName});
   }
 
 private:
@@ -89,6 +94,8 @@ private:
     for (Operation *op : {left, right}) {
       for (NamedAttribute named : op->getAttrs()) {
         Attribute a = left->getAttr(named.getName()), b = right->getAttr(named.getName());
+        if (named.getName() == "operandSegmentSizes" && isa<sym::NamesSymbols>(op))
+          continue;
         if (!llvm::is_contained(ignored, named.getName()) && (!a || renamed(a) != b))
           return "the attribute '" + named.getName().str() + "': " + (a ? show(a) : "none") +
                  " and " + (b ? show(b) : "none");
@@ -97,14 +104,69 @@ private:
     return "";
   }
 
+  /// Follows expressions down to the values that they are made of.
+  std::optional<Difference> compareOperands(Operation *left, Operation *right) {
+    for (SmallVector<std::pair<Operation *, Operation *>> pending{{left, right}};
+         !pending.empty();) {
+      auto [ours, theirs] = pending.pop_back_val();
+      Difference difference{ours, theirs, "the operands of " + show(ours->getName())};
+      if (ownOperands(ours).size() != ownOperands(theirs).size())
+        return difference;
+      for (auto [a, b] : llvm::zip(ownOperands(ours), ownOperands(theirs))) {
+        if (values.lookup(a) == b ||
+            (isa<sym::DimType>(a.getType()) && renamed(a.getType()) == b.getType()))
+          continue;
+        Operation *x = a.getDefiningOp(), *y = b.getDefiningOp();
+        if (!moments.contains(x) || !moments.contains(y))
+          return difference;
+        if (!equalExpressions.insert({x, y}).second)
+          continue;
+        if (std::string what = compareExpressions(x, y); !what.empty())
+          return Difference{x, y, what};
+        pending.push_back({x, y});
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::string compareExpressions(Operation *left, Operation *right) {
+    Type a = left->getResult(0).getType(), b = right->getResult(0).getType();
+    if (left->getName() != right->getName())
+      return "the op: " + show(left->getName()) + " and " + show(right->getName());
+    if (renamed(a) != b)
+      return "a type: " + show(a) + " and " + show(b);
+    if (!(isPure(left) && isPure(right)) && moments.lookup(left) != moments.lookup(right))
+      return "the place of " + show(left->getName());
+    return compareAttributes(left, right, {});
+  }
+
+  std::optional<Difference> compareBlocks(Block &left, Block &right) {
+    unsigned moment = ++momentCount;
+    auto skipExpressions = [&](Block::iterator op, Block &block) {
+      for (; op != block.end() && isExpression(&*op); ++op)
+        moments[&*op] = moment;
+      return op;
+    };
+    for (auto x = left.begin(), y = right.begin();; ++x, ++y) {
+      x = skipExpressions(x, left), y = skipExpressions(y, right);
+      if (x == left.end() && y == right.end())
+        return std::nullopt;
+      if (x == left.end() || y == right.end())
+        return Difference{left.getParentOp(), right.getParentOp(), "the number of ops"};
+      if (std::optional<Difference> difference = compare(&*x, &*y))
+        return difference;
+      if (mayWrite(&*x))
+        moment = ++momentCount;
+    }
+  }
+
   std::optional<Difference> compare(Operation *left, Operation *right,
                                     ArrayRef<StringRef> ignored = {}) {
     auto differ = [&](const std::string &what) { return Difference{left, right, what}; };
     if (left->getName() != right->getName() || left->getNumRegions() != right->getNumRegions())
       return differ("the op: " + show(left->getName()) + " and " + show(right->getName()));
-    if (!std::equal(left->operand_begin(), left->operand_end(), right->operand_begin(),
-                    right->operand_end(), [&](Value a, Value b) { return values.lookup(a) == b; }))
-      return differ("the operands of " + show(left->getName()));
+    if (std::optional<Difference> difference = compareOperands(left, right))
+      return difference;
     if (auto binder = dyn_cast<relax::MatchCastOp>(left))
       pairSymbols(binder.getBound().getTypes(),
                   cast<relax::MatchCastOp>(right).getBound().getTypes());
@@ -116,11 +178,8 @@ private:
         if (std::string what = pairValues(ours.getArguments(), theirs.getArguments(), "parameter");
             !what.empty())
           return differ(what);
-        for (auto [x, y] : llvm::zip(ours, theirs))
-          if (std::optional<Difference> difference = compare(&x, &y))
-            return difference;
-        if (ours.getOperations().size() != theirs.getOperations().size())
-          return differ("the number of ops");
+        if (std::optional<Difference> difference = compareBlocks(ours, theirs))
+          return difference;
       }
     }
     std::string what = pairValues(left->getResults(), right->getResults(), "result");
@@ -132,9 +191,34 @@ private:
   DenseMap<Value, Value> values;
   sym::Substitution renaming;
   DenseSet<Expr> taken;
+  /// For each expression, a number for the stretch between two writes in which it stands.
+  DenseMap<Operation *, unsigned> moments;
+  unsigned momentCount = 0;
+  DenseSet<std::pair<Operation *, Operation *>> equalExpressions;
 };
 
 } // namespace
+
+bool isExpression(Operation *op) {
+  if (op->getNumResults() != 1 || op->getNumRegions() || op->use_empty())
+    return false;
+  if (isa<relax::ConstantOp, relax::WeightOp, relax::ScalarOp, relax::ShapeOp, sym::ValueOp>(op))
+    return true;
+  return (isa<tir::LoadOp>(op) || (isMemoryEffectFree(op) && !isa<tir::ViewOp>(op))) &&
+         op->getParentOfType<tir::PrimFuncOp>();
+}
+
+OperandRange ownOperands(Operation *op) {
+  auto user = dyn_cast<sym::NamesSymbols>(op);
+  return op->getOperands().drop_back(user ? user.getSymbolsMutable().size() : 0);
+}
+
+bool mayWrite(Operation *op) {
+  std::optional<SmallVector<MemoryEffects::EffectInstance>> effects = getEffectsRecursively(op);
+  return !effects || llvm::any_of(*effects, [](const MemoryEffects::EffectInstance &effect) {
+    return isa<MemoryEffects::Write>(effect.getEffect());
+  });
+}
 
 std::optional<Difference> findDifference(Operation *left, Operation *right) {
   if (!isa<ModuleOp>(left) || !isa<ModuleOp>(right))

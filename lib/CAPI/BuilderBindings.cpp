@@ -1,17 +1,14 @@
 // Creating ops, one checked step at a time. Python decides which ops; it holds no rule about them.
 #include "dialect/TIR/AccessAnalysis.h"
+#include "lib/Analysis/ExternalKernels.h"
 #include "lib/Analysis/KnownElements.h"
 #include "lib/Analysis/StructuralEqual.h"
+#include "lib/CAPI/Handles.h"
 #include "lib/CAPI/Linking.h"
-#include "lib/CAPI/Native.h"
 #include "mlir/IR/Verifier.h"
 
 namespace rx::python {
 namespace {
-
-struct BlockHandle {
-  Block *block;
-};
 
 /// The end of a block at some moment.
 struct Position {
@@ -155,6 +152,7 @@ public:
 
   void rename(const std::string &name, const std::string &newName) {
     CheckedScope scope;
+    keepExternalSymbol(table().lookup(name), newName);
     scope.require(table().rename(table().lookup(name), newName));
   }
 

@@ -4,11 +4,14 @@ find_package(pybind11 REQUIRED CONFIG)
 pybind11_add_module(native NO_EXTRAS
   BuilderBindings.cpp
   CodeGenBindings.cpp
+  ConstantBindings.cpp
   Linking.cpp
   ModuleBindings.cpp
   Native.cpp
   Placement.cpp
-  TypeBindings.cpp)
+  Tracing.cpp
+  TypeBindings.cpp
+  ViewBindings.cpp)
 set_target_properties(native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")
 target_precompile_headers(native PRIVATE Native.h)
 # PybindAdaptors.h defines static functions that not every file uses.

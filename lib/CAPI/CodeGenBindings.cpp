@@ -1,10 +1,23 @@
 #include "lib/CAPI/Native.h"
 #include "lib/CodeGen/Library.h"
 #include "lib/CodeGen/ObjectFile.h"
+#include "lib/CodeGen/ObjectSymbols.h"
 
 namespace rx::python {
 
 void bindCodeGen(py::module_ &module) {
+  module.def("object_symbols", [](const std::string &bytes) {
+    llvm::Expected<codegen::ObjectSymbols> symbols = codegen::readSymbols(bytes);
+    if (!symbols)
+      throw UserError(toString(symbols.takeError()));
+    auto texts = [](const std::vector<std::string> &names) {
+      py::list list;
+      for (const std::string &name : names)
+        list.append(toText(name));
+      return list;
+    };
+    return py::make_tuple(symbols->kind, texts(symbols->strong), texts(symbols->weak));
+  });
   module.def("emit_object", [](MlirModule handle, const std::string &cpuName) {
     ModuleOp lowered = unwrap(handle);
     auto interface = lowered->getAttrOfType<StringAttr>(codegen::interfaceAttrName);

@@ -1,5 +1,6 @@
 #include "lib/CAPI/Linking.h"
 
+#include "lib/Analysis/ExternalKernels.h"
 #include "lib/Analysis/StructuralEqual.h"
 #include "lib/Pipelines/Driver.h"
 
@@ -92,6 +93,7 @@ void linkFunction(SymbolTable &target, ModuleOp extracted, StringRef name) {
     Operation *function = incoming.lookup(oldName);
     function->remove();
     renamer.recursivelyReplaceElementsIn(function);
+    keepExternalSymbol(function, newNames[oldName]);
     SymbolTable::setSymbolName(function, newNames[oldName]);
     if (function != root)
       SymbolTable::setSymbolVisibility(function, SymbolTable::Visibility::Private);

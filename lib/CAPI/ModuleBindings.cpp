@@ -1,8 +1,10 @@
 // Whole modules. The functions that edit one are only ever given a fresh clone.
 #include "lib/Analysis/StructuralEqual.h"
+#include "lib/Analysis/StructuralHash.h"
 #include "lib/CAPI/Linking.h"
 #include "lib/CAPI/Native.h"
 #include "lib/CAPI/Placement.h"
+#include "lib/CAPI/Tracing.h"
 #include "mlir/IR/Verifier.h"
 
 #include <pybind11/functional.h>
@@ -124,9 +126,22 @@ void bindEditing(py::module_ &module) {
   module.def("place", place);
   module.def("clear_attributes",
              [](MlirModule m) { unwrap(m)->setAttrs(ArrayRef<NamedAttribute>()); });
-  module.def("set_attribute", [](MlirModule m, const std::string &key, py::handle value) {
-    unwrap(m)->setAttr(key, toAttribute(unwrap(m).getContext(), value));
+  module.def(
+      "set_attribute",
+      [](MlirModule m, const std::string &key, py::handle value, const OptionalName &name) {
+        if (value.is_none())
+          select(m, name)->removeAttr(key);
+        else
+          select(m, name)->setAttr(key, toAttribute(unwrap(m).getContext(), value));
+      },
+      py::arg("module"), py::arg("key"), py::arg("value"), py::arg("name") = py::none());
+  module.def("drop_body", [](MlirModule m, const std::string &name) {
+    select(m, name)->getRegion(0).getBlocks().clear();
   });
+  module.def("print_every_value",
+             [](MlirModule m, const std::string &entry, const std::string &prefix) {
+               printEveryValue(unwrap(m), entry, prefix);
+             });
   module.def("set_parameter_attribute", [](MlirModule m, const std::string &name, unsigned index,
                                            const std::string &key, py::handle value) {
     cast<FunctionOpInterface>(select(m, name))
@@ -159,8 +174,21 @@ void bindModules(py::module_ &module) {
     CheckedScope scope;
     scope.require(verify(unwrap(m)));
   });
-  module.def("attributes",
-             [](MlirModule m) -> Attribute { return unwrap(m)->getAttrDictionary(); });
+  module.def(
+      "attributes",
+      [](MlirModule m, const OptionalName &name) -> Attribute {
+        return select(m, name)->getDiscardableAttrDictionary();
+      },
+      py::arg("module"), py::arg("name") = py::none());
+  module.def("expand_pipeline", [](Context &c, const std::string &pipeline) {
+    CheckedScope scope;
+    FailureOr<std::vector<std::string>> passes = expandPipeline(*c.context, pipeline);
+    scope.require(passes);
+    return *passes;
+  });
+  module.def("to_bytecode", [](MlirModule m) { return py::bytes(writeBytecode(unwrap(m))); });
+  module.def("stable_hash",
+             [](MlirModule m, const OptionalName &name) { return stableHash(select(m, name)); });
   module.def("count_ops", [](MlirModule m, const OptionalName &name) {
     std::map<std::string, size_t> counts;
     select(m, name)->walk([&](Operation *op) { ++counts[op->getName().getStringRef().str()]; });

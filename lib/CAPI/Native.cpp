@@ -35,6 +35,8 @@ PYBIND11_MODULE(native, module) {
 
   bindTypes(module);
   bindModules(module);
+  bindViews(module);
+  bindConstants(module);
   bindBuilder(module);
   bindCodeGen(module);
 

@@ -225,7 +225,7 @@ Attribute toAttribute(MLIRContext *context, py::handle value) {
     return builder.getI64IntegerAttr(value.cast<int64_t>());
   if (py::isinstance<py::float_>(value))
     return builder.getF64FloatAttr(value.cast<double>());
-  if (py::isinstance<py::str>(value))
+  if (py::isinstance<py::str>(value) || py::isinstance<py::bytes>(value))
     return builder.getStringAttr(value.cast<std::string>());
   if (py::isinstance<py::tuple>(value))
     return builder.getDenseI64ArrayAttr(value.cast<std::vector<int64_t>>());

@@ -4,6 +4,7 @@ target_sources(RelaxCore PRIVATE
   Boxes.cpp
   CheckLowerable.cpp
   Cpu.cpp
+  EmitExternal.cpp
   EmitGraph.cpp
   EmitKernel.cpp
   Emitter.cpp
@@ -11,4 +12,5 @@ target_sources(RelaxCore PRIVATE
   LowerToLLVM.cpp
   Matcher.cpp
   ObjectFile.cpp
+  ObjectSymbols.cpp
   Ownership.cpp)

@@ -1,3 +1,4 @@
+#include "lib/Analysis/ExternalKernels.h"
 #include "lib/CodeGen/Arithmetic.h"
 #include "lib/CodeGen/Passes.h"
 #include "llvm/ADT/StringSet.h"
@@ -50,6 +51,21 @@ std::string findTypeProblem(Type type, bool inKernel) {
   return problem;
 }
 
+/// Why `callee` cannot be called as a C function; empty if it can, or has a body.
+StringRef findExternalProblem(Operation *callee) {
+  StringAttr symbol = externalSymbolOf(callee);
+  if (!symbol)
+    return "";
+  StringRef name = symbol.getValue();
+  if (name.empty() || llvm::isDigit(name[0]) || name.starts_with("rx_") ||
+      !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
+    return "must be named like a C function, and not start with 'rx_'";
+  if (llvm::any_of(cast<tir::PrimFuncOp>(callee).getArgumentTypes(),
+                   [](Type type) { return type.isF16() || type.isBF16(); }))
+    return "cannot take a 16-bit float as a scalar";
+  return "";
+}
+
 struct CheckLowerable : impl::CheckLowerableBase<CheckLowerable> {
   void runOnOperation() override {
     llvm::StringSet<> reported;
@@ -86,8 +102,9 @@ void findUnlowerable(ModuleOp module, function_ref<void(Operation *, const Twine
                        (inKernel ? "' is not supported in a kernel"
                                  : "' should have been lowered before code generation"));
       if (auto call = dyn_cast<tir::CallOp>(op))
-        if (symbols.lookup<tir::PrimFuncOp>(call.getCallee()).isExternal())
-          refuse(op, "kernel '" + call.getCallee() + "' is external, and has no definition");
+        if (StringRef problem = findExternalProblem(symbols.lookup(call.getCallee()));
+            !problem.empty())
+          refuse(op, "the external kernel '" + call.getCallee() + "' " + problem);
       SmallVector<Type> types(op->getResultTypes());
       for (Region &region : op->getRegions())
         llvm::append_range(types, region.getArgumentTypes());

@@ -221,6 +221,7 @@ private:
         writable.push_back(static_cast<int64_t>(index));
     Value result = callHost("call", op.getName(), ownership->take(op.getArgs()),
                             llvm::json::Object{{"writable", std::move(writable)},
+                                               {"pure", op.getPure()},
                                                {"result", describeType(op.getType())}});
     match(op.getType(), {}, result, {}, "the result of '" + op.getName().str() + "'");
     return result;
@@ -235,7 +236,7 @@ private:
       arguments.push_back(callPlain("rx_retain", pointerType, results.back()));
     }
     release(callHost("call", op.getName(), arguments,
-                     llvm::json::Object{{"writable", std::move(writable)}}));
+                     llvm::json::Object{{"writable", std::move(writable)}, {"pure", true}}));
     return results;
   }
 

@@ -1,5 +1,6 @@
 #include "lib/CodeGen/Library.h"
 
+#include "lib/Analysis/ExternalKernels.h"
 #include "lib/CodeGen/Arithmetic.h"
 
 namespace rx::codegen {
@@ -137,18 +138,38 @@ int64_t Library::addSite(llvm::json::Object site) {
   return sites.size() - 1;
 }
 
-std::string Library::addEntryPoint(FunctionOpInterface function) {
-  std::string symbol = "rx_entry_" + std::to_string(entryPoints.size());
+static llvm::json::Array describeParameters(FunctionOpInterface function) {
   llvm::json::Array parameters;
   for (const tir::Parameter &parameter : tir::getParameters(function))
     parameters.push_back(llvm::json::Object{{"name", toJson(parameter.name)},
                                             {"access", stringifyAccess(parameter.access)},
                                             {"type", describeType(parameter.type)}});
+  return parameters;
+}
+
+std::string Library::addEntryPoint(FunctionOpInterface function) {
+  std::string symbol = "rx_entry_" + std::to_string(entryPoints.size());
   entryPoints.push_back(llvm::json::Object{{"name", toJson(function.getName())},
                                            {"symbol", symbol},
                                            {"kernel", isa<tir::PrimFuncOp>(function)},
-                                           {"parameters", std::move(parameters)}});
+                                           {"parameters", describeParameters(function)}});
   return symbol;
+}
+
+LLVM::GlobalOp Library::addExternal(tir::PrimFuncOp kernel) {
+  std::string pointer = "rx_external_" + std::to_string(externals.size());
+  llvm::json::Array sizes;
+  for (sym::Expr symbol : symbolsOf(kernel))
+    sizes.push_back(toJson(symbol.getName()));
+  externals.push_back(llvm::json::Object{{"symbol", toJson(externalSymbolOf(kernel))},
+                                         {"pointer", pointer},
+                                         {"parameters", describeParameters(kernel)},
+                                         {"sizes", std::move(sizes)}});
+  auto global = builder.create<LLVM::GlobalOp>(
+      kernel.getLoc(), builder.getType<LLVM::LLVMPointerType>(), /*isConstant=*/false,
+      LLVM::Linkage::External, pointer, Attribute());
+  externalPointers.emplace_back(global, externalSymbolOf(kernel));
+  return global;
 }
 
 int64_t Library::loadIndex(Operation *function) const {
@@ -159,9 +180,18 @@ int64_t Library::loadIndex(Operation *function) const {
 }
 
 void Library::finish() {
+  // Last, so that a function of libm that has such a name is declared with its own type.
+  for (auto [global, symbol] : externalPointers) {
+    LLVM::LLVMFuncOp function = declare(symbol, {}, {});
+    function.setLinkage(LLVM::Linkage::ExternWeak);
+    auto inner = OpBuilder::atBlockEnd(&global.getInitializerRegion().emplaceBlock());
+    inner.create<LLVM::ReturnOp>(global.getLoc(),
+                                 inner.create<LLVM::AddressOfOp>(global.getLoc(), function));
+  }
   std::string interface;
   llvm::raw_string_ostream(interface) << llvm::json::Value(
       llvm::json::Object{{"functions", std::move(entryPoints)},
+                         {"externals", std::move(externals)},
                          {"weights", std::move(weights)},
                          {"sites", std::move(sites)},
                          {"loaded", static_cast<int64_t>(loadTimeFunctions.size())}});

@@ -31,6 +31,7 @@ public:
 
   /// The code of a kernel or Relax function, which may not have been emitted yet.
   LLVM::LLVMFuncOp codeOf(Operation *function);
+  bool hasCode(Operation *function) const { return code.contains(function); }
   /// A kernel's symbols, in the order of the arguments that follow its parameters.
   static sym::SymbolSet symbolsOf(tir::PrimFuncOp kernel);
 
@@ -39,6 +40,8 @@ public:
   int64_t addSite(llvm::json::Object site);
   /// The symbol under which the loader finds `function`.
   std::string addEntryPoint(FunctionOpInterface function);
+  /// A pointer to the kernel's C function. The linker sets it, or for a shared library the loader.
+  LLVM::GlobalOp addExternal(tir::PrimFuncOp kernel);
   /// Negative unless `function` is computed at load time.
   int64_t loadIndex(Operation *function) const;
   ArrayRef<relax::FuncOp> getLoadTimeFunctions() const { return loadTimeFunctions; }
@@ -58,7 +61,8 @@ private:
   DenseMap<std::pair<StringAttr, unsigned>, LLVM::GlobalOp> globals;
   DenseMap<std::pair<StringAttr, Type>, int64_t> weightIndices;
   SmallVector<relax::FuncOp> loadTimeFunctions;
-  llvm::json::Array entryPoints, weights, sites;
+  SmallVector<std::pair<LLVM::GlobalOp, StringAttr>> externalPointers;
+  llvm::json::Array entryPoints, externals, weights, sites;
 };
 
 } // namespace rx::codegen

@@ -43,6 +43,10 @@ struct LowerToLLVM : impl::LowerToLLVMBase<LowerToLLVM> {
       if (function.isPublic())
         emitEntryPoint(library, function);
     }
+    // A declaration that nothing calls needs no definition.
+    for (auto kernel : module.getOps<tir::PrimFuncOp>())
+      if (kernel.isExternal() && library.hasCode(kernel))
+        emitExternal(library, kernel);
     emitInitializer(library);
     library.finish();
     if (failed(convertArithmetic(module)))

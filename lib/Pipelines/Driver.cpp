@@ -4,6 +4,7 @@
 #include "lib/Pipelines/Registration.h"
 #include "lib/Pipelines/SourceLimits.h"
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -49,20 +50,28 @@ LogicalResult captureDiagnostic(Diagnostic &diagnostic) {
   return success();
 }
 
-/// MLIR's reader trusts its input, so bytecode is followed by a checksum of it.
-std::string bytecodeTrailer(StringRef bytecode) {
-  return "relax-sha256" +
-         llvm::toStringRef(llvm::SHA256::hash(arrayRefFromStringRef(bytecode))).str();
+constexpr char bytecodeVersion = 1;
+
+/// MLIR's reader trusts its input, so bytecode is followed by our version and a checksum of both.
+std::string bytecodeTrailer(StringRef bytecode, char version) {
+  llvm::SHA256 checksum;
+  checksum.update(bytecode);
+  checksum.update(StringRef(&version, 1));
+  return version + llvm::toStringRef(checksum.final()).str();
 }
 
 /// What the parser may safely be given of `source`; otherwise null, and `error` says why.
 std::unique_ptr<llvm::MemoryBuffer> admit(StringRef source, StringRef name, std::string &error) {
   source.consume_front("\xEF\xBB\xBF");
   if (isBytecode(llvm::MemoryBufferRef(source, name))) {
-    StringRef trailer = source.take_back(bytecodeTrailer("").size());
+    StringRef trailer = source.take_back(bytecodeTrailer("", bytecodeVersion).size());
     source = source.drop_back(trailer.size());
-    if (trailer != bytecodeTrailer(source))
-      error = (name + ": error: this bytecode is damaged, or relax-opt did not write it").str();
+    if (trailer != bytecodeTrailer(source, trailer[0]))
+      error = (name + ": error: this bytecode is damaged, or relax-mlir did not write it").str();
+    else if (trailer[0] != bytecodeVersion)
+      error = (name + ": error: this bytecode has version " + Twine(trailer.bytes_begin()[0] + 0) +
+               ", which needs a newer relax-mlir")
+                  .str();
   } else {
     error = findExceededLimit(source, name).value_or("");
   }
@@ -124,25 +133,48 @@ OwningOpRef<ModuleOp> parseModule(MLIRContext &context, StringRef text, StringRe
   return parseSourceFile<ModuleOp>(sources, ParserConfig(&context));
 }
 
-OwningOpRef<ModuleOp> runPipeline(ModuleOp input, StringRef pipeline) {
+static LogicalResult addPipeline(PassManager &manager, StringRef pipeline) {
   registerPasses();
   pipeline = pipeline.trim();
   if (pipeline.ends_with(")") && pipeline.consume_front("builtin.module("))
     pipeline = pipeline.drop_back();
 
-  PassManager manager(input.getContext(), ModuleOp::getOperationName(),
-                      PassManager::Nesting::Implicit);
   std::string problem = findExceededLimit(pipeline, "pipeline").value_or("");
   if (StringRef name = findUnknownPass(pipeline); !name.empty())
     problem = ("there is no pass named '" + name + "'").str();
   llvm::raw_string_ostream problemStream(problem);
-  if (!problem.empty() || failed(parsePassPipeline(pipeline, manager, problemStream))) {
-    emitError(UnknownLoc::get(input.getContext()))
-        << "invalid pipeline: " << StringRef(problem).trim();
+  if (problem.empty() && succeeded(parsePassPipeline(pipeline, manager, problemStream)))
+    return success();
+  return emitError(UnknownLoc::get(manager.getContext()))
+         << "invalid pipeline: " << StringRef(problem).trim();
+}
+
+OwningOpRef<ModuleOp> runPipeline(ModuleOp input, StringRef pipeline) {
+  auto manager = PassManager::on<ModuleOp>(input.getContext(), PassManager::Nesting::Implicit);
+  if (failed(addPipeline(manager, pipeline)))
     return nullptr;
-  }
   OwningOpRef<ModuleOp> clone = cloneModule(input);
   return succeeded(manager.run(*clone)) ? std::move(clone) : nullptr;
+}
+
+FailureOr<std::vector<std::string>> expandPipeline(MLIRContext &context, StringRef pipeline) {
+  auto manager = PassManager::on<ModuleOp>(&context, PassManager::Nesting::Implicit);
+  if (failed(addPipeline(manager, pipeline)))
+    return failure();
+  std::vector<std::string> passes;
+  for (Pass &pass : manager.getPasses()) {
+    llvm::raw_string_ostream stream(passes.emplace_back());
+    pass.printAsTextualPipeline(stream);
+  }
+  return passes;
+}
+
+std::string writeBytecode(ModuleOp module) {
+  std::string bytecode;
+  llvm::raw_string_ostream stream(bytecode);
+  // It fails only when asked for an older version of MLIR's format.
+  (void)writeBytecodeToFile(module, stream);
+  return bytecode + bytecodeTrailer(bytecode, bytecodeVersion);
 }
 
 ArrayRef<RegisteredPass> registeredPasses() {
@@ -189,7 +221,7 @@ int optMain(int argc, char **argv) {
   if (failed(status) && outputName != "-")
     return EXIT_FAILURE;
   if (succeeded(status) && config.shouldEmitBytecode())
-    result += bytecodeTrailer(result);
+    result += bytecodeTrailer(result, bytecodeVersion);
   llvm::Error written = llvm::writeToOutput(outputName, [&](raw_ostream &output) {
     output << result;
     output.flush();

@@ -32,6 +32,12 @@ OwningOpRef<ModuleOp> parseModule(MLIRContext &context, StringRef text, StringRe
 /// Runs a textual pipeline on a clone, verifying after each pass. Null after an error.
 OwningOpRef<ModuleOp> runPipeline(ModuleOp input, StringRef pipeline);
 
+/// The passes of a textual pipeline one by one, each with all its options.
+FailureOr<std::vector<std::string>> expandPipeline(MLIRContext &context, StringRef pipeline);
+
+/// With a version and a checksum, as `parseModule` and `relax-opt` read it.
+std::string writeBytecode(ModuleOp module);
+
 struct RegisteredPass {
   std::string name, summary;
   bool isPipeline;

@@ -3,6 +3,7 @@ target_sources(RelaxCore PRIVATE
   BindDynamicDims.cpp
   BindParams.cpp
   BindSymbolicVars.cpp
+  CanonicalizeBindings.cpp
   CommonSubexpressions.cpp
   DeadCode.cpp
   DeadCodeElimination.cpp
@@ -11,6 +12,7 @@ target_sources(RelaxCore PRIVATE
   Devices/RealizeVDevice.cpp
   Devices/UpdateVDevice.cpp
   EliminateCommonSubexpr.cpp
+  FoldConstant.cpp
   FoldShapeArithmetic.cpp
   FuseOps.cpp
   InOrderRewriter.cpp
@@ -18,12 +20,14 @@ target_sources(RelaxCore PRIVATE
   InlinePrivateFunctions.cpp
   InsertBoundsChecks.cpp
   KernelDraft.cpp
+  LiftTransformParams.cpp
   LowerCallTIR.cpp
   Passes.cpp
   RefineTypes.cpp
   ShareKernels.cpp
   StageFusion.cpp
   StaticPlanBlockMemory.cpp
+  StripHints.cpp
   ToNonDataflow.cpp
   TypeRefiner.cpp
 )

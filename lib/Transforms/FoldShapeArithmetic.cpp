@@ -2,6 +2,7 @@
 #include "lib/Analysis/KnownElements.h"
 #include "lib/Transforms/DeadCode.h"
 #include "lib/Transforms/Passes.h"
+#include "lib/Transforms/ShapeFolding.h"
 #include "lib/Transforms/TypeRefiner.h"
 
 namespace rx {
@@ -24,15 +25,6 @@ LogicalResult foldTensorToShape(TensorToShapeOp op, PatternRewriter &rewriter) {
   if (!values)
     return failure();
   rewriter.replaceOpWithNewOp<ShapeOp>(op, *values);
-  return success();
-}
-
-LogicalResult foldTupleItem(TupleItemOp op, PatternRewriter &rewriter) {
-  auto tuple = op.getTuple().getDefiningOp<TupleOp>();
-  if (!tuple)
-    return failure();
-  replaceKeepingDevices(rewriter, op, tuple.getItems()[op.getIndex()]);
-  rewriter.eraseOp(op);
   return success();
 }
 
@@ -91,8 +83,7 @@ struct FoldKnownTensor : OpTraitRewritePattern<Operator> {
 struct FoldShapeArithmetic : impl::FoldShapeArithmeticBase<FoldShapeArithmetic> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
-    patterns.add<FoldKnownTensor>(&getContext());
-    patterns.add(foldShapeOf).add(foldTensorToShape).add(foldTupleItem).add(foldReshapes);
+    populateShapeFoldingPatterns(patterns);
     InOrderRewriter rewriter(std::move(patterns));
     if (failed(refineTypes(getOperation(), {nullptr, &rewriter})))
       return signalPassFailure();
@@ -102,4 +93,19 @@ struct FoldShapeArithmetic : impl::FoldShapeArithmeticBase<FoldShapeArithmetic> 
 };
 
 } // namespace
+
+LogicalResult foldTupleItem(TupleItemOp op, PatternRewriter &rewriter) {
+  auto tuple = op.getTuple().getDefiningOp<TupleOp>();
+  if (!tuple)
+    return failure();
+  replaceKeepingDevices(rewriter, op, tuple.getItems()[op.getIndex()]);
+  rewriter.eraseOp(op);
+  return success();
+}
+
+void populateShapeFoldingPatterns(RewritePatternSet &patterns) {
+  patterns.add<FoldKnownTensor>(patterns.getContext());
+  patterns.add(foldShapeOf).add(foldTensorToShape).add(foldTupleItem).add(foldReshapes);
+}
+
 } // namespace rx

@@ -35,6 +35,33 @@ def FoldShapeArithmetic : GraphPass<"relax-fold-shape-arithmetic"> {
   }];
 }
 
+def FoldConstant : GraphPass<"relax-fold-constant"> {
+  let summary = "Computes the operators and kernel calls whose operands are constants in the IR";
+  let description = [{
+    Before: `relax.add` of `dense<1.0>` and `dense<2.0>`. After: `relax.constant dense<3.0>`. Shapes
+    are folded as by `relax-fold-shape-arithmetic`. An op stays if it would fail, if its result has
+    more elements than both 64 and its operands, or if it takes over 262,144 steps. So does an op
+    on a weight: Python's `FoldConstant` folds those too.
+  }];
+}
+
+def CanonicalizeBindings : GraphPass<"relax-canonicalize-bindings"> {
+  let summary = "Removes the ops that only give a value another name";
+  let description = [{
+    These are an item of a tuple that was just made, a tuple of all the items of another, and a
+    `match_cast` that checks nothing. Adjacent dataflow regions become one, which yields only what is
+    used after it.
+  }];
+}
+
+def StripHints : GraphPass<"relax-strip-hints"> {
+  let summary = "Removes the attributes that steer speed and never a result";
+  let description = [{
+    They are `relax.at_load`, and those that start with `tir.schedule`, `meta_schedule.`,
+    `software_pipeline_` or `pragma_`. Access modes and devices are not hints.
+  }];
+}
+
 def LegalizeOps : GraphPass<"relax-legalize-ops"> {
   let summary = "Replaces each operator by a kernel and a `call_tir`";
   let description = [{
@@ -121,6 +148,19 @@ def BindParams : GraphPass<"relax-bind-params"> {
     A parameter to bind has the attribute `relax.bind`: dense elements, a number, or
     `{name, digest, type}` for a weight. The symbols that it determines are bound with it, and calls
     of the function lose the argument.
+  }];
+}
+
+def LiftTransformParams : GraphPass<"relax-lift-transform-params"> {
+  let summary = "Separates a function's work on its weights from its work on its inputs";
+  let description = [{
+    In a function `f` with the attribute `num_input`, the parameters from that position on are
+    weights. The pure ops that need only them move to a new function, `f_transform_params`, which
+    takes the weights as one tuple and returns another. `f` takes the items of that after its inputs.
+    If the weights have symbolic sizes, the last item is a shape that holds those symbols.
+
+    A function stays as it is if it has callers or was lifted before, or if its weights include a
+    buffer or do not determine their own symbols.
   }];
 }
 

@@ -9,45 +9,81 @@ from typing import TYPE_CHECKING
 from .errors import Error
 
 if TYPE_CHECKING:
-    from . import relax, te, tir, transform
+    from . import instrument, relax, te, testing, tir, transform
+    from .codegen import RuntimeModule, generate_code
     from .compiler import compile
-    from .ir import IRModule, VDevice, assert_structural_equal, structural_equal
+    from .ir import (
+        ExternalCode,
+        IRModule,
+        VDevice,
+        assert_structural_equal,
+        structural_equal,
+        structural_hash,
+    )
+    from .linker import link
     from .placement import place
     from .runtime import Executable, load, register_func
-    from .transform import run_pipeline
+    from .target import Target
+    from .transform import PassContext, run_pipeline
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Error",
     "Executable",
+    "ExternalCode",
     "IRModule",
+    "PassContext",
+    "RuntimeModule",
+    "Target",
     "VDevice",
     "assert_structural_equal",
     "compile",
+    "generate_code",
+    "instrument",
+    "link",
     "load",
     "place",
     "register_func",
     "relax",
     "run_pipeline",
     "structural_equal",
+    "structural_hash",
     "te",
+    "testing",
     "tir",
     "transform",
 ]
 
-_SUBMODULES = ("ir", "relax", "runtime", "te", "tir", "transform")
+_SUBMODULES = (
+    "instrument",
+    "target",
+    "testing",
+    "ir",
+    "relax",
+    "runtime",
+    "te",
+    "tir",
+    "transform",
+)
 _HOMES = {
     "Executable": "runtime",
+    "ExternalCode": "ir",
     "IRModule": "ir",
+    "PassContext": "transform",
+    "RuntimeModule": "codegen",
+    "Target": "target",
     "VDevice": "ir",
     "assert_structural_equal": "ir",
     "compile": "compiler",
+    "generate_code": "codegen",
+    "link": "linker",
     "load": "runtime",
     "place": "placement",
     "register_func": "runtime",
     "run_pipeline": "transform",
     "structural_equal": "ir",
+    "structural_hash": "ir",
 }
 
 if not TYPE_CHECKING:

@@ -3,8 +3,10 @@
 import contextlib
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from .errors import Error
 
@@ -16,6 +18,13 @@ def as_path(path: object) -> Path:
     if not name or "\0" in name:
         raise Error(f"{name!r} is not the name of a file")
     return Path(name)
+
+
+def open_regular(path: Path) -> BinaryIO:
+    """For reading. A pipe or a device could block, or never end."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise OSError("it is not a file")
+    return open(path, "rb")
 
 
 @contextlib.contextmanager

@@ -1,15 +1,25 @@
-"""Links an object file with the runtime into a shared library."""
+"""Joins generated code, external code and the runtime into one shared library."""
 
 import ctypes
 import functools
+import re
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from _relax_mlir import native
 
+from .c_compiler import compile_c, prototype
+from .codegen import RuntimeModule
 from .errors import Error
+from .ir.arguments import as_instance
+from .ir.external import ExternalCode
+from .runtime.artifact import Artifact
+from .runtime.executable import Executable
+
+__all__ = ["link"]
 
 _SYSTEM_LIBRARIES = ("libm.so.6", "libpthread.so.0", "libc.so.6", "ld-linux-x86-64.so.2")
 
@@ -26,21 +36,105 @@ def _system_libraries() -> list[bytes]:
     return [_LinkMap.from_address(ctypes.CDLL(name)._handle).path for name in _SYSTEM_LIBRARIES]
 
 
-def link(object_file: bytes) -> bytes:
-    tools = Path(native.__file__).parent
+@dataclass(frozen=True)
+class _Piece:
+    code: ExternalCode
+    path: Path
+    is_shared: bool
+    strong: list[str]
+    weak: list[str]
+
+
+def _prepare(code: ExternalCode, directory: Path, module: RuntimeModule) -> _Piece:
+    directory.mkdir()
+    # The tools' messages then name the file as its owner does.
+    path = directory / re.sub(r"\W", "_", Path(code.name).stem, flags=re.ASCII)[:80].rjust(1, "_")
+    binary = code.contents
+    if code.kind == "c":
+        path.with_suffix(".c").write_bytes(code.contents)
+        externals = module._interface["externals"]
+        binary = compile_c(code, path.with_suffix(".c"), externals, module.target)
+    try:
+        kind, strong, weak = native.object_symbols(binary)
+    except Error as error:
+        raise Error(f"'{code.name}' is not an object file or a library: {error}") from None
+    path.write_bytes(binary)
+    return _Piece(code, path, kind == "shared", strong, weak)
+
+
+def _find_definitions(module: RuntimeModule, pieces: list[_Piece]) -> list[_Piece]:
+    """For each external kernel, the piece that defines it."""
+    found, problems = [], []
+    for external in module._interface["externals"]:
+        symbol = external["symbol"]
+        definers = [piece for piece in pieces if symbol in piece.strong]
+        definers = definers or [piece for piece in pieces if symbol in piece.weak][:1]
+        if not definers:
+            problems.append(
+                f"missing symbol '{symbol}': no external code has {prototype(external)}"
+            )
+        elif len(definers) > 1:
+            names = " and ".join(f"'{piece.code.name}'" for piece in definers)
+            problems.append(f"duplicate symbol '{symbol}': it is defined by {names}")
+        found += definers[:1]
+    if problems:
+        raise Error("linking failed:\n" + "\n".join(dict.fromkeys(problems)))
+    return found
+
+
+def _run_linker(directory: Path, inputs: list[Any]) -> bytes:
+    tools, output = Path(native.__file__).parent, directory / "model.so"
+    command: list[Any] = [
+        *(tools / "ld.lld", "-shared", "-z", "defs", "-Bsymbolic", "--threads=1"),
+        *("--no-dependent-libraries", "-o", output, *inputs),
+        *("--whole-archive", tools / "librelax_runtime.a", "--no-whole-archive"),
+        *("--as-needed", *_system_libraries(), tools / "libclang_rt.builtins.a"),
+    ]
+    linked = subprocess.run(command, cwd=directory, capture_output=True, check=False)
+    if linked.returncode:
+        raise Error(f"linking failed:\n{linked.stderr.decode(errors='replace')}")
+    return output.read_bytes()
+
+
+def _link_in(directory: Path, module: RuntimeModule, code: list[ExternalCode]) -> Artifact:
+    pieces = [_prepare(piece, directory / str(i), module) for i, piece in enumerate(code)]
+    (directory / "model.o").write_bytes(module.object_file)
+    inputs: list[Any] = ["model.o"]
+    shared: dict[bytes, dict[str, str]] = {}
+    externals = module._interface["externals"]
+    for external, piece in zip(externals, _find_definitions(module, pieces), strict=True):
+        if piece.is_shared:
+            shared.setdefault(piece.code.contents, {})[external["pointer"]] = external["symbol"]
+        else:
+            inputs.append(f"--undefined={external['symbol']}")
+    inputs += [piece.path.relative_to(directory) for piece in pieces if not piece.is_shared]
+    library = _run_linker(directory, inputs)
+    return Artifact(
+        library, module._interface, module._features, module._weights, [*shared.items()]
+    )
+
+
+def link(
+    module: RuntimeModule, *external_code: ExternalCode, allow_external_code: bool = False
+) -> Executable:
+    """Joins what `generate_code` made, the external code that its module held, and any more.
+
+    Each external kernel must be defined exactly once. Code that the module got from a file or a
+    text is native code from elsewhere, and is linked only with `allow_external_code`.
+    """
+    as_instance(module, RuntimeModule, "the first piece to link")
+    given = [as_instance(piece, ExternalCode, "a further piece") for piece in external_code]
+    unvouched = [piece for piece in module._unvouched if piece not in given]
+    if unvouched and not allow_external_code:
+        names = ", ".join(f"'{piece.name}'" for piece in unvouched)
+        raise Error(
+            f"the module carries external code ({names}), which would run in this process; "
+            "if you trust its source, pass allow_external_code=True"
+        )
+    code = list(dict.fromkeys([*module.external_code, *given]))
     try:
         with tempfile.TemporaryDirectory(prefix="relax-") as directory:
-            source, output = Path(directory, "model.o"), Path(directory, "model.so")
-            source.write_bytes(object_file)
-            command: list[Any] = [
-                *(tools / "ld.lld", "-shared", "-z", "defs", "-Bsymbolic", "--threads=1"),
-                *("-o", output, source),
-                *("--whole-archive", tools / "librelax_runtime.a", "--no-whole-archive"),
-                *("--as-needed", *_system_libraries(), tools / "libclang_rt.builtins.a"),
-            ]
-            linked = subprocess.run(command, capture_output=True, check=False)
-            if linked.returncode:
-                raise Error(f"linking failed:\n{linked.stderr.decode(errors='replace')}")
-            return output.read_bytes()
+            artifact = _link_in(Path(directory), module, code)
     except OSError as error:
         raise Error(f"linking failed: {error}") from error
+    return Executable(artifact, module.threads)

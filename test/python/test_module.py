@@ -33,7 +33,7 @@ MOD = affine(normal(100), 2)
 
 
 def test_text_round_trip():
-    for text in (str(MOD), "\ufeff" + str(MOD).replace("\n", "\r\n"), MOD.script(locations=True)):
+    for text in (str(MOD), "\ufeff" + str(MOD).replace("\n", "\r\n"), MOD.text(locations=True)):
         assert str(IRModule.parse(text, MOD.params)) == str(MOD)
     rx.assert_structural_equal(IRModule.parse(str(MOD), {"w": normal(100)}), MOD)
     rx.assert_structural_equal(pickle.loads(pickle.dumps(MOD)), MOD)
@@ -118,7 +118,7 @@ def test_save_and_load_keep_every_dtype_and_name(tmp_path):
     mod = build([], lambda bb: [relax.const(array, name=name) for name, array in arrays.items()])
     mod.save(tmp_path / "é model")
     loaded = IRModule.load(tmp_path / "é model")
-    assert loaded.script(locations=True) == mod.script(locations=True)
+    assert loaded.text(locations=True) == mod.text(locations=True)
     assert_same([loaded.params[name] for name in arrays], list(arrays.values()), 0)
     assert os.listdir(tmp_path) == ["é model"]
 

@@ -38,7 +38,7 @@ def test_names_weights_and_symbols():
     assert info.ret.shape == [info.params[0].shape[0], 3]
     assert info.ret.shape[0].name == "batch"
     assert "%a = relax.relu" in str(mod)
-    assert '"act"' in mod.script(locations=True)
+    assert '"act"' in mod.text(locations=True)
     assert_same(rx.compile(mod)(**{"in/é": normal(5, 8)}), mlp_in_numpy(normal(5, 8)), 1e-4)
 
 

@@ -83,7 +83,7 @@ STAGES = ["", "relax-legalize", "relax-legalize,relax-fuse,relax-bufferize"]
 def snapshot(mod):
     weights = {name: array.tobytes() for name, array in mod.params.items()}
     infos = {name: repr(function.struct_info) for name, function in mod.functions.items()}
-    return mod.script(locations=True), weights, infos, repr(x)
+    return mod.text(locations=True), weights, infos, repr(x)
 
 
 def attempt(mod, name):

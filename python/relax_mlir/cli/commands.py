@@ -113,4 +113,4 @@ def show(options: Namespace) -> None:
     mod = _read_module(options.model, options.params)
     if options.pipeline:
         mod = rx.run_pipeline(mod, options.pipeline)
-    print(mod.script(locations=options.locations), end="")
+    print(mod.text(locations=options.locations), end="")

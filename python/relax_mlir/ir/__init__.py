@@ -1,13 +1,15 @@
 """Modules, functions, struct info and devices: immutable values, shared by Relax and TIR."""
 
 from .device import VDevice
-from .equality import assert_structural_equal, structural_equal
+from .equality import assert_structural_equal, structural_equal, structural_hash
+from .external import ExternalCode
 from .function import BaseFunc, Function, PrimFunc
 from .module import IRModule
 from .prim_expr import PrimExpr
 
 __all__ = [
     "BaseFunc",
+    "ExternalCode",
     "Function",
     "IRModule",
     "PrimExpr",
@@ -15,4 +17,5 @@ __all__ = [
     "VDevice",
     "assert_structural_equal",
     "structural_equal",
+    "structural_hash",
 ]

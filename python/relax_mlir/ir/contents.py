@@ -11,6 +11,7 @@ from _relax_mlir import native
 
 from ..errors import Error
 from .device import DEVICES_ATTRIBUTE, VDevice
+from .external import EXTERNAL_CODE_ATTRIBUTE, ExternalCode, from_attribute
 from .prim_expr import Var
 from .weights import Weight
 
@@ -23,6 +24,8 @@ class Contents:
     table: Mapping[str, Weight] = field(default_factory=dict)
     #: For each function, the user's `Var` behind each symbol's name.
     symbols: Mapping[str, Mapping[str, Var]] = field(default_factory=dict)
+    #: The external code that was attached in Python, rather than read with a module.
+    vouched: frozenset[ExternalCode] = frozenset()
 
     @staticmethod
     def empty() -> Contents:
@@ -43,6 +46,11 @@ class Contents:
     @cached_property
     def devices(self) -> tuple[VDevice, ...]:
         return tuple(self.attributes.get(DEVICES_ATTRIBUTE, ()))
+
+    @cached_property
+    def external_code(self) -> tuple[ExternalCode, ...]:
+        attributes = native.decode(native.attributes(self.module))
+        return from_attribute(attributes.get(EXTERNAL_CODE_ATTRIBUTE, []))
 
     def check_weights(self) -> None:
         """Every weight that the module names must be in the table, as the module describes it."""

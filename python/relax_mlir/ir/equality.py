@@ -36,6 +36,15 @@ def structural_equal(lhs: object, rhs: object) -> bool:
     return _difference(lhs, rhs) is None
 
 
+def structural_hash(node: object) -> int:
+    """The same, in every process, for modules or functions that are structurally equal."""
+    if isinstance(node, IRModule):
+        return native.stable_hash(node._module, None)
+    if isinstance(node, BaseFunc):
+        return native.stable_hash(node._contents.module, node.name)
+    raise Error(f"cannot hash the structure of a {kind_of(node)}")
+
+
 def assert_structural_equal(lhs: object, rhs: object) -> None:
     """Raises an error that shows the first difference."""
     if (difference := _difference(lhs, rhs)) is not None:

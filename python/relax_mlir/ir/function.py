@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from _relax_mlir import native
 
+from .arguments import as_attribute
+from .attributes import by_user_key, stored_key
 from .contents import Contents
 from .prim_expr import Var
 from .struct_info import FuncStructInfo, Items, StructInfo
@@ -35,6 +38,32 @@ class BaseFunc:
     def param_names(self) -> tuple[str, ...]:
         return Items(self._param_names.to_python())
 
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        return by_user_key(native.attributes(self._contents.module, self.name).to_python())
+
+    def with_attr(self, key: str | Mapping[str, object], value: object = None) -> Self:
+        """A copy with one more attribute, or with those of a dict. See `IRModule.with_attr`."""
+        entries = key if isinstance(key, Mapping) else {key: value}
+        return self._with({k: as_attribute(v, f"'{k}'") for k, v in entries.items()})
+
+    with_attrs = with_attr
+
+    def without_attr(self, key: str) -> Self:
+        return self._with({key: None})
+
+    def _with(self, attributes: Mapping[str, object]) -> Self:
+        source = self._contents
+        module = native.extract(source.module, self.name, source.context)
+        for key, value in attributes.items():
+            native.set_attribute(module, stored_key(key), value, self.name)
+        native.verify(module)
+        return replace(self, _contents=source.derive(module))
+
+    def text(self, *, locations: bool = False) -> str:
+        """The function as MLIR, which is also what `str` gives."""
+        return native.to_text(self._contents.module, self.name, locations)
+
     def script(self, *, locations: bool = False) -> str:
         return native.to_text(self._contents.module, self.name, locations)
 
@@ -42,7 +71,7 @@ class BaseFunc:
         print(self.script())
 
     def __repr__(self) -> str:
-        return self.script()
+        return self.text()
 
     def __deepcopy__(self, memo: object) -> BaseFunc:
         return self

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol
@@ -15,17 +16,16 @@ from numpy.typing import ArrayLike
 from ..errors import Error
 from . import storage
 from .arguments import as_attribute, as_instance, as_list, as_mapping, as_name, kind_of
+from .attributes import by_user_key, stored_key
 from .contents import Contents
 from .device import DEVICES_ATTRIBUTE, DeviceList, VDevice
+from .external import EXTERNAL_CODE_ATTRIBUTE, ExternalCode
 from .function import BaseFunc, functions_of
 from .weights import Params, Weight
 from .writer import ModuleWriter
 
 if TYPE_CHECKING:
     from ..relax.calls import GlobalVar
-
-# MLIR wants a dialect's name before each key of a module. This one belongs to no dialect.
-_USER_PREFIX = "user."
 
 
 class _Named(Protocol):
@@ -63,6 +63,8 @@ class IRModule:
         base = _module_covered_by(entries)
         writer = ModuleWriter(base)
         native.clear_attributes(writer.module)
+        if base:
+            writer.add_external_code(base.external_code)
         for name, function in entries.items():
             if function._contents is not base or function.name != name:
                 writer.link(function, name)
@@ -78,7 +80,7 @@ class IRModule:
     def parse(
         text: str | bytes, params: Mapping[str, ArrayLike] | None = None, *, name: str = "<text>"
     ) -> IRModule:
-        """Reads what `str(mod)` prints. `params` holds its weights; errors call the text `name`."""
+        """Reads `str(mod)` or `mod.bytecode()`. `params` holds its weights; errors say `name`."""
         if not isinstance(text, str | bytes):
             raise Error(f"the text of a module must be a string, not {kind_of(text)}")
         source = text.encode(errors="replace") if isinstance(text, str) else text
@@ -125,8 +127,13 @@ class IRModule:
 
     @property
     def attrs(self) -> Mapping[str, Any]:
-        attributes = self._contents.attributes.items()
-        return MappingProxyType({key.removeprefix(_USER_PREFIX): v for key, v in attributes})
+        stored = self._contents.attributes
+        stored.pop(EXTERNAL_CODE_ATTRIBUTE, None)
+        return by_user_key(stored)
+
+    @property
+    def external_code(self) -> tuple[ExternalCode, ...]:
+        return self._contents.external_code
 
     def get_attr(self, key: str) -> Any:
         return self.attrs.get(key)
@@ -154,9 +161,34 @@ class IRModule:
         if as_name(key, "an attribute's key") == DEVICES_ATTRIBUTE:
             writer.devices = DeviceList(as_list(value, DEVICES_ATTRIBUTE))
         else:
-            stored_key = key if "." in key else _USER_PREFIX + key
-            native.set_attribute(writer.module, stored_key, as_attribute(value, f"'{key}'"))
+            native.set_attribute(writer.module, stored_key(key), as_attribute(value, f"'{key}'"))
         return IRModule._of(writer.snapshot())
+
+    def with_attrs(self, attr_map: Mapping[str, object]) -> IRModule:
+        mod = self
+        for key, value in as_mapping(attr_map, "attr_map").items():
+            mod = mod.with_attr(key, value)
+        return mod
+
+    def without_attr(self, key: str) -> IRModule:
+        writer = ModuleWriter(self._contents)
+        native.set_attribute(writer.module, stored_key(key), None)
+        return IRModule._of(writer.snapshot())
+
+    def with_external_code(self, *code: ExternalCode) -> IRModule:
+        """Adds code that defines external kernels. The link step joins it with the rest."""
+        pieces = [as_instance(piece, ExternalCode, "external code") for piece in code]
+        writer = ModuleWriter(self._contents)
+        writer.add_external_code(pieces, vouched=pieces)
+        return IRModule._of(writer.snapshot())
+
+    def text(self, *, locations: bool = False) -> str:
+        """The module as MLIR, which is also what `str` gives."""
+        return native.to_text(self._module, None, locations)
+
+    def bytecode(self) -> bytes:
+        """The module as versioned, checksummed MLIR bytecode. Like text, it only names weights."""
+        return native.to_bytecode(self._module)
 
     def script(self, *, locations: bool = False) -> str:
         return native.to_text(self._module, None, locations)
@@ -187,7 +219,7 @@ class IRModule:
         raise ImmutableError(f"an IRModule never changes, so '{name}' cannot be set")
 
     def __repr__(self) -> str:
-        return self.script()
+        return self.text()
 
     def __copy__(self) -> IRModule:
         return self
@@ -196,7 +228,11 @@ class IRModule:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return IRModule.parse, (self.script(locations=True), self.params)
+        return _unpickle, (self.text(locations=True), self.params, self._contents.vouched)
+
+
+def _unpickle(text: str, params: Params, vouched: frozenset[ExternalCode]) -> IRModule:
+    return IRModule._of(replace(IRModule.parse(text, params)._contents, vouched=vouched))
 
 
 class ImmutableError(Error, TypeError, AttributeError):

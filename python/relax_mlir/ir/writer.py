@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from _relax_mlir import native
 
 from .contents import Contents
 from .device import DEVICES_ATTRIBUTE, DeviceList, device_attribute
+from .external import EXTERNAL_CODE_ATTRIBUTE, ExternalCode
 from .function import BaseFunc
 from .origin import Node, Origin
 from .prim_expr import Var
@@ -30,6 +31,7 @@ class ModuleWriter:
             self.devices.add(device)
         self.symbols: dict[str, Mapping[str, Var]] = dict(base.symbols)
         self._weights = dict(base.table)
+        self._vouched = base.vouched
         self._locations: dict[Origin, native.Location] = {}
         self._last_suffix: dict[str, int] = {}
 
@@ -83,11 +85,20 @@ class ModuleWriter:
             name = f"{name}_{weight.digest[:8]}"
         return name
 
+    def add_external_code(
+        self, code: Sequence[ExternalCode], vouched: Iterable[ExternalCode] = ()
+    ) -> None:
+        if code:
+            self._vouched = self._vouched.union(vouched)
+            pieces = dict.fromkeys([*self.contents().external_code, *code])
+            native.set_attribute(self.module, EXTERNAL_CODE_ATTRIBUTE, list(map(vars, pieces)))
+
     def link(self, function: BaseFunc, name: str) -> None:
-        """Adds or replaces `name`, along with the callees, weights and devices that it needs."""
+        """Adds or replaces `name`, along with the callees, weights, devices and code it needs."""
         source = function._contents
         for device in source.devices:
             self.devices.add(device)
+        self.add_external_code(source.external_code, source.vouched)
         extracted = native.extract(source.module, function.name, self.context)
         weights = source.derive(extracted).table
         native.rename_weights(extracted, {n: self.add_weight(w, n) for n, w in weights.items()})
@@ -112,4 +123,4 @@ class ModuleWriter:
 
     def contents(self) -> Contents:
         """The module itself, unverified, with every weight that was added."""
-        return Contents(self.context, self.module, self._weights, dict(self.symbols))
+        return Contents(self.context, self.module, self._weights, dict(self.symbols), self._vouched)

@@ -20,6 +20,7 @@ from ..ir.writer import ModuleWriter
 from ..transform import (
     Pass,
     Sequential,
+    function_pass,
     module_pass,
     native_pass,
     pass_factories,
@@ -27,14 +28,17 @@ from ..transform import (
     run_pipeline,
 )
 from .expr import Constant, Var
+from .folding import FoldConstant
 
 __all__ = [
     "BindParams",
     "BindSymbolicVars",
+    "FoldConstant",
     "FuseOps",
     "FuseTIR",
     "Sequential",
     "UpdateVDevice",
+    "function_pass",
     "module_pass",
 ]
 

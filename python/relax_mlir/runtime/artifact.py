@@ -1,6 +1,6 @@
 """A compiled model, and the one file that holds it.
 
-    shared library | weights, each aligned | metadata as JSON | footer
+    shared library | weights and external shared libraries, each aligned | metadata as JSON | footer
 
 The footer gives the metadata's offset, the format's version, a SHA-256 of all that precedes it,
 and a magic.
@@ -11,7 +11,6 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import stat
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Error
-from ..files import as_path, replacing
+from ..files import as_path, open_regular, replacing
 
 _MAGIC = b"relaxexe"
 _VERSION = 1
@@ -34,9 +33,7 @@ _ALIGNMENT = 64
 def _read_aligned(path: Path) -> NDArray[np.uint8]:
     """Reads rather than maps, so that nothing done to the file later can reach a running model."""
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            raise Error(f"cannot load '{path}': it is not a file")
-        with open(path, "rb") as file:
+        with open_regular(path) as file:
             size = os.fstat(file.fileno()).st_size
             file.seek(max(0, size - len(_MAGIC)))
             if size < _FOOTER.size or file.read() != _MAGIC:
@@ -57,11 +54,14 @@ class Artifact:
     """What `relax-lower-to-llvm` says of the entry points, weights and foreign calls."""
     features: list[str]
     weights: list[NDArray[Any]]
+    shared: list[tuple[bytes, dict[str, str]]]
+    """External shared libraries, each with the symbol in it for some of the library's pointers."""
 
     def _sections(self) -> Iterator[Any]:
         yield self.library
         position, extents = len(self.library), []
-        for weight in self.weights:
+        libraries = [np.frombuffer(image, np.uint8) for image, _ in self.shared]
+        for weight in [*self.weights, *libraries]:
             padding = -position % _ALIGNMENT
             yield bytes(padding)
             yield weight.reshape(-1).view(np.uint8)
@@ -71,7 +71,10 @@ class Artifact:
             "library": len(self.library),
             "interface": self.interface,
             "features": self.features,
-            "weights": extents,
+            "weights": extents[: len(self.weights)],
+            "shared": list(
+                zip(extents[len(self.weights) :], (s for _, s in self.shared), strict=True)
+            ),
         }
         yield json.dumps(metadata).encode()
         yield _CHECKED_FOOTER.pack(position, _VERSION)
@@ -100,4 +103,5 @@ class Artifact:
             metadata["interface"],
             metadata["features"],
             [body[start : start + size] for start, size in metadata["weights"]],
+            [(body[start:][:size].tobytes(), s) for (start, size), s in metadata["shared"]],
         )

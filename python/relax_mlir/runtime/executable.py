@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
@@ -84,6 +84,7 @@ class Executable:
     def __init__(self, artifact: Artifact, threads: int | None) -> None:
         self.threads = thread_count(threads)
         self._artifact = artifact
+        self._tracer: Callable[..., dict[str, Any]] | None = None
         # A model for another CPU can still be saved.
         runs_here = not missing_features(artifact.features)
         self._instance = Instance(artifact, self.threads) if runs_here else None
@@ -107,6 +108,17 @@ class Executable:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Calls "main", or else the only public function."""
         return (self._default or self["main"])(*args, **kwargs)
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Calls the model, and returns each value that it computes, in order and by name.
+
+        A value without a name is called as in the module's text, `%3`. One in another function has
+        `function/` in front, and the later ones of one name end in `@1`, `@2` and so on. The first
+        trace compiles the module again, so that fusion hides no value.
+        """
+        if not self._tracer:
+            raise Error("only what `compile` returned can be traced: a loaded model has no module")
+        return self._tracer((self._default or self["main"]).name, *args, **kwargs)
 
     @property
     def last_call(self) -> CallCounts:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import sys
 import threading
-from collections.abc import Callable
-from typing import Any, overload
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -19,6 +21,41 @@ from .values import Encoder, decode, item_addresses
 type _Function = Callable[..., Any]
 
 _registry: dict[str, _Function] = {}
+
+
+class Effect(NamedTuple):
+    """A "print" with its format, or an impure "call" with the function's name."""
+
+    kind: str
+    text: str
+    values: tuple[Any, ...]
+
+
+_listeners: ContextVar[tuple[Callable[[Effect], bool], ...]] = ContextVar("listeners", default=())
+
+
+@contextlib.contextmanager
+def listening(listener: Callable[[Effect], bool]) -> Iterator[None]:
+    """Tells `listener` of this thread's effects. A print for which it returns True is silent."""
+    token = _listeners.set((listener, *_listeners.get()))
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
+
+
+def announce(effect: Effect) -> bool:
+    return any(listener(effect) for listener in _listeners.get())
+
+
+def print_line(text: str, values: tuple[Any, ...]) -> None:
+    if not announce(Effect("print", text, values)):
+        print(_format(text, values), file=sys.stdout)
+
+
+def failed_assertion(text: str, values: tuple[Any, ...]) -> Error:
+    message = _format(text, values)
+    return Error(f"assertion failed: {message}" if message else "assertion failed")
 
 
 @overload
@@ -109,11 +146,12 @@ def _call_c(function: Any, site: dict[str, Any], arguments: int) -> RxValue:
 
 def _serve(site: dict[str, Any], arguments: int, encoder: Encoder) -> RxValue:
     if site["kind"] == "assert":
-        message = _format(site["text"], decode(arguments))
-        raise Error(f"assertion failed: {message}" if message else "assertion failed")
+        raise failed_assertion(site["text"], decode(arguments))
     if site["kind"] == "print":
-        print(_format(site["text"], decode(arguments)), file=sys.stdout)
+        print_line(site["text"], decode(arguments))
         return encoder.tuple_of([])
+    if _listeners.get() and not site["pure"]:
+        announce(Effect("call", site["text"], decode(arguments)))
     function = get_global_func(site["text"])
     assert function is not None
     formal = ValueType.from_json(site.get("result", {"kind": "tuple"}))

@@ -36,9 +36,18 @@ def _open_library(image: bytes) -> ctypes.CDLL:
         raise Error(f"cannot load the compiled library (is TMPDIR usable?): {error}") from error
 
 
-def _unload(library: ctypes.CDLL, handle: int) -> None:
+def _unload(library: ctypes.CDLL, handle: int, externals: list[ctypes.CDLL]) -> None:
     library.rx_destroy(handle)
-    abi.process.dlclose(library._handle)
+    for loaded in (library, *externals):
+        abi.process.dlclose(loaded._handle)
+
+
+def _bind_external(library: ctypes.CDLL, image: bytes, symbols: dict[str, str]) -> ctypes.CDLL:
+    external = _open_library(image)
+    for pointer, symbol in symbols.items():
+        address = ctypes.cast(external[symbol], ctypes.c_void_p).value
+        ctypes.c_void_p.in_dll(library, pointer).value = address
+    return external
 
 
 class Instance:
@@ -46,6 +55,7 @@ class Instance:
         self.latest = threading.local()
         self._library = library = _open_library(artifact.library)
         abi.declare(library)
+        externals = [_bind_external(library, *shared) for shared in artifact.shared]
         self._host = Host(library, artifact.interface["sites"])
         self._weights = artifact.weights
         self._pointers = (ctypes.c_void_p * len(self._weights))(
@@ -57,7 +67,7 @@ class Instance:
         if not self._handle:
             raise Error("out of memory")
         # At exit, a daemon thread may still be running the library.
-        weakref.finalize(self, _unload, library, self._handle).atexit = False
+        weakref.finalize(self, _unload, library, self._handle, externals).atexit = False
         encoder = Encoder()
         self.invoke(self.address_of("rx_initialize"), encoder.tuple_of([]))
 

@@ -5,6 +5,7 @@ from ..ir.prim_expr import PrimExpr, Var, const
 from . import transform
 from .analyzer import Analyzer
 from .builder import KernelBuilder
+from .external import external_kernel
 from .intrinsics import (
     Cast,
     FloatImm,
@@ -66,6 +67,7 @@ __all__ = [
     "cos",
     "erf",
     "exp",
+    "external_kernel",
     "floor",
     "floordiv",
     "floormod",

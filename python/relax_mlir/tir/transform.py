@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from ..transform import Pass, pass_factories, pass_factory
+from ..transform import prim_func_pass as prim_func_pass
 
 
 def __getattr__(name: str) -> Callable[..., Pass]:

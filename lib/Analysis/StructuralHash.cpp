@@ -1,0 +1,106 @@
+#include "lib/Analysis/StructuralHash.h"
+
+#include "lib/Analysis/ExternalKernels.h"
+#include "llvm/Support/xxhash.h"
+
+namespace rx {
+namespace {
+
+/// Writes what equality looks at, but of a symbolic size only that it is one.
+class Outline {
+public:
+  uint64_t ofFunction(Operation *function) {
+    if (StringAttr symbol = externalSymbolOf(function))
+      stream << symbol;
+    write(function, {"sym_name", "sym_visibility", "arg_names", externalSymbolAttrName});
+    return llvm::xxh3_64bits(text);
+  }
+
+private:
+  void write(Type type) {
+    if (auto tuple = dyn_cast<TupleType>(type)) {
+      stream << '(';
+      for (Type item : tuple)
+        write(item);
+      stream << ')';
+    } else if (auto symbolic = dyn_cast<sym::SymbolicType>(type)) {
+      stream << type.getAbstractType().getName() << symbolic.hasRank();
+      for (sym::Expr dim : symbolic.getDims())
+        write(dim);
+      if (auto array = dyn_cast<sym::ArrayType>(type))
+        stream << tir::dtypeName(array.getDType()) << array.getPlacement();
+    } else if (auto function = dyn_cast<FunctionType>(type)) {
+      for (Type item : llvm::concat<const Type>(function.getInputs(), function.getResults()))
+        write(item);
+    } else if (type.isIntOrIndexOrFloat() || isa<VectorType>(type)) {
+      stream << type;
+    }
+  }
+
+  void write(Attribute attribute) {
+    if (auto expr = dyn_cast<sym::Expr>(attribute)) {
+      stream << (expr.getConstant() ? std::to_string(expr.getValue()) : "n") << ',';
+    } else if (auto type = dyn_cast<TypeAttr>(attribute)) {
+      write(type.getValue());
+    } else if (auto array = dyn_cast<ArrayAttr>(attribute)) {
+      for (Attribute item : array)
+        write(item);
+    } else if (auto elements = dyn_cast<DenseIntOrFPElementsAttr>(attribute)) {
+      stream << elements.getType()
+             << StringRef(elements.getRawData().data(), elements.getRawData().size());
+    } else {
+      stream << attribute;
+    }
+  }
+
+  void define(ValueRange values) {
+    for (Value value : values) {
+      numbers.try_emplace(value, numbers.size());
+      write(value.getType());
+    }
+  }
+
+  void write(Operation *op, ArrayRef<StringRef> ignored) {
+    stream << op->getName() << '(';
+    for (Value operand : op->getOperands())
+      stream << numbers.lookup(operand) << ',';
+    for (NamedAttribute named : op->getAttrDictionary()) {
+      if (llvm::is_contained(ignored, named.getName()))
+        continue;
+      stream << named.getName().getValue() << '=';
+      write(named.getValue());
+    }
+    for (Region &region : op->getRegions()) {
+      for (Block &block : region) {
+        define(block.getArguments());
+        for (Operation &inner : block)
+          write(&inner, {});
+      }
+    }
+    define(op->getResults());
+    stream << ')';
+  }
+
+  std::string text;
+  llvm::raw_string_ostream stream{text};
+  DenseMap<Value, size_t> numbers;
+};
+
+} // namespace
+
+uint64_t stableHash(Operation *root) {
+  auto module = dyn_cast<ModuleOp>(root);
+  if (!module)
+    return Outline().ofFunction(root);
+  std::string attributes;
+  llvm::raw_string_ostream(attributes) << Attribute(module->getAttrDictionary());
+  // A sum, since the order of functions makes no difference.
+  uint64_t hash = llvm::xxh3_64bits(attributes);
+  for (auto function : module.getOps<SymbolOpInterface>())
+    hash += llvm::xxh3_64bits((function.getName() + (function.isPrivate() ? "-" : "+") +
+                               Twine(Outline().ofFunction(function)))
+                                  .str());
+  return hash;
+}
+
+} // namespace rx

@@ -1,0 +1,51 @@
+#include "lib/CAPI/Tracing.h"
+
+#include "lib/Transforms/InOrderRewriter.h"
+#include "mlir/IR/AsmState.h"
+
+namespace rx::python {
+
+using namespace relax;
+
+static bool isComputed(OpResult value) {
+  Operation *op = value.getOwner();
+  if (isa<ConstantOp, WeightOp, ScalarOp, ShapeOp, DataflowOp, sym::ValueOp>(op) ||
+      (isa<MatchCastOp>(op) && value.getResultNumber() > 0))
+    return false;
+  return !value.getType()
+              .walk([](Type type) {
+                return isa<tir::BufferType, FuncType>(type) ? WalkResult::interrupt()
+                                                            : WalkResult::advance();
+              })
+              .wasInterrupted() &&
+         value.getType() != TupleType::get(op->getContext());
+}
+
+void printEveryValue(ModuleOp module, StringRef entry, StringRef prefix) {
+  IRRewriter rewriter(module.getContext());
+  for (auto function : module.getOps<FuncOp>()) {
+    AsmState printed(function, OpPrintingFlags().assumeVerified().useLocalScope());
+    std::string scope = function.getName() == entry ? "" : function.getName().str() + "/";
+    function.walk([&](Operation *op) {
+      rewriter.setInsertionPointAfter(op);
+      for (OpResult value : llvm::make_filter_range(op->getResults(), isComputed)) {
+        std::string label = prefix.str() + scope;
+        llvm::raw_string_ostream stream(label);
+        if (StringAttr name = valueNameOf(op->getLoc()); !name)
+          value.printAsOperand(stream, printed);
+        else if (op->getNumResults() == 1 || isa<MatchCastOp>(op))
+          stream << name.getValue();
+        else
+          stream << name.getValue() << '#' << value.getResultNumber();
+        rewriter.create<PrintOp>(originOf(op->getLoc()), label, value);
+      }
+    });
+    function.setImpure(true);
+    function->removeAttr(RelaxDialect::atLoadAttrName);
+    function.walk([](CallOp call) { call.setImpure(true); });
+    function.walk([&](DataflowOp dataflow) { dissolve(rewriter, dataflow); });
+    attachSymbolOperands(function);
+  }
+}
+
+} // namespace rx::python

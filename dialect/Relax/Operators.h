@@ -5,12 +5,28 @@
 
 namespace rx::relax {
 
-enum class DTypes : uint8_t { Any, Number, Float, Bool };
+enum class DTypes : uint8_t { Any, Number, Integer, Float, Bool };
+
+/// How the window of a convolution or a pooling slides. There is one stride for each spatial axis.
+struct Window {
+  ArrayRef<int64_t> strides, padding, dilation;
+  bool channelsLast;
+
+  size_t firstSpatialAxis() const { return channelsLast ? 1 : 2; }
+  size_t channelAxis() const { return channelsLast ? strides.size() + 1 : 1; }
+  sym::Dims paddedShape(ArrayRef<sym::Expr> shape) const;
+};
+
+template <typename Op>
+Window windowOf(Op op) {
+  return {op.getStrides(), op.getPadding(), op.getDilation(), op.getChannelsLast()};
+}
 
 LogicalResult deriveElementwise(Derivation &derivation, DTypes accepted, bool givesBool);
 LogicalResult deriveReduction(Derivation &derivation, DTypes accepted,
                               std::optional<ArrayRef<int64_t>> axes, bool keepDims);
 LogicalResult deriveAlongAxis(Derivation &derivation, int64_t axis);
+LogicalResult derivePool(Derivation &derivation, const Window &window, ArrayRef<int64_t> size);
 
 /// A verified axis, counted from the start.
 inline int64_t normalizeAxis(int64_t axis, int64_t rank) { return axis < 0 ? axis + rank : axis; }

@@ -76,6 +76,14 @@ def Relax_GreaterEqualOp : Relax_Binary<"greater_equal", "`>=`", "Any", 1>;
 def Relax_LogicalAndOp : Relax_Binary<"logical_and", "Conjunction", "Bool">;
 def Relax_LogicalOrOp : Relax_Binary<"logical_or", "Disjunction", "Bool">;
 def Relax_LogicalXorOp : Relax_Binary<"logical_xor", "Exclusive or", "Bool">;
+def Relax_Atan2Op : Relax_Binary<"atan2", "The angle of the point (`rhs`, `lhs`)", "Float">;
+def Relax_BitwiseAndOp : Relax_Binary<"bitwise_and", "`&`", "Integer">;
+def Relax_BitwiseOrOp : Relax_Binary<"bitwise_or", "`|`", "Integer">;
+def Relax_BitwiseXorOp : Relax_Binary<"bitwise_xor", "`^`", "Integer">;
+def Relax_LeftShiftOp : Relax_Binary<"left_shift",
+    "`<<`; a negative count, or the width or more, shifts every bit out", "Integer">;
+def Relax_RightShiftOp : Relax_Binary<"right_shift",
+    "`>>`, which keeps the sign; counts as in `left_shift`", "Integer">;
 
 def Relax_WhereOp : Relax_Operator<"where", "Picks from two tensors by a bool one; all broadcast",
                                    [Relax_IsElementwise]> {
@@ -84,6 +92,11 @@ def Relax_WhereOp : Relax_Operator<"where", "Picks from two tensors by a bool on
 
 def Relax_AstypeOp : Relax_Operator<"astype", "Converts the elements", [Relax_IsElementwise]> {
   let description = "A float becomes an integer by truncation, saturating; NaN becomes 0.";
+  let arguments = (ins Relax_Tensor:$x, TypeAttr:$dtype);
+}
+
+def Relax_BitcastOp : Relax_Operator<"bitcast",
+    "The bits of each element as another numeric type of the same width", [Relax_IsElementwise]> {
   let arguments = (ins Relax_Tensor:$x, TypeAttr:$dtype);
 }
 
@@ -122,6 +135,29 @@ def Relax_MatmulOp : Relax_Operator<"matmul", "Matrix product, as NumPy's"> {
   }];
   let arguments = (ins Relax_Tensor:$lhs, Relax_Tensor:$rhs, OptionalAttr<TypeAttr>:$out_dtype);
 }
+
+// How a window slides over `[batch, channels, spatial...]`, or `[batch, spatial..., channels]`.
+defvar Relax_Window = (ins DenseI64ArrayAttr:$strides, DenseI64ArrayAttr:$padding,
+                           DenseI64ArrayAttr:$dilation, UnitAttr:$channels_last);
+
+def Relax_ConvOp : Relax_Operator<"conv", "Convolution, without flipping the weight"> {
+  let description = [{
+    `x` and the result are `[batch, channels, spatial...]`, or `[batch, spatial..., channels]` with
+    `channels_last`. `weight` is `[result channels, channels / groups, spatial...]` in both layouts.
+    `padding` lists the zeros before each spatial axis, and then those after. A window must fit in
+    the padded input. Floats are summed in at least 32 bits.
+  }];
+  let arguments = !con((ins Relax_Tensor:$x, Relax_Tensor:$weight, I64Attr:$groups), Relax_Window);
+}
+
+class Relax_Pool<string mnemonic, string text>
+    : Relax_RuleOperator<mnemonic, text, "derivePool(derivation, windowOf(*this), getSize())"> {
+  let description = "Windows of `size` slide as in `conv`. The padding has no effect on a value.";
+  let arguments = !con((ins Relax_Tensor:$x, DenseI64ArrayAttr:$size), Relax_Window);
+}
+
+def Relax_MaxPoolOp : Relax_Pool<"max_pool", "The maximum of each window, channel by channel">;
+def Relax_SumPoolOp : Relax_Pool<"sum_pool", "The sum of each window, channel by channel">;
 
 def Relax_PermuteDimsOp : Relax_Operator<"permute_dims", "Reorders the axes; reverses them by default"> {
   let arguments = (ins Relax_Tensor:$x, OptionalAttr<DenseI64ArrayAttr>:$axes);

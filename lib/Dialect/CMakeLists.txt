@@ -14,6 +14,7 @@ target_sources(RelaxCore PRIVATE
   Relax/TypeRelations.cpp
   Relax/Types.cpp
   Relax/ValueOps.cpp
+  Relax/WindowOperators.cpp
   Sym/Bounds.cpp
   Sym/Condition.cpp
   Sym/Dialect.cpp

@@ -5,4 +5,5 @@ target_sources(RelaxCore PRIVATE
   Movement.cpp
   OperatorKernel.cpp
   Reductions.cpp
+  Windows.cpp
 )

@@ -138,9 +138,14 @@ Value compute(Operation *op, Arithmetic &a, ArrayRef<Value> operands) {
       .Case([&](LessEqualOp) { return a.less(x, y, true); })
       .Case([&](GreaterOp) { return a.less(y, x); })
       .Case([&](GreaterEqualOp) { return a.less(y, x, true); })
-      .Case([&](LogicalAndOp) { return b.create<arith::AndIOp>(x, y); })
-      .Case([&](LogicalOrOp) { return b.create<arith::OrIOp>(x, y); })
-      .Case([&](LogicalXorOp) { return b.create<arith::XOrIOp>(x, y); });
+      .Case([&](Atan2Op) { return b.create<math::Atan2Op>(x, y); })
+      .Case([&](LeftShiftOp) { return b.create<arith::ShLIOp>(x, y); })
+      .Case([&](RightShiftOp) {
+        return a.apply<arith::ShRSIOp, arith::ShRSIOp, arith::ShRUIOp>(x, y);
+      })
+      .Case<LogicalAndOp, BitwiseAndOp>([&](auto) { return b.create<arith::AndIOp>(x, y); })
+      .Case<LogicalOrOp, BitwiseOrOp>([&](auto) { return b.create<arith::OrIOp>(x, y); })
+      .Case<LogicalXorOp, BitwiseXorOp>([&](auto) { return b.create<arith::XOrIOp>(x, y); });
 }
 
 } // namespace
@@ -159,6 +164,8 @@ LogicalResult writeElementwise(OperatorKernel &kernel, Operation *op) {
       return arithmetic.select(x[0], x[1], x[2]);
     if (isa<AstypeOp>(op))
       return arithmetic.convert(x[0], dtype, resultType);
+    if (isa<BitcastOp>(op))
+      return kernel.createOrFold<arith::BitcastOp>(tir::computeType(resultType), x[0]);
     for (Value &value : x)
       value = arithmetic.from(value, dtype);
     Value value = compute(op, arithmetic, x);

@@ -32,7 +32,7 @@ struct LegalizeOperator : OpTraitRewritePattern<Operator> {
     }
     OperatorKernel kernel(op);
     if (failed(writeElementwise(kernel, op)) && failed(writeReduction(kernel, op)) &&
-        failed(writeMovement(kernel, op)))
+        failed(writeWindow(kernel, op)) && failed(writeMovement(kernel, op)))
       return failure();
     derivation->emitChecks(rewriter);
     rewriter.replaceOp(op,

@@ -39,6 +39,7 @@ public:
 /// Each of these writes the kernel of an operator of its family, and fails on any other op.
 LogicalResult writeElementwise(OperatorKernel &kernel, Operation *op);
 LogicalResult writeReduction(OperatorKernel &kernel, Operation *op);
+LogicalResult writeWindow(OperatorKernel &kernel, Operation *op);
 LogicalResult writeMovement(OperatorKernel &kernel, Operation *op);
 
 /// The elements of a tensor that is a constant with one value; otherwise null.

@@ -12,7 +12,7 @@ namespace {
 
 using namespace relax;
 
-constexpr StringLiteral inputCountAttrName = "num_input";
+constexpr StringLiteral inputCountAttrName = "user.num_input";
 
 /// Moves one function's work on its weights, the parameters from `inputCount` on, to another.
 class Lifter {

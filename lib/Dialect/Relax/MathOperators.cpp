@@ -35,6 +35,17 @@ LogicalResult AstypeOp::deriveTypes(Derivation &derivation) {
   return addBroadcast(derivation, getDtype());
 }
 
+LogicalResult BitcastOp::deriveTypes(Derivation &derivation) {
+  Type source = getX().getType().getElementType(), target = getDtype();
+  if (failed(expectDType(derivation, getX(), DTypes::Number)))
+    return failure();
+  if (tir::isElementType(target) &&
+      source.getIntOrFloatBitWidth() != target.getIntOrFloatBitWidth())
+    return derivation.error() << tir::dtypeName(source) << " and " << tir::dtypeName(target)
+                              << " differ in width";
+  return addBroadcast(derivation, target);
+}
+
 LogicalResult deriveReduction(Derivation &derivation, DTypes accepted,
                               std::optional<ArrayRef<int64_t>> axes, bool keepDims) {
   Value operand = derivation.op->getOperand(0);

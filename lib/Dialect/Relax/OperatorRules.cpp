@@ -20,6 +20,8 @@ LogicalResult expectDType(Derivation &derivation, ValueRange tensors, DTypes acc
     wanted = "floating-point";
   else if (accepted == DTypes::Number && dtype.isInteger(1))
     wanted = "numeric";
+  else if (accepted == DTypes::Integer && (isa<FloatType>(dtype) || dtype.isInteger(1)))
+    wanted = "integer";
   else if (accepted == DTypes::Bool && !dtype.isInteger(1))
     wanted = "bool";
   if (!wanted.empty())

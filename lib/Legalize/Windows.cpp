@@ -1,0 +1,141 @@
+// Convolution and pooling: a padded copy of the input, then one reduction over each window.
+#include "lib/Legalize/Arithmetic.h"
+#include "lib/Legalize/OperatorKernel.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace rx {
+namespace {
+
+using namespace relax;
+using sym::Expr;
+
+/// An operator's input with its margins filled in, so that no window needs a test.
+class PaddedInput {
+public:
+  PaddedInput(OperatorKernel &kernel, Arithmetic &math, Value x, const Window &window,
+              function_ref<Value()> fill)
+      : kernel(kernel), math(math), x(x), window(window) {
+    if (llvm::any_of(window.padding, [](int64_t margin) { return margin != 0; }))
+      padded = kernel.computeBuffer(window.paddedShape(dimsOf(x)), math.type,
+                                    [&](ValueRange at) { return elementOrFill(at, fill); });
+  }
+
+  /// The element at `offsets` within the window of the result's element `at`.
+  Value read(Indices at, ValueRange offsets) {
+    for (auto [axis, offset] : llvm::enumerate(offsets)) {
+      Value &index = at[window.firstSpatialAxis() + axis];
+      Value start = scaled(index, window.strides[axis]);
+      index = kernel.create<arith::AddIOp>(start, scaled(offset, window.dilation[axis]));
+    }
+    return padded ? kernel.load(padded, at) : element(at);
+  }
+
+private:
+  Value constant(int64_t value) { return kernel.create<arith::ConstantIndexOp>(value); }
+
+  Value scaled(Value index, int64_t factor) {
+    return factor == 1 ? index : kernel.create<arith::MulIOp>(index, constant(factor));
+  }
+
+  Value element(ValueRange at) {
+    return math.from(kernel.read(x, at), tensorType(x).getElementType());
+  }
+
+  Value elementOrFill(Indices at, function_ref<Value()> fill) {
+    Value inside;
+    auto require = [&](arith::CmpIPredicate predicate, Value lhs, Value rhs) {
+      Value holds = kernel.create<arith::CmpIOp>(predicate, lhs, rhs);
+      inside = inside ? kernel.create<arith::AndIOp>(inside, holds) : holds;
+    };
+    for (size_t axis = 0; axis < window.strides.size(); ++axis) {
+      size_t position = window.firstSpatialAxis() + axis;
+      if (int64_t before = window.padding[axis]) {
+        at[position] = kernel.create<arith::SubIOp>(at[position], constant(before));
+        require(arith::CmpIPredicate::sge, at[position], constant(0));
+      }
+      if (window.padding[axis + window.strides.size()])
+        require(arith::CmpIPredicate::slt, at[position], kernel.size(dimsOf(x)[position]));
+    }
+    auto branch =
+        kernel.create<scf::IfOp>(tir::computeType(math.type), inside, /*withElseRegion=*/true);
+    OpBuilder::InsertionGuard guard(kernel);
+    kernel.setInsertionPointToStart(branch.thenBlock());
+    kernel.create<scf::YieldOp>(element(at));
+    kernel.setInsertionPointToStart(branch.elseBlock());
+    kernel.create<scf::YieldOp>(fill());
+    return branch.getResult(0);
+  }
+
+  OperatorKernel &kernel;
+  Arithmetic &math;
+  Value x, padded;
+  const Window &window;
+};
+
+/// The input channel that the output channel `filter` reads as its `channel`th.
+Value inputChannel(OperatorKernel &kernel, ConvOp op, Value filter, Value channel) {
+  int64_t groups = op.getGroupsAttr().getInt();
+  ArrayRef<Expr> weight = dimsOf(op.getWeight());
+  if (groups == 1)
+    return channel;
+  Expr filters = sym::floorDiv(weight[0], groups);
+  Value group = filters.isConstant(1)
+                    ? filter
+                    : kernel.create<arith::FloorDivSIOp>(filter, kernel.size(sym::max(filters, 1)));
+  if (weight[1].isConstant(1))
+    return group;
+  return kernel.create<arith::AddIOp>(kernel.create<arith::MulIOp>(group, kernel.size(weight[1])),
+                                      channel);
+}
+
+void writeConv(OperatorKernel &kernel, ConvOp op) {
+  Window window = windowOf(op);
+  Type dtype = kernel.resultType.getElementType();
+  Arithmetic math(kernel, dtype);
+  PaddedInput input(kernel, math, op.getX(), window, [&] { return math.constant(0); });
+  kernel.computeResult([&](ValueRange at) {
+    Value filter = at[window.channelAxis()];
+    auto step = [&](ValueRange point, Value accumulated) {
+      Indices source(at), tap{filter};
+      source[window.channelAxis()] = inputChannel(kernel, op, filter, point.front());
+      llvm::append_range(tap, point);
+      Value x = input.read(source, point.drop_front());
+      Value weight = math.from(kernel.read(op.getWeight(), tap), dtype);
+      return math.add(accumulated, math.multiply(x, weight));
+    };
+    return math.to(kernel.reduce(dimsOf(op.getWeight()).drop_front(), math.constant(0), step),
+                   dtype);
+  });
+}
+
+template <typename Op>
+void writePool(OperatorKernel &kernel, Op op) {
+  constexpr bool isMax = std::is_same_v<Op, MaxPoolOp>;
+  Window window = windowOf(op);
+  Type dtype = kernel.resultType.getElementType();
+  Arithmetic math(kernel, dtype);
+  auto identity = [&] { return isMax ? math.limit(false) : math.constant(0); };
+  PaddedInput input(kernel, math, op.getX(), window, identity);
+  sym::Dims sizes(
+      llvm::map_range(op.getSize(), [&](int64_t n) { return Expr::constant(op.getContext(), n); }));
+  kernel.computeResult([&](ValueRange at) {
+    auto step = [&](ValueRange offsets, Value accumulated) {
+      Value x = input.read(at, offsets);
+      return isMax ? math.maximum(accumulated, x) : math.add(accumulated, x);
+    };
+    return math.to(kernel.reduce(sizes, identity(), step), dtype);
+  });
+}
+
+} // namespace
+
+LogicalResult writeWindow(OperatorKernel &kernel, Operation *op) {
+  bool written = true;
+  TypeSwitch<Operation *>(op)
+      .Case([&](ConvOp conv) { writeConv(kernel, conv); })
+      .Case<MaxPoolOp, SumPoolOp>([&](auto pool) { writePool(kernel, pool); })
+      .Default([&](Operation *) { written = false; });
+  return success(written);
+}
+
+} // namespace rx

@@ -5,15 +5,21 @@ from . import (  # noqa: F401
     activations,
     arithmetic,
     control_flow,
-    definitions,
-    einsum,
+    images,
     indexing,
+    matrices,
     normalization,
+    quantization,
+    recurrent,
     reductions,
+    sequences,
     shapes,
+    signals,
+    windows,
 )
 from .backend import Backend
+from .definitions import supported_operators
 from .graph import from_onnx
-from .node import supported_operators
+from .node import Node, register_converter
 
-__all__ = ["Backend", "from_onnx", "supported_operators"]
+__all__ = ["Backend", "Node", "from_onnx", "register_converter", "supported_operators"]

@@ -4,23 +4,10 @@ import math
 from collections.abc import Callable
 
 from ...ir.arguments import INT64_MAX
-from ...relax import Expr, op
+from ...relax import Expr, const, op
 from ...relax.op.creation import iota
-from .node import Node, converts, narrowed, shape, widened
-
-
-def _log1p(x: Expr) -> Expr:
-    """The quotient cancels the rounding of `1 + x`."""
-    rounded = 1 + x
-    is_exact = op.logical_or(op.equal(rounded, 1), op.equal(x, math.inf))
-    return op.where(is_exact, x, op.log(rounded) * (x / (rounded - 1)))
-
-
-def _expm1(x: Expr) -> Expr:
-    """Near 0 it avoids the cancellation of `exp(x) - 1`, as `_log1p` does."""
-    power = op.exp(x)
-    near_zero = op.where(op.equal(power, 1), x, (power - 1) * (x / op.log(power)))
-    return op.where(op.abs(x) < 0.5, near_zero, power - 1)
+from ...relax.op.definition import narrowed, sizes_of, widened
+from .node import Node, converts
 
 
 def _log_softmax(x: Expr, axis: int) -> Expr:
@@ -28,7 +15,7 @@ def _log_softmax(x: Expr, axis: int) -> Expr:
     shifted = x - op.max(x, axis, keepdims=True)
     is_peak = op.equal(shifted, 0)
     ties = op.sum(op.where(is_peak, op.ones_like(x), 0), axis, keepdims=True) - 1
-    return shifted - _log1p(op.sum(op.where(is_peak, 0, op.exp(shifted)), axis, True) + ties)
+    return shifted - op.log1p(op.sum(op.where(is_peak, 0, op.exp(shifted)), axis, True) + ties)
 
 
 def _hardmax(x: Expr, axis: int) -> Expr:
@@ -39,11 +26,7 @@ def _hardmax(x: Expr, axis: int) -> Expr:
 
 
 def _softplus(x: Expr) -> Expr:
-    return op.nn.relu(x) + _log1p(op.exp(-op.abs(x)))
-
-
-def _elu(x: Expr, alpha: float) -> Expr:
-    return op.where(x < 0, _expm1(x) * alpha, x)
+    return op.nn.softplus(x, threshold=math.inf)
 
 
 def _hard_sigmoid(x: Expr, alpha: float, beta: float) -> Expr:
@@ -54,12 +37,12 @@ def _selu(x: Expr, node: Node) -> Expr:
     alpha, gamma = (1.67326319217681884765625, 1.05070102214813232421875)
     if node.opset < 6:
         alpha, gamma = 1.6732, 1.0507
-    return op.multiply(_elu(x, node.attribute("alpha", alpha)), node.attribute("gamma", gamma))
+    return op.multiply(op.nn.elu(x, node.attribute("alpha", alpha)), node.attribute("gamma", gamma))
 
 
 def _celu(x: Expr, node: Node) -> Expr:
     alpha = node.attribute("alpha", 1.0)
-    return op.nn.relu(x) + op.minimum((op.exp(x / alpha) - 1) * alpha, 0)
+    return op.nn.relu(x) + op.minimum(op.expm1(x / alpha) * alpha, 0)
 
 
 def _gelu(x: Expr, node: Node) -> Expr:
@@ -69,21 +52,18 @@ def _gelu(x: Expr, node: Node) -> Expr:
 
 _FORMULAS: dict[str, Callable[[Expr, Node], Expr]] = {
     "Celu": _celu,
-    "Elu": lambda x, node: _elu(x, node.attribute("alpha", 1.0)),
-    "Expm1": lambda x, _: _expm1(x),
+    "Elu": lambda x, node: op.nn.elu(x, node.attribute("alpha", 1.0)),
     "Gelu": _gelu,
     "HardSigmoid": lambda x, node: _hard_sigmoid(
         x, node.attribute("alpha", 0.2), node.attribute("beta", 0.5)
     ),
     "HardSwish": lambda x, _: x * _hard_sigmoid(x, 1 / 6, 0.5),
     "LeakyRelu": lambda x, node: op.nn.leakyrelu(x, node.attribute("alpha", 0.01)),
-    "Log1p": lambda x, _: _log1p(x),
     "Mish": lambda x, _: x * op.tanh(_softplus(x)),
     "Selu": _selu,
     "Softplus": lambda x, _: _softplus(x),
     "Softsign": lambda x, _: x / (1 + op.abs(x)),
     "Swish": lambda x, node: x * op.sigmoid(x * node.attribute("alpha", 1.0)),
-    "Tan": lambda x, _: op.sin(x) / op.cos(x),
     "ThresholdedRelu": lambda x, node: op.where(x > node.attribute("alpha", 1.0), x, 0),
 }
 
@@ -107,8 +87,8 @@ def _sigmoid(node: Node) -> Expr:
 def _prelu(node: Node) -> Expr:
     x, slope = node[0], node[1]
     # Before opset 7, a vector held one slope for each channel.
-    if node.opset < 7 and len(shape(slope)) == 1:
-        slope = node.emit(op.reshape(slope, [*shape(slope), *[1] * (len(shape(x)) - 2)]))
+    if node.opset < 7 and len(sizes_of(slope)) == 1:
+        slope = node.emit(op.reshape(slope, [*sizes_of(slope), *[1] * (len(sizes_of(x)) - 2)]))
     return op.where(x < 0, x * slope, x)
 
 
@@ -121,7 +101,7 @@ _ALONG_AXIS: dict[str, Callable[[Expr, int], Expr]] = {
 
 @converts(*_ALONG_AXIS)
 def _softmax(node: Node) -> Expr:
-    x, sizes, function = widened(node[0]), shape(node[0]), _ALONG_AXIS[node.op_type]
+    x, sizes, function = widened(node[0]), sizes_of(node[0]), _ALONG_AXIS[node.op_type]
     axis = node.axis(node.attribute("axis", -1 if node.opset >= 13 else 1), len(sizes))
     if node.opset >= 13 or axis == len(sizes) - 1:
         return narrowed(function(x, axis), node[0])
@@ -135,5 +115,10 @@ def _dropout(node: Node) -> list[Expr]:
     for name in ("ratio", "seed", "is_test"):
         node.attribute(name)
     if node.has(2) and ((training := node.constant(2)) is None or training.any()):
-        raise node.error("training mode is not supported")
+        keeps_all = op.equal(node.scalar(1), 0) if node.has(1) else const(False)
+        if training is not None and not node.has(1):
+            raise node.error("training mode is not supported")
+        node.require(
+            op.logical_or(op.logical_not(node[2]), keeps_all), "training mode is not supported"
+        )
     return [node[0], op.ones_like(node[0], "bool" if node.opset >= 10 else None)]

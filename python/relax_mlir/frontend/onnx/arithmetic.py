@@ -1,4 +1,4 @@
-"""Elementwise arithmetic, conversions and matrix products."""
+"""Elementwise arithmetic and conversions."""
 
 import functools
 import math
@@ -8,31 +8,47 @@ import numpy as np
 import onnx
 
 from ...ir.arguments import FLOATS
-from ...relax import Expr, Var, const, op
-from .loading import dtype_of
-from .node import Node, converts, dtype, narrowed, shape, widened
+from ...relax import Expr, const, op
+from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened
+from .loading import element_type
+from .node import Node, converts
 
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
     "Abs": op.abs,
+    "Acos": op.acos,
+    "Acosh": op.acosh,
+    "Asin": op.asin,
+    "Asinh": op.asinh,
+    "Atan": op.atan,
+    "Atanh": op.atanh,
+    "BitwiseNot": op.bitwise_not,
     "Ceil": op.ceil,
     "Cos": op.cos,
+    "Cosh": op.cosh,
     "Erf": op.erf,
     "Exp": op.exp,
+    "Expm1": op.expm1,
     "Floor": op.floor,
     "IsNaN": op.isnan,
     "Log": op.log,
+    "Log1p": op.log1p,
     "Neg": op.negative,
     "Not": op.logical_not,
     "Reciprocal": lambda x: 1 / x,
     "Round": op.round,
     "Sign": op.sign,
     "Sin": op.sin,
+    "Sinh": op.sinh,
     "Sqrt": op.sqrt,
+    "Tan": op.tan,
     "Tanh": op.tanh,
 }
 _BINARY = {
     "Add": op.add,
     "And": op.logical_and,
+    "BitwiseAnd": op.bitwise_and,
+    "BitwiseOr": op.bitwise_or,
+    "BitwiseXor": op.bitwise_xor,
     "Div": op.divide,
     "Equal": op.equal,
     "Greater": op.greater,
@@ -50,11 +66,11 @@ _VARIADIC = {"Max": op.maximum, "Min": op.minimum, "Sum": op.add}
 def _right_operand(node: Node) -> Expr:
     """Before opset 7, it could be aligned with any axis of the left one."""
     node.attribute("broadcast")
-    axis, rank = node.attribute("axis"), len(shape(node[0]))
+    axis, rank = node.attribute("axis"), len(sizes_of(node[0]))
     if axis is None:
         return node[1]
-    trailing = rank - node.axis(axis, rank) - len(shape(node[1]))
-    return op.reshape(node[1], [*shape(node[1]), *[1] * trailing])
+    trailing = rank - node.axis(axis, rank) - len(sizes_of(node[1]))
+    return op.reshape(node[1], [*sizes_of(node[1]), *[1] * trailing])
 
 
 @converts(*_UNARY)
@@ -83,10 +99,23 @@ def _mod(node: Node) -> Expr:
     return (op.mod if node.choice("fmod", 0, 1) else op.floor_mod)(node[0], node[1])
 
 
+@converts("BitShift")
+def _bit_shift(node: Node) -> Expr:
+    is_left = node.choice("direction", "LEFT", "RIGHT") == "LEFT"
+    return (op.left_shift if is_left else op.right_shift)(node[0], node[1])
+
+
+@converts("BitCast")
+def _bit_cast(node: Node) -> Expr:
+    source, target = dtype_of(node[0]), element_type(node.attribute("to"), "the result of BitCast")
+    x = node.cast(node[0], "uint8" if source == "bool" else source)
+    return node.cast(op.bitcast(x, "uint8" if target == "bool" else target), target)
+
+
 @converts("Pow")
 def _pow(node: Node) -> Expr:
     base, exponent = node[0], _right_operand(node)
-    own, other = dtype(base), dtype(node[1])
+    own, other = dtype_of(base), dtype_of(node[1])
     if own == other:
         return op.power(base, exponent)
     if (value := node.constant(1)) is not None and value.size == 1:
@@ -125,7 +154,7 @@ def _cast(node: Node, target: str) -> Expr:
     # These two apply only to the 8-bit floats, which are refused as element types.
     node.attribute("saturate")
     node.attribute("round_mode")
-    return node[0] if dtype(node[0]) == target else node[0].astype(target)
+    return node[0] if dtype_of(node[0]) == target else node[0].astype(target)
 
 
 @converts("Cast")
@@ -133,36 +162,9 @@ def _cast_to(node: Node) -> Expr:
     target = node.attribute("to")
     if isinstance(target, str):
         target = dict(onnx.TensorProto.DataType.items()).get(target, 0)
-    return _cast(node, dtype_of(target, "the result of Cast"))
+    return _cast(node, element_type(target, "the result of Cast"))
 
 
 @converts("CastLike")
 def _cast_like(node: Node) -> Expr:
-    return _cast(node, dtype(node[1]))
-
-
-@converts("MatMul")
-def _matmul(node: Node) -> Expr:
-    return op.matmul(node[0], node[1])
-
-
-def _scaled(x: Expr, factor: float, like: Var) -> Expr:
-    if factor == 1:
-        return x
-    return (
-        x * factor if dtype(like) in FLOATS else (x.astype("float64") * factor).astype(dtype(like))
-    )
-
-
-@converts("Gemm")
-def _gemm(node: Node) -> Expr:
-    node.attribute("broadcast")
-    rank = len(shape(node[0]))
-    if len(shape(node[1])) != 2 or (rank != 2 and node.opset < 29):
-        raise node.error(f"needs two matrices, not {shape(node[0])} and {shape(node[1])}")
-    swaps = node.attribute("transA", 0) and rank > 1
-    a = op.permute_dims(node[0], [*range(rank - 2), -1, -2]) if swaps else node[0]
-    b = op.permute_dims(node[1]) if node.attribute("transB", 0) else node[1]
-    product = _scaled(op.matmul(a, b), node.attribute("alpha", 1.0), node[0])
-    beta = node.attribute("beta", 1.0)
-    return product + _scaled(node[2], beta, node[0]) if node.has(2) and beta else product
+    return _cast(node, dtype_of(node[1]))

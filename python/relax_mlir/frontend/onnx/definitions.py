@@ -1,21 +1,45 @@
-"""Operators that are imported through the function by which ONNX defines them."""
+"""Operators without a converter, imported through the function by which ONNX defines them."""
 
-import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import onnx
 
 from ...relax import Expr, Tuple
-from .graph import Scope
-from .node import CONVERTERS, Node, converts, dtype, shape
+from ...relax.op.definition import dtype_of, sizes_of
+from .node import CONVERTERS, Node, operator_name
+
+#: Their bodies need random numbers, or sequences whose length only the run tells.
+_UNUSABLE = ("Bernoulli", "SequenceMap")
+
+
+def _has_body(schema: Any) -> bool:
+    has_body = schema.has_function or schema.has_context_dependent_function
+    return bool(has_body) and schema.name not in _UNUSABLE
+
+
+def schema_with_body(node: onnx.NodeProto, version: int) -> Any:
+    """None unless ONNX defines the operator by a function."""
+    try:
+        domain = "" if node.domain == "ai.onnx" else node.domain
+        schema = onnx.defs.get_schema(node.op_type, version, domain)
+    except onnx.defs.SchemaError:
+        return None
+    return schema if _has_body(schema) else None
+
+
+def supported_operators() -> list[str]:
+    """The operators that `from_onnx` imports. One of another domain starts with that."""
+    defined = (operator_name(s.domain, s.name) for s in onnx.defs.get_all_schemas() if _has_body(s))
+    return sorted({*CONVERTERS, *defined})
 
 
 def _type_of(node: Node, index: int) -> bytes:
     if not node.has(index):
         return b""
-    element = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype(node[index])))
-    sizes = [size if isinstance(size, int) else None for size in shape(node[index])]
+    element = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype_of(node[index])))
+    sizes = [size if isinstance(size, int) else None for size in sizes_of(node[index])]
     return bytes(onnx.helper.make_tensor_type_proto(element, sizes).SerializeToString())
 
 
@@ -32,6 +56,13 @@ def _definition(node: Node, schema: Any) -> Any:
     return onnx.FunctionProto.FromString(body)
 
 
+def _steps(body: Any) -> Iterator[onnx.NodeProto]:
+    for step in body.node:
+        yield step
+        for attribute in step.attribute:
+            yield from _steps(attribute.g)
+
+
 def _resolve_attributes(step: onnx.NodeProto, values: dict[str, onnx.AttributeProto]) -> None:
     for attribute in [a for a in step.attribute if a.ref_attr_name]:
         step.attribute.remove(attribute)
@@ -40,40 +71,28 @@ def _resolve_attributes(step: onnx.NodeProto, values: dict[str, onnx.AttributePr
             step.attribute[-1].name = attribute.name
 
 
-@converts(
-    "Attention",
-    "CenterCropPad",
-    "GeGLU",
-    "GroupNormalization",
-    "MeanVarianceNormalization",
-    "NegativeLogLikelihoodLoss",
-    "RotaryEmbedding",
-    "Shrink",
-    "SoftmaxCrossEntropyLoss",
-    "SwiGLU",
-)
-def _by_definition(node: Node) -> list[Expr]:
-    schema = onnx.defs.get_schema(node.op_type, node.opset)
+def by_definition(node: Node) -> list[Expr]:
+    if (schema := schema_with_body(node.proto, node.opset)) is None:
+        raise node.error(
+            "the definition of another operator needs this one, which is not supported"
+        )
     function = _definition(node, schema)
     values = {
         name: a.default_value for name, a in schema.attributes.items() if a.default_value.type
     }
     values |= {attribute.name: attribute for attribute in node.proto.attribute}
+    # The schema has checked them, and the definition is what they mean.
     node.unread.clear()
 
-    opset = next(entry.version for entry in function.opset_import if not entry.domain)
-    scope = Scope(dataclasses.replace(node.scope.model, opset=opset))
+    scope = node.scope.apart(function.opset_import)
     for index, name in enumerate(function.input):
         if node.has(index):
             scope.define(name, node.unchanged(index))
     absent = {name for index, name in enumerate(function.input) if not node.has(index)}
-    for step in function.node:
-        if step.op_type not in CONVERTERS:
-            raise node.error(
-                f"with these attributes it needs {step.op_type}, which is not supported"
-            )
+    for step in _steps(function):
         step.input[:] = ["" if name in absent else name for name in step.input]
         _resolve_attributes(step, values)
+    for step in function.node:
         scope.convert(step)
     return [
         scope.lookup(name) if node.wants(i) else Tuple([]) for i, name in enumerate(function.output)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,25 +18,29 @@ from ...ir.arguments import INTEGERS, as_list, as_mapping
 from ...ir.origin import located_error, originating_from
 from ...ir.prim_expr import Size
 from ...ir.weights import Weight
-from ...relax import BlockBuilder, Constant, Expr, TensorStructInfo, Var
+from ...relax import BlockBuilder, Constant, Expr, TensorStructInfo, Tuple, Var
 from ...transform import run_pipeline
-from .loading import ModelLike, dtype_of, load_model, read_tensor
-from .node import CONVERTERS, Node
+from .definitions import by_definition, schema_with_body
+from .loading import ModelLike, element_type, load_model, read_tensor
+from .node import CONVERTERS, STRAIGHT, Node, operator_name
 
-_DEFAULT_DOMAINS = ("", "ai.onnx")
 _NODES_LISTED = 5
 
 
 @dataclass
 class Model:
     builder: BlockBuilder
-    opset: int
-    directory: Path | None
+    #: By domain; the default one is "".
+    opsets: Mapping[str, int]
+    path: Path | None
+
+    def version_of(self, domain: str) -> int:
+        return self.opsets.get("" if domain == "ai.onnx" else domain, 1)
 
     @cached_property
     def checker(self) -> onnx.checker.C.CheckerContext:
         context = onnx.checker.C.CheckerContext()
-        context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": self.opset}
+        context.ir_version, context.opset_imports = onnx.IR_VERSION, dict(self.opsets)
         return context
 
 
@@ -47,6 +51,13 @@ class Scope:
         self.model = model
         self._values: ChainMap[str, Expr] = outer._values.new_child() if outer else ChainMap()
         self._emitted: ChainMap[str, Var] = outer._emitted.new_child() if outer else ChainMap()
+
+    def nested(self) -> Scope:
+        return Scope(self.model, self)
+
+    def apart(self, imports: Iterable[onnx.OperatorSetIdProto]) -> Scope:
+        """For the body of a function, which sees no outer values and has opsets of its own."""
+        return Scope(replace(self.model, opsets={**self.model.opsets, **_opsets(imports)}))
 
     def define(self, name: str, value: Expr) -> None:
         if name in self._values.maps[0]:
@@ -70,7 +81,7 @@ class Scope:
 
     def constant(self, tensor: onnx.TensorProto | Weight, name: str) -> Constant:
         """Scalars and small integer tensors stay in the IR. The rest are weights of this name."""
-        weight = tensor if isinstance(tensor, Weight) else read_tensor(tensor, self.model.directory)
+        weight = tensor if isinstance(tensor, Weight) else read_tensor(tensor, self.model.path)
         is_index = weight.dtype in ("bool", *INTEGERS) and weight.is_small
         return Constant(weight, None if is_index or weight.array.size == 1 else name or None)
 
@@ -90,24 +101,28 @@ class Scope:
 
     def convert(self, proto: onnx.NodeProto) -> None:
         node = Node(proto, self)
-        self._validate(proto, node)
-        results = CONVERTERS[proto.op_type](node)
+        if onnx.defs.has(proto.op_type, _domain(proto.domain)):
+            self._validate(proto, node)
+        results = CONVERTERS.get(operator_name(proto.domain, proto.op_type), by_definition)(node)
         if node.unread:
             raise node.error(f"the attribute '{min(node.unread)}' is not supported")
-        values = [results] if isinstance(results, Expr) else results
+        values = (
+            [results] if isinstance(results, Expr) else as_list(results, "a converter's result")
+        )
         for position, name in enumerate(proto.output):
             if not name:
                 continue
             if position >= len(values):
                 raise node.error(f"output {position}, '{name}', is not supported")
             value, builder = values[position], self.model.builder
-            if not isinstance(value, Constant):
+            if not isinstance(value, Constant | Tuple):
                 value = builder._emitter.with_known_sizes(builder.emit(value, name))
             self.define(name, value)
 
     def _validate(self, proto: onnx.NodeProto, node: Node) -> None:
         """By ONNX's schemas. Its checker cannot see a subgraph's scope, or a tensor's directory."""
         bare = onnx.NodeProto(op_type=proto.op_type, input=proto.input, output=proto.output)
+        bare.domain = _domain(proto.domain)
         for attribute in proto.attribute:
             copy = bare.attribute.add(name=attribute.name, type=attribute.type)
             if attribute.type == onnx.AttributeProto.GRAPH:
@@ -137,7 +152,13 @@ def _name_of(node: onnx.NodeProto, position: int) -> str:
 
 def _all_nodes(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.NodeProto]]:
     for position, node in enumerate(graph.node):
-        for name in (*node.input, *node.output, node.op_type, *(a.name for a in node.attribute)):
+        for name in (
+            *node.input,
+            *node.output,
+            node.op_type,
+            node.domain,
+            *(a.name for a in node.attribute),
+        ):
             _text(name)
         yield _name_of(node, position), node
         for attribute in node.attribute:
@@ -145,13 +166,20 @@ def _all_nodes(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.NodeProto]]:
                 yield from _all_nodes(attribute.g)
 
 
-def _refuse_unsupported(graph: onnx.GraphProto) -> None:
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else _text(name)
+
+
+def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(entry.domain): min(max(entry.version, 0), 2**31 - 1) for entry in imports}
+
+
+def _refuse_unsupported(graph: onnx.GraphProto, model: Model) -> None:
     missing: dict[str, list[str]] = {}
     for name, node in _all_nodes(graph):
-        if node.domain not in _DEFAULT_DOMAINS:
-            missing.setdefault(f"{node.domain}.{node.op_type}", []).append(name)
-        elif node.op_type not in CONVERTERS:
-            missing.setdefault(node.op_type, []).append(name)
+        operator = operator_name(node.domain, node.op_type)
+        if operator not in CONVERTERS and not schema_with_body(node, model.version_of(node.domain)):
+            missing.setdefault(operator, []).append(name)
     lines = []
     for operator, names in sorted(missing.items()):
         listed = ", ".join(f"'{name}'" for name in names[:_NODES_LISTED])
@@ -161,13 +189,14 @@ def _refuse_unsupported(graph: onnx.GraphProto) -> None:
         raise Error("the model uses unsupported operators:" + "".join(lines))
 
 
-def _default_opset(model: onnx.ModelProto) -> int:
-    versions = [entry.version for entry in model.opset_import if entry.domain in _DEFAULT_DOMAINS]
-    newest = onnx.defs.onnx_opset_version()
-    if not versions or not 1 <= versions[0] <= newest:
-        found = f"opset {versions[0]}" if versions else "no opset of the default domain"
-        raise Error(f"the model imports {found}; opsets 1 to {newest} are supported")
-    return int(versions[0])
+def _model_opsets(model: onnx.ModelProto) -> dict[str, int]:
+    opsets, newest = _opsets(model.opset_import), onnx.defs.onnx_opset_version()
+    if not 1 <= opsets.setdefault("", newest) <= newest:
+        raise Error(f"the model imports opset {opsets['']}; opsets 1 to {newest} are supported")
+    is_imported = any(_domain(entry.domain) == "" for entry in model.opset_import)
+    if not is_imported and any(_domain(node.domain) == "" for node in model.graph.node):
+        raise Error("the model imports no opset of the default domain")
+    return opsets
 
 
 def _parameters(
@@ -198,7 +227,7 @@ def _parameters(
                 ]
             else:
                 raise located_error(f"the input '{name}' has no rank; give one in shape_dict")
-            dtype = dtype_of(tensor.elem_type, f"the input '{name}'")
+            dtype = element_type(tensor.elem_type, f"the input '{name}'")
             parameters[name] = Var(name, TensorStructInfo(list(map(size_of, sizes)), dtype))
     for name in set(shapes) - set(parameters):
         raise Error(f"shape_dict names '{name}', but the inputs are {', '.join(parameters)}")
@@ -213,16 +242,15 @@ def from_onnx(
     Initializers become weights, and dimensions of one name become one symbol. `shape_dict` replaces
     the shapes of some inputs; a string in it names a symbol.
     """
-    proto, directory = load_model(model)
-    graph = proto.graph
-    _refuse_unsupported(graph)
+    proto, path = load_model(model)
+    graph, builder = proto.graph, BlockBuilder()
+    scope = Scope(Model(builder, _model_opsets(proto), path))
+    _refuse_unsupported(graph, scope.model)
     if not graph.output:
         raise Error("the model has no outputs")
     parameters = _parameters(graph, as_mapping(shape_dict or {}, "shape_dict"))
 
-    builder = BlockBuilder()
-    scope = Scope(Model(builder, _default_opset(proto), directory))
-    has_regions = any(a.HasField("g") for node in graph.node for a in node.attribute)
+    has_regions = any(operator_name(n.domain, n.op_type) not in STRAIGHT for n in graph.node)
     with originating_from(origin.Node(_text(graph.name) or "graph")):
         with builder.function("main", parameters.values()):
             with nullcontext() if has_regions else builder.dataflow():

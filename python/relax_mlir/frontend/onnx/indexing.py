@@ -1,14 +1,16 @@
 """Operators that pick or replace elements by position."""
 
-import contextlib
-from collections.abc import Callable, Sequence
-
-from ... import te, tir
-from ...ir.arguments import INTEGERS
-from ...ir.prim_expr import PrimExpr, Size, variables_in
-from ...relax import Expr, const, op
+from ... import tir
+from ...ir.arguments import INT64_MAX, INTEGERS
+from ...ir.prim_expr import Size
+from ...relax import Expr, Var, const, op
 from ...relax.op.creation import iota, size_as_tensor
-from .node import Node, converts, dtype, shape
+from ...relax.op.definition import dtype_of, sizes_of
+from ...relax.op.search import flat_nonzero
+from .axes import axis_mask, spread
+from .node import Node, converts
+
+_PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
 
 
 @converts("Gather")
@@ -16,138 +18,108 @@ def _gather(node: Node) -> Expr:
     return op.take(node[0], node[1], node.attribute("axis", 0))
 
 
-def _from_start(index: PrimExpr, size: Size) -> PrimExpr:
-    """One that is out of range stays so, and fails the check that every computed index gets."""
-    index = index.astype("int64")
-    return tir.Select(index < 0, index + size, index)
-
-
-def _element_indexing(node: Node) -> tuple[Sequence[Size], int]:
-    """The data's sizes, and the axis along which each element has an index of its own."""
-    sizes, counts = shape(node[0]), shape(node[1])
-    axis = node.axis(node.attribute("axis", 0), len(sizes))
-    if len(counts) != len(sizes):
-        raise node.error(f"the data {sizes} and the indices {counts} differ in rank")
-    for other in set(range(len(sizes))) - {axis}:
-        node.check(counts[other], sizes[other], "the indices outgrow the data", at_most=True)
-    return sizes, axis
-
-
 @converts("GatherElements")
 def _gather_elements(node: Node) -> Expr:
-    _, axis = _element_indexing(node)
-
-    def gather_elements(data: te.Tensor, indices: te.Tensor) -> object:
-        def element(*at: PrimExpr) -> PrimExpr:
-            return data(*at[:axis], _from_start(indices(*at), data.shape[axis]), *at[axis + 1 :])
-
-        return te.compute(indices.shape, element)
-
-    return node.builder.call_te(gather_elements, node[0], node[1])
+    return op.gather_elements(node[0], node[1], node.attribute("axis", 0))
 
 
 @converts("GatherND")
 def _gather_nd(node: Node) -> Expr:
-    sizes, counts, batch = shape(node[0]), shape(node[1]), node.attribute("batch_dims", 0)
-    depth = counts[-1] if counts else None
-    if not isinstance(depth, int) or not 0 <= batch < len(counts) or batch + depth > len(sizes):
-        raise node.error(f"cannot index {sizes} by {counts} with batch_dims={batch}")
-    for axis in range(batch):
-        node.check(counts[axis], sizes[axis], "the batch sizes differ")
-
-    def gather_nd(data: te.Tensor, indices: te.Tensor) -> object:
-        def element(*at: PrimExpr) -> PrimExpr:
-            lead, rest = at[: len(counts) - 1], at[len(counts) - 1 :]
-            picked = [_from_start(indices(*lead, k), sizes[batch + k]) for k in range(depth)]
-            return data(*lead[:batch], *picked, *rest)
-
-        return te.compute([*counts[:-1], *sizes[batch + depth :]], element)
-
-    return node.builder.call_te(gather_nd, node[0], node[1])
+    return op.gather_nd(node[0], node[1], node.attribute("batch_dims", 0))
 
 
-_SCATTER_REDUCTIONS: dict[str, Callable[[PrimExpr, PrimExpr], PrimExpr]] = {
-    "none": lambda _, new: new,
-    "add": lambda old, new: old | new if old.dtype == "bool" else old + new,
-    "mul": lambda old, new: old & new if old.dtype == "bool" else old * new,
-    "max": tir.max,
-    "min": tir.min,
-}
-
-
-def _scatter(node: Node, target: Callable[[tir.Buffer, list[PrimExpr]], list[PrimExpr]]) -> Expr:
-    """Applies the updates in order. `target` gives the element for a position among them."""
-    combine = _SCATTER_REDUCTIONS[node.choice("reduction", *_SCATTER_REDUCTIONS)]
-    kernel = tir.KernelBuilder()
-    data = kernel.buffer("data", shape(node[0]), dtype(node[0]), "inout")
-    indices = kernel.buffer("indices", shape(node[1]), dtype(node[1]))
-    updates = kernel.buffer("updates", shape(node[2]), dtype(node[2]))
-    symbols = [
-        kernel.size(var) for var in variables_in(*data.shape, *indices.shape, *updates.shape)
-    ]
-    with contextlib.ExitStack() as loops:
-        at = [loops.enter_context(kernel.loop(size)) for size in updates.shape]
-        element = target(indices, at)
-        data[element] = combine(data[element], updates[at])
-    callee = node.builder.add_func(kernel.get(), "scatter")
-    return op.call_tir_inplace(callee, node.inputs, tir_vars=symbols)
+def _reduction(node: Node) -> str:
+    name: str = node.choice("reduction", "none", "add", "mul", "max", "min", "mean")
+    return "update" if name == "none" else name
 
 
 @converts("Scatter", "ScatterElements")
 def _scatter_elements(node: Node) -> Expr:
-    sizes, axis = _element_indexing(node)
-    _check_shape(node, shape(node[2]), shape(node[1]))
-    return _scatter(
-        node,
-        lambda indices, at: [*at[:axis], _from_start(indices[at], sizes[axis]), *at[axis + 1 :]],
-    )
+    axis = node.attribute("axis", 0)
+    return op.scatter_elements(node[0], node[1], node[2], axis, _reduction(node))
 
 
 @converts("ScatterND")
 def _scatter_nd(node: Node) -> Expr:
-    sizes, counts = shape(node[0]), shape(node[1])
-    depth = counts[-1] if counts else None
-    if not isinstance(depth, int) or depth > len(sizes):
-        raise node.error(f"cannot index {sizes} by {counts}")
-    _check_shape(node, shape(node[2]), [*counts[:-1], *sizes[depth:]])
-
-    def target(indices: tir.Buffer, at: list[PrimExpr]) -> list[PrimExpr]:
-        lead, rest = at[: len(counts) - 1], at[len(counts) - 1 :]
-        return [*(_from_start(indices[*lead, k], sizes[k]) for k in range(depth)), *rest]
-
-    return _scatter(node, target)
+    return op.scatter_nd(node[0], node[1], node[2], _reduction(node))
 
 
-def _check_shape(node: Node, given: Sequence[Size], wanted: Sequence[Size]) -> None:
-    message = f"the updates must have the shape {list(wanted)}, not {given}"
-    node.check(len(given), len(wanted), message)
-    for pair in zip(given, wanted, strict=True):
-        node.check(*pair, message)
+def _along(axis: int, rank: int, size: Size) -> list[Size]:
+    """The shape of a vector that broadcasts along one axis."""
+    return [size, *[1] * (rank - 1 - axis)]
+
+
+@converts("TensorScatter")
+def _tensor_scatter(node: Node) -> Expr:
+    sizes, counts = sizes_of(node[0]), sizes_of(node[1])
+    axis = node.axis(node.attribute("axis", -2), len(sizes))
+    node.check_shape(node[1], [*sizes[:axis], *counts[axis:][:1], *sizes[axis + 1 :]], "the update")
+    positions = iota(_along(axis, len(sizes), counts[axis]))
+    if node.has(2):
+        positions = positions + op.reshape(node[2], _along(0, len(sizes), sizes[0]))
+    if node.choice("mode", "linear", "circular") == "circular":
+        positions = positions % size_as_tensor(sizes[axis])
+    return op.scatter_elements(node[0], op.broadcast_to(positions, counts), node[1], axis)
+
+
+@converts("ReverseSequence")
+def _reverse_sequence(node: Node) -> Expr:
+    sizes = node.ranked(node[0], 2, "the input", or_more=True)
+    batch, time = node.choice("batch_axis", 1, 0), node.choice("time_axis", 0, 1)
+    lengths = op.reshape(node[1], _along(batch, len(sizes), sizes[batch]))
+    steps = iota(_along(time, len(sizes), sizes[time]))
+    sources = op.where(steps < lengths, lengths - 1 - steps, steps)
+    return op.gather_elements(node[0], op.broadcast_to(sources, sizes), time)
+
+
+@converts("Compress")
+def _compress(node: Node) -> Expr:
+    node.ranked(node[1], 1, "the condition")
+    return op.take(node[0], flat_nonzero(node, node[1]), node.attribute("axis"))
 
 
 @converts("OneHot")
 def _one_hot(node: Node) -> Expr:
-    rank = len(shape(node[0])) + 1
-    axis = node.axis(node.attribute("axis", -1), rank)
-    known = node.known(1) if dtype(node[1]) in INTEGERS else None
-    depths = known or node.name_sizes(op.flatten(node[1].astype("int64")))
-    if len(depths) != 1 or shape(node[2]) != [2]:
+    known = node.known(1) if dtype_of(node[1]) in INTEGERS else None
+    depths = known or node.name_sizes(node[1])
+    if len(depths) != 1 or sizes_of(node[2]) != [2]:
         raise node.error("needs one depth, and two values")
-    indices = op.expand_dims(node[0].astype("int64"), axis)
+    indices: Expr = node.cast(node[0], "int64")
     if node.opset >= 11:
         indices = op.where(indices < 0, indices + size_as_tensor(depths[0]), indices)
-    is_hot = op.equal(indices, iota([*depths, *[1] * (rank - axis - 1)]))
-    return op.where(is_hot, op.take(node[2], const(1), 0), op.take(node[2], const(0), 0))
+    off, on = (op.take(node[2], const(k), 0) for k in (0, 1))
+    return op.one_hot(indices, on, off, depths[0], node.attribute("axis", -1))
+
+
+def _slice_at_run_time(node: Node, axes: list[int] | Var) -> Expr:
+    sizes = sizes_of(node[0])
+    if isinstance(axes, Var):
+        axis_mask(node, axes, len(sizes), distinct=True)
+
+    def for_each_axis(index: int, default: int) -> Expr:
+        defaults = op.full([len(sizes)], default, "int64")
+        return (
+            spread(node.cast(node[index], "int64"), axes, defaults) if node.has(index) else defaults
+        )
+
+    starts = op.maximum(for_each_axis(1, 0), -op.shape_to_tensor(sizes))
+    return op.dynamic_strided_slice(
+        node[0], starts, for_each_axis(2, INT64_MAX), for_each_axis(4, 1)
+    )
 
 
 @converts("Slice")
 def _slice(node: Node) -> Expr:
-    sizes = shape(node[0])
+    sizes, given = sizes_of(node[0]), node.attribute_or_input("axes", 3)
+    if isinstance(given, Var):
+        return _slice_at_run_time(node, given)
+    if node.has(4) and node.fixed(4) is None:
+        return _slice_at_run_time(node, given or list(range(len(node.sizes(4, signed=True)))))
     if node.opset < 10:
         starts, ends = node.attribute("starts"), node.attribute("ends")
     else:
         starts, ends = node.sizes(1, signed=True), node.sizes(2, signed=True)
-    axes = node.axes(node.attribute_or_input("axes", 3) or range(len(starts)), len(sizes))
+    axes = node.axes(given or range(len(starts)), len(sizes))
     steps = node.integers(4, "steps") if node.has(4) else [1] * len(starts)
     if not len(starts) == len(ends) == len(axes) == len(steps):
         raise node.error("starts, ends, axes and steps must be equally long")
@@ -161,49 +133,37 @@ def _slice(node: Node) -> Expr:
 
 @converts("Trilu")
 def _trilu(node: Node) -> Expr:
-    diagonal = op.reshape(node[1], []) if node.has(1) else 0
+    diagonal = node.scalar(1) if node.has(1) else 0
     return (op.triu if node.attribute("upper", 1) else op.tril)(node[0], diagonal)
 
 
-def _source_index(mode: str, index: PrimExpr, size: Size) -> PrimExpr:
-    if mode == "edge":
-        return tir.min(tir.max(index, 0), size - 1)
-    if mode == "wrap":
-        return index % size
-    period = tir.max(2 * size - 2, 1)
-    return tir.min(index % period, period - index % period)
+def _margins(node: Node, rank: int) -> tuple[list[Size], list[Size]]:
+    """Before and after each axis."""
+    axes = node.attribute_or_input("axes", 3)
+    if isinstance(axes, Var):
+        halves, none = node.emit(op.split(node[1], 2)), op.zeros([rank], "int64")
+        first, second = (node.name_sizes(spread(x, axes, none), signed=True) for x in halves)
+        return first, second
+    pads = node.sizes(1, signed=True) if node.has(1) else node.attribute("pads")
+    pads, axes = (
+        node.attribute("paddings", pads),
+        node.axes(range(rank) if axes is None else axes, rank),
+    )
+    if len(pads) != 2 * len(axes):
+        raise node.error(f"needs {2 * len(axes)} pads, not {len(pads)}")
+    before, after = (dict(zip(axes, pads[k:], strict=False)) for k in (0, len(axes)))
+    return [before.get(k, 0) for k in range(rank)], [after.get(k, 0) for k in range(rank)]
 
 
 @converts("Pad")
 def _pad(node: Node) -> Expr:
-    x, sizes = node[0], shape(node[0])
-    mode = node.choice("mode", "constant", "edge", "reflect", "wrap")
-    pads = node.sizes(1, signed=True) if node.has(1) else node.attribute("pads")
-    pads = node.attribute("paddings", pads)
-    axes = node.axes(node.integers(3, "axes"), len(sizes)) if node.has(3) else range(len(sizes))
-    if len(pads) != 2 * len(axes):
-        raise node.error(f"needs {2 * len(axes)} pads, not {len(pads)}")
-    margins = {
-        axis: (before, after)
-        for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False)
-        if before != 0 or after != 0
-    }
-    for axis, pair in margins.items() if mode != "constant" else ():
-        node.check(1, sizes[axis], f"an empty axis cannot be padded by '{mode}'", at_most=True)
-        for margin in pair:
-            node.check(0, margin, f"a negative pad with '{mode}' is not supported", at_most=True)
-
-    def pad(data: te.Tensor, value: te.Tensor) -> object:
-        def element(*at: PrimExpr) -> PrimExpr:
-            source = [i - margins[axis][0] if axis in margins else i for axis, i in enumerate(at)]
-            if mode == "constant":
-                inside = [(source[axis] >= 0) & (source[axis] < sizes[axis]) for axis in margins]
-                return te.if_then_else(te.all(*inside), data(*source), value())
-            for axis in margins:
-                source[axis] = _source_index(mode, source[axis], sizes[axis])
-            return data(*source)
-
-        return te.compute([s + sum(margins.get(axis, ())) for axis, s in enumerate(sizes)], element)
-
-    fill = op.reshape(node[2], []) if node.has(2) else const(node.attribute("value", 0), dtype(x))
-    return node.builder.call_te(pad, x, fill)
+    x, rank = node.emit(node[0]), len(sizes_of(node[0]))
+    mode = _PAD_MODES[node.choice("mode", *_PAD_MODES)]
+    widths = [width for pair in zip(*_margins(node, rank), strict=True) for width in pair]
+    if mode != "constant":
+        # What is cropped is not repeated in the other margin.
+        x = node.emit(op.nn.pad(x, [tir.min(width, 0) for width in widths]))
+        widths = [tir.max(width, 0) for width in widths]
+    has_value = node.has(2) and 0 not in sizes_of(node[2])
+    fill = node.scalar(2) if has_value else const(node.attribute("value", 0), dtype_of(x))
+    return op.nn.pad(x, widths, mode, fill)

@@ -9,61 +9,67 @@ import onnx
 from numpy.typing import NDArray
 
 from ...errors import Error
-from ...ir.arguments import INTEGERS
-from ...ir.origin import located_error
+from ...ir.arguments import INTEGERS, as_name, kind_of
 from ...ir.prim_expr import Size
-from ...ir.struct_info import Shape
-from ...relax import Constant, Expr, Var, op
+from ...relax import Constant, Expr, Tuple, Var, op
 from ...relax.expr import tensor_info
+from ...relax.op.definition import Steps, dtype_of, sizes_of
 
 if TYPE_CHECKING:
     from .graph import Scope
 
 type Converter = Callable[[Node], Expr | Sequence[Expr]]
 
+#: By `operator_name`.
 CONVERTERS: dict[str, Converter] = {}
+#: The operators that are known to need no control flow.
+STRAIGHT: set[str] = set()
 
-#: Run-time bounds are clamped to this, so that arithmetic on them cannot overflow.
-_LARGEST_BOUND = 2**48
+
+def operator_name(domain: str, op_type: str) -> str:
+    return op_type if domain in ("", "ai.onnx") else f"{domain}.{op_type}"
 
 
-def converts(*op_types: str) -> Callable[[Converter], Converter]:
+def converts(*op_types: str, loops: bool = False) -> Callable[[Converter], Converter]:
     def register(converter: Converter) -> Converter:
         CONVERTERS.update(dict.fromkeys(op_types, converter))
+        STRAIGHT.update(() if loops else op_types)
         return converter
 
     return register
 
 
-def supported_operators() -> list[str]:
-    """The operators of the default domain that `from_onnx` imports."""
-    return sorted(CONVERTERS)
+def register_converter(
+    op_type: str, domain: str = "", *, override: bool = False
+) -> Callable[[Converter], Converter]:
+    """A decorator for a function that takes a `Node`, and gives an expression for each output."""
+    name = operator_name(domain, as_name(op_type, "op_type"))
+
+    def register(converter: Converter) -> Converter:
+        if not callable(converter):
+            raise Error(f"a converter must be a function, not {kind_of(converter)}")
+        if name in CONVERTERS and not override:
+            raise Error(f"{name} has a converter already; pass override=True to replace it")
+        STRAIGHT.discard(name)
+        return converts(name, loops=True)(converter)
+
+    return register
 
 
-def dtype(value: Expr) -> str:
-    return tensor_info(value, "dtype").dtype
-
-
-def shape(value: Expr) -> Shape:
-    return Shape(value.struct_info.sizes())
-
-
-class Node:
-    """An attribute that the converter never asks for is refused afterwards."""
+class Node(Steps):
+    """`node[i]` is an input. An attribute that the converter never reads is refused afterwards."""
 
     def __init__(self, proto: onnx.NodeProto, scope: Scope) -> None:
+        super().__init__(scope.model.builder._emitter, proto.op_type)
         self.proto = proto
         self.op_type: str = proto.op_type
-        self.opset = scope.model.opset
+        self.opset = scope.model.version_of(proto.domain)
         self.output_names: Sequence[str] = proto.output
         self.scope, self.builder = scope, scope.model.builder
         self._input_names = proto.input
         self._attributes = {attribute.name: attribute for attribute in proto.attribute}
         # The first opsets had a hint on reusing memory, which has no bearing on results.
         self.unread = set(self._attributes) - {"consumed_inputs"}
-
-    def error(self, message: str) -> Error:
-        return located_error(f"{self.op_type}: {message}")
 
     def attribute(self, name: str, default: Any = None) -> Any:
         self.unread.discard(name)
@@ -114,70 +120,62 @@ class Node:
         value = self.scope.lookup(self._input_names[index]) if self.has(index) else None
         return value.data if isinstance(value, Constant) else None
 
-    def emit(self, expr: Expr) -> Var:
-        return self.builder._emitter.with_known_sizes(self.builder.emit(expr))
-
-    def check(self, lhs: Size, rhs: Size, message: str, *, at_most: bool = False) -> None:
-        self.builder._emitter.check(lhs, rhs, f"{self.op_type}: {message}", at_most=at_most)
-
-    def axis(self, axis: int, rank: int) -> int:
-        if not -rank <= axis < rank:
-            raise self.error(f"axis {axis} is out of range for a tensor of rank {rank}")
-        return axis % rank
-
-    def axes(self, axes: Sequence[int], rank: int) -> list[int]:
-        return [self.axis(axis, rank) for axis in axes]
-
     def known(self, index: int) -> list[Size] | None:
         """The elements of an integer input, if they follow from constants and shapes."""
         array = self.constant(index)
         if array is not None and array.dtype.name in INTEGERS:
             return [int(element) for element in array.flat]
-        if dtype(self[index]) not in INTEGERS:
-            raise self.error(f"input {index} must hold integers, not {dtype(self[index])}")
-        if 0 in shape(self[index]):
+        if dtype_of(self[index]) not in INTEGERS:
+            raise self.error(f"input {index} must hold integers, not {dtype_of(self[index])}")
+        if 0 in sizes_of(self[index]):
             return []
-        return self.builder._emitter.known_elements(self[index])
+        return self._emitter.known_elements(self[index])
+
+    def fixed(self, index: int) -> list[int] | None:
+        """The elements of an integer input, if they are the same in every call."""
+        elements = self.known(index)
+        if elements is None or not all(isinstance(element, int) for element in elements):
+            return None
+        return [int(element) for element in elements]
 
     def integers(self, index: int, what: str) -> list[int]:
         """The elements of an input that must be known when the model is imported."""
-        elements = self.known(index)
-        if elements is None or not all(isinstance(element, int) for element in elements):
+        if (elements := self.fixed(index)) is None:
             raise self.error(f"{what} known only at run time are not supported")
-        return [int(element) for element in elements]
+        return elements
 
-    def attribute_or_input(self, name: str, index: int) -> list[int] | None:
-        """Integers that were an attribute before some opset, and are an optional input since."""
-        if self.has(index):
-            return self.integers(index, name)
-        values: list[int] | None = self.attribute(name)
-        return values
+    def attribute_or_input(self, name: str, index: int) -> list[int] | Var | None:
+        """Integers that were an attribute before some opset, and are an optional input since.
+
+        They are a vector of a fixed length if only the run tells them.
+        """
+        if not self.has(index):
+            values: list[int] | None = self.attribute(name)
+            return values
+        if (elements := self.fixed(index)) is not None:
+            return elements
+        vector = self.cast(op.flatten(self[index]), "int64")
+        if not isinstance(sizes_of(vector)[0], int):
+            raise self.error(f"the number of {name} is known only at run time")
+        return vector
 
     def sizes(self, index: int, *, signed: bool = False) -> list[Size]:
         """An integer input as sizes, with new symbols for what only the data tells."""
         elements = self.known(index)
-        if elements is not None:
-            return elements
-        vector = op.flatten(self[index].astype("int64"))
-        if not signed:
-            return self.name_sizes(vector)
-        positive = self.name_sizes(op.clip(vector, 0, _LARGEST_BOUND))
-        negative = self.name_sizes(-op.clip(vector, -_LARGEST_BOUND, 0))
-        return [above - below for above, below in zip(positive, negative, strict=True)]
+        return self.name_sizes(self[index], signed=signed) if elements is None else elements
 
-    def name_sizes(self, vector: Expr) -> list[Size]:
-        """A symbol for each element of an int64 vector. A negative one fails the call."""
-        var = self.builder.emit(vector)
-        if not isinstance(shape(var)[0], int):
-            raise self.error("a list of sizes whose length is known only at run time")
-        return list(shape(self.emit(op.tensor_to_shape(var))))
+    def size(self, index: int) -> Size:
+        """An input that holds one size."""
+        if len(sizes := self.sizes(index)) != 1:
+            raise self.error(f"input {index} must have one element, not {len(sizes)}")
+        return sizes[0]
 
+    def scalar(self, index: int) -> Var:
+        """An input of one element, without axes."""
+        return self.emit(op.reshape(self[index], [])) if sizes_of(self[index]) else self[index]
 
-def widened(x: Var) -> Expr:
-    """Half-precision floats as float32, for a computation of several steps."""
-    return x.astype("float32") if dtype(x) in ("float16", "bfloat16") else x
-
-
-def narrowed(result: Expr, like: Var) -> Expr:
-    """Undoes `widened`."""
-    return result.astype(dtype(like)) if dtype(like) in ("float16", "bfloat16") else result
+    def sequence(self, index: int) -> list[Expr]:
+        value = self.unchanged(index)
+        if not isinstance(value, Tuple):
+            raise self.error(f"input {index} must be a sequence")
+        return list(value.fields)

@@ -1,58 +1,60 @@
 """Normalization, at inference time."""
 
-from collections.abc import Sequence
+import math
 
-from ...relax import Expr, Var, op
-from .node import Node, converts, dtype, narrowed, shape, widened
-
-
-def _standardize(x: Expr, axes: Sequence[int], epsilon: float) -> tuple[Expr, Expr, Expr]:
-    """The result, the mean, and the reciprocal of the standard deviation."""
-    mean = op.mean(x, axes, keepdims=True)
-    centered = x - mean
-    factor = op.rsqrt(op.mean(centered * centered, axes, keepdims=True) + epsilon)
-    return centered * factor, mean, factor
+from ...ir.arguments import FLOATS
+from ...relax import Expr, op
+from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened, working_dtype
+from ...relax.op.nn.normalization import standardize
+from .loading import element_type
+from .node import Node, converts
 
 
 def _trailing_axes(node: Node) -> list[int]:
-    node.choice("stash_type", 1)
-    rank = len(shape(node[0]))
+    rank = len(sizes_of(node[0]))
     return list(range(node.axis(node.attribute("axis", -1), rank), rank))
+
+
+def _stashed(node: Node) -> tuple[Expr, str]:
+    """The input in at least the precision that `stash_type` asks for, and that dtype."""
+    stash = node.one_of(
+        "stash_type", element_type(node.attribute("stash_type", 1), "stash_type"), FLOATS
+    )
+    return node.cast(node[0], stash) if stash == "float64" else widened(node[0]), stash
 
 
 def _per_channel(node: Node, index: int) -> Expr:
     """A parameter that starts at axis 1 of the first input, in that input's widened dtype."""
-    x, sizes = node[0], shape(node[index])
-    aligned = op.reshape(node[index], [*sizes, *[1] * (len(shape(x)) - 1 - len(sizes))])
-    wide = "float64" if dtype(x) == "float64" else "float32"
-    return aligned if dtype(node[index]) == wide else aligned.astype(wide)
+    x, sizes = node[0], sizes_of(node[index])
+    aligned = op.reshape(node[index], [*sizes, *[1] * (len(sizes_of(x)) - 1 - len(sizes))])
+    wide = "float64" if dtype_of(x) == "float64" else "float32"
+    return aligned if dtype_of(node[index]) == wide else aligned.astype(wide)
 
 
 @converts("LayerNormalization")
 def _layer_norm(node: Node) -> list[Expr]:
     x, scale, bias = node[0], node[1], node.optional(2)
     axes, epsilon = _trailing_axes(node), node.attribute("epsilon", 1e-5)
-    standard, mean, factor = _standardize(widened(x), axes, epsilon)
-    if all(shape(p) == shape(x)[axes[0] :] for p in (scale, bias) if p is not None):
+    wide, stash = _stashed(node)
+    standard, mean, factor = standardize(wide, axes, epsilon)
+    is_plain = stash != "float64" or dtype_of(x) == stash
+    if is_plain and all(
+        sizes_of(p) == sizes_of(x)[axes[0] :] for p in (scale, bias) if p is not None
+    ):
         shift = op.zeros_like(scale) if bias is None else bias
         result = op.nn.layer_norm(x, scale, shift, axes, epsilon)
     else:
-        result = standard * widened(scale)
+        result = node.cast(standard, working_dtype(dtype_of(x))) * widened(scale)
         result = narrowed(result if bias is None else result + widened(bias), x)
-    return [result, mean.astype("float32"), factor.astype("float32")]
+    return [result, mean.astype(stash), factor.astype(stash)]
 
 
 @converts("RMSNormalization")
 def _rms_norm(node: Node) -> Expr:
-    x, scale = widened(node[0]), node[1]
+    (x, _), scale = _stashed(node), node[1]
     power = op.mean(x * x, _trailing_axes(node), keepdims=True)
     result = x * op.rsqrt(power + node.attribute("epsilon", 1e-5))
-    return _as_dtype_of(result, node[0], scale) * scale
-
-
-def _as_dtype_of(result: Expr, source: Var, target: Var) -> Expr:
-    same = dtype(source) == dtype(target)
-    return narrowed(result, source) if same else result.astype(dtype(target))
+    return node.cast(result, dtype_of(scale)) * scale
 
 
 @converts("BatchNormalization")
@@ -67,6 +69,41 @@ def _batch_norm(node: Node) -> Expr:
 
 @converts("InstanceNormalization")
 def _instance_norm(node: Node) -> Expr:
-    axes = range(2, len(shape(node[0])))
-    standard, _, _ = _standardize(widened(node[0]), axes, node.attribute("epsilon", 1e-5))
-    return narrowed(standard * _per_channel(node, 1) + _per_channel(node, 2), node[0])
+    axes = range(2, len(sizes_of(node[0])))
+    return op.nn.instance_norm(node[0], node[1], node[2], 1, axes, node.attribute("epsilon", 1e-5))
+
+
+@converts("GroupNormalization")
+def _group_norm(node: Node) -> Expr:
+    x, groups = node[0], node.attribute("num_groups")
+    sizes = node.ranked(x, 2, "the input", or_more=True)
+    parameters: list[Expr] = [node[1], node[2]]
+    if node.opset < 21 and groups > 0:
+        parameters = [op.repeat(p, sizes[1] // groups) for p in parameters]
+    axes, epsilon = range(2, len(sizes)), node.attribute("epsilon", 1e-5)
+    result = op.nn.group_norm(
+        _stashed(node)[0], parameters[0], parameters[1], groups, 1, axes, epsilon
+    )
+    return node.cast(result, dtype_of(x))
+
+
+@converts("LpNormalization")
+def _lp_norm(node: Node) -> Expr:
+    x, axis = widened(node[0]), node.attribute("axis", -1)
+    if node.choice("p", 2, 1) == 2:
+        norm = op.sqrt(op.sum(x * x, axis, keepdims=True))
+    else:
+        norm = op.sum(op.abs(x), axis, keepdims=True)
+    return narrowed(op.where(op.equal(norm, 0), 0, x / norm), node[0])
+
+
+@converts("LRN")
+def _lrn(node: Node) -> Expr:
+    x, size = widened(node[0]), node.attribute("size")
+    batch, channels, *rest = sizes = node.ranked(node[0], 2, "the input", or_more=True)
+    squares = op.reshape(x * x, [batch, channels, math.prod(rest)])
+    sums = op.nn.sum_pool(squares, size, padding=[(size - 1) // 2, size // 2], channels_last=True)
+    scaled = op.reshape(node.emit(sums), sizes) * (node.attribute("alpha", 1e-4) / size)
+    return narrowed(
+        x / (scaled + node.attribute("bias", 1.0)) ** node.attribute("beta", 0.75), node[0]
+    )

@@ -1,13 +1,12 @@
 """Operators that combine the elements along axes."""
 
-import math
 from collections.abc import Callable
-from typing import Any
 
-from ... import tir
-from ...ir.arguments import FLOATS, INT64_MAX
-from ...relax import Expr, call_tir, op
-from .node import Node, converts, dtype, narrowed, shape, widened
+from ...ir.arguments import FLOATS
+from ...relax import Expr, Var, op
+from ...relax.op.definition import dtype_of, sizes_of, widened
+from .axes import around_axis, axis_mask, sizes_without
+from .node import Node, converts
 
 type _Reduce = Callable[[Expr, list[int], bool], Expr]
 
@@ -35,64 +34,76 @@ _THROUGH_FLOATS: dict[str, _Reduce] = {
 }
 
 
+def _apply(node: Node, x: Expr, axes: list[int], keepdims: bool) -> Expr:
+    if node.op_type in _EXACT and dtype_of(x) not in FLOATS:
+        return _EXACT[node.op_type](x, axes, keepdims)
+    wide = widened(x) if dtype_of(x) in FLOATS else x.astype("float64")
+    return node.cast((_EXACT | _THROUGH_FLOATS)[node.op_type](wide, axes, keepdims), dtype_of(x))
+
+
+def _reduce_at_run_time(node: Node, axes: Var, keepdims: bool) -> Expr:
+    """Each axis becomes two: one that stays, and one that is reduced. One is of size 1."""
+    sizes = sizes_of(node[0])
+    is_reduced, vector = axis_mask(node, axes, len(sizes)), op.shape_to_tensor(sizes)
+    kept = node.name_sizes(op.where(is_reduced, 1, vector))
+    reduced = node.name_sizes(op.where(is_reduced, vector, 1))
+    split = node.emit(
+        op.reshape(node[0], [n for pair in zip(kept, reduced, strict=True) for n in pair])
+    )
+    result = _apply(node, split, list(range(1, 2 * len(sizes), 2)), False)
+    return result if keepdims else op.reshape(result, sizes_without(node, sizes, axes))
+
+
 @converts(*_EXACT, *_THROUGH_FLOATS)
 def _reduce(node: Node) -> Expr:
-    x, rank = node[0], len(shape(node[0]))
-    axes = node.axes(node.attribute_or_input("axes", 1) or [], rank)
-    if not node.attribute("noop_with_empty_axes", 0) and not axes:
-        axes = list(range(rank))
-    arguments = sorted(set(axes)), bool(node.attribute("keepdims", 1))
-    if node.op_type in _EXACT:
-        return _EXACT[node.op_type](x, *arguments)
-    if dtype(x) in FLOATS:
-        return narrowed(_THROUGH_FLOATS[node.op_type](widened(x), *arguments), x)
-    return _THROUGH_FLOATS[node.op_type](x.astype("float64"), *arguments).astype(dtype(x))
-
-
-@converts("GlobalAveragePool", "GlobalMaxPool")
-def _global_pool(node: Node) -> Expr:
-    reduce = op.mean if node.op_type == "GlobalAveragePool" else op.max
-    return reduce(node[0], range(2, len(shape(node[0]))), keepdims=True)
+    rank, keepdims = len(sizes_of(node[0])), bool(node.attribute("keepdims", 1))
+    given, skips = node.attribute_or_input("axes", 1), node.attribute("noop_with_empty_axes", 0)
+    if isinstance(given, Var):
+        return _reduce_at_run_time(node, given, keepdims)
+    axes = node.axes(given or ([] if skips else range(rank)), rank)
+    return _apply(node, node[0], sorted(set(axes)), keepdims)
 
 
 @converts("ArgMax", "ArgMin")
 def _arg_extreme(node: Node) -> Expr:
-    """Like NumPy, it takes a NaN for the extreme."""
-    x, sizes = node[0], shape(node[0])
-    axis = node.axis(node.attribute("axis", 0), len(sizes))
-    node.check(1, sizes[axis], "the axis must not be empty", at_most=True)
-    extreme = (op.max if node.op_type == "ArgMax" else op.min)(x, axis, keepdims=True)
-    hit = op.equal(x, extreme)
-    if dtype(x) in FLOATS:
-        hit = op.logical_or(hit, op.isnan(x))
-    positions = op.reshape(op.arange(sizes[axis]), [sizes[axis], *[1] * (len(sizes) - axis - 1)])
-    keepdims = bool(node.attribute("keepdims", 1))
-    if node.attribute("select_last_index", 0):
-        return op.max(op.where(hit, positions, 0), axis, keepdims)
-    return op.min(op.where(hit, positions, INT64_MAX), axis, keepdims)
+    return (op.argmax if node.op_type == "ArgMax" else op.argmin)(
+        node[0],
+        node.attribute("axis", 0),
+        bool(node.attribute("keepdims", 1)),
+        bool(node.attribute("select_last_index", 0)),
+    )
 
 
-def _running_sum(element: str, exclusive: bool, reverse: bool) -> tir.PrimFunc:
-    sizes = outer, length, inner = tir.Var("outer"), tir.Var("length"), tir.Var("inner")
-    kernel = tir.KernelBuilder("cumsum")
-    x, y = kernel.buffer("x", sizes, element), kernel.buffer("y", sizes, element, "out")
-    with kernel.loop(outer, "i") as i:
-        total = kernel.alloc([inner], element, "total")
-        with kernel.loop(length, "k") as step, kernel.loop(inner, "j") as j:
-            at: Any = (i, length - 1 - step if reverse else step, j)
-            before = kernel.let(total[j])
-            total[j] = before + x[at]
-            y[at] = before if exclusive else total[j]
-    return kernel.get()
+_SCANS: dict[str, Callable[..., Expr]] = {
+    "CumProd": op.cumprod,
+    "CumSum": op.cumsum,
+    "LogCumSumExp": op.logcumsumexp,
+}
 
 
-@converts("CumSum")
-def _cumsum(node: Node) -> Expr:
-    x, sizes, axes = node[0], shape(node[0]), node.integers(1, "axes")
-    if len(axes) != 1:
-        raise node.error(f"needs one axis, not {len(axes)}")
-    axis = node.axis(axes[0], len(sizes))
-    flags = node.attribute("exclusive", 0), node.attribute("reverse", 0)
-    kernel = node.builder.add_func(_running_sum(dtype(x), *flags), "cumsum")
-    folded = [math.prod(sizes[:axis]), sizes[axis], math.prod(sizes[axis + 1 :])]
-    return op.reshape(call_tir(kernel, [op.reshape(x, folded)]), sizes)
+@converts(*_SCANS)
+def _scan(node: Node) -> Expr:
+    sizes = sizes_of(node[0])
+    x = op.reshape(node[0], around_axis(node, sizes, 1))
+    exclusive, reverse = (bool(node.attribute(name, 0)) for name in ("exclusive", "reverse"))
+    totals = _SCANS[node.op_type](op.flip(x, 1) if reverse else x, 1, exclusive=exclusive)
+    return op.reshape(op.flip(totals, 1) if reverse else totals, sizes)
+
+
+@converts("TopK")
+def _top_k(node: Node) -> list[Expr]:
+    node.attribute("sorted")
+    count = node.size(1) if node.has(1) else node.attribute("k")
+    axis, largest = node.attribute("axis", -1), bool(node.attribute("largest", 1))
+    return list(node.emit(op.topk(node[0], count, axis, "both", largest, "int64")))
+
+
+@converts("Unique")
+def _unique(node: Node) -> list[Expr]:
+    is_sorted, axis = bool(node.attribute("sorted", 1)), node.attribute("axis")
+    return list(node.emit(op.unique(node[0], is_sorted, True, True, True, axis)))
+
+
+@converts("NonZero")
+def _nonzero(node: Node) -> Expr:
+    return op.nonzero(node[0])

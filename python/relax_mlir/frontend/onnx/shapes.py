@@ -5,12 +5,15 @@ import math
 
 from ... import tir
 from ...ir.arguments import FLOATS
-from ...ir.prim_expr import Size, binary
-from ...ir.sizes import decide, simplify
+from ...ir.prim_expr import Size
 from ...ir.weights import Weight
-from ...relax import Constant, Expr, const, op
-from ...relax.op.creation import size_as_tensor
-from .node import Node, converts, dtype, shape, widened
+from ...relax import Constant, Expr, Var, const, op
+from ...relax.op.creation import iota, size_as_tensor
+from ...relax.op.definition import dtype_of, sizes_of, widened
+from ...relax.op.indexing import common_shape
+from .axes import axis_mask, sizes_without
+from .loading import element_type
+from .node import Node, converts
 
 _CONSTANT_LISTS = {
     "value_float": "float32",
@@ -47,16 +50,16 @@ def _constant_of_shape(node: Node) -> Expr:
 
 @converts("Shape")
 def _shape(node: Node) -> Expr:
-    return op.shape_to_tensor(shape(node[0])[node.attribute("start", 0) : node.attribute("end")])
+    return op.shape_to_tensor(sizes_of(node[0])[node.attribute("start", 0) : node.attribute("end")])
 
 
 @converts("Size")
 def _size(node: Node) -> Expr:
-    return size_as_tensor(math.prod(shape(node[0])))
+    return size_as_tensor(math.prod(sizes_of(node[0])))
 
 
 def _reshape_to_known(node: Node, target: list[Size], zero_copies: bool) -> Expr:
-    sizes = shape(node[0])
+    sizes = sizes_of(node[0])
     for axis, size in enumerate(target if zero_copies else ()):
         if size == 0:
             if axis >= len(sizes):
@@ -70,7 +73,7 @@ def _reshape_to_known(node: Node, target: list[Size], zero_copies: bool) -> Expr
 
 
 def _reshape_at_run_time(node: Node, zero_copies: bool) -> Expr:
-    sizes, lengths = shape(node[0]), shape(node[1])
+    sizes, lengths = sizes_of(node[0]), sizes_of(node[1])
     if len(lengths) != 1 or not isinstance(lengths[0], int):
         raise node.error(f"the new shape must be a vector of fixed length, not {lengths}")
     target: Expr = node[1]
@@ -93,22 +96,35 @@ def _reshape(node: Node) -> Expr:
 
 @converts("Flatten")
 def _flatten(node: Node) -> Expr:
-    sizes, axis = shape(node[0]), node.attribute("axis", 1)
+    sizes, axis = sizes_of(node[0]), node.attribute("axis", 1)
     axis = axis if axis == len(sizes) else node.axis(axis, len(sizes))
     return op.reshape(node[0], [math.prod(sizes[:axis]), math.prod(sizes[axis:])])
 
 
 @converts("Squeeze")
 def _squeeze(node: Node) -> Expr:
-    axes = node.attribute_or_input("axes", 1)
-    if axes is None and any(decide(size, 1) is None for size in shape(node[0])):
-        raise node.error(f"without axes, the rank of the result depends on {shape(node[0])}")
+    sizes, axes = sizes_of(node[0]), node.attribute_or_input("axes", 1)
+    if isinstance(axes, Var):
+        removed = op.take(op.shape_to_tensor(sizes), axes, 0)
+        node.require(op.equal(removed, 1), "only an axis of size 1 can be removed")
+        return op.reshape(node[0], sizes_without(node, sizes, axes))
+    if axes is None:
+        axes = [axis for axis, size in enumerate(sizes) if size == 1]
+        for size in (size for size in sizes if not isinstance(size, int)):
+            message = f"without axes, the rank of the result would change where {size} is 1"
+            node.check(1, tir.max(size - 1, 1 - size), message, at_most=True)
     return op.squeeze(node[0], axes)
 
 
 @converts("Unsqueeze")
 def _unsqueeze(node: Node) -> Expr:
-    return op.expand_dims(node[0], node.attribute_or_input("axes", 1) or [])
+    sizes, axes = sizes_of(node[0]), node.attribute_or_input("axes", 1)
+    if not isinstance(axes, Var):
+        return op.expand_dims(node[0], axes or [])
+    is_new = axis_mask(node, axes, len(sizes) + sizes_of(axes)[0], distinct=True)
+    sources = op.cumsum(op.logical_not(is_new), 0, "int64", exclusive=True)
+    old = op.take(op.shape_to_tensor([*sizes, 1]), sources, 0)
+    return op.reshape(node[0], node.name_sizes(op.where(is_new, 1, old)))
 
 
 @converts("Transpose")
@@ -124,8 +140,8 @@ def _concat(node: Node) -> Expr:
 @converts("Split")
 def _split(node: Node) -> list[Expr]:
     x, count = node[0], len(node.output_names)
-    axis = node.axis(node.attribute("axis", 0), len(shape(x)))
-    size = shape(x)[axis]
+    axis = node.axis(node.attribute("axis", 0), len(sizes_of(x)))
+    size = sizes_of(x)[axis]
     parts = node.sizes(1) if node.has(1) else node.attribute("split")
     if node.attribute("num_outputs", count) != count or (parts and len(parts) != count):
         raise node.error(f"the number of parts is not that of the outputs, {count}")
@@ -141,33 +157,48 @@ def _split(node: Node) -> list[Expr]:
 
 @converts("Expand")
 def _expand(node: Node) -> Expr:
-    pairs = itertools.zip_longest(reversed(shape(node[0])), reversed(node.sizes(1)), fillvalue=1)
-    result: list[Size] = []
-    for own, wanted in pairs:
-        size = simplify(binary("broadcast", own, wanted))
-        node.check((wanted - 1) * (wanted - size), 0, "the shapes do not broadcast")
-        result.insert(0, size)
-    return op.broadcast_to(node[0], result)
+    return op.broadcast_to(node[0], common_shape(node, sizes_of(node[0]), node.sizes(1)))
 
 
 @converts("Tile")
 def _tile(node: Node) -> Expr:
-    sizes, repeats = shape(node[0]), node.sizes(1)
+    sizes, repeats = sizes_of(node[0]), node.sizes(1)
     if node.opset < 6:
         axis = node.axis(sum(node.integers(2, "axes")), len(sizes))
         repeats = [sum(repeats) if index == axis else 1 for index in range(len(sizes))]
     if len(repeats) != len(sizes):
         raise node.error(f"needs {len(sizes)} repeats, not {len(repeats)}")
-    pairs = list(zip(repeats, sizes, strict=True))
-    spread = op.expand_dims(node[0], range(0, 2 * len(sizes), 2))
-    repeated = op.broadcast_to(spread, [size for pair in pairs for size in pair])
-    return op.reshape(repeated, [count * size for count, size in pairs])
+    return op.tile(node[0], repeats)
+
+
+@converts("EyeLike")
+def _eye_like(node: Node) -> Expr:
+    rows, columns = node.ranked(node[0], 2, "the input")
+    code = node.attribute("dtype")
+    is_one = op.equal(iota([columns]) - iota([rows, 1]), node.attribute("k", 0))
+    return is_one.astype(dtype_of(node[0]) if code is None else element_type(code, "the result"))
+
+
+@converts("DepthToSpace", "SpaceToDepth")
+def _move_blocks(node: Node) -> Expr:
+    n, c, h, w = node.ranked(node[0], 4, "the input")
+    k, depth_first = node.attribute("blocksize"), node.choice("mode", "DCR", "CRD") == "DCR"
+    if k < 1:
+        raise node.error(f"blocksize must be positive, not {k}")
+    if node.op_type == "SpaceToDepth":
+        blocks = op.reshape(node[0], [n, c, h // k, k, w // k, k])
+        order = [0, 3, 5, 1, 2, 4] if depth_first else [0, 1, 3, 5, 2, 4]
+        return op.reshape(op.permute_dims(blocks, order), [n, c * k * k, h // k, w // k])
+    c //= k * k
+    blocks = op.reshape(node[0], [n, k, k, c, h, w] if depth_first else [n, c, k, k, h, w])
+    order = [0, 3, 4, 1, 5, 2] if depth_first else [0, 1, 4, 2, 5, 3]
+    return op.reshape(op.permute_dims(blocks, order), [n, c, h * k, w * k])
 
 
 @converts("Range")
 def _range(node: Node) -> Expr:
     node.choice("stash_type", 1)
-    element = dtype(node[0])
+    element = dtype_of(node[0])
     if element not in FLOATS:
         match node.known(0), node.known(1), node.known(2):
             case [first], [last], [int(step)]:
@@ -180,6 +211,6 @@ def _range(node: Node) -> Expr:
         )
     else:
         count = -((start.astype("int64") - limit.astype("int64")) // delta.astype("int64"))
-    [length] = node.name_sizes(op.reshape(op.maximum(count.astype("int64"), 0), [1]))
-    steps = op.arange(length, dtype=dtype(node.emit(start)))
+    [length] = node.name_sizes(op.maximum(count.astype("int64"), 0))
+    steps = op.arange(length, dtype=dtype_of(node.emit(start)))
     return (start + steps * delta).astype(element)

@@ -3,9 +3,20 @@
 import math
 from collections.abc import Callable
 
-from ...ir.arguments import DTypeLike
+from ...ir.arguments import DTypeLike, as_dtype
 from ...ir.prim_expr import NUMBERS
-from ..expr import Expr, Operand, as_expr, composite, elementwise, number_like, operator
+from ..expr import (
+    Expr,
+    OpCall,
+    Operand,
+    as_expr,
+    composite,
+    const,
+    elementwise,
+    number_like,
+    operator,
+    tensor_info,
+)
 
 
 def _unary(name: str, summary: str) -> Callable[[Expr], Expr]:
@@ -61,6 +72,47 @@ greater_equal = _binary("greater_equal", "`>=`.")
 logical_and = _binary("logical_and", "Conjunction.")
 logical_or = _binary("logical_or", "Disjunction.")
 logical_xor = _binary("logical_xor", "Exclusive or.")
+atan2 = _binary("atan2", "The angle of the point `(x2, x1)`.")
+left_shift = _binary("left_shift", "`<<`. A negative count, or the width or more, gives 0.")
+right_shift = _binary("right_shift", "`>>`, which keeps the sign.")
+
+
+def _bitwise(name: str) -> Callable[[Operand, Operand], Expr]:
+    def call(x1: Operand, x2: Operand) -> Expr:
+        tensors = [x for x in (x1, x2) if not isinstance(x, NUMBERS)]
+
+        def expand(*emitted: Expr) -> Expr:
+            values = iter(emitted)
+            a, b = (x if isinstance(x, NUMBERS) else next(values) for x in (x1, x2))
+            is_bool = tensor_info(emitted[0], f"bitwise_{name}").dtype == "bool"
+            return elementwise(f"{'logical' if is_bool else 'bitwise'}_{name}", a, b)
+
+        return composite(f"bitwise_{name}", tensors or [x1], expand)
+
+    call.__name__ = call.__qualname__ = f"bitwise_{name}"
+    call.__doc__ = f"The `{name}` of each bit, of integers or bools."
+    return call
+
+
+bitwise_and, bitwise_or, bitwise_xor = map(_bitwise, ("and", "or", "xor"))
+
+
+def bitwise_not(x: Expr) -> Expr:
+    """Flips each bit, of integers or bools."""
+
+    def expand(var: Expr) -> Expr:
+        dtype = tensor_info(var, "bitwise_not").dtype
+        return bitwise_xor(var, const(-1, "int64").astype(dtype))
+
+    return composite("bitwise_not", [x], expand)
+
+
+def bitcast(x: Expr, dtype: DTypeLike) -> Expr:
+    """The bits of each element as another numeric dtype of the same width."""
+    name = as_dtype(dtype)
+    return OpCall(
+        "bitcast", [x], lambda e, xs: e.operator("bitcast", xs, {"dtype": e.types.element(name)})
+    )
 
 
 def astype(x: Expr, dtype: DTypeLike) -> Expr:

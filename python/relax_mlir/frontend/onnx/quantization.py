@@ -1,0 +1,109 @@
+"""Quantized operators. Products of 8-bit integers are summed exactly, in 32 bits."""
+
+from collections.abc import Callable
+
+from ...ir.arguments import INTEGERS
+from ...relax import Expr, const, op
+from ...relax.op.definition import dtype_of, sizes_of
+from .loading import element_type
+from .node import Node, converts
+from .windows import convolve, per_filter
+
+
+def _stated_dtype(node: Node, name: str, default: str) -> str:
+    code = node.attribute(name, 0)
+    return element_type(code, name) if code else default
+
+
+def _parameters(node: Node, scale: Expr) -> tuple[Expr, Expr, int]:
+    """The scale and the zero point, with those of each block repeated, and their axis."""
+    axis, block = node.attribute("axis", 1), node.attribute("block_size", 0)
+    zero = node[2] if node.has(2) else const(0)
+    sizes = sizes_of(node[0])
+    axis = 0 if len(sizes) == 1 else axis
+    if block <= 0:
+        return scale, zero, axis
+    axis = node.axis(axis, len(sizes))
+    blocks = [*sizes[:axis], (sizes[axis] + block - 1) // block, *sizes[axis + 1 :]]
+    node.check_shape(node[1], blocks, "the scale")
+    owners = op.arange(sizes[axis]) // block
+    return op.take(scale, owners, axis), op.take(zero, owners, axis) if node.has(2) else zero, axis
+
+
+@converts("QuantizeLinear")
+def _quantize(node: Node) -> Expr:
+    # It applies only to the 8-bit floats, which are refused as element types.
+    node.attribute("saturate")
+    target = _stated_dtype(node, "output_dtype", dtype_of(node[2]) if node.has(2) else "uint8")
+    own = "float64" if dtype_of(node[1]) in INTEGERS else dtype_of(node[1])
+    scale = node.cast(node[1], _stated_dtype(node, "precision", own))
+    return op.quantize(node[0], *_parameters(node, scale), target)
+
+
+@converts("DequantizeLinear")
+def _dequantize(node: Node) -> Expr:
+    target = _stated_dtype(node, "output_dtype", dtype_of(node[1]))
+    return op.dequantize(node[0], *_parameters(node, node[1]), target)
+
+
+@converts("DynamicQuantizeLinear")
+def _dynamic_quantize(node: Node) -> list[Expr]:
+    low, high = node.emit(op.minimum(op.min(node[0]), 0)), node.emit(op.maximum(op.max(node[0]), 0))
+    scale = node.emit(op.where(op.equal(high, low), 1, (high - low) / 255))
+    zero = node.emit(op.round(-low / scale).astype("uint8"))
+    return [op.quantize(node[0], scale, zero, out_dtype="uint8"), scale, zero]
+
+
+def _centered(node: Node, index: int, zero: int, align: Callable[[Expr], Expr]) -> Expr:
+    x = node.cast(node.indices(node[index]), "int32")
+    return x - align(node[zero]).astype("int32") if node.has(zero) else x
+
+
+def _per_row(parameter: Expr) -> Expr:
+    sizes = sizes_of(parameter)
+    return (
+        op.reshape(parameter, [*sizes, 1])
+        if len(sizes) == 1 and sizes != [1]
+        else _single(parameter)
+    )
+
+
+def _single(parameter: Expr) -> Expr:
+    return op.reshape(parameter, []) if sizes_of(parameter) == [1] else parameter
+
+
+def _requantized(node: Node, sums: Expr, first: Expr, second: Expr) -> Expr:
+    """The two scales are those of the factors; inputs 6 and 7 describe the result."""
+    a, b, scale = (x.astype("float32") for x in (first, second, _per_row(node[6])))
+    steps = op.round(sums.astype("float32") * (a * b / scale))
+    return (steps + _per_row(node[7]).astype("float32")).astype(dtype_of(node[7]))
+
+
+@converts("MatMulInteger")
+def _matmul_integer(node: Node) -> Expr:
+    return op.matmul(_centered(node, 0, 2, _per_row), _centered(node, 1, 3, _single))
+
+
+@converts("QLinearMatMul")
+def _qlinear_matmul(node: Node) -> Expr:
+    sums = op.matmul(_centered(node, 0, 2, _per_row), _centered(node, 3, 5, _single))
+    return _requantized(node, sums, _per_row(node[1]), _single(node[4]))
+
+
+def _integer_convolution(node: Node, x_zero: int, weight: int, weight_zero: int) -> Expr:
+    filters = _centered(
+        node, weight, weight_zero, lambda p: op.expand_dims(per_filter(node, p), -1)
+    )
+    return convolve(node, _centered(node, 0, x_zero, lambda p: op.reshape(p, [])), filters)
+
+
+@converts("ConvInteger")
+def _conv_integer(node: Node) -> Expr:
+    return _integer_convolution(node, 2, 1, 3)
+
+
+@converts("QLinearConv")
+def _qlinear_conv(node: Node) -> Expr:
+    sums = _integer_convolution(node, 2, 3, 5)
+    sums = sums + per_filter(node, node[8]) if node.has(8) else sums
+    return _requantized(node, sums, node.scalar(1), per_filter(node, node[4]))

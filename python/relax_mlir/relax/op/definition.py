@@ -1,0 +1,195 @@
+"""Defining an operator in Python, from core operators, tensor expressions and loops."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Concatenate
+
+from ... import tir
+from ...errors import Error
+from ...ir.arguments import FLOATS, INTEGERS, as_int, as_ints
+from ...ir.origin import located_error
+from ...ir.prim_expr import Size
+from ...ir.struct_info import Shape
+from ...tir.lowering import lower_kernel
+from .. import te_calls
+from ..calls import GlobalVar, call_tir, call_tir_inplace
+from ..emitter import Emitter
+from ..expr import Expr, OpCall, Var, as_expr, operator, tensor_info
+from .arithmetic import clip
+from .layout import flatten
+
+HALVES = ("float16", "bfloat16")
+#: Numbers that become sizes are clamped to this, so that arithmetic on them cannot overflow.
+LARGEST_BOUND = 2**48
+
+
+def dtype_of(value: Expr) -> str:
+    """Of a tensor that was emitted."""
+    return tensor_info(as_expr(value, "an operand"), "operator").dtype
+
+
+def sizes_of(value: Expr) -> Shape:
+    """Of a tensor that was emitted."""
+    return Shape(tensor_info(as_expr(value, "an operand"), "operator", ranked=True).sizes())
+
+
+def working_dtype(dtype: str) -> str:
+    return "float32" if dtype in HALVES else dtype
+
+
+def widened(x: Expr) -> Expr:
+    """Half-precision floats as float32, for a computation of several steps."""
+    return x.astype("float32") if dtype_of(x) in HALVES else x
+
+
+def narrowed(result: Expr, like: Expr) -> Expr:
+    """Undoes `widened`."""
+    return result.astype(dtype_of(like)) if dtype_of(like) in HALVES else result
+
+
+class Steps:
+    """Emits the parts of one operator, and starts its messages with that operator's name."""
+
+    def __init__(self, emitter: Emitter, name: str) -> None:
+        self._emitter, self._name = emitter, name
+
+    def emit(self, expr: Expr) -> Var:
+        """The expression's value, with a symbol for each size that is not known."""
+        return self._emitter.with_known_sizes(self._emitter.evaluate(as_expr(expr)))
+
+    def cast(self, x: Expr, dtype: str) -> Var:
+        var = self.emit(x)
+        return var if dtype_of(var) == dtype else self.emit(var.astype(dtype))
+
+    def te(self, function: Callable[..., Any], *args: Any) -> Var:
+        """The result of a function in TE, which gets a `te.Tensor` for each tensor."""
+        return self.emit(te_calls.call_te(self._emitter, function, args, {}, self._name.lower()))
+
+    def error(self, message: str) -> Error:
+        return located_error(f"{self._name}: {message}")
+
+    def check(self, lhs: Size, rhs: Size, message: str, *, at_most: bool = False) -> None:
+        """Requires `lhs == rhs`, or `lhs <= rhs`: now if that is known, and else at run time."""
+        self._emitter.check(lhs, rhs, f"{self._name}: {message}", at_most=at_most)
+
+    def check_shape(self, x: Expr, wanted: Iterable[Size], what: str) -> None:
+        given, sizes = sizes_of(x), list(wanted)
+        message = f"{what} must have the shape {Shape(sizes)}, not {given}"
+        self.check(len(given), len(sizes), message)
+        for pair in zip(given, sizes, strict=True):
+            self.check(*pair, message)
+
+    def require(self, condition: Expr, message: str) -> None:
+        """Fails the call unless every element of a bool tensor is true."""
+        [holds] = self.name_sizes(operator("min", condition))
+        self.check(1, holds, message, at_most=True)
+
+    def ranked(self, x: Expr, rank: int, what: str, *, or_more: bool = False) -> Shape:
+        sizes = sizes_of(x)
+        if len(sizes) < rank or (len(sizes) > rank and not or_more):
+            count = f"{'at least ' * or_more}{rank} {'axis' if rank == 1 else 'axes'}"
+            raise self.error(f"{what} must have {count}, but has the shape {sizes}")
+        return sizes
+
+    def floats(self, x: Expr) -> Expr:
+        if dtype_of(x) not in FLOATS:
+            raise self.error(f"needs floating-point elements, not {dtype_of(x)}")
+        return x
+
+    def indices(self, x: Expr) -> Expr:
+        if dtype_of(x) not in INTEGERS:
+            raise self.error(f"the indices must be integers, not {dtype_of(x)}")
+        return x
+
+    def one_of[T](self, name: str, value: T, choices: Iterable[T]) -> T:
+        if value not in (listed := list(choices)):
+            names = ", ".join(map(repr, listed))
+            raise self.error(f"{name}={value!r} is not supported; the choices are {names}")
+        return value
+
+    def axis(self, axis: int, rank: int) -> int:
+        if not -rank <= as_int(axis, "axis") < rank:
+            raise self.error(f"axis {axis} is out of range for a tensor of rank {rank}")
+        return int(axis) % rank
+
+    def axes(self, axes: int | Iterable[int], rank: int) -> list[int]:
+        return [self.axis(axis, rank) for axis in as_ints(axes, "axes")]
+
+    def name_sizes(self, integers: Expr, *, signed: bool = False) -> list[Size]:
+        """The elements of a small tensor as sizes. A negative one is an error unless `signed`."""
+        vector = self.cast(flatten(integers), "int64")
+        if not isinstance(sizes_of(vector)[0], int):
+            raise self.error("a list of sizes whose length is known only at run time")
+        if (known := self._emitter.known_elements(vector)) is not None and signed:
+            return known
+        if not signed:
+            return list(self.emit(operator("tensor_to_shape", vector)).struct_info.sizes())  # type: ignore[arg-type]
+        positive = self.name_sizes(clip(vector, 0, LARGEST_BOUND))
+        negative = self.name_sizes(-clip(vector, -LARGEST_BOUND, 0))
+        return [above - below for above, below in zip(positive, negative, strict=True)]
+
+
+class Loops(tir.KernelBuilder):
+    """A kernel written in its caller's sizes. Its operands are declared before its results."""
+
+    def __init__(self, steps: Steps) -> None:
+        super().__init__()
+        self._steps = steps
+        self._operands: list[Var] = []
+        self._updates = False
+
+    def operand(self, name: str, x: Expr, *, updated: bool = False) -> tir.Buffer:
+        var = self._steps.emit(x)
+        self._operands.append(var)
+        self._updates |= updated
+        return self.buffer(name, sizes_of(var), dtype_of(var), "inout" if updated else "read")
+
+    def result(self, name: str, shape: Iterable[Size], dtype: str) -> tir.Buffer:
+        return self.buffer(name, shape, dtype, "out")
+
+    def run(self) -> Var:
+        """The updated operands and the results; several are a tuple."""
+        emitter = self._steps._emitter
+        module = emitter.module
+        name = module.free_name(self._steps._name.lower())
+        sizes = lower_kernel(module, name, self._kernel, solved_from=len(self._operands))
+        callee = GlobalVar(emitter.functions.kernel_handle(module.builder.share_kernel(name)))
+        call = call_tir_inplace if self._updates else call_tir
+        return self._steps.emit(call(callee, self._operands, tir_vars=sizes))
+
+
+def _map_exprs(value: Any, change: Callable[[Expr], object]) -> Any:
+    if isinstance(value, Expr):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)(_map_exprs(item, change) for item in value)
+    if type(value) is dict:
+        return {key: _map_exprs(item, change) for key, item in value.items()}
+    return value
+
+
+def definition[**P](expand: Callable[Concatenate[Steps, P], Expr]) -> Callable[P, Expr]:
+    """Makes a lazy operator of `expand(steps, ...)`, whose tensors have struct info by then."""
+    name, full = expand.__name__.lstrip("_"), inspect.signature(expand)
+    signature = full.replace(parameters=list(full.parameters.values())[1:])
+
+    @functools.wraps(expand)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Expr:
+        signature.bind(*args, **kwargs)
+        operands: list[Expr] = []
+        _map_exprs((args, kwargs), operands.append)
+        snapshot = _map_exprs((args, kwargs), lambda x: x)
+
+        def emit(emitter: Emitter, emitted: list[Var]) -> Expr:
+            named = {var: emitter.with_known_sizes(var) for var in dict.fromkeys(emitted)}
+            values = iter(emitted)
+            given, keywords = _map_exprs(snapshot, lambda _: named[next(values)])
+            return expand(Steps(emitter, name), *given, **keywords)
+
+        return OpCall(name, operands, emit)
+
+    vars(call)["__signature__"] = signature
+    return call

@@ -1,0 +1,145 @@
+"""Resizing and sampling images."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ... import te, tir
+from ...ir.arguments import DTypeLike, as_float, as_list, as_text
+from ...ir.prim_expr import PrimExpr, Size
+from ..expr import Expr, ShapeExpr, const
+from .definition import Steps, definition, dtype_of, working_dtype
+from .nn.padding import extended_index
+from .nn.window import Sizes, as_sizes, relaid
+from .resampling import Interpolation, ResizedAxis, cubic_pieces, resample
+
+__all__ = ["grid_sample", "resize1d", "resize2d", "resize3d"]
+
+#: Coordinates are clamped to this, so that their integer parts cannot overflow.
+_FAR = 2.0**40
+
+
+def _resizing(count: int) -> Callable[..., Expr]:
+    spatial = "DHW"[-count:]
+
+    def resize(
+        s: Steps,
+        data: Expr,
+        size: Sizes | ShapeExpr,
+        roi: Sequence[float] | None = None,
+        layout: str = f"NC{spatial}",
+        method: str = "linear",
+        coordinate_transformation_mode: str = "half_pixel",
+        rounding_method: str = "round",
+        cubic_alpha: float = -0.5,
+        cubic_exclude: int = 0,
+        extrapolation_value: float = 0.0,
+        out_dtype: DTypeLike | None = None,
+        antialias: bool = False,
+    ) -> Expr:
+        """`method` is "nearest_neighbor", "linear" or "cubic". The other choices are ONNX's."""
+        s.ranked(data, count + 2, "the input")
+        relaid(data, as_text(layout, "layout"), f"NC{spatial}")
+        given: Any = size.struct_info.sizes() if isinstance(size, Expr) else size
+        sizes = as_sizes(given, "size")
+        corners = [0.0] * count + [1.0] * count if roi is None else as_list(roi, "roi")
+        if len(sizes) not in (1, count) or len(corners) != 2 * count:
+            raise s.error(f"size needs {count} entries, and roi {2 * count}")
+        bounds = [const(as_float(corner, "roi"), "float64") for corner in corners]
+        axes = [
+            ResizedAxis(
+                layout.index(name), (sizes * count)[k], None, (bounds[k], bounds[count + k])
+            )
+            for k, name in enumerate(spatial)
+        ]
+        how = Interpolation(
+            "nearest" if method == "nearest_neighbor" else method,
+            coordinate_transformation_mode,
+            rounding_method,
+            as_float(cubic_alpha, "cubic_alpha"),
+            bool(cubic_exclude),
+            bool(antialias),
+            as_float(extrapolation_value, "extrapolation_value"),
+        )
+        return resample(s, data if out_dtype is None else s.emit(data.astype(out_dtype)), axes, how)
+
+    resize.__name__ = resize.__qualname__ = f"resize{count}d"
+    return definition(resize)
+
+
+resize1d, resize2d, resize3d = map(_resizing, (1, 2, 3))
+
+
+def _taps(position: PrimExpr, method: str) -> list[tuple[PrimExpr, Any]]:
+    """The indices that a position along one axis reads, with their weights."""
+    position = tir.min(tir.max(position, -_FAR), _FAR)
+    if method == "nearest":
+        return [(tir.round(position).astype("int64"), 1)]
+    index, part = tir.floor(position).astype("int64"), position - tir.floor(position)
+    if method == "linear":
+        return [(index, 1 - part), (index + 1, part)]
+    distances = 1 + part, part, 1 - part, 2 - part
+    return [(index + k - 1, cubic_pieces(d, -0.75)[k in (0, 3)]) for k, d in enumerate(distances)]
+
+
+def sample(
+    read: Callable[..., PrimExpr],
+    sizes: Sequence[Size],
+    position: Sequence[PrimExpr],
+    method: str = "linear",
+    extension: str | None = None,
+    combine: Callable[[PrimExpr, PrimExpr], PrimExpr] = PrimExpr.__add__,
+) -> PrimExpr:
+    """Interpolates an image. Beyond its edges it is zero, or is padded in the mode `extension`."""
+    terms = []
+    for taps in itertools.product(*(_taps(along, method) for along in position)):
+        pairs = [(index, size) for (index, _), size in zip(taps, sizes, strict=True)]
+        value = read(*(extended_index(extension or "replicate", *pair) for pair in pairs))
+        term = functools.reduce(PrimExpr.__mul__, (weight for _, weight in taps), value)
+        inside = te.all(*((index >= 0) & (index < size) for index, size in pairs))
+        terms.append(term if extension else tir.Select(inside, term, 0))
+    return functools.reduce(combine, terms)
+
+
+@definition
+def grid_sample(
+    s: Steps,
+    data: Expr,
+    grid: Expr,
+    method: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = False,
+) -> Expr:
+    """Reads `[batch, channels, spatial...]` at the points of `grid`, which range from -1 to 1.
+
+    `grid` is `[batch, spatial..., coordinates]`, where the coordinate of the last axis comes first.
+    `method` is "nearest", "bilinear" or "bicubic", and `padding_mode` is "zeros", "border" or
+    "reflection".
+    """
+    batch, channels, *sizes = s.ranked(data, 3, "the input", or_more=True)
+    points = s.ranked(s.floats(grid), len(sizes) + 2, "the grid")[1:-1]
+    s.check_shape(grid, [batch, *points, len(sizes)], "the grid")
+    s.one_of("method", method, ["nearest", "linear", "bilinear", "cubic", "bicubic"])
+    if (4 if "cubic" in method else 2) ** len(sizes) > 64:
+        raise s.error(f"{len(sizes)} spatial axes are too many for '{method}'")
+    mirror = "reflect" if align_corners else "symmetric"
+    extensions = {"zeros": None, "border": "replicate", "reflection": mirror}
+    extension = extensions[s.one_of("padding_mode", padding_mode, extensions)]
+    wide = "float64" if dtype_of(data) == "float64" else working_dtype(dtype_of(grid))
+
+    def compute(x: te.Tensor, where: te.Tensor) -> Any:
+        def element(n: PrimExpr, c: PrimExpr, *at: PrimExpr) -> PrimExpr:
+            position = []
+            for axis, size in enumerate(sizes):
+                unit = where(n, *at, len(sizes) - 1 - axis).astype(wide) + 1
+                position.append(unit / 2 * (size - 1) if align_corners else (unit * size - 1) / 2)
+
+            def read(*indices: PrimExpr) -> PrimExpr:
+                return x(n, c, *indices).astype(wide)
+
+            return sample(read, sizes, position, method.removeprefix("bi"), extension)
+
+        return te.compute([batch, channels, *points], element)
+
+    return s.cast(s.te(compute, data, grid), dtype_of(data))

@@ -1,0 +1,99 @@
+"""Attention."""
+
+import math
+
+from ....ir.prim_expr import Size, as_size
+from ...expr import Expr, const
+from .. import reduction
+from ..arithmetic import equal, logical_and, rsqrt, where
+from ..creation import iota, size_as_tensor
+from ..definition import Steps, definition, dtype_of, narrowed, sizes_of, widened, working_dtype
+from ..layout import expand_dims, permute_dims, reshape
+from .activation import softmax
+
+
+def _visible(queries: Size, keys: Size, offset: Size, window_size: Size | None) -> Expr:
+    age = iota([queries, 1]) + size_as_tensor(offset) - iota([keys])
+    if window_size is None:
+        return age >= 0
+    return logical_and(age >= 0, age < size_as_tensor(as_size(window_size, "window_size")))
+
+
+@definition
+def scaled_dot_product_attention(
+    s: Steps,
+    query: Expr,
+    key: Expr,
+    value: Expr,
+    mask: Expr | None = None,
+    scale: float | None = None,
+    causal_offset: Size | None = None,
+    window_size: Size | None = None,
+) -> Expr:
+    """Attention over `[..., heads, length, width]`. Groups of query heads may share a key head.
+
+    A bool `mask` says what a query sees, and any other is added to the scores. With
+    `causal_offset`, query `i` sees the keys up to `i + causal_offset`, or the last `window_size` of
+    those. A query that sees nothing gives zeros.
+    """
+    *_, queries, width = sizes = s.ranked(s.floats(query), 2, "the query", or_more=True)
+    rank, wide = len(sizes), working_dtype(dtype_of(query))
+    keys = s.ranked(key, rank, "the key")[-2]
+    s.ranked(value, rank, "the value")
+    if window_size is not None and causal_offset is None:
+        raise s.error("window_size needs a causal mask")
+    bias = None
+    if mask is not None:
+        is_bool = dtype_of(mask) == "bool"
+        bias = where(mask, const(0, wide), -math.inf) if is_bool else s.cast(mask, wide)
+    if causal_offset is not None:
+        visible = _visible(queries, keys, causal_offset, window_size)
+        bias = where(visible, const(0, wide) if bias is None else bias, -math.inf)
+
+    heads, shared = (sizes[-3], sizes_of(key)[-3]) if rank > 2 else (1, 1)
+    if is_grouped := heads != shared and shared != 1 and heads != 1:
+        groups = [shared, heads // shared]
+        s.check(math.prod(groups), heads, "the key heads must divide the query heads")
+        query = reshape(query, [*sizes[:-3], *groups, queries, width])
+        key, value, rank = expand_dims(key, -3), expand_dims(value, -3), rank + 1
+        if bias is not None and len(own := sizes_of(bias := s.emit(bias))) > 2:
+            bias = reshape(bias, [*own[:-3], *([1, 1] if own[-3] == 1 else groups), *own[-2:]])
+
+    scores = reduction.matmul(query, permute_dims(key, [*range(rank - 2), -1, -2]), wide)
+    if scale is None and not isinstance(width, int):
+        scores = scores * rsqrt(size_as_tensor(width).astype(wide))
+    else:
+        scores = scores * (max(int(width), 1) ** -0.5 if scale is None else scale)
+    if bias is not None:
+        bias = s.emit(bias)
+        scores = scores + bias
+    result = reduction.matmul(softmax(scores), widened(value := s.emit(value)))
+    if bias is not None and sizes_of(bias):
+        result = where(equal(reduction.max(bias, -1, keepdims=True), -math.inf), 0, result)
+    result = s.emit(narrowed(result, value))
+    own = sizes_of(result)
+    return reshape(result, [*own[:-4], heads, *own[-2:]]) if is_grouped else result
+
+
+@definition
+def attention(
+    s: Steps,
+    query: Expr,
+    key: Expr,
+    value: Expr,
+    bias: Expr | None = None,
+    scale: float | None = None,
+    causal_mask: str | None = None,
+    window_size: Size | None = None,
+) -> Expr:
+    """Attention over `[batch, length, heads, width]`, with `bias` added to the scores.
+
+    `causal_mask` is "TopLeft" if the first query lines up with the first key, and "BottomRight" if
+    the last ones do, as they do with a cache.
+    """
+    queries, keys = s.ranked(query, 4, "the query")[1], s.ranked(key, 4, "the key")[1]
+    offsets = {None: None, "TopLeft": 0, "BottomRight": keys - queries}
+    offset = offsets[s.one_of("causal_mask", causal_mask, offsets)]
+    q, k, v = (permute_dims(x, [0, 2, 1, 3]) for x in (query, key, value))
+    result = scaled_dot_product_attention(q, k, v, bias, scale, offset, window_size)
+    return permute_dims(result, [0, 2, 1, 3])

@@ -1,0 +1,79 @@
+"""Running reductions along an axis. Without `axis`, they run over the flat tensor."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ... import tir
+from ...ir.arguments import DTypeLike, as_dtype
+from ...ir.prim_expr import PrimExpr
+from ..expr import Expr
+from .definition import Loops, Steps, definition, dtype_of, sizes_of, working_dtype
+from .layout import flatten, reshape
+
+
+def _scan(
+    s: Steps,
+    data: Expr,
+    axis: int | None,
+    dtype: DTypeLike | None,
+    exclusive: bool,
+    identity: float,
+    combine: Callable[[PrimExpr, PrimExpr], PrimExpr],
+    working: str | None = None,
+) -> Expr:
+    element = dtype_of(data) if dtype is None else as_dtype(dtype)
+    if element == "bool":
+        raise s.error("needs numeric elements, not bool; give a dtype")
+    x = s.cast(flatten(data) if axis is None else data, element)
+    sizes, working = sizes_of(x), working or working_dtype(element)
+    along = s.axis(axis or 0, len(sizes))
+    outer, length, inner = math.prod(sizes[:along]), sizes[along], math.prod(sizes[along + 1 :])
+
+    kernel = Loops(s)
+    terms = kernel.operand("terms", reshape(x, [outer, length, inner]))
+    totals = kernel.result("totals", terms.shape, element)
+    with kernel.loop(outer, "i") as i:
+        total = kernel.alloc([inner], working, "total")
+        with kernel.loop(inner, "j") as j:
+            total[j] = tir.const(identity, working)
+        with kernel.loop(length, "k") as k, kernel.loop(inner, "j") as j:
+            at: Any = (i, k, j)
+            before = kernel.let(total[j])
+            total[j] = combine(before, terms[at].astype(working))
+            totals[at] = (before if exclusive else total[j]).astype(element)
+    return reshape(kernel.run(), sizes)
+
+
+@definition
+def cumsum(
+    s: Steps,
+    data: Expr,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    exclusive: bool = False,
+) -> Expr:
+    """The sum up to each element, or with `exclusive` up to the one before it."""
+    return _scan(s, data, axis, dtype, exclusive, 0, PrimExpr.__add__)
+
+
+@definition
+def cumprod(
+    s: Steps,
+    data: Expr,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    exclusive: bool = False,
+) -> Expr:
+    """The product up to each element, or with `exclusive` up to the one before it."""
+    return _scan(s, data, axis, dtype, exclusive, 1, PrimExpr.__mul__)
+
+
+@definition
+def logcumsumexp(s: Steps, data: Expr, axis: int | None = None, exclusive: bool = False) -> Expr:
+    """`log(cumsum(exp(x)))`, without overflow."""
+
+    def combine(a: PrimExpr, b: PrimExpr) -> PrimExpr:
+        return tir.max(a, b) + tir.log(1 + tir.exp(tir.Select(a == b, 0, -abs(a - b))))
+
+    return _scan(s, s.floats(data), axis, None, exclusive, -math.inf, combine, "float64")

@@ -5,6 +5,7 @@
 #include "lib/CAPI/Native.h"
 #include "lib/CAPI/Placement.h"
 #include "lib/CAPI/Tracing.h"
+#include "lib/CodeGen/Attributes.h"
 #include "mlir/IR/Verifier.h"
 
 #include <pybind11/functional.h>
@@ -40,7 +41,8 @@ py::list functions(MlirModule module) {
   for (auto function : unwrap(module).getOps<FunctionOpInterface>())
     if (isa<relax::FuncOp, tir::PrimFuncOp>(*function))
       found.append(py::make_tuple(toText(function.getName()), isa<tir::PrimFuncOp>(*function),
-                                  function.isPrivate(), Type(relax::functionTypeOf(function)),
+                                  function.isPrivate(), function.isExternal(),
+                                  Type(relax::functionTypeOf(function)),
                                   function->getAttr("arg_names")));
   return found;
 }
@@ -51,6 +53,11 @@ py::list weights(MlirModule module) {
     found.append(py::make_tuple(toText(weight.getName()), toText(weight.getDigest()),
                                 Type(weight.getType())));
   });
+  if (auto lowered = unwrap(module)->getAttrOfType<DictionaryAttr>(codegen::weightsAttrName))
+    for (NamedAttribute weight : lowered)
+      if (auto digest = dyn_cast<StringAttr>(weight.getValue());
+          digest && isa<relax::TensorType>(digest.getType()))
+        found.append(py::make_tuple(toText(weight.getName()), toText(digest), digest.getType()));
   return found;
 }
 

@@ -1,5 +1,6 @@
 #include "lib/Analysis/ExternalKernels.h"
 #include "lib/CodeGen/Arithmetic.h"
+#include "lib/CodeGen/Attributes.h"
 #include "lib/CodeGen/Passes.h"
 #include "llvm/ADT/StringSet.h"
 
@@ -81,6 +82,8 @@ struct CheckLowerable : impl::CheckLowerableBase<CheckLowerable> {
 } // namespace
 
 void findUnlowerable(ModuleOp module, function_ref<void(Operation *, const Twine &)> refuse) {
+  if (module->hasAttr(interfaceAttrName))
+    return;
   SymbolTable symbols(module);
   for (Operation &function : module.getOps()) {
     bool inKernel = isa<tir::PrimFuncOp>(function);

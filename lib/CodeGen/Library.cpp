@@ -127,6 +127,7 @@ LLVM::LLVMFuncOp Library::codeOf(Operation *function) {
 int64_t Library::weightIndex(relax::WeightOp weight) {
   auto [entry, isNew] =
       weightIndices.try_emplace({weight.getNameAttr(), weight.getType()}, weights.size());
+  digests.set(weight.getNameAttr(), StringAttr::get(weight.getDigest(), weight.getType()));
   if (isNew)
     weights.push_back(llvm::json::Object{{"name", toJson(weight.getName())},
                                          {"type", describeType(weight.getType())}});
@@ -197,6 +198,7 @@ void Library::finish() {
                          {"loaded", static_cast<int64_t>(loadTimeFunctions.size())}});
   source.getBodyRegion().takeBody(output->getBodyRegion());
   source->removeAttr(relax::RelaxDialect::devicesAttrName);
+  source->setAttr(weightsAttrName, digests.getDictionary(source.getContext()));
   source->setAttr(interfaceAttrName, builder.getStringAttr(interface));
 }
 

@@ -2,13 +2,12 @@
 #pragma once
 
 #include "dialect/Relax/Relax.h"
+#include "lib/CodeGen/Attributes.h"
 #include "lib/Runtime/relax_runtime.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/Support/JSON.h"
 
 namespace rx::codegen {
-
-constexpr StringLiteral interfaceAttrName = "llvm.relax_interface";
 
 RxDType dtypeCode(Type elementType);
 
@@ -60,6 +59,7 @@ private:
   llvm::StringMap<LLVM::LLVMFuncOp> declarations;
   DenseMap<std::pair<StringAttr, unsigned>, LLVM::GlobalOp> globals;
   DenseMap<std::pair<StringAttr, Type>, int64_t> weightIndices;
+  NamedAttrList digests;
   SmallVector<relax::FuncOp> loadTimeFunctions;
   SmallVector<std::pair<LLVM::GlobalOp, StringAttr>> externalPointers;
   llvm::json::Array entryPoints, externals, weights, sites;

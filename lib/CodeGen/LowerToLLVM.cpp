@@ -29,7 +29,7 @@ struct LowerToLLVM : impl::LowerToLLVMBase<LowerToLLVM> {
     ModuleOp module = getOperation();
     bool lowerable = true;
     findUnlowerable(module, [&](Operation *, const Twine &) { lowerable = false; });
-    if (!lowerable)
+    if (!lowerable || module->hasAttr(interfaceAttrName))
       return markAllAnalysesPreserved();
 
     Library library(module);

@@ -20,7 +20,7 @@ def LowerToLLVM : Pass<"relax-lower-to-llvm", "::mlir::ModuleOp"> {
     plain loops over pointers. Every check returns a status. The module gains a `llvm.relax_interface`
     attribute, which describes its entry points, weights and foreign calls in JSON.
 
-    A module that `relax-check-lowerable` would refuse is left as it is.
+    A module that is lowered already, or that `relax-check-lowerable` would refuse, is left as it is.
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect", "::mlir::arith::ArithDialect",
                            "::mlir::vector::VectorDialect"];

@@ -27,6 +27,7 @@ class RuntimeModule:
     threads: int
     external_code: tuple[ExternalCode, ...]
     _unvouched: tuple[ExternalCode, ...]
+    _came_lowered: bool
     _interface: dict[str, Any]
     _features: list[str]
     _weights: list[NDArray[Any]]
@@ -83,9 +84,15 @@ def generate_code(
     threads = thread_count(chosen.num_cores if threads is None else threads)
     lowered = lowering(chosen, threads, schedule, checked)(mod)
     object_file, description, features = native.emit_object(lowered._module, chosen.mcpu)
-    interface, code = json.loads(description), lowered.external_code
-    unvouched = tuple(piece for piece in code if piece not in lowered._contents.vouched)
-    weights = _weights(mod, interface)
+    interface, contents = json.loads(description), lowered._contents
     return RuntimeModule(
-        object_file, chosen, threads, code, unvouched, interface, features, weights
+        object_file,
+        chosen,
+        threads,
+        contents.external_code,
+        tuple(contents.unvouched),
+        mod._contents.is_lowered,
+        interface,
+        features,
+        _weights(lowered, interface),
     )

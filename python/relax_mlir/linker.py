@@ -124,9 +124,10 @@ def link(
     """
     as_instance(module, RuntimeModule, "the first piece to link")
     given = [as_instance(piece, ExternalCode, "a further piece") for piece in external_code]
-    unvouched = [piece for piece in module._unvouched if piece not in given]
-    if unvouched and not allow_external_code:
-        names = ", ".join(f"'{piece.name}'" for piece in unvouched)
+    foreign = [f"'{piece.name}'" for piece in module._unvouched if piece not in given]
+    foreign += ["functions in the LLVM dialect"] * module._came_lowered
+    if foreign and not allow_external_code:
+        names = ", ".join(foreign)
         raise Error(
             f"the module carries external code ({names}), which would run in this process; "
             "if you trust its source, pass allow_external_code=True"

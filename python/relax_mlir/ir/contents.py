@@ -52,6 +52,15 @@ class Contents:
         attributes = native.decode(native.attributes(self.module))
         return from_attribute(attributes.get(EXTERNAL_CODE_ATTRIBUTE, []))
 
+    @property
+    def unvouched(self) -> list[ExternalCode]:
+        return [piece for piece in self.external_code if piece not in self.vouched]
+
+    @cached_property
+    def is_lowered(self) -> bool:
+        """Whether it is in the LLVM dialect, which can express any native code."""
+        return "llvm.relax_interface" in self.attributes
+
     def check_weights(self) -> None:
         """Every weight that the module names must be in the table, as the module describes it."""
         for name, digest, type_ in native.weights(self.module):

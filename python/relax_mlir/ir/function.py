@@ -22,6 +22,8 @@ from .types import Types
 class BaseFunc:
     name: str
     is_private: bool
+    #: Whether it is a kernel without a body.
+    is_external: bool
     _contents: Contents
     _type: native.Type
     _param_names: native.Attribute
@@ -100,6 +102,10 @@ class PrimFunc(BaseFunc):
 
 def functions_of(contents: Contents) -> dict[str, BaseFunc]:
     return {
-        name: (PrimFunc if is_kernel else Function)(name, is_private, contents, type_, names)
-        for name, is_kernel, is_private, type_, names in native.functions(contents.module)
+        name: (PrimFunc if is_kernel else Function)(
+            name, is_private, is_external, contents, type_, names
+        )
+        for name, is_kernel, is_private, is_external, type_, names in native.functions(
+            contents.module
+        )
     }

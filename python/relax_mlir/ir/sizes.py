@@ -1,6 +1,7 @@
 """Sizes as attributes of the sym dialect, which owns their canonical form and the prover."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 from _relax_mlir import native
@@ -94,6 +95,19 @@ def simplify(size: Size) -> Size:
     result = symbols.read(symbols.write(size))
     assert result is not None
     return result
+
+
+def evaluate(size: Size, values: Mapping[Var, int]) -> int:
+    """The value of a size, given those of its symbols."""
+    symbols = _scratch_symbols(size)
+
+    def combine(node: PrimExpr, operands: list[native.Attribute]) -> native.Attribute:
+        known = values[node] if isinstance(node, Var) else None
+        return symbols.write_node(node, operands) if known is None else symbols.write(known)
+
+    if isinstance(size, int):
+        return size
+    return fold(size, lambda node: node.operands, combine).describe_expr()[1]
 
 
 def canonical_key(size: Size) -> object:

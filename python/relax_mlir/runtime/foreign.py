@@ -79,7 +79,7 @@ def register_func(func_name: Any, f: Any = None, override: bool = False) -> Any:
         return lambda function: register_func(func_name, function, override)
     if not callable(f):
         raise Error(f"cannot register '{func_name}': {type(f).__name__} is not callable")
-    if _is_c_function(f) and not f:
+    if is_c_function(f) and not f:
         raise Error(f"cannot register '{func_name}': the function pointer is null")
     if func_name in _registry and not override:
         raise Error(f"'{func_name}' is already registered; pass override=True to replace it")
@@ -98,7 +98,7 @@ def remove_global_func(name: str) -> None:
     del _registry[name]
 
 
-def _is_c_function(function: object) -> bool:
+def is_c_function(function: object) -> bool:
     return isinstance(function, ctypes._CFuncPtr)  # type: ignore[attr-defined]
 
 
@@ -155,13 +155,13 @@ def _serve(site: dict[str, Any], arguments: int, encoder: Encoder) -> RxValue:
     function = get_global_func(site["text"])
     assert function is not None
     formal = ValueType.from_json(site.get("result", {"kind": "tuple"}))
-    if _is_c_function(function):
+    if is_c_function(function):
         result = _call_c(function, site, arguments)
     else:
         result = _call_python(function, site, arguments)
     if formal == ValueType("tuple"):
         return encoder.tuple_of([])
-    if _is_c_function(function):
+    if is_c_function(function):
         return result
     return encoder.encode(result, formal, f"the result of '{site['text']}'")
 

@@ -1,0 +1,205 @@
+"""Holding a pass to the promises that every pass makes."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from _relax_mlir import native
+
+from ..compiler import compile
+from ..errors import Error
+from ..ir.equality import assert_structural_equal, structural_hash
+from ..ir.module import IRModule, as_module
+from ..ir.view import operations, walk
+from ..transform import run_pipeline
+from .behaviour import Outcome, find_difference, observe, random_inputs
+from .generation import random_module
+from .interpreter import NotInterpretableError, interpret
+
+type PassLike = str | Callable[[IRModule], IRModule]
+
+#: The sizes that symbols are tried with: ordinary ones, then the edges.
+_SIZES = ((2, 3), (0, 1, 2))
+_KEEPS_ATTRIBUTES = (
+    "relax.func",
+    "relax.loop",
+    "tir.prim_func",
+    "tir.for",
+    "tir.block",
+    "tir.reduce",
+)
+
+
+class BrokenPromiseError(Error, AssertionError):
+    """`module` is what the pass was given."""
+
+    def __init__(self, message: str, module: IRModule) -> None:
+        super().__init__(message)
+        self.module = module
+
+
+def as_callable(pass_: PassLike) -> Callable[[IRModule], IRModule]:
+    if isinstance(pass_, str):
+        return lambda mod: run_pipeline(mod, pass_, remarks=[])
+    if not callable(pass_):
+        raise Error(f"expected a pass or a pipeline, not {type(pass_).__name__}")
+    return pass_
+
+
+def _snapshot(mod: IRModule) -> tuple[object, ...]:
+    return mod.text(locations=True), {name: w.digest for name, w in mod._contents.table.items()}
+
+
+def _find_storage_fault(mod: IRModule) -> str | None:
+    text = mod.text(locations=True)
+    for form, stored in (("text", text), ("bytecode", mod.bytecode())):
+        try:
+            copy = IRModule.parse(stored, mod.params)
+            assert_structural_equal(copy, mod)
+        except Error as error:
+            return f"its {form} does not round-trip: {error}"
+        if copy.text(locations=True) != text or structural_hash(copy) != structural_hash(mod):
+            return f"its {form} reads back with other names, locations or another hash"
+    return None
+
+
+def _is_unknown(key: str) -> bool:
+    return "." in key and not key.startswith(("relax.", "tir.", "llvm.", "meta_schedule."))
+
+
+def _unknown_attributes(mod: IRModule) -> dict[tuple[str, str], set[tuple[str, str]]]:
+    """By the op's name, and the function's name or the loop's origin."""
+    found = defaultdict[tuple[str, str], set[tuple[str, str]]](set)
+    own = native.decode(native.attributes(mod._module))
+    found["module", ""] = {(key, repr(value)) for key, value in own.items() if _is_unknown(key)}
+    for function in () if mod._contents.is_lowered else operations(mod._contents):
+        name = function.decoded["sym_name"]
+        for op in walk([function]):
+            if op.name in _KEEPS_ATTRIBUTES:
+                place = name if op is function else f"{name}, {op.origin}"
+                tags = {(key, a.text()) for key, a in op.attributes.items() if _is_unknown(key)}
+                found[op.name, place] |= tags
+    return dict(found)
+
+
+class Baseline:
+    """A module with what its public functions do, to hold its descendants against."""
+
+    def __init__(
+        self,
+        mod: IRModule,
+        inputs: Sequence[Any] | None = None,
+        function: str = "main",
+        tolerance: float = 1e-4,
+        interpreted: bool = True,
+    ) -> None:
+        self.mod, self._tolerance, self._interpreted = as_module(mod), tolerance, interpreted
+        self.calls: list[tuple[str, Sequence[Any]]] = (
+            [(mod[function].name, inputs)]
+            if inputs is not None
+            else [
+                (name, random_inputs(callee, seed, sizes))
+                for name, callee in mod.functions.items()
+                if not callee.is_private and not callee.is_external
+                for seed, sizes in enumerate(_SIZES)
+            ]
+        )
+        self._expected = self._interpret(mod) or self._compile(mod, schedule=False)
+        self._agreeing = set[str]()
+
+    def _interpret(self, mod: IRModule) -> list[Outcome] | None:
+        if not self._interpreted:
+            return None
+        outcomes = [
+            observe(functools.partial(interpret, mod, function=name), arguments)
+            for name, arguments in self.calls
+        ]
+        is_below_tir = any(isinstance(o.failure, NotInterpretableError) for o in outcomes)
+        return None if is_below_tir else outcomes
+
+    def _compile(self, mod: IRModule, schedule: bool) -> list[Outcome]:
+        # The code that a pass leaves in the LLVM dialect is the caller's own.
+        trusted = mod._contents.is_lowered and not self.mod._contents.unvouched
+        executable = compile(mod, threads=2, schedule=schedule, allow_external_code=trusted)
+        return [observe(executable[name], arguments) for name, arguments in self.calls]
+
+    def _compare(self, how: str, outcomes: list[Outcome] | None) -> str | None:
+        for (name, _), actual, expected in zip(
+            self.calls, outcomes or (), self._expected, strict=False
+        ):
+            if difference := find_difference(actual, expected, self._tolerance):
+                return f"when '{name}' is {how}, {difference}"
+        return None
+
+    def find_difference(self, mod: IRModule, schedule: bool = False) -> str | None:
+        """How `mod` behaves otherwise, interpreted or compiled."""
+        key = f"{schedule} {mod}"
+        if key in self._agreeing:
+            return None
+        try:
+            difference = self._compare("interpreted", self._interpret(mod)) or self._compare(
+                "compiled", self._compile(mod, schedule)
+            )
+        except Error as error:
+            return f"it no longer compiles: {error}"
+        if not difference:
+            self._agreeing.add(key)
+        return difference
+
+    def check(self, pass_: PassLike, mod: IRModule) -> IRModule:
+        """Runs a pass on the baseline's module or a descendant, and returns what it makes."""
+        run, before = as_callable(pass_), _snapshot(mod)
+
+        def broken(what: str) -> BrokenPromiseError:
+            return BrokenPromiseError(f"the pass '{getattr(pass_, 'name', pass_)}' {what}", mod)
+
+        try:
+            result = as_module(run(mod))
+            native.verify(result._module)
+        except Error as error:
+            raise broken(f"fails on a valid module: {error}") from error
+        if _snapshot(mod) != before:
+            raise broken("changes its input")
+        after = _snapshot(result)
+        if after == before:
+            return result
+        if _snapshot(run(mod)) != after:
+            raise broken("gives another module the second time")
+        if fault := _find_storage_fault(result):
+            raise broken(f"makes a module that cannot be stored: {fault}")
+        kept = _unknown_attributes(result)
+        for (op, place), attributes in _unknown_attributes(mod).items():
+            if lost := attributes - kept.get((op, place), attributes):
+                raise broken(f"drops the attribute {min(lost)[0]} of '{op}' ({place})")
+        if difference := self.find_difference(result):
+            raise broken(f"changes what the module does: {difference}")
+        return result
+
+
+def check_pass(
+    pass_: PassLike,
+    modules: IRModule | Iterable[IRModule] | None = None,
+    *,
+    inputs: Sequence[Any] | None = None,
+    count: int = 50,
+    seed: int = 0,
+    tolerance: float = 1e-4,
+) -> None:
+    """Raises `BrokenPromiseError` unless a pass, or a textual pipeline, keeps every promise.
+
+    It must accept each module, leave it unchanged, and give the same bytes each time. What it makes
+    must verify, round-trip, keep unknown attributes, and give the same results and effects, both
+    interpreted and compiled. Without `modules` it is tried on `count` random ones. `inputs` are
+    the arguments of `main`; by default every public function is called on made-up ones.
+    """
+    if modules is not None:
+        for mod in [modules] if isinstance(modules, IRModule) else modules:
+            Baseline(mod, inputs, tolerance=tolerance).check(pass_, mod)
+        return
+    for number in range(seed, seed + count):
+        mod = random_module(number)
+        try:
+            Baseline(mod, tolerance=tolerance).check(pass_, mod)
+        except BrokenPromiseError as error:
+            raise BrokenPromiseError(f"on random_module({number}), {error}", mod) from None

@@ -1,0 +1,130 @@
+"""Steps that call kernels: written in TE, by hand, and in C."""
+
+import math
+from typing import Any
+
+from ... import relax, te, tir
+from ...ir.external import ExternalCode
+from ...relax import GlobalVar, op
+from ...runtime import register_func
+from .draft import Draft, Step, Tensor
+
+_SOURCE = ExternalCode.c_source(
+    """
+int relax_testing_offset(const float *x, float *y, int8_t offset, int64_t n) {
+  for (int64_t i = 0; i < n; ++i)
+    y[i] = x[n - 1 - i] + offset;
+  return 0;
+}
+""",
+    "offset.c",
+)
+
+
+@register_func("relax_testing_offset", override=True)
+def _model_of_source(x: Any, y: Any, offset: int) -> None:
+    y[:] = x[::-1] + offset
+
+
+def _increment(d: Draft, shape: list[Any]) -> GlobalVar:
+    kernel, sizes = tir.KernelBuilder(), d.symbols(len(shape))
+    data = kernel.buffer("data", sizes, access="inout")
+    with kernel.block(*sizes) as at:
+        data[at] = 1 - data[at] * 2
+    return d.builder.add_func(kernel.get(), d.fresh("update"))
+
+
+def _running_sum(d: Draft) -> tir.PrimFunc:
+    """Each row of `y` depends on the one before, and is left out past a limit."""
+    kernel, (n, m) = tir.KernelBuilder(), d.symbols(2)
+    x, y = kernel.buffer("x", [n, m]), kernel.buffer("y", [n, m], access="out")
+    limit = kernel.scalar("limit", "uint8")
+    kernel.assert_(limit < 200, "the limit is too high")
+    with kernel.loop(m, "j", parallel=d.chance(0.5)) as j:
+        total = kernel.alloc([1])
+        with kernel.loop(n) as i:
+            total[0] = total[0] + x[i, j]
+            with kernel.if_(i < limit.astype("int64")):
+                y[i, j] = total[0]
+    return kernel.get()
+
+
+def _by_rows(d: Draft) -> tir.PrimFunc:
+    inner, [k] = tir.KernelBuilder("reverse"), d.symbols(1)
+    source, target = inner.buffer("source", [k]), inner.buffer("target", [k])
+    with inner.block(k) as (i,):
+        target[i] = source[k - 1 - i]
+    kernel, (n, m) = tir.KernelBuilder(), d.symbols(2)
+    x, y = kernel.buffer("x", [n, m]), kernel.buffer("y", [n, m])
+    with kernel.loop(n) as i:
+        kernel.call(inner.get(), kernel.view(x, [m], i * m), kernel.view(y, [m], i * m))
+    return kernel.get()
+
+
+def _te(d: Draft, x: Tensor) -> None:
+    def window(a: te.Tensor) -> Any:
+        k = te.reduce_axis((0, 2), "k")
+
+        def element(*at: tir.PrimExpr) -> Any:
+            j = at[-1] + k
+            return te.sum(te.if_then_else(j < a.shape[-1], a(*at[:-1], j), 0.0), axis=k)
+
+        sums = te.compute(a.shape, element)
+        return sums, te.compute(a.shape, lambda *at: te.max(sums(*at), a(*at)))
+
+    d.add_bounded(d.builder.emit_te(window, x.var)[d.choose.randrange(2)], x.is_exact)
+
+
+def _by_hand(d: Draft, x: Tensor) -> None:
+    rows = op.reshape(x.var, [math.prod(x.shape[:-1]), x.shape[-1]])
+    if d.chance(0.5):
+        result = op.call_tir(d.builder.add_func(_by_rows(d), d.fresh("by_rows")), [rows])
+    else:
+        result = op.call_tir(d.builder.add_func(_running_sum(d), d.fresh("scan")), [rows, 2])
+    d.add_bounded(result, x.is_exact)
+
+
+def _in_place(d: Draft, x: Tensor) -> None:
+    operand = d.choose.choice([x.var, x.var + x.var, op.reshape(x.var, x.shape)])
+    if all(isinstance(size, int) for size in x.shape) and d.chance(0.3):
+        operand = relax.const(d.numbers(*x.shape))
+    d.add_bounded(op.call_tir_inplace(_increment(d, x.shape), [operand]) + operand, x.is_exact)
+
+
+def _external(d: Draft, x: Tensor) -> None:
+    [n] = d.symbols(1)
+    params: Any = {
+        "x": relax.BufferStructInfo([n], "float32", access="read"),
+        "y": relax.BufferStructInfo([n], "float32", access="out"),
+        "offset": relax.PrimStructInfo("int8"),
+    }
+    kernel = d.builder.add_func(tir.external_kernel("relax_testing_offset", params), d.fresh("c"))
+    d.code.append(_SOURCE)
+    d.add(op.call_tir(kernel, [op.flatten(x.var), -1]), x.is_exact)
+
+
+def _buffer(d: Draft, x: Tensor) -> None:
+    buffer = d.emit(op.alloc_buffer(x.shape) if d.chance(0.3) else op.to_buffer(x.var))
+    update = _increment(d, x.shape)
+    before = d.emit(op.to_tensor(buffer))
+    for _ in range(d.choose.randint(1, 2)):
+        d.emit(update(buffer))
+        if d.chance(0.3):
+            d.emit(op.call_packed("relax.testing.negate", buffer))
+    d.add_bounded(op.to_tensor(buffer) + before, x.is_exact)
+
+
+def _state(d: Draft, x: Tensor) -> None:
+    if d.state is not None:
+        before = d.emit(op.to_tensor(d.state))
+        d.emit(_increment(d, list(before.struct_info.sizes()))(d.state))
+        d.add_bounded(before + op.to_tensor(d.state), True)
+
+
+@register_func("relax.testing.negate", override=True)
+def _negate(buffer: Any) -> None:
+    buffer *= -1
+
+
+VALUE_STEPS: list[Step] = [_te, _by_hand, _in_place, _external]
+OTHER_STEPS: list[Step] = [_buffer, _state]

@@ -169,6 +169,13 @@ private:
           return offset < static_cast<int64_t>(x.values.size()) ? x.values[offset] : Expr();
         })
         .Case([&](BroadcastToOp) { return x.at(position); })
+        .Case([&](PermuteDimsOp permute) {
+          Position source(llvm::reverse(position));
+          for (auto [axis, index] :
+               llvm::zip(permute.getAxes().value_or(ArrayRef<int64_t>()), position))
+            source[normalizeAxis(axis, rank)] = index;
+          return x.at(source);
+        })
         .Case([&](ProdOp) { return rank == 1 ? sym::product(context, x.values) : Expr(); })
         .Case([&](ConcatOp concat) {
           int64_t axis = normalizeAxis(concat.getAxisAttr().getInt(), rank);

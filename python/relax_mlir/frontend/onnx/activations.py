@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ...ir.arguments import INT64_MAX
 from ...relax import Expr, const, op
 from ...relax.op.creation import iota
-from ...relax.op.definition import narrowed, sizes_of, widened
+from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened
 from .node import Node, converts
 
 
@@ -16,6 +16,17 @@ def _log_softmax(x: Expr, axis: int) -> Expr:
     is_peak = op.equal(shifted, 0)
     ties = op.sum(op.where(is_peak, op.ones_like(x), 0), axis, keepdims=True) - 1
     return shifted - op.log1p(op.sum(op.where(is_peak, 0, op.exp(shifted)), axis, True) + ties)
+
+
+def _half_softmax(x: Expr, axis: int) -> Expr:
+    """Rounds to float16 wherever ONNX's definition does, unless the sum would overflow."""
+
+    def rounded(value: Expr) -> Expr:
+        return value.astype("float16").astype("float32")
+
+    terms = rounded(op.exp(rounded(x - op.max(x, axis, keepdims=True))))
+    total = op.sum(terms, axis, keepdims=True)
+    return terms / op.where(op.isinf(rounded(total)), total, rounded(total))
 
 
 def _hardmax(x: Expr, axis: int) -> Expr:
@@ -102,6 +113,8 @@ _ALONG_AXIS: dict[str, Callable[[Expr, int], Expr]] = {
 @converts(*_ALONG_AXIS)
 def _softmax(node: Node) -> Expr:
     x, sizes, function = widened(node[0]), sizes_of(node[0]), _ALONG_AXIS[node.op_type]
+    if node.op_type == "Softmax" and dtype_of(node[0]) == "float16":
+        function = _half_softmax
     axis = node.axis(node.attribute("axis", -1 if node.opset >= 13 else 1), len(sizes))
     if node.opset >= 13 or axis == len(sizes) - 1:
         return narrowed(function(x, axis), node[0])

@@ -39,10 +39,3 @@ def around_axis(node: Node, sizes: Sequence[Size], index: int) -> list[Size]:
     named = op.take(positions, node.scalar(index), 0)
     parts = positions < named, op.equal(positions, named), positions > named
     return node.name_sizes(op.stack([op.prod(op.where(part, vector, 1)) for part in parts]))
-
-
-def spread(values: Expr, axes: Expr | Sequence[int], defaults: Expr) -> Expr:
-    """A vector with an element for each axis: one of `values` where `axes` names it."""
-    if not isinstance(axes, Expr):
-        axes = op.shape_to_tensor(axes)
-    return op.scatter_elements(defaults, axes, values)

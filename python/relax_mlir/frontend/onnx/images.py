@@ -106,6 +106,11 @@ def _grid_sample(node: Node) -> Expr:
     return op.image.grid_sample(node[0], node[1], mode, padding, node.attribute("align_corners", 0))
 
 
+@converts("AffineGrid")
+def _affine_grid(node: Node) -> Expr:
+    return op.image.affine_grid(node[0], node.sizes(1)[2:], node.attribute("align_corners", 0))
+
+
 @converts("RoiAlign")
 def _roi_align(node: Node) -> Expr:
     modes = ["half_pixel", "output_half_pixel"][:: 1 if node.opset >= 16 else -1]

@@ -7,7 +7,7 @@ from ...relax import Expr, Var, const, op
 from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of
 from ...relax.op.search import flat_nonzero
-from .axes import axis_mask, spread
+from .axes import axis_mask
 from .node import Node, converts
 
 _PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
@@ -91,36 +91,36 @@ def _one_hot(node: Node) -> Expr:
     return op.one_hot(indices, on, off, depths[0], node.attribute("axis", -1))
 
 
-def _slice_at_run_time(node: Node, axes: list[int] | Var) -> Expr:
+def _slice_at_run_time(node: Node, given: list[int] | Var | None) -> Expr:
     sizes = sizes_of(node[0])
-    if isinstance(axes, Var):
-        axis_mask(node, axes, len(sizes), distinct=True)
-
-    def for_each_axis(index: int, default: int) -> Expr:
-        defaults = op.full([len(sizes)], default, "int64")
-        return (
-            spread(node.cast(node[index], "int64"), axes, defaults) if node.has(index) else defaults
-        )
-
-    starts = op.maximum(for_each_axis(1, 0), -op.shape_to_tensor(sizes))
-    return op.dynamic_strided_slice(
-        node[0], starts, for_each_axis(2, INT64_MAX), for_each_axis(4, 1)
-    )
+    bounds: list[Expr] = [node.cast(node[index], "int64") for index in (1, 2)]
+    bounds.append(node.cast(node[4], "int64") if node.has(4) else op.ones_like(bounds[0]))
+    if not isinstance(count := node.ranked(node[1], 1, "starts")[0], int):
+        raise node.error("the number of axes is known only at run time")
+    axes = range(len(sizes)) if isinstance(given, Var) else given or range(count)
+    if isinstance(given, Var):
+        axis_mask(node, given, len(sizes), distinct=True)
+        defaults = (op.full([len(sizes)], value, "int64") for value in (0, INT64_MAX, 1))
+        bounds = [
+            op.scatter_elements(x, given, values)
+            for x, values in zip(defaults, bounds, strict=True)
+        ]
+    axes = node.axes(axes, len(sizes))
+    starts = op.maximum(bounds[0], -op.shape_to_tensor([sizes[axis] for axis in axes]))
+    return op.dynamic_strided_slice(node[0], starts, bounds[1], bounds[2], axes)
 
 
 @converts("Slice")
 def _slice(node: Node) -> Expr:
     sizes, given = sizes_of(node[0]), node.attribute_or_input("axes", 3)
-    if isinstance(given, Var):
-        return _slice_at_run_time(node, given)
-    if node.has(4) and node.fixed(4) is None:
-        return _slice_at_run_time(node, given or list(range(len(node.sizes(4, signed=True)))))
     if node.opset < 10:
         starts, ends = node.attribute("starts"), node.attribute("ends")
     else:
-        starts, ends = node.sizes(1, signed=True), node.sizes(2, signed=True)
+        starts, ends = node.known(1), node.known(2)
+    steps = node.fixed(4) if node.has(4) else [1] * len(starts or ())
+    if isinstance(given, Var) or starts is None or ends is None or steps is None:
+        return _slice_at_run_time(node, given)
     axes = node.axes(given or range(len(starts)), len(sizes))
-    steps = node.integers(4, "steps") if node.has(4) else [1] * len(starts)
     if not len(starts) == len(ends) == len(axes) == len(steps):
         raise node.error("starts, ends, axes and steps must be equally long")
     # Going backward, ONNX clamps the start to the first element, where Python gives nothing.
@@ -137,33 +137,27 @@ def _trilu(node: Node) -> Expr:
     return (op.triu if node.attribute("upper", 1) else op.tril)(node[0], diagonal)
 
 
-def _margins(node: Node, rank: int) -> tuple[list[Size], list[Size]]:
-    """Before and after each axis."""
-    axes = node.attribute_or_input("axes", 3)
-    if isinstance(axes, Var):
-        halves, none = node.emit(op.split(node[1], 2)), op.zeros([rank], "int64")
-        first, second = (node.name_sizes(spread(x, axes, none), signed=True) for x in halves)
-        return first, second
-    pads = node.sizes(1, signed=True) if node.has(1) else node.attribute("pads")
-    pads, axes = (
-        node.attribute("paddings", pads),
-        node.axes(range(rank) if axes is None else axes, rank),
+def _pad_width(node: Node, rank: int) -> list[Size] | Expr:
+    given = node.attribute_or_input("axes", 3)
+    axes = (
+        given
+        if isinstance(given, Var)
+        else node.axes(range(rank) if given is None else given, rank)
     )
+    pads = node.known(1) if node.has(1) else node.attribute("paddings", node.attribute("pads"))
+    if pads is None or isinstance(axes, Var):
+        rows = op.expand_dims(axes if isinstance(axes, Var) else op.shape_to_tensor(axes), 1)
+        pairs = op.permute_dims(op.reshape(node[1], [2, -1]))
+        return op.flatten(op.scatter_nd(op.zeros([rank, 2], "int64"), rows, pairs))
     if len(pads) != 2 * len(axes):
         raise node.error(f"needs {2 * len(axes)} pads, not {len(pads)}")
-    before, after = (dict(zip(axes, pads[k:], strict=False)) for k in (0, len(axes)))
-    return [before.get(k, 0) for k in range(rank)], [after.get(k, 0) for k in range(rank)]
+    margins = dict(zip(axes, zip(pads, pads[len(axes) :], strict=False), strict=True))
+    return [width for axis in range(rank) for width in margins.get(axis, (0, 0))]
 
 
 @converts("Pad")
 def _pad(node: Node) -> Expr:
-    x, rank = node.emit(node[0]), len(sizes_of(node[0]))
-    mode = _PAD_MODES[node.choice("mode", *_PAD_MODES)]
-    widths = [width for pair in zip(*_margins(node, rank), strict=True) for width in pair]
-    if mode != "constant":
-        # What is cropped is not repeated in the other margin.
-        x = node.emit(op.nn.pad(x, [tir.min(width, 0) for width in widths]))
-        widths = [tir.max(width, 0) for width in widths]
+    x, mode = node[0], _PAD_MODES[node.choice("mode", *_PAD_MODES)]
     has_value = node.has(2) and 0 not in sizes_of(node[2])
     fill = node.scalar(2) if has_value else const(node.attribute("value", 0), dtype_of(x))
-    return op.nn.pad(x, widths, mode, fill)
+    return op.nn.pad(x, _pad_width(node, len(sizes_of(x))), mode, fill)

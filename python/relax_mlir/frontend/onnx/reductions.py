@@ -74,19 +74,18 @@ def _arg_extreme(node: Node) -> Expr:
     )
 
 
-_SCANS: dict[str, Callable[..., Expr]] = {
-    "CumProd": op.cumprod,
-    "CumSum": op.cumsum,
-    "LogCumSumExp": op.logcumsumexp,
-}
+@converts("LogCumSumExp")
+def _log_cum_sum_exp(node: Node) -> Expr:
+    return op.logcumsumexp(node[0], node.attribute("axis", 0))
 
 
-@converts(*_SCANS)
+@converts("CumProd", "CumSum")
 def _scan(node: Node) -> Expr:
     sizes = sizes_of(node[0])
     x = op.reshape(node[0], around_axis(node, sizes, 1))
     exclusive, reverse = (bool(node.attribute(name, 0)) for name in ("exclusive", "reverse"))
-    totals = _SCANS[node.op_type](op.flip(x, 1) if reverse else x, 1, exclusive=exclusive)
+    scan = op.cumsum if node.op_type == "CumSum" else op.cumprod
+    totals = scan(op.flip(x, 1) if reverse else x, 1, exclusive=exclusive)
     return op.reshape(op.flip(totals, 1) if reverse else totals, sizes)
 
 

@@ -8,7 +8,7 @@ from ...ir.prim_expr import PrimExpr, Size
 from ...relax import Expr, op
 from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of
-from .axes import around_axis, spread
+from .axes import around_axis
 from .loading import element_type
 from .node import Node, converts
 
@@ -64,9 +64,8 @@ def _dft(node: Node) -> Expr:
     _, count, _, parts = sizes_of(result)
     if fixed is not None:
         return op.reshape(result, [*sizes[:axis], count, *sizes[axis + 1 :], parts])
-    vector = spread(
-        op.shape_to_tensor([count]), op.flatten(node[2]), op.shape_to_tensor([*sizes, 1])
-    )
+    old, new = op.shape_to_tensor([*sizes, 1]), op.shape_to_tensor([count])
+    vector = op.scatter_elements(old, op.flatten(node[2]), new)
     return op.reshape(result, [*node.name_sizes(vector)[:-1], parts])
 
 

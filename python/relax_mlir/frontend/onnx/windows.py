@@ -166,8 +166,12 @@ def _max_pool(node: Node) -> list[Expr]:
 
 @converts("AveragePool")
 def _average_pool(node: Node) -> Expr:
-    counts_padding = bool(node.attribute("count_include_pad", 0))
-    return op.nn.avg_pool(node[0], count_include_pad=counts_padding, **_pooling(node))
+    options = _pooling(node)
+    if not node.attribute("count_include_pad", 0):
+        return op.nn.avg_pool(node[0], **options)
+    # Unlike in PyTorch, the overhang of `ceil_mode` counts too.
+    sums = op.nn.sum_pool(widened(node[0]), **options)
+    return narrowed(sums / math.prod(options["pool_size"]), node[0])
 
 
 @converts("LpPool", "GlobalLpPool")

@@ -14,7 +14,7 @@ from .nn.padding import extended_index
 from .nn.window import Sizes, as_sizes, relaid
 from .resampling import Interpolation, ResizedAxis, cubic_pieces, resample
 
-__all__ = ["grid_sample", "resize1d", "resize2d", "resize3d"]
+__all__ = ["affine_grid", "grid_sample", "resize1d", "resize2d", "resize3d"]
 
 #: Coordinates are clamped to this, so that their integer parts cannot overflow.
 _FAR = 2.0**40
@@ -143,3 +143,24 @@ def grid_sample(
         return te.compute([batch, channels, *points], element)
 
     return s.cast(s.te(compute, data, grid), dtype_of(data))
+
+
+@definition
+def affine_grid(s: Steps, data: Expr, size: Sequence[Size], align_corners: bool = True) -> Expr:
+    """The grid for `grid_sample` of the maps `[batch, axes, axes + 1]`, over an image of `size`."""
+    sizes = as_sizes(size, "size")
+    batch = s.ranked(s.floats(data), 3, "the maps")[0]
+    s.check_shape(data, [batch, len(sizes), len(sizes) + 1], "the maps")
+
+    def compute(maps: te.Tensor) -> Any:
+        def element(n: PrimExpr, *at: PrimExpr) -> PrimExpr:
+            total = maps(n, at[-1], len(sizes)).astype("float64")
+            for axis, count in enumerate(sizes):
+                unit = (2 * at[axis] + 1 - count).astype("float64")
+                unit /= tir.max(count - 1, 1) if align_corners else count
+                total += maps(n, at[-1], len(sizes) - 1 - axis) * unit
+            return total.astype(maps.dtype)
+
+        return te.compute([batch, *sizes, len(sizes)], element)
+
+    return s.te(compute, data)

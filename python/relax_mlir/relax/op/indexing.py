@@ -287,11 +287,17 @@ def tile(s: Steps, data: Expr, repeats: Size | Sequence[Size]) -> Expr:
 
 
 @definition
-def dynamic_strided_slice(s: Steps, x: Expr, begin: Expr, end: Expr, strides: Expr) -> Expr:
-    """`x[begin:end:stride]`, where the three are integer vectors with an element for each axis."""
-    sizes = shape_to_tensor(sizes_of(x))
+def dynamic_strided_slice(
+    s: Steps, x: Expr, begin: Expr, end: Expr, strides: Expr, axes: Sequence[int] | None = None
+) -> Expr:
+    """`x[begin:end:stride]`, where the three are integer vectors over `axes`, or over all."""
+    shape = list(sizes_of(x))
+    along = s.axes(range(len(shape)) if axes is None else axes, len(shape))
+    if len(set(along)) != len(along):
+        raise s.error("an axis is given twice")
+    sizes = shape_to_tensor([shape[axis] for axis in along])
     for vector in (begin, end, strides):
-        s.check_shape(s.indices(vector), [len(sizes_of(x))], "each bound")
+        s.check_shape(s.indices(vector), [len(along)], "each bound")
     s.require(not_equal(strides, 0), "a stride must not be zero")
     step = s.emit(clip(s.cast(strides, "int64"), -(2**62), 2**62))
     lowest = -(step < 0).astype("int64")
@@ -300,10 +306,14 @@ def dynamic_strided_slice(s: Steps, x: Expr, begin: Expr, end: Expr, strides: Ex
         for bound in (s.cast(begin, "int64"), s.cast(end, "int64"))
     )
     counts = s.name_sizes(maximum((last - first + step - sign(step)) // step, 0))
+    for axis, count in zip(along, counts, strict=True):
+        shape[axis] = count
 
     def compute(data: te.Tensor, start: te.Tensor, stride: te.Tensor) -> Any:
-        return te.compute(
-            counts, lambda *at: data(*(start[k] + i * stride[k] for k, i in enumerate(at)))
-        )
+        def element(*at: PrimExpr) -> PrimExpr:
+            moved = {axis: start[k] + at[axis] * stride[k] for k, axis in enumerate(along)}
+            return data(*(moved.get(axis, index) for axis, index in enumerate(at)))
+
+        return te.compute(shape, element)
 
     return s.te(compute, x, first, step)

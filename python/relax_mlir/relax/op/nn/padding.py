@@ -8,7 +8,12 @@ from ....ir.arguments import as_list
 from ....ir.prim_expr import PrimExpr, Size, as_size
 from ....ir.sizes import simplify
 from ...expr import Expr, Operand, number_like
-from ..definition import Steps, definition, dtype_of, sizes_of
+from .. import reduction
+from ..arithmetic import clip
+from ..definition import LARGEST_BOUND, Steps, definition, dtype_of, sizes_of
+from ..layout import reshape, shape_to_tensor
+
+_TOO_MUCH = "cannot crop more than there is"
 
 
 def extended_index(mode: str, index: PrimExpr, size: Size) -> PrimExpr:
@@ -27,26 +32,34 @@ def extended_index(mode: str, index: PrimExpr, size: Size) -> PrimExpr:
 def pad(
     s: Steps,
     data: Expr,
-    pad_width: Sequence[Size],
+    pad_width: Sequence[Size] | Expr,
     pad_mode: str = "constant",
     pad_value: Operand = 0,
 ) -> Expr:
     """`pad_width` has the margins before and after each axis in turn. A negative one crops.
 
+    It is a list of sizes, or an integer vector.
     `pad_mode` is "constant", "reflect", "symmetric", "replicate" or "circular".
     """
     s.one_of("pad_mode", pad_mode, ["constant", "reflect", "symmetric", "replicate", "circular"])
     sizes = sizes_of(data)
-    widths = [simplify(as_size(width, "a margin")) for width in as_list(pad_width, "pad_width")]
-    if len(widths) != 2 * len(sizes):
-        raise s.error(f"needs {2 * len(sizes)} margins, not {len(widths)}")
-    before, after = widths[::2], widths[1::2]
-    axes = [axis for axis in range(len(sizes)) if before[axis] != 0 or after[axis] != 0]
+    if isinstance(pad_width, Expr):
+        s.check_shape(s.indices(pad_width), [2 * len(sizes)], "pad_width")
+        vector = s.emit(clip(s.cast(pad_width, "int64"), -LARGEST_BOUND, LARGEST_BOUND))
+        totals = s.emit(reduction.sum(reshape(vector, [-1, 2]), 1) + shape_to_tensor(sizes))
+        s.require(totals >= 0, _TOO_MUCH)
+        given: Any = vector
+        axes, padded = list(range(len(sizes))), s.name_sizes(totals)
+    else:
+        given = [simplify(as_size(width, "a margin")) for width in as_list(pad_width, "pad_width")]
+        if len(given) != 2 * len(sizes):
+            raise s.error(f"needs {2 * len(sizes)} margins, not {len(given)}")
+        axes = [k for k in range(len(sizes)) if given[2 * k] != 0 or given[2 * k + 1] != 0]
+        padded = [size + given[2 * k] + given[2 * k + 1] for k, size in enumerate(sizes)]
     if not axes:
         return data
-    padded = [sum(parts) for parts in zip(before, sizes, after, strict=True)]
     for axis in axes:
-        s.check(0, padded[axis], "cannot crop more than there is", at_most=True)
+        s.check(0, padded[axis], _TOO_MUCH, at_most=True)
         if pad_mode != "constant":
             message = f"an empty axis cannot be padded by '{pad_mode}'"
             s.check(tir.min(padded[axis], 1), sizes[axis], message, at_most=True)
@@ -54,16 +67,19 @@ def pad(
     if sizes_of(value) or dtype_of(value) != dtype_of(data):
         raise s.error(f"the value must be {dtype_of(data)}, without axes")
 
-    def compute(x: te.Tensor, fill: te.Tensor) -> Any:
+    def compute(x: te.Tensor, fill: te.Tensor, widths: Any) -> Any:
         def element(*at: PrimExpr) -> PrimExpr:
-            source = [i - before[axis] if axis in axes else i for axis, i in enumerate(at)]
+            source = [i - widths[2 * k] if k in axes else i for k, i in enumerate(at)]
             if pad_mode == "constant":
-                inside = [(source[axis] >= 0) & (source[axis] < sizes[axis]) for axis in axes]
+                inside = [(source[k] >= 0) & (source[k] < sizes[k]) for k in axes]
                 return te.if_then_else(te.all(*inside), x(*source), fill())
-            for axis in axes:
-                source[axis] = extended_index(pad_mode, source[axis], sizes[axis])
+            for k in axes:
+                # What is cropped is not repeated in the other margin.
+                first, last = (tir.max(-widths[2 * k + side], 0) for side in (0, 1))
+                rest = sizes[k] - first - last
+                source[k] = first + extended_index(pad_mode, source[k] - first, rest)
             return x(*source)
 
         return te.compute(padded, element)
 
-    return s.te(compute, data, value)
+    return s.te(compute, data, value, given)

@@ -77,8 +77,24 @@ StageKind classifyStage(tir::BlockOp stage) {
   return kind;
 }
 
+/// Whether the user has scheduled the kernel, or steers its schedule. Fusion would lose that.
+static bool hasOwnSchedule(tir::PrimFuncOp kernel) {
+  static constexpr StringLiteral keys[] = {"tir.is_scheduled",
+                                           "tir.schedule.vectorize",
+                                           "tir.schedule.tensorize",
+                                           "meta_schedule.parallel",
+                                           "meta_schedule.vectorize",
+                                           "meta_schedule.unroll_explicit",
+                                           "meta_schedule.unroll_implicit",
+                                           "meta_schedule.auto_tensorize"};
+  auto isMarked = [](Operation *op) {
+    return llvm::any_of(keys, [&](StringRef key) { return op->hasAttr(key); });
+  };
+  return isMarked(kernel) || llvm::any_of(kernel.getOps<tir::BlockOp>(), isMarked);
+}
+
 std::optional<StageKind> classifyKernel(tir::PrimFuncOp kernel) {
-  if (kernel.isExternal())
+  if (kernel.isExternal() || hasOwnSchedule(kernel))
     return std::nullopt;
   DenseSet<Value> filled;
   for (auto [argument, parameter] : llvm::zip(kernel.getArguments(), tir::getParameters(kernel))) {

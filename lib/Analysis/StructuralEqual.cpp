@@ -16,6 +16,12 @@ std::string show(T printable) {
   return text.size() > limit ? text.substr(0, limit) + "..." : text;
 }
 
+/// As an `else` that is left out does.
+bool doesNothing(Region &branch) {
+  return branch.empty() ||
+         (llvm::hasSingleElement(branch.front()) && !branch.front().back().getNumOperands());
+}
+
 class FunctionComparison {
 public:
   std::optional<Difference> run(Operation *left, Operation *right) {
@@ -172,6 +178,8 @@ private:
                   cast<relax::MatchCastOp>(right).getBound().getTypes());
 
     for (auto [a, b] : llvm::zip(left->getRegions(), right->getRegions())) {
+      if (isa<scf::IfOp>(left) && doesNothing(a) && doesNothing(b))
+        continue;
       if (a.getBlocks().size() != b.getBlocks().size())
         return differ("the body of " + show(left->getName()));
       for (auto [ours, theirs] : llvm::zip(a, b)) {

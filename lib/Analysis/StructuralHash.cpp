@@ -10,6 +10,11 @@ namespace {
 class Outline {
 public:
   uint64_t ofFunction(Operation *function) {
+    if (!isa<relax::FuncOp, tir::PrimFuncOp>(function)) {
+      // Upstream's ops may hold a default attribute that their text, and so equality, leaves out.
+      function->print(stream, OpPrintingFlags().useLocalScope().assumeVerified());
+      return llvm::xxh3_64bits(text);
+    }
     if (StringAttr symbol = externalSymbolOf(function))
       stream << symbol;
     write(function, {"sym_name", "sym_visibility", "arg_names", externalSymbolAttrName});

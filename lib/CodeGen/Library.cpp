@@ -196,6 +196,11 @@ void Library::finish() {
                          {"weights", std::move(weights)},
                          {"sites", std::move(sites)},
                          {"loaded", static_cast<int64_t>(loadTimeFunctions.size())}});
+  // Their parser fills this in, and text must read back as what was printed.
+  for (auto function : output->getOps<LLVM::LLVMFuncOp>())
+    function.setUnnamedAddr(LLVM::UnnamedAddr::None);
+  for (auto global : output->getOps<LLVM::GlobalOp>())
+    global.setUnnamedAddr(LLVM::UnnamedAddr::None);
   source.getBodyRegion().takeBody(output->getBodyRegion());
   source->removeAttr(relax::RelaxDialect::devicesAttrName);
   source->setAttr(weightsAttrName, digests.getDictionary(source.getContext()));

@@ -1,5 +1,6 @@
 #include "lib/CodeGen/Functions.h"
 #include "lib/CodeGen/Passes.h"
+#include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -22,6 +23,12 @@ LogicalResult convertArithmetic(ModuleOp module) {
   LLVMConversionTarget target(*module.getContext());
   target.addLegalOp<ModuleOp>();
   return applyFullConversion(module, target, std::move(patterns));
+}
+
+/// The limits on text want each value defined before it is used.
+void sortBlocks(Region &region) {
+  for (Block *block : getBlocksSortedByDominance(region))
+    region.getBlocks().splice(region.end(), region.getBlocks(), block);
 }
 
 struct LowerToLLVM : impl::LowerToLLVMBase<LowerToLLVM> {
@@ -49,6 +56,8 @@ struct LowerToLLVM : impl::LowerToLLVMBase<LowerToLLVM> {
         emitExternal(library, kernel);
     emitInitializer(library);
     library.finish();
+    for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+      sortBlocks(function.getBody());
     if (failed(convertArithmetic(module)))
       signalPassFailure();
   }

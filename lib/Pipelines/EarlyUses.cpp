@@ -34,7 +34,11 @@ StringRef EarlyUses::step(StringRef previous, StringRef token, StringRef rest, b
   if (beginsOp && !inParentheses && open.size() == argumentDepth)
     for (StringRef name : std::exchange(arguments, {}))
       names.erase(name);
-  inBlockHeader = inParentheses && (inBlockHeader || previous.starts_with("^"));
+  if (token == "(")
+    headerDepth += headerDepth || previous.starts_with("^");
+  else if (token == ")" && headerDepth)
+    --headerDepth;
+  bool inBlockHeader = headerDepth > 0;
   if (!token.starts_with("%"))
     return {};
   if (open.size() != argumentDepth)

@@ -34,7 +34,8 @@ private:
   /// Parameters and loop indices, which belong to a region that opens later.
   llvm::SmallVector<llvm::StringRef> arguments;
   size_t argumentDepth = 0;
-  bool inBlockHeader = false;
+  /// How many parentheses are open in the arguments of a block.
+  size_t headerDepth = 0;
 };
 
 } // namespace rx

@@ -10,6 +10,7 @@ target_sources(RelaxCore PRIVATE
   Devices/DeviceConstraints.cpp
   Devices/DeviceGraph.cpp
   Devices/RealizeVDevice.cpp
+  Devices/Recomputation.cpp
   Devices/UpdateVDevice.cpp
   EliminateCommonSubexpr.cpp
   FoldConstant.cpp

@@ -30,7 +30,7 @@ void wrapInDataflow(Block::iterator begin, Block::iterator end, Location locatio
   Block *block = begin->getBlock();
   auto body = std::make_unique<Block>();
   body->getOperations().splice(body->end(), block->getOperations(), begin, end);
-  auto isOutside = [&](OpOperand &use) { return use.getOwner()->getBlock() != body.get(); };
+  auto isOutside = [&](OpOperand &use) { return !body->findAncestorOpInBlock(*use.getOwner()); };
   SmallVector<Value> outputs, symbols;
   for (Operation &op : *body) {
     for (OpResult result : op.getResults()) {
@@ -48,8 +48,8 @@ void wrapInDataflow(Block::iterator begin, Block::iterator end, Location locatio
                                              attributes.getAttrs());
   for (auto [output, result] : llvm::zip(outputs, dataflow.getResults()))
     output.replaceUsesWithIf(result, isOutside);
-  OpBuilder::atBlockEnd(body.get()).create<YieldOp>(location, outputs);
   dataflow.getBody().push_back(body.release());
+  OpBuilder::atBlockEnd(&dataflow.getBody().front()).create<YieldOp>(location, outputs);
 }
 
 /// Makes one region of each run of dataflow regions in `block`, and none of an empty run.

@@ -1,4 +1,6 @@
+#include "lib/Transforms/CommonSubexpressions.h"
 #include "lib/Transforms/Devices/DeviceConstraints.h"
+#include "lib/Transforms/Devices/Recomputation.h"
 #include "lib/Transforms/KernelDraft.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
@@ -273,10 +275,17 @@ struct RealizeVDevice : impl::RealizeVDeviceBase<RealizeVDevice> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (getOperation()->hasAttr(RelaxDialect::devicesAttrName))
-      getOperation().walk(repeatYieldedConstants);
-    if (failed(Realizer(getOperation(), explain).run()))
-      signalPassFailure();
+    ModuleOp module = getOperation();
+    bool hasDevices = module->hasAttr(RelaxDialect::devicesAttrName);
+    if (hasDevices)
+      module.walk(repeatYieldedConstants);
+    bool recomputed = hasDevices && recomputeForEachDevice(module);
+    if (failed(Realizer(module, explain).run()))
+      return signalPassFailure();
+    // What ended up on one device is computed once again.
+    if (recomputed)
+      for (auto function : module.getOps<FuncOp>())
+        mergeCommonSubexpressions(function);
   }
 };
 

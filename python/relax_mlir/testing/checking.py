@@ -15,20 +15,13 @@ from ..ir.view import operations, walk
 from ..transform import run_pipeline
 from .behaviour import Outcome, find_difference, observe, random_inputs
 from .generation import random_module
+from .generation.attributes import FUNCTIONS_AND_LOOPS
 from .interpreter import NotInterpretableError, interpret
 
 type PassLike = str | Callable[[IRModule], IRModule]
 
 #: The sizes that symbols are tried with: ordinary ones, then the edges.
 _SIZES = ((2, 3), (0, 1, 2))
-_KEEPS_ATTRIBUTES = (
-    "relax.func",
-    "relax.loop",
-    "tir.prim_func",
-    "tir.for",
-    "tir.block",
-    "tir.reduce",
-)
 
 
 class BrokenPromiseError(Error, AssertionError):
@@ -68,19 +61,32 @@ def _is_unknown(key: str) -> bool:
     return "." in key and not key.startswith(("relax.", "tir.", "llvm.", "meta_schedule."))
 
 
-def _unknown_attributes(mod: IRModule) -> dict[tuple[str, str], set[tuple[str, str]]]:
-    """By the op's name, and the function's name or the loop's origin."""
-    found = defaultdict[tuple[str, str], set[tuple[str, str]]](set)
+def _unknown_attributes(mod: IRModule) -> dict[str, list[set[tuple[str, str]]]]:
+    """Those of the module, its functions and their loops, by the place of each."""
+    found = defaultdict[str, list[set[tuple[str, str]]]](list)
     own = native.decode(native.attributes(mod._module))
-    found["module", ""] = {(key, repr(value)) for key, value in own.items() if _is_unknown(key)}
+    found["the module"] = [{(key, repr(value)) for key, value in own.items() if _is_unknown(key)}]
     for function in () if mod._contents.is_lowered else operations(mod._contents):
-        name = function.decoded["sym_name"]
         for op in walk([function]):
-            if op.name in _KEEPS_ATTRIBUTES:
-                place = name if op is function else f"{name}, {op.origin}"
-                tags = {(key, a.text()) for key, a in op.attributes.items() if _is_unknown(key)}
-                found[op.name, place] |= tags
-    return dict(found)
+            if op.name in FUNCTIONS_AND_LOOPS:
+                place = f"'{op.name}' in '{function.decoded['sym_name']}' at {op.origin}"
+                found[place].append(
+                    {
+                        (key, value.text())
+                        for key, value in op.attributes.items()
+                        if _is_unknown(key)
+                    }
+                )
+    return found
+
+
+def _find_lost_attribute(before: IRModule, after: IRModule) -> str | None:
+    kept = _unknown_attributes(after)
+    for place, ops in _unknown_attributes(before).items():
+        # With fewer ops from one place, it does not show which of them are gone.
+        if len(kept[place]) >= len(ops) and (lost := set().union(*ops).difference(*kept[place])):
+            return f"the attribute '{min(lost)[0]}' of {place}"
+    return None
 
 
 class Baseline:
@@ -168,10 +174,8 @@ class Baseline:
             raise broken("gives another module the second time")
         if fault := _find_storage_fault(result):
             raise broken(f"makes a module that cannot be stored: {fault}")
-        kept = _unknown_attributes(result)
-        for (op, place), attributes in _unknown_attributes(mod).items():
-            if lost := attributes - kept.get((op, place), attributes):
-                raise broken(f"drops the attribute {min(lost)[0]} of '{op}' ({place})")
+        if lost := _find_lost_attribute(mod, result):
+            raise broken(f"drops {lost}")
         if difference := self.find_difference(result):
             raise broken(f"changes what the module does: {difference}")
         return result

@@ -109,10 +109,8 @@ def main() -> int:
             total.faults += report.faults
             sys.stdout.writelines(f"{fault}\n" for fault in report.faults)
             if count % 100 == 0 or total.pairs >= options.pairs:
-                seconds = time.monotonic() - start
-                print(
-                    f"{count} modules, {total.pairs} pairs, {len(total.faults)} faults, {seconds:.0f} s"
-                )
+                faults, seconds = len(total.faults), time.monotonic() - start
+                print(f"{count} modules, {total.pairs} pairs, {faults} faults, {seconds:.0f} s")
             sys.stdout.flush()
             if total.pairs >= options.pairs:
                 break

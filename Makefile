@@ -4,7 +4,7 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 # Paths are given relative to the checkout, whose own path may hold spaces.
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build demo test lint format tidy bench wheel reference clean
+.PHONY: build demo test fuzz lint format tidy bench wheel reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -17,6 +17,9 @@ demo: build
 
 test: build
 	$(ENV) pytest $(PYTEST_FLAGS)
+
+fuzz: build
+	$(ENV) python -m relax_mlir.testing.fuzzing $(FUZZ_FLAGS)
 
 lint:
 	$(ENV) ruff check .

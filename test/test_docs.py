@@ -45,3 +45,11 @@ def test_links_lead_somewhere(page):
         r"\]\(([\w./-]+)(?:#[\w-]+)?\)", re.sub(r"(?s)```.*?```", "", page.read_text())
     )
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_guarantees_name_tests_that_exist():
+    text = (ROOT / "docs" / "guarantees.md").read_text()
+    named = re.findall(r"`(test_\w+\.py)(?:::(\w+))?`", text)
+    assert len(named) > 15
+    for file, test in named:
+        assert f"def {test}" in (ROOT / "test" / "python" / file).read_text()

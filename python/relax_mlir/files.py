@@ -1,12 +1,12 @@
 """Paths that users give, and writing to them so that a failure loses nothing."""
 
 import contextlib
+import io
 import os
 import secrets
 import stat
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from .errors import Error
 
@@ -20,7 +20,7 @@ def as_path(path: object) -> Path:
     return Path(name)
 
 
-def open_regular(path: Path) -> BinaryIO:
+def open_regular(path: Path) -> io.BufferedReader:
     """For reading. A pipe or a device could block, or never end."""
     if not stat.S_ISREG(path.stat().st_mode):
         raise OSError("it is not a file")

@@ -6,9 +6,9 @@ with zeros in its own place.
 """
 
 import hashlib
+import io
 import os
 import re
-from typing import BinaryIO
 
 import numpy as np
 import safetensors
@@ -28,17 +28,17 @@ _SEAL = re.compile(
 )
 
 
-def _read_seal(file: BinaryIO) -> re.Match[bytes]:
+def _read_seal(file: io.BufferedIOBase) -> re.Match[bytes]:
     seal = _SEAL.match(file.read(256))
     if not seal:
         raise Error("it is damaged, or not a saved module")
     return seal
 
 
-def _checksum(file: BinaryIO, seal: re.Match[bytes]) -> bytes:
+def _checksum(file: io.BufferedIOBase, seal: re.Match[bytes]) -> bytes:
     start = seal.string[: seal.start(2)] + _NO_CHECKSUM.encode()
     file.seek(len(start))
-    return hashlib.file_digest(file, lambda: hashlib.sha256(start)).hexdigest().encode()  # type: ignore[arg-type]
+    return hashlib.file_digest(file, lambda: hashlib.sha256(start)).hexdigest().encode()
 
 
 def save(contents: Contents, destination: str | os.PathLike[str]) -> None:
@@ -58,7 +58,7 @@ def save(contents: Contents, destination: str | os.PathLike[str]) -> None:
             file.write(checksum)
 
 
-def _read(file: BinaryIO) -> tuple[bytes, dict[str, Weight]]:
+def _read(file: io.BufferedIOBase) -> tuple[bytes, dict[str, Weight]]:
     seal = _read_seal(file)
     if _checksum(file, seal) != seal[2]:
         raise Error("it is damaged or truncated: its checksum is wrong")

@@ -107,6 +107,15 @@ def _broadcast(d: Draft, x: Tensor) -> None:
     d.add(x.var - d.builder.match_cast(last, unrelated), x.is_exact)
 
 
+def _unproved(d: Draft, x: Tensor) -> None:
+    """That the sizes agree shows only at run time."""
+    flat = op.flatten(x.var)
+    opaque = op.call_pure_packed(
+        "relax.testing.halve", flat, sinfo_args=relax.TensorStructInfo([None])
+    )
+    d.add_bounded(op.reshape(flat @ opaque, [1]), False)
+
+
 def _reduce(d: Draft, x: Tensor) -> None:
     name = d.choose.choice(["sum", "max", "min", "mean", "prod"])
     operand = op.clip(x.var, -1.0, 1.0) if name == "prod" else x.var
@@ -206,6 +215,15 @@ def _elsewhere(d: Draft, x: Tensor) -> None:
 
 STEPS: list[Step] = [
     *(_unary, _smooth, _smooth, _jump, _binary, _twice, _select, _integers, _integers),
-    *(_other_floats, _constants, _special_constant, _broadcast, _reduce, _normalize, _matmul),
+    *(
+        _other_floats,
+        _constants,
+        _special_constant,
+        _broadcast,
+        _unproved,
+        _reduce,
+        _normalize,
+        _matmul,
+    ),
     *(_window, _move, _move, _take, _through_shapes, _cast, _tuples, _elsewhere),
 ]

@@ -53,7 +53,7 @@ def _limit(dtype: np.dtype[Any], greatest: bool) -> Any:
 
 
 def _mean(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-    total = np.sum(x, axis, x.dtype, keepdims=keepdims)
+    total = x.sum(axis, x.dtype, keepdims=keepdims)
     count = math.prod(x.shape if axis is None else [x.shape[k] for k in axis])
     return _divide(np.asarray(total), np.array(count).astype(x.dtype))
 
@@ -90,7 +90,7 @@ def _windows(
     count = len(strides)
     widths = [(0, 0), (0, 0), *zip(padding[:count], padding[count:], strict=True)]
     spans = [(taps - 1) * step + 1 for taps, step in zip(size, dilation, strict=True)]
-    windows = np.lib.stride_tricks.sliding_window_view(
+    windows: Array = np.lib.stride_tricks.sliding_window_view(
         np.pad(x, widths, constant_values=fill), spans, tuple(range(2, 2 + count))
     )
     return windows[(..., *(slice(None, None, step) for step in (*strides, *dilation)))]

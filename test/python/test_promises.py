@@ -1,5 +1,6 @@
 """Every pass on every module, and the tools that hold a pass to its promises."""
 
+import itertools
 import os
 import subprocess
 
@@ -110,7 +111,7 @@ def forgetful(copy, context):
 @transform.module_pass
 def cse_across_writes(copy, context):
     reads = ops_of(copy, "relax.to_tensor")
-    for first, second in zip(reads, reads[1:], strict=False):
+    for first, second in itertools.pairwise(reads):
         if first.operands[0] == second.operands[0] and first.parent == second.parent:
             second.results[0].replace_all_uses_with(first.results[0])
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -77,9 +78,10 @@ def _integers(d: Draft, x: Tensor) -> None:
 
 
 def _other_floats(d: Draft, x: Tensor) -> None:
-    y = op.mod(d.exact(x).var, 5.0).astype(d.choose.choice(["float64", "float16", "bfloat16"]))
+    x = d.exact(x)
+    y = op.mod(x.var, 5.0).astype(d.choose.choice(["float64", "float16", "bfloat16"]))
     if d.chance(0.5):
-        rows = op.reshape(y, [1, math.prod(d.emit(y).struct_info.sizes())])
+        rows = op.reshape(y, [1, math.prod(x.shape)])
         d.add_bounded(op.matmul(rows, op.permute_dims(rows), "float32"), True)
     else:
         d.add_bounded((y * y - y).astype("float32"), True)
@@ -147,7 +149,11 @@ def _window(d: Draft, x: Tensor) -> None:
     last = d.chance(0.5)
     image = op.reshape(x.var, [1, math.prod(x.shape[:-1]), channels])
     image = image if last else op.permute_dims(image, [0, 2, 1])
-    window = {"strides": d.choose.randint(1, 2), "padding": (1, 2), "channels_last": last}
+    window: dict[str, Any] = {
+        "strides": d.choose.randint(1, 2),
+        "padding": (1, 2),
+        "channels_last": last,
+    }
     if d.chance(0.5):
         pool = d.choose.choice([op.nn.sum_pool, op.nn.max_pool])
         d.add_bounded(op.maximum(pool(image, 3, **window), -9.0), x.is_exact)
@@ -182,7 +188,7 @@ def _take(d: Draft, x: Tensor) -> None:
 
 
 def _through_shapes(d: Draft, x: Tensor) -> None:
-    sizes = d.emit(op.shape_to_tensor(op.shape_of(x.var)))
+    sizes: Expr = d.emit(op.shape_to_tensor(op.shape_of(x.var)))
     if d.chance(0.5):
         sizes = op.abs(sizes.astype("int32")).astype("int64")
     d.extras.append(d.emit(op.tensor_to_shape(sizes)))

@@ -40,3 +40,10 @@ add_subdirectory(lib)
 add_subdirectory(tools/relax-opt)
 add_subdirectory(tools/relax-lsp-server)
 configure_file(tools/relax "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/relax" COPYONLY)
+
+# PyTorch finds the back end by its entry point, in a checkout as in the wheel.
+set(RX_DIST_INFO "${PROJECT_BINARY_DIR}/python/relax_mlir_checkout-0.dist-info")
+file(STRINGS pyproject.toml RX_TORCH_BACKEND REGEX "frontend.torch.backend:")
+string(REPLACE "\"" "" RX_TORCH_BACKEND "${RX_TORCH_BACKEND}")
+file(WRITE "${RX_DIST_INFO}/entry_points.txt" "[torch_dynamo_backends]\n${RX_TORCH_BACKEND}\n")
+file(WRITE "${RX_DIST_INFO}/METADATA" "Metadata-Version: 2.1\nName: relax-mlir-checkout\nVersion: 0\n")

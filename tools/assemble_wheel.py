@@ -44,7 +44,7 @@ def collect_files() -> dict[str, Path]:
     """From a name in the wheel to its source. `mlir` cannot be renamed, so it is vendored as is."""
     files = {}
     site = Path(sysconfig.get_path("platlib"))
-    for base, pattern in ((ROOT / "python", "*"), (BUILD / "python", "*"), (site, "mlir")):
+    for base, pattern in ((ROOT / "python", "*"), (BUILD / "python", "_relax_mlir"), (site, "mlir")):
         for path in base.glob(f"{pattern}/**/*"):
             name = path.relative_to(base)
             is_alias = base == site and path.is_symlink()
@@ -82,14 +82,29 @@ def metadata() -> str:
         f"License-Expression: {PROJECT['license']}",
         f"Requires-Python: {PROJECT['requires-python']}",
         *(f"Requires-Dist: {requirement}" for requirement in PROJECT["dependencies"]),
+        *(
+            line
+            for extra, requirements in PROJECT["optional-dependencies"].items()
+            for line in (
+                f"Provides-Extra: {extra}",
+                *(f'Requires-Dist: {needed}; extra == "{extra}"' for needed in requirements),
+            )
+        ),
         "Description-Content-Type: text/markdown",
     ]
     return "\n".join(fields) + "\n\n" + (ROOT / PROJECT["readme"]).read_text(encoding="utf-8")
 
 
+def entry_points() -> str:
+    groups = {"console_scripts": PROJECT["scripts"], **PROJECT["entry-points"]}
+    return "".join(
+        f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in entries.items())
+        for group, entries in groups.items()
+    )
+
+
 def write_wheel(path: Path, scratch: Path) -> None:
     files = collect_files()
-    scripts = "".join(f"{name} = {target}\n" for name, target in PROJECT["scripts"].items())
     with WheelFile(path, "w") as wheel:
         for name, source in sorted(files.items()):
             if is_dynamic(source):
@@ -104,7 +119,7 @@ def write_wheel(path: Path, scratch: Path) -> None:
             "METADATA": metadata(),
             "WHEEL": "Wheel-Version: 1.0\nGenerator: relax-mlir\nRoot-Is-Purelib: false\n"
             f"Tag: {TAG}\n",
-            "entry_points.txt": "[console_scripts]\n" + scripts,
+            "entry_points.txt": entry_points(),
             "licenses/LICENSE": (ROOT / "LICENSE").read_text(encoding="utf-8"),
             **vendored_licences(files),
         }.items():

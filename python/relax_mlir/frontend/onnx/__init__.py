@@ -1,5 +1,10 @@
 """Importing ONNX models."""
 
+# ruff: noqa: E402
+from ..extras import require
+
+require("onnx")
+
 # Importing each of these adds its converters to the table.
 from . import (  # noqa: F401
     activations,

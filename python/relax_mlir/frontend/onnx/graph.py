@@ -20,11 +20,10 @@ from ...ir.prim_expr import Size
 from ...ir.weights import Weight
 from ...relax import BlockBuilder, Constant, Expr, TensorStructInfo, Tuple, Var
 from ...transform import run_pipeline
+from ..unsupported import refuse_operators
 from .definitions import by_definition, schema_with_body
 from .loading import ModelLike, element_type, load_model, read_tensor
 from .node import CONVERTERS, STRAIGHT, Node, operator_name
-
-_NODES_LISTED = 5
 
 
 @dataclass
@@ -174,19 +173,11 @@ def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
     return {_domain(entry.domain): min(max(entry.version, 0), 2**31 - 1) for entry in imports}
 
 
-def _refuse_unsupported(graph: onnx.GraphProto, model: Model) -> None:
-    missing: dict[str, list[str]] = {}
+def _unsupported(graph: onnx.GraphProto, model: Model) -> Iterator[tuple[str, str]]:
     for name, node in _all_nodes(graph):
         operator = operator_name(node.domain, node.op_type)
         if operator not in CONVERTERS and not schema_with_body(node, model.version_of(node.domain)):
-            missing.setdefault(operator, []).append(name)
-    lines = []
-    for operator, names in sorted(missing.items()):
-        listed = ", ".join(f"'{name}'" for name in names[:_NODES_LISTED])
-        more = f" and {len(names) - _NODES_LISTED} more" if len(names) > _NODES_LISTED else ""
-        lines.append(f"\n  {operator}, in node{'s' * (len(names) > 1)} {listed}{more}")
-    if lines:
-        raise Error("the model uses unsupported operators:" + "".join(lines))
+            yield operator, name
 
 
 def _model_opsets(model: onnx.ModelProto) -> dict[str, int]:
@@ -245,7 +236,7 @@ def from_onnx(
     proto, path = load_model(model)
     graph, builder = proto.graph, BlockBuilder()
     scope = Scope(Model(builder, _model_opsets(proto), path))
-    _refuse_unsupported(graph, scope.model)
+    refuse_operators(_unsupported(graph, scope.model))
     if not graph.output:
         raise Error("the model has no outputs")
     parameters = _parameters(graph, as_mapping(shape_dict or {}, "shape_dict"))

@@ -1,0 +1,158 @@
+"""Operators on each element. Half-precision floats are computed in float32 and rounded once."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from ...ir.arguments import FLOATS
+from ...relax import Expr, op
+from ...relax.op.definition import dtype_of, sizes_of, working_dtype
+from .call import Call, Value, converts
+from .tensors import dtype_name
+
+_SAME_NAMES = (
+    "acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor cos "
+    "cosh erf exp expm1 log log1p logical_and logical_not logical_or logical_xor rsqrt sigmoid "
+    "sin sinh sqrt tan tanh"
+)
+#: All their operands take the result's dtype.
+_FUNCTIONS: dict[str, Callable[..., Expr]] = {
+    **{name: getattr(op, name) for name in _SAME_NAMES.split()},
+    **dict.fromkeys(["bitwise_left_shift", "__lshift__"], op.left_shift),
+    **dict.fromkeys(["bitwise_right_shift", "__rshift__"], op.right_shift),
+    "abs": op.abs,
+    "erfc": lambda x: 1 - op.erf(x.astype("float64")),
+    "exp2": lambda x: op.power(2, x),
+    "floor_divide": op.floor_divide,
+    "fmax": lambda a, b: op.where(op.not_equal(a, a), b, op.where(b > a, b, a)),
+    "fmin": lambda a, b: op.where(op.not_equal(a, a), b, op.where(b < a, b, a)),
+    "fmod": op.mod,
+    "hardtanh": op.clip,
+    "leaky_relu": lambda x, slope: op.where(x < 0, x * slope, x),
+    "log10": lambda x: op.log(x.astype("float64")) / math.log(10),
+    "log2": lambda x: op.log(x.astype("float64")) / math.log(2),
+    "logaddexp": op.log_add_exp,
+    "neg": op.negative,
+    "pow": op.power,
+    "reciprocal": lambda x: 1 / x,
+    "relu": op.nn.relu,
+    "remainder": op.floor_mod,
+    "silu": op.nn.silu,
+}
+#: Each with what it means for bools.
+_WITH_BOOLS: dict[str, tuple[Callable[..., Expr], Callable[..., Expr]]] = {
+    "maximum": (op.maximum, op.logical_or),
+    "minimum": (op.minimum, op.logical_and),
+    "mul": (op.multiply, op.logical_and),
+    "sign": (lambda x: op.where(op.equal(x, x), op.sign(x), 0), lambda x: x),
+}
+_ROUNDINGS = {"ceil": op.ceil, "floor": op.floor, "round": op.round, "trunc": op.trunc}
+_COMPARISONS = {
+    "eq": op.equal,
+    "ge": op.greater_equal,
+    "gt": op.greater,
+    "le": op.less_equal,
+    "lt": op.less,
+    "ne": op.not_equal,
+}
+
+
+def _operands(c: Call, *values: Value) -> list[Expr]:
+    return [c.tensor(value, working_dtype(c.dtype)) for value in values]
+
+
+@converts(*_FUNCTIONS)
+def _function(c: Call, *values: Value) -> Expr:
+    return _FUNCTIONS[c.name](*_operands(c, *values))
+
+
+@converts(*_WITH_BOOLS)
+def _function_of_bools(c: Call, *values: Value) -> Expr:
+    return _WITH_BOOLS[c.name][c.dtype == "bool"](*_operands(c, *values))
+
+
+@converts(*_ROUNDINGS)
+def _round(c: Call, x: Expr) -> Expr:
+    if decimals := c.option("decimals", 0):
+        [x] = _operands(c, x)
+        return op.round(x * 10.0**decimals) / 10.0**decimals
+    return _ROUNDINGS[c.name](x) if c.dtype in FLOATS else x
+
+
+@converts("add", "sub")
+def _add(c: Call, first: Value, second: Value, alpha: Value | None = None) -> Expr:
+    alpha = c.option("alpha", 1 if alpha is None else alpha)
+    a, b = _operands(c, first, second)
+    is_scaled = isinstance(alpha, Expr) or alpha != 1
+    if c.dtype == "bool":
+        return op.logical_or(a, op.logical_and(b, *_operands(c, alpha)))
+    b = op.multiply(b, *_operands(c, alpha)) if is_scaled else b
+    return a + b if c.name == "add" else a - b
+
+
+@converts("div", "true_divide")
+def _divide(c: Call, first: Value, second: Value) -> Expr:
+    a, b = _operands(c, first, second)
+    mode = c.option("rounding_mode")
+    if mode == "floor":
+        return a // b
+    return op.trunc(a / b) if mode == "trunc" and c.dtype in FLOATS else a / b
+
+
+def _stand_in(argument: Any) -> Any:
+    """Something that PyTorch promotes as it does the argument, and that has no symbols."""
+    value = argument.meta["val"] if isinstance(argument, torch.fx.Node) else argument
+    if isinstance(value, torch.Tensor):
+        return torch.empty([1] * min(value.ndim, 1), dtype=value.dtype)
+    return {torch.SymInt: 1, torch.SymFloat: 1.0, torch.SymBool: True}.get(type(value), value)
+
+
+@converts(*_COMPARISONS)
+def _compare(c: Call, first: Value, second: Value) -> Expr:
+    dtype = dtype_name(torch.result_type(*map(_stand_in, c.node.args)))
+    return _COMPARISONS[c.name](c.tensor(first, dtype), c.tensor(second, dtype))
+
+
+@converts("isnan", "isinf")
+def _classify(c: Call, x: Expr) -> Expr:
+    if dtype_of(x) not in FLOATS:
+        return op.zeros(sizes_of(x), "bool")
+    return op.isnan(x) if c.name == "isnan" else op.isinf(x)
+
+
+@converts("clamp")
+def _clamp(c: Call, x: Expr, low: Value | None, high: Value | None) -> Expr:
+    result: Expr = c.tensor(x, c.dtype)
+    for bound, function in ((low, op.maximum), (high, op.minimum)):
+        result = result if bound is None else function(result, c.tensor(bound, c.dtype))
+    return result
+
+
+@converts("where.self")
+def _where(c: Call, condition: Expr, first: Value, second: Value) -> Expr:
+    return op.where(c.cast(condition, "bool"), c.tensor(first, c.dtype), c.tensor(second, c.dtype))
+
+
+@converts("gelu")
+def _gelu(c: Call, x: Expr) -> Expr:
+    return op.nn.gelu(x) if c.option("approximate", "none") == "none" else op.nn.gelu_tanh(x)
+
+
+@converts("elu")
+def _elu(c: Call, *values: Value) -> Expr:
+    x, alpha, scale, input_scale = _operands(c, *values)
+    return op.where(x > 0, x, op.expm1(x * input_scale) * alpha) * scale
+
+
+@converts("softplus")
+def _softplus(c: Call, x: Expr, beta: float, threshold: float) -> Expr:
+    return op.nn.softplus(x, beta, threshold)
+
+
+@converts("native_dropout")
+def _dropout(c: Call, x: Expr, rate: float, train: bool | None) -> list[Expr]:
+    if rate and train is not False:
+        raise c.error("training mode is not supported; call eval() on the module")
+    return [x, op.ones_like(x, "bool")]

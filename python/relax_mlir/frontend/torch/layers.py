@@ -1,0 +1,270 @@
+"""Products, convolution, pooling, normalization, attention and resizing."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ...ir.prim_expr import Size
+from ...relax import Expr, op
+from ...relax.op.creation import iota, size_as_tensor
+from ...relax.op.definition import dtype_of, sizes_of, widened, working_dtype
+from ...relax.op.nn.convolution import overlap_add
+from ...relax.op.nn.normalization import standardize
+from ...relax.op.nn.window import Window
+from ...relax.op.resampling import Interpolation, ResizedAxis, resample
+from .call import Call, Value, converts
+
+
+def _in_dimensions(*patterns: str) -> list[str]:
+    return [pattern.format(count) for pattern in patterns for count in (1, 2, 3)]
+
+
+@converts("mm.default", "bmm.default", "matmul", "_int_mm")
+def _matmul(c: Call, a: Expr, b: Expr) -> Expr:
+    return op.matmul(a, b, None if dtype_of(a) == c.dtype else c.dtype)
+
+
+@converts("linear")
+def _linear(c: Call, x: Expr, weight: Expr, bias: Expr | None) -> Expr:
+    wide = None if working_dtype(c.dtype) == c.dtype else "float32"
+    return op.linear(x, weight, None if bias is None else widened(bias), wide)
+
+
+@converts("addmm.default", "addmv")
+def _add_product(c: Call, bias: Expr, a: Expr, b: Expr) -> Expr:
+    wide = working_dtype(c.dtype)
+
+    def scaled(x: Expr, factor: Value) -> Expr:
+        return x if factor == 1 else x * c.tensor(factor, wide)
+
+    product, beta = scaled(op.matmul(a, b, wide), c.option("alpha", 1)), c.option("beta", 1)
+    return product if beta == 0 else product + scaled(widened(bias), beta)
+
+
+@converts("convolution")
+def _convolution(
+    c: Call,
+    x: Expr,
+    weight: Expr,
+    bias: Expr | None,
+    strides: Sequence[int],
+    padding: Sequence[Size],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Expr:
+    data, filters = widened(x), widened(weight)
+    if transposed:
+        result = op.nn.conv_transpose(
+            data, filters, strides, padding, output_padding, dilation, groups
+        )
+    else:
+        result = op.nn.conv(data, filters, strides, padding, dilation, groups)
+    if bias is None:
+        return result
+    return result + op.reshape(widened(bias), [*sizes_of(bias), *[1] * (len(sizes_of(x)) - 2)])
+
+
+def _batched(c: Call, x: Expr) -> Expr:
+    """An input of an operator such as `max_pool2d`, with the batch axis that it may lack."""
+    count = int(next(letter for letter in c.name if letter.isdigit()))
+    return x if len(sizes_of(x)) == count + 2 else c.emit(op.expand_dims(x, 0))
+
+
+def _unbatched(c: Call, x: Expr, result: Expr) -> Expr:
+    return result if _batched(c, x) is x else op.squeeze(result, 0)
+
+
+@converts("max_pool2d_with_indices", "max_pool3d_with_indices")
+def _max_pool(
+    c: Call, x: Expr, size: Sequence[int], strides: Sequence[int], *rest: Any
+) -> list[Expr]:
+    padding, dilation, ceil_mode = rest
+    data, geometry = _batched(c, x), (size, strides or size, padding, dilation)
+    results: list[Expr] = [c.emit(op.nn.max_pool(data, *geometry, ceil_mode))]
+    if c.wants(1):
+        results.append(op.nn.max_pool_indices(data, results[0], *geometry))
+    return [_unbatched(c, x, result) for result in results]
+
+
+@converts(*_in_dimensions("avg_pool{}d"))
+def _avg_pool(
+    c: Call,
+    x: Expr,
+    size: Sequence[int],
+    strides: Sequence[int],
+    padding: Sequence[int],
+    ceil_mode: bool,
+    counts_padding: bool,
+    divisor: int | None = None,
+) -> Expr:
+    arguments = widened(_batched(c, x)), size, strides or size, padding, 1, ceil_mode
+    pooled = (
+        op.nn.sum_pool(*arguments) / divisor
+        if divisor
+        else op.nn.avg_pool(*arguments, counts_padding)
+    )
+    return _unbatched(c, x, pooled)
+
+
+@converts("adaptive_avg_pool1d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
+def _adaptive_avg_pool(c: Call, x: Expr, sizes: Sequence[Size]) -> Expr:
+    return _unbatched(c, x, op.nn.adaptive_avg_pool(_batched(c, x), sizes))
+
+
+@converts("col2im")
+def _col2im(
+    c: Call, x: Expr, sizes: Sequence[Size], taps: Sequence[int], *rest: Sequence[int]
+) -> Expr:
+    dilation, padding, strides = map(tuple, rest)
+    *batch, rows, _ = sizes_of(x)
+    spans = [(k - 1) * d + 1 for k, d in zip(taps, dilation, strict=True)]
+    positions = [(sizes[k] + 2 * padding[k] - spans[k]) // strides[k] + 1 for k in (0, 1)]
+    patches = op.reshape(x, [math.prod(batch), rows // math.prod(taps), *taps, *positions])
+    image = overlap_add(c, patches, sizes, Window(strides, dilation, padding, padding))
+    return op.reshape(image, c.shape)
+
+
+def _affine(c: Call, x: Expr, weight: Expr | None, bias: Expr | None, trailing: int = 0) -> Expr:
+    for parameter, combine in ((weight, op.multiply), (bias, op.add)):
+        if parameter is not None:
+            wide = c.cast(parameter, working_dtype(c.dtype))
+            x = combine(x, op.reshape(wide, [*sizes_of(wide), *[1] * trailing]))
+    return x
+
+
+@converts("native_layer_norm")
+def _layer_norm(
+    c: Call, x: Expr, sizes: Sequence[Size], weight: Expr | None, bias: Expr | None, epsilon: float
+) -> list[Expr]:
+    axes = range(-len(sizes), 0)
+    _, mean, factor = standardize(widened(x), axes, epsilon)
+    gamma = op.ones(sizes, c.dtype) if weight is None else c.cast(weight, c.dtype)
+    beta = op.zeros(sizes, c.dtype) if bias is None else c.cast(bias, c.dtype)
+    return [op.nn.layer_norm(x, gamma, beta, axes, epsilon), mean, factor]
+
+
+@converts("native_group_norm")
+def _group_norm(c: Call, x: Expr, weight: Expr | None, bias: Expr | None, *rest: Any) -> list[Expr]:
+    batch, channels, area, groups, epsilon = rest
+    grouped = op.reshape(widened(x), [batch, groups, channels // groups * area])
+    standard, mean, factor = standardize(grouped, [2], epsilon)
+    result = _affine(c, op.reshape(standard, sizes_of(x)), weight, bias, len(sizes_of(x)) - 2)
+    return [result, op.squeeze(mean, 2), op.squeeze(factor, 2)]
+
+
+@converts("_native_batch_norm_legit_no_training")
+def _batch_norm(
+    c: Call,
+    x: Expr,
+    weight: Expr | None,
+    bias: Expr | None,
+    mean: Expr,
+    variance: Expr,
+    *rest: float,
+) -> list[Expr]:
+    gamma, beta = (mean if parameter is None else parameter for parameter in (weight, bias))
+    normalized = op.nn.batch_norm(
+        x, gamma, beta, mean, variance, 1, rest[-1], bias is not None, weight is not None
+    )
+    nothing = op.zeros([0], c.dtype)
+    return [normalized[0], nothing, nothing]
+
+
+@converts("_native_batch_norm_legit.no_stats", "_native_batch_norm_legit_functional")
+def _batch_norm_by_batch(
+    c: Call, x: Expr, weight: Expr | None, bias: Expr | None, *rest: Any
+) -> list[Expr]:
+    *running, training, momentum, epsilon = rest
+    if not training:
+        return [*_batch_norm(c, x, weight, bias, *running, epsilon), *running]
+    sizes, wide = sizes_of(x), working_dtype(c.dtype)
+    axes = [0, *range(2, len(sizes))]
+    standard, mean, factor = standardize(widened(x), axes, epsilon)
+    count = c.tensor(math.prod(sizes[axis] for axis in axes), wide)
+    observed = op.flatten(mean), op.variance(widened(x), axes) * count / (count - 1)
+    updated = [
+        c.cast(old, wide) * (1 - momentum) + new * momentum
+        for old, new in zip(running, observed, strict=False)
+    ]
+    return [
+        _affine(c, standard, weight, bias, len(sizes) - 2),
+        observed[0],
+        op.flatten(factor),
+        *updated,
+    ]
+
+
+def _attend(
+    c: Call, q: Expr, k: Expr, v: Expr, mask: Expr | None, dropout: float, is_causal: bool
+) -> Expr:
+    if dropout:
+        raise c.error("dropout is not supported; call eval() on the module")
+    c.option("enable_gqa")
+    offset = 0 if is_causal else None
+    return op.nn.scaled_dot_product_attention(q, k, v, mask, c.option("scale"), offset)
+
+
+converts("scaled_dot_product_attention")(_attend)
+
+
+@converts("_scaled_dot_product_flash_attention_for_cpu")
+def _flash_attention(
+    c: Call, q: Expr, k: Expr, v: Expr, dropout: float, is_causal: bool
+) -> list[Expr]:
+    result = _attend(c, q, k, v, c.option("attn_mask"), dropout, is_causal)
+    # Only the gradient reads the second result, and importing that is refused.
+    return [result, op.zeros(sizes_of(q)[:-1], working_dtype(c.dtype))]
+
+
+@converts("grid_sampler_2d", "grid_sampler_3d")
+def _grid_sample(
+    c: Call, x: Expr, grid: Expr, method: int, padding: int, align_corners: bool
+) -> Expr:
+    methods, paddings = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
+    return op.image.grid_sample(x, grid, methods[method], paddings[padding], align_corners)
+
+
+def _given_scales(c: Call, scales: Sequence[Any]) -> list[Any]:
+    """One for each spatial axis, from either overload; None where the sizes decide."""
+    listed = scales[0] if isinstance(scales[0], list) else scales
+    return [*listed, None, None][: c.example.ndim - 2]
+
+
+@converts(*_in_dimensions("upsample_nearest{}d", "_upsample_nearest_exact{}d"))
+def _nearest(c: Call, x: Expr, _: object, *scales: Any) -> Expr:
+    """In float32, as PyTorch computes the positions."""
+    for axis, scale in enumerate(_given_scales(c, scales), 2):
+        old, new = sizes_of(x)[axis], c.shape[axis]
+        if whole := next((k for k in (1, 2, 4, 8) if new == old * k and scale in (None, k)), None):
+            x = c.emit(op.repeat(x, whole, axis)) if whole > 1 else x
+            continue
+        ratio = c.tensor(old, "float32") / c.tensor(new, "float32")
+        step = ratio if scale is None else (1 / c.tensor(scale, "float64")).astype("float32")
+        positions = (iota([new]).astype("float32") + 0.5 * ("exact" in c.name)) * step
+        x = c.emit(op.take(x, op.minimum(positions.astype("int64"), size_as_tensor(old - 1)), axis))
+    return x
+
+
+@converts(
+    "upsample_linear1d",
+    "upsample_bilinear2d",
+    "upsample_trilinear3d",
+    "upsample_bicubic2d",
+    "_upsample_bilinear2d_aa",
+    "_upsample_bicubic2d_aa",
+)
+def _interpolate(c: Call, x: Expr, _: object, align_corners: bool, *scales: Any) -> Expr:
+    smooths = c.name.endswith("_aa")
+    if smooths and align_corners:
+        raise c.error("antialiasing with align_corners is not supported")
+    how = Interpolation(
+        "cubic" if "cubic" in c.name else "linear",
+        "align_corners" if align_corners else "half_pixel",
+        cubic_alpha=-0.5 if smooths else -0.75,
+        exclude_outside=smooths,
+        antialias=smooths,
+    )
+    scaled = enumerate(_given_scales(c, scales), 2)
+    return resample(c, x, [ResizedAxis(axis, c.shape[axis], scale) for axis, scale in scaled], how)

@@ -1,0 +1,169 @@
+"""From an exported program to a module: its inputs, weights, ranges and mutations."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
+
+from ... import te
+from ...errors import Error
+from ...ir import IRModule, origin
+from ...ir.arguments import as_instance, as_mapping
+from ...ir.origin import located_error, originating_from
+from ...ir.prim_expr import PrimExpr
+from ...relax import BlockBuilder, BufferStructInfo, Expr, PrimStructInfo, Tuple, Var, op
+from ...relax.expr import as_expr
+from ...relax.op.definition import dtype_of, sizes_of
+from ...transform import run_pipeline
+from .call import Converter, name_of
+from .graph import Scope, converter_for, parameter_info, refuse_unsupported, unsupported_calls
+from .symbols import Symbols
+
+_MUTATIONS = ("BUFFER_MUTATION", "PARAMETER_MUTATION", "USER_INPUT_MUTATION")
+#: PyTorch traces as if sizes were at least this, and runs the program on smaller ones all the same.
+_ASSUMED_LEAST = 2
+
+
+def _decomposed(program: ExportedProgram, custom: Mapping[str, Converter]) -> ExportedProgram:
+    """Without mutation, and in operators that have converters as far as PyTorch knows a way."""
+    table = torch.export.default_decompositions().materialize()
+    table = {target: rule for target, rule in table.items() if not converter_for(target, custom)}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        program = program.run_decompositions(table)
+        left = {node.target for node in unsupported_calls(program.graph_module, custom)}
+        known = torch._decomp.decomposition_table
+        if more := {target: known[target] for target in left if target in known}:
+            retried = program.run_decompositions(table | more)
+            if not any(unsupported_calls(retried.graph_module, custom)):
+                return retried
+    return program
+
+
+def _check_ranges(scope: Scope, program: ExportedProgram) -> None:
+    for expr, bounds in program.range_constraints.items():
+        if isinstance(size := scope.symbols.as_formula(expr), PrimExpr):
+            s = scope.steps("the program was exported for a range of sizes")
+            if bounds.lower > _ASSUMED_LEAST:
+                s.check(
+                    int(bounds.lower), size, f"{size} must be at least {bounds.lower}", at_most=True
+                )
+            if bounds.upper.is_Integer and bounds.upper < 2**62:
+                s.check(
+                    size, int(bounds.upper), f"{size} must be at most {bounds.upper}", at_most=True
+                )
+
+
+def _guards(program: ExportedProgram) -> list[Any]:
+    """What the trace assumed of the sizes, beyond their ranges."""
+    examples = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
+    mode = torch._guards.detect_fake_mode(examples)
+    if mode is None or (sizes := mode.shape_env) is None:
+        return []
+    if program._guards_code and not sizes.guards:
+        # A loaded program has them only as code, and running that records them again.
+        specs = zip(examples, program.graph_signature.input_specs, strict=True)
+        check = getattr(program.module(), "_guards_fn", lambda *_: None)
+        check(*(example for example, spec in specs if spec.kind == InputKind.USER_INPUT))
+    conditions = [sizes.replace(guard.expr) for guard in sizes.guards]
+    # `!= 1` comes from PyTorch's choice of strides, and sizes of 1 are accepted as the ranges do.
+    return [c for c in conditions if getattr(c, "rel_op", None) != "!=" or c.rhs != 1]
+
+
+def _write(builder: BlockBuilder, value: Expr, buffer: Var) -> None:
+    sizes = [te.var(f"n{axis}") for axis in range(len(sizes_of(value)))]
+    source = te.placeholder(sizes, dtype_of(value), "value")
+    kernel = te.create_prim_func([source, te.compute(sizes, source.__call__, "state")])
+    builder.emit(builder.add_func(kernel, "write_back")(value, buffer))
+
+
+def as_result(value: Any) -> Expr:
+    return Tuple([]) if value is None else as_expr(value, "an output")
+
+
+def from_exported_program(
+    exported_program: ExportedProgram,
+    *,
+    custom_convert_map: Mapping[Any, Converter] | None = None,
+) -> IRModule:
+    """Imports what `torch.export.export` gives, as the function `main`.
+
+    Its parameters are the program's flattened inputs, then the buffers that it mutates. Whatever
+    is mutated is an `inout` buffer. The other parameters, buffers and constants become weights.
+    """
+    as_instance(exported_program, ExportedProgram, "the program")
+    custom = {
+        key if isinstance(key, str) else name_of(key): converter
+        for key, converter in as_mapping(custom_convert_map or {}, "custom_convert_map").items()
+    }
+    try:
+        program = _decomposed(exported_program, custom)
+        guards = _guards(exported_program)
+    except Exception as error:
+        raise Error(f"PyTorch cannot decompose the program: {error}") from error
+    refuse_unsupported(program.graph_module, custom)
+    signature, builder, symbols = program.graph_signature, BlockBuilder(), Symbols()
+    mutated = {spec.target for spec in signature.output_specs if spec.kind.name in _MUTATIONS}
+    examples = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
+    names = [spec.target or spec.arg.name for spec in signature.input_specs]
+
+    inputs: dict[int, Var] = {}
+    for position, spec in sorted(
+        enumerate(signature.input_specs), key=lambda p: p[1].target is not None
+    ):
+        name = names[position]
+        with originating_from(origin.Node(name)):
+            if spec.kind in (InputKind.CUSTOM_OBJ, InputKind.TOKEN):
+                raise located_error("script objects and operators with effects are not supported")
+            is_given = spec.kind == InputKind.USER_INPUT and not isinstance(
+                spec.arg, ConstantArgument
+            )
+            if is_given or name in mutated:
+                info: Any = parameter_info(examples[position], symbols, name)
+                if name in mutated:
+                    info = BufferStructInfo(info.sizes(), info.dtype, access="inout")
+                inputs[position] = Var(name, info)
+
+    with originating_from(origin.Node("main")), builder.function("main", inputs.values()):
+        scope = Scope(builder, symbols, custom)
+        _check_ranges(scope, program)
+        for guard in filter(symbols.knows, guards):
+            s = scope.steps("the program was exported for some sizes only")
+            symbols.require(s, guard, f"'{symbols.describe(guard)}' must hold")
+        values: dict[int, Any] = {}
+        for position, var in inputs.items():
+            info = var.struct_info
+            values[position] = info.value if isinstance(info, PrimStructInfo) else var
+            if isinstance(info, BufferStructInfo):
+                values[position] = builder.emit(op.to_tensor(var))
+
+        is_straight = not mutated and not custom and len(list(program.graph_module.modules())) == 1
+        with builder.dataflow() if is_straight else nullcontext():
+            tensors: dict[str, Any] = {**program.state_dict, **program.constants}
+            nodes = program.graph.find_nodes(op="placeholder")
+            for position, spec in enumerate(signature.input_specs):
+                if isinstance(spec.arg, ConstantArgument):
+                    values[position] = spec.arg.value
+                elif position not in values and nodes[position].users:
+                    with originating_from(origin.Node(names[position])):
+                        values[position] = scope.weight(tensors[names[position]], names[position])
+            outputs = scope.run(program.graph_module, [values.get(k) for k in range(len(names))])
+            emit = builder.emit_output if is_straight else builder.emit
+            outputs = [emit(as_result(value)) for value in outputs]
+
+        results, buffers = [], {var.name_hint: var for var in inputs.values()}
+        for spec, value in zip(signature.output_specs, outputs, strict=True):
+            if spec.kind.name in _MUTATIONS:
+                _write(builder, value, buffers[str(spec.target)])
+            elif spec.kind == OutputKind.USER_OUTPUT:
+                results.append(value)
+            else:
+                raise located_error(f"an output of the kind {spec.kind.name} is not supported")
+        builder.emit_func_output(results[0] if len(results) == 1 else results)
+    return run_pipeline(builder.get(), "relax-dead-code-elimination")

@@ -1,0 +1,128 @@
+"""Operators that combine or order the elements along axes."""
+
+import math
+from collections.abc import Sequence
+
+from ...ir.prim_expr import Size
+from ...relax import Expr, op
+from ...relax.op.creation import iota
+from ...relax.op.definition import sizes_of, widened, working_dtype
+from .call import Call, converts
+
+type _Dims = int | Sequence[int] | None
+
+_REDUCTIONS = {
+    "amax": op.max,
+    "amin": op.min,
+    "max": op.max,
+    "min": op.min,
+    "mean": op.mean,
+    "prod": op.prod,
+    "sum": op.sum,
+}
+
+
+def _restored(c: Call, x: Expr, result: Expr) -> Expr:
+    return result if sizes_of(x) else op.reshape(result, [])
+
+
+@converts("amax", "amin", "max.default", "min.default", "mean", "prod", "sum")
+def _reduce(c: Call, x: Expr, dims: _Dims = None, keepdim: bool = False) -> Expr:
+    axes = c.dims(x, dims)
+    if c.name in ("amax", "amin", "max", "min"):
+        c.check(1, math.prod(sizes_of(x)[k] for k in axes), "an axis is empty", at_most=True)
+    return _REDUCTIONS[c.name](c.cast(x, c.dtype), axes, keepdim)
+
+
+@converts("any", "all")
+def _any(c: Call, x: Expr, dims: _Dims = None, keepdim: bool = False) -> Expr:
+    axes = [] if dims == [] else c.dims(x, dims)
+    return (op.max if c.name == "any" else op.min)(c.cast(x, "bool"), axes, keepdim)
+
+
+@converts("argmax", "argmin")
+def _arg_extreme(c: Call, x: Expr, axis: int | None, keepdim: bool) -> Expr:
+    search = op.argmax if "max" in c.name else op.argmin
+    return _restored(c, x, search(c.lined(x), axis, keepdim))
+
+
+@converts("max.dim", "min.dim")
+def _extreme(c: Call, x: Expr, axis: int, keepdim: bool) -> list[Expr]:
+    return [_reduce(c, x, axis, keepdim), _arg_extreme(c, x, axis, keepdim)]
+
+
+@converts("var.correction", "var_mean.correction")
+def _variance(c: Call, x: Expr, dims: _Dims) -> Expr | list[Expr]:
+    axes, keepdim, wide = c.dims(x, dims), c.option("keepdim", False), working_dtype(c.dtype)
+    count, lost = (
+        c.tensor(n, wide)
+        for n in (math.prod(sizes_of(x)[k] for k in axes), c.option("correction", 1))
+    )
+    squares = op.sum(op.square(widened(x) - op.mean(widened(x), axes, True)), axes, keepdim)
+    variance = squares / op.maximum(count - lost, 0)
+    return variance if c.name == "var" else [variance, op.mean(x, axes, keepdim)]
+
+
+def _norm(x: Expr, order: float, axes: Sequence[int], keepdim: bool = False) -> Expr:
+    if math.isinf(order):
+        return (op.max if order > 0 else op.min)(op.abs(x), axes, keepdim)
+    if order == 0:
+        return op.sum(op.where(op.equal(x, 0), 0, op.ones_like(x)), axes, keepdim)
+    total = op.sum(op.abs(x) ** order, axes, keepdim)
+    return op.sqrt(total) if order == 2 else total ** (1 / order)
+
+
+@converts("linalg_vector_norm")
+def _vector_norm(c: Call, x: Expr, order: float, dims: _Dims, keepdim: bool) -> Expr:
+    return _norm(c.cast(x, working_dtype(c.dtype)), order, c.dims(x, dims), keepdim)
+
+
+@converts("_cdist_forward")
+def _distances(c: Call, a: Expr, b: Expr, order: float, _: object = None) -> Expr:
+    return _norm(op.expand_dims(widened(a), -2) - op.expand_dims(widened(b), -3), order, [-1])
+
+
+@converts("_pdist_forward")
+def _pair_distances(c: Call, x: Expr, order: float) -> Expr:
+    count = sizes_of(x)[0]
+    pairs = op.flatten(op.nonzero(op.flatten(iota([count, 1]) < iota([count]))))
+    return op.take(_distances(c, x, x, order), pairs)
+
+
+@converts("cumsum", "cumprod", "logcumsumexp")
+def _scan(c: Call, x: Expr, axis: int) -> Expr:
+    return _restored(c, x, getattr(op, c.name)(c.cast(c.lined(x), c.dtype), axis))
+
+
+@converts("_softmax", "_log_softmax", "_safe_softmax")
+def _softmax(c: Call, x: Expr, axis: int, _: object = None) -> Expr:
+    values = c.cast(c.lined(x), c.dtype)
+    result = (op.nn.log_softmax if c.name == "_log_softmax" else op.nn.softmax)(values, axis)
+    if c.name == "_safe_softmax":
+        result = op.where(op.equal(op.max(values, axis, keepdims=True), -math.inf), 0, result)
+    return _restored(c, x, result)
+
+
+@converts("sort")
+def _sort(c: Call, x: Expr, axis: int | None = None, descending: bool = False) -> list[Expr]:
+    c.option("stable")
+    axis, descending = (
+        c.option("dim", -1 if axis is None else axis),
+        c.option("descending", descending),
+    )
+    order = c.emit(op.argsort(c.lined(x), axis, descending, "int64"))
+    return [_restored(c, x, y) for y in (op.gather_elements(c.lined(x), order, axis), order)]
+
+
+@converts("topk")
+def _top_k(c: Call, x: Expr, count: Size, axis: int, largest: bool, _sorted: bool) -> list[Expr]:
+    return [
+        _restored(c, x, y)
+        for y in c.emit(op.topk(c.lined(x), count, axis, "both", largest, "int64"))
+    ]
+
+
+@converts("_unique2")
+def _unique(c: Call, x: Expr, *_: bool) -> list[Expr]:
+    values, inverse, counts = c.emit(op.unique(x, True, False, True, True, equal_nan=False))
+    return [values, op.reshape(inverse, sizes_of(x)), counts]

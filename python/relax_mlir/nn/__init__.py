@@ -1,0 +1,52 @@
+"""Models written in Python, as modules with parameters."""
+
+from . import op, spec
+from .cache import KVCache
+from .layers import (
+    GELU,
+    Attention,
+    BatchNorm,
+    Conv1D,
+    Conv2D,
+    Conv3D,
+    ConvTranspose1D,
+    ConvTranspose2D,
+    ConvTranspose3D,
+    Embedding,
+    GroupNorm,
+    Identity,
+    LayerNorm,
+    Linear,
+    ReLU,
+    RMSNorm,
+    SiLU,
+)
+from .module import Module, ModuleList
+from .tensor import Parameter, Tensor
+
+__all__ = [
+    "GELU",
+    "Attention",
+    "BatchNorm",
+    "Conv1D",
+    "Conv2D",
+    "Conv3D",
+    "ConvTranspose1D",
+    "ConvTranspose2D",
+    "ConvTranspose3D",
+    "Embedding",
+    "GroupNorm",
+    "Identity",
+    "KVCache",
+    "LayerNorm",
+    "Linear",
+    "Module",
+    "ModuleList",
+    "Parameter",
+    "RMSNorm",
+    "ReLU",
+    "SiLU",
+    "Tensor",
+    "op",
+    "spec",
+]

@@ -1,0 +1,131 @@
+"""Operators on `nn.Tensor`s: those here, and every other of `relax.op` and its namespaces."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ir.arguments import as_ints
+from ..ir.origin import located_error
+from ..ir.prim_expr import Size
+from ..relax import const
+from ..relax import op as lazy
+from ..relax.op.creation import size_as_tensor
+from ..relax.op.nn.window import Ints, Sizes
+from .tensor import Tensor, active_trace, eager, unwrap, wrap
+
+_NAMESPACES = (lazy, lazy.nn, lazy.image, lazy.vision)
+
+
+def __getattr__(name: str) -> Callable[..., Any]:
+    for namespace in _NAMESPACES:
+        if name in namespace.__all__ and callable(operator := getattr(namespace, name)):
+            return eager(operator)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _with_bias(result: Tensor, bias: Tensor | None) -> Any:
+    return result if bias is None else result + bias.reshape(-1, *[1] * (result.ndim - 2))
+
+
+def conv(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Sizes = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Any:
+    """Over `[batch, channels, spatial...]`."""
+    return _with_bias(eager(lazy.nn.conv)(x, weight, stride, padding, dilation, groups), bias)
+
+
+def conv_transpose(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Ints = 1,
+    padding: Sizes = 0,
+    output_padding: Ints = 0,
+    dilation: Ints = 1,
+    groups: int = 1,
+) -> Any:
+    """Over `[batch, channels, spatial...]`."""
+    geometry = stride, padding, output_padding, dilation, groups
+    return _with_bias(eager(lazy.nn.conv_transpose)(x, weight, *geometry), bias)
+
+
+conv1d = conv2d = conv3d = conv
+conv1d_transpose = conv2d_transpose = conv3d_transpose = conv_transpose
+
+
+def layer_norm(
+    x: Tensor,
+    normalized_shape: Ints,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Any:
+    sizes = as_ints(normalized_shape, "normalized_shape")
+    gamma = lazy.ones(sizes, x.dtype) if weight is None else weight
+    beta = lazy.zeros(sizes, x.dtype) if bias is None else bias
+    return eager(lazy.nn.layer_norm)(x, gamma, beta, range(-len(sizes), 0), eps)
+
+
+def group_norm(
+    x: Tensor, num_groups: int, weight: Tensor | None, bias: Tensor | None, eps: float = 1e-5
+) -> Any:
+    """Over `[batch, channels, spatial...]`."""
+    return eager(lazy.nn.group_norm)(x, weight, bias, num_groups, 1, range(2, x.ndim), eps)
+
+
+def gelu(x: Tensor, approximate: str | None = None) -> Any:
+    if approximate not in (None, "none", "tanh"):
+        raise located_error(f"gelu: approximate must be None or 'tanh', not {approximate!r}")
+    return eager(lazy.nn.gelu_tanh if approximate == "tanh" else lazy.nn.gelu)(x)
+
+
+def unsqueeze(x: Tensor, dim: int) -> Any:
+    return eager(lazy.expand_dims)(x, dim)
+
+
+def chunk(x: Tensor, chunks: int, dim: int = 0) -> Any:
+    return eager(lazy.split)(x, chunks, dim)
+
+
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    is_causal: bool = False,
+    scale: float | None = None,
+) -> Any:
+    """Over `[batch, length, heads, width]`. If it is causal, the last query sees the last key."""
+    causal = "BottomRight" if is_causal else None
+    return eager(lazy.nn.attention)(query, key, value, attn_mask, scale, causal)
+
+
+def rope(x: Tensor, position: Size = 0, theta: float = 10000.0) -> Any:
+    """Rotary embedding of `[batch, length, heads, width]`, whose first row is at `position`.
+
+    As in Llama, each element of a head's first half is paired with one of its second.
+    """
+    if x.ndim != 4 or not isinstance(width := x.shape[3], int) or width % 2:
+        raise located_error(f"rope: needs four axes and a fixed, even width, not {x.shape}")
+    frequencies = const(theta ** -(np.arange(0, width, 2) / width), "float32")
+    positions = (lazy.arange(x.shape[1]) + size_as_tensor(position)).astype("float32")
+    angles = lazy.reshape(positions, [x.shape[1], 1, 1, 1]) * frequencies
+    sines = lazy.sin(angles) * const([[-1], [1]], "float32")
+    pairs = x.reshape(*x.shape[:3], 2, width // 2).expr
+    turned = pairs * lazy.cos(angles).astype(x.dtype) + lazy.flip(pairs, 3) * sines.astype(x.dtype)
+    return wrap(lazy.reshape(turned, x.shape))
+
+
+def tensor_expr_op(
+    tensor_expr_func: Callable[..., Any], name_hint: str, args: Sequence[Any]
+) -> Any:
+    """Calls a function in TE."""
+    call_te = active_trace().builder.call_te
+    return wrap(call_te(tensor_expr_func, *unwrap(list(args)), primfunc_name_hint=name_hint))

@@ -1,0 +1,283 @@
+"""Small PyTorch programs against eager mode. Each is exported once, and run at several sizes."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from exporting import assert_matches, compiled
+
+# Sizes of `n` and `m`. The first are those of the export.
+SIZES = [{"n": 5, "m": 7}, {"n": 3, "m": 4}, {"n": 8, "m": 9}]
+X, CUBE, IMAGE = "n m", "n 4 m", "2 4 n m"
+
+
+def each(names, *arguments):
+    """The functions of these names, on all the inputs and then the arguments."""
+    functions = [getattr(torch, name, None) or getattr(F, name) for name in names.split()]
+    return lambda *inputs: [function(*inputs, *arguments) for function in functions]
+
+
+def special(x):
+    """With a NaN, both infinities and a zero among its first elements."""
+    return torch.cat([torch.tensor([math.nan, math.inf, -math.inf, 0.0]), 2 * x.flatten()])
+
+
+def layers(*modules):
+    class Parallel(nn.ModuleList):
+        def forward(self, x):
+            return [module(x) for module in self]
+
+    with torch.no_grad():
+        for tensor in (model := Parallel(modules).eval()).state_dict().values():
+            if tensor.is_floating_point():
+                tensor.uniform_(0.1, 0.6)
+    return model
+
+
+def assigned(x, index, value):
+    y = x.clone()
+    y[index] = value
+    return y
+
+
+def attention(q, k):
+    sees = k[0, 0, :, 0] > q[0, 0, :, :1] + 0.5
+    attend = F.scaled_dot_product_attention
+    return [
+        attend(q, k, k, is_causal=True, enable_gqa=True),
+        attend(q[:, :2], k, k, attn_mask=sees, scale=0.3),
+        attend(q, k, k, attn_mask=q @ k[:, :1].mT, enable_gqa=True),
+    ]
+
+
+torch.manual_seed(0)
+# Name: the function, and the shapes of its inputs. A shape may end in a dtype.
+CASES = {
+    "unary": (
+        lambda x: each(
+            "abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp exp2 expm1 floor frac"
+            " isfinite isinf isnan log log10 log1p log2 nan_to_num neg reciprocal round rsqrt"
+            " sigmoid sign sin sinh sqrt tan tanh trunc"
+        )(special(x)),
+        [X],
+    ),
+    "activations": (
+        each(
+            "celu elu gelu hardsigmoid hardswish hardtanh leaky_relu logsigmoid"
+            " mish relu relu6 selu silu softplus softsign"
+        ),
+        [X],
+    ),
+    "binary": (
+        each(
+            "add atan2 div eq floor_divide fmax fmin fmod ge gt le logaddexp"
+            " logical_and logical_or lt maximum minimum mul ne remainder sub"
+        ),
+        [X, "m"],
+    ),
+    "integers": (
+        lambda i, j: [
+            *each("bitwise_and bitwise_or bitwise_xor div floor_divide fmod remainder", -3)(i),
+            torch.div(i, 2, rounding_mode="trunc"),
+            *(
+                ~i,
+                i << 2,
+                i >> 1,
+                i**2,
+                i.abs(),
+                i + j,
+                i * 0.5,
+                i.sum(),
+                i.exp(),
+                i < 0.5,
+                j - 300,
+            ),
+        ],
+        ["n m int32", "m int8"],
+    ),
+    "promotion": (
+        lambda x, h, b: [
+            *(x + h, h * 0.1, h.sum(0), b + b, b * x, b.cumsum(0), 2**x, 1 - x, x.double() / 3),
+            *(x.clamp(-0.5), x.clamp(max=h), torch.where(b, h, 2), torch.add(x, h, alpha=2)),
+            *(x.to(torch.bfloat16) * 3, x.masked_fill(b, -math.inf), b.any(), b.all(0), b ^ b),
+        ],
+        [X, "m float16", "m bool"],
+    ),
+    "numbers from sizes": (
+        lambda x: [
+            x * x.shape[0],
+            x / math.sqrt(4) / x.shape[1] ** 0.5,
+            torch.arange(x.shape[1] - 1, 0, -2),
+            torch.arange(0.5, 3, 0.75),
+            torch.full((x.shape[0] * 2,), x.shape[1]),
+            torch.eye(x.shape[0]),
+            x.new_ones(torch.sym_int(x.shape[1] * 1.5)),
+        ],
+        [X],
+    ),
+    "reductions": (
+        lambda x: [
+            *each("amax amin argmax argmin logsumexp mean prod std sum var", 1)(x),
+            *each("argmax max mean min norm sum")(x),
+            *(*x.round().max(2, keepdim=True), *x.min(0), *torch.var_mean(x, (0, 2))),
+            *each("cumprod cumsum log_softmax logcumsumexp softmax", -1)(x),
+            *(x.sum().sum(0), x.sum().softmax(0), F.normalize(x), x.norm(1, 0)),
+        ],
+        [CUBE],
+    ),
+    "order": (
+        lambda x: [
+            *special(x).sort(descending=True, stable=True),
+            *x.topk(2, 0, largest=False),
+            x.round().argsort(dim=0, stable=True),
+            torch.bucketize(x, torch.tensor([-1.0, 0, 1])),
+        ],
+        [X],
+    ),
+    "shapes": (
+        lambda x: [
+            *(
+                x.flatten(1),
+                x.transpose(0, 2).reshape(-1, 2),
+                x[None].squeeze(0),
+                x[-1],
+                x[1:, ::3],
+            ),
+            *(*x.chunk(2, 1), *x.unbind(1), torch.stack([x, x], 1), x.repeat(2, 1, 1, 2)),
+            *(x.flip(0, 2), x.roll(1, 1), x.tril(1), x.triu(), x[:, :1].expand(-1, 3, -1)),
+            *(x.diagonal(1, 1, 2), x.unfold(2, 3, 1), x.repeat_interleave(2, 1), x[:, :, -2:]),
+            x.transpose(0, 1).as_strided((2, 3), (5, 2), 1),
+            x.view(torch.int32),
+        ],
+        [CUBE],
+    ),
+    "padding": (
+        lambda x: [
+            F.pad(x, (1, -1, 0, 2), value=3),
+            *(F.pad(x, (2, 1, 1, 0), mode) for mode in ("reflect", "replicate", "circular")),
+        ],
+        [IMAGE],
+    ),
+    "gathering": (
+        lambda x, i: [
+            *(x[i], x[:, i], x[i, i], x[i, :, i[:, None]], x[:, i, i], x[x > 0], x[:, x[0] > 0]),
+            *(F.embedding(i.abs(), x[0]), x.index_select(2, i.abs()), x.nonzero()),
+            x.gather(1, i.abs().expand(2, 3, 3)),
+            *(x.masked_select(x[0] < 0), *torch.unique(x.round(), return_counts=True)),
+            x[:3].repeat_interleave(i.abs(), 0),
+            F.embedding_bag(i.abs(), x[0], torch.tensor([0, 0, 2]), mode="mean"),
+        ],
+        [CUBE, "3 int64"],
+    ),
+    "scattering": (
+        lambda x, i: [
+            *(assigned(x, x > 0, 1), assigned(x, np.s_[:, i], 2), assigned(x, np.s_[1], x[0])),
+            assigned(x, np.s_[:, 1::2], x[:, :2]),
+            x.index_put((i, i), x[:3, 0], accumulate=True),
+            x.index_add(1, i.abs(), x[:, :3]),
+            x.scatter(1, i.abs().expand(2, 3, 3), 5.0),
+            *(
+                x.scatter_reduce(2, i.abs().expand(2, 3, 3), x, kind, include_self=old)
+                for kind, old in (("amax", False), ("mean", False), ("mean", True), ("prod", True))
+            ),
+            x.masked_scatter(x[0] > 0, -x),
+            torch.diag_embed(x),
+        ],
+        [CUBE, "3 int64"],
+    ),
+    "products": (
+        lambda x, w: [
+            *(x @ w.T, F.linear(x, w, w[:, 0]), torch.addmm(w[:, 0], x[0], w.T, beta=2, alpha=3)),
+            *(torch.einsum("abm,cm->bac", x, w), x @ x.mT, w @ w[0], torch.cdist(x, x + 1, 1.5)),
+            F.pdist(w),
+        ],
+        [CUBE, "3 m"],
+    ),
+    "convolution": (
+        layers(
+            nn.Conv2d(4, 6, 3, stride=2, padding=1),
+            nn.Conv2d(4, 4, (2, 3), padding=(1, 2), dilation=2, groups=4, bias=False),
+            nn.ConvTranspose2d(4, 6, 3, stride=2, padding=1, output_padding=1, groups=2),
+            nn.Sequential(nn.Flatten(2), nn.Conv1d(4, 2, 3), nn.ConvTranspose1d(2, 3, 2, 3)),
+            nn.Conv3d(2, 3, 2, padding=1),
+        ),
+        [IMAGE],
+    ),
+    "pooling": (
+        lambda x: [
+            *F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True),
+            F.max_pool1d(x[0], 2, 1, dilation=2),
+            F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.avg_pool2d(x[0], 2, padding=1, count_include_pad=False),
+            F.avg_pool3d(x, 2, divisor_override=3),
+            *(F.adaptive_avg_pool2d(x, size) for size in (1, (2, 5))),
+            F.fold(F.unfold(F.adaptive_avg_pool2d(x, 4), 2, stride=2), 3, 2),
+        ],
+        [IMAGE],
+    ),
+    "normalization": (
+        layers(
+            nn.BatchNorm2d(4),
+            nn.GroupNorm(2, 4),
+            nn.InstanceNorm2d(4, affine=True),
+            nn.PReLU(4),
+            nn.Sequential(nn.Flatten(2), nn.AdaptiveAvgPool1d(6), nn.LayerNorm(6), nn.RMSNorm(6)),
+        ),
+        [IMAGE],
+    ),
+    "attention": (attention, ["2 4 n 8", "2 2 m 8"]),
+    "resizing": (
+        lambda x: [
+            *(F.interpolate(x, scale_factor=2, mode=mode) for mode in ("nearest", "bilinear")),
+            *(
+                F.interpolate(x, (6, 5), mode=mode)
+                for mode in ("nearest", "nearest-exact", "bicubic")
+            ),
+            F.interpolate(x, scale_factor=1.7, mode="bilinear"),
+            F.interpolate(x[0], 5, mode="linear", align_corners=True),
+            F.interpolate(x, (2, 3), mode="bilinear", antialias=True),
+            F.pixel_shuffle(x, 2),
+            *(
+                F.grid_sample(x, x.permute(0, 2, 3, 1)[..., :2], mode, padding, False)
+                for mode, padding in (("bilinear", "zeros"), ("bicubic", "reflection"))
+            ),
+        ],
+        [IMAGE],
+    ),
+    "control flow": (
+        lambda x: [
+            torch.cond(x.sum() > 0, lambda x: x.exp(), lambda x: x + x.shape[0], (x,)),
+            *torch.while_loop(lambda y: y.sum() < 99, lambda y: (2 * y,), (x.abs(),)),
+            x.new_zeros((x > 0).sum().item()),
+            x * x.max().item(),
+        ],
+        [X],
+    ),
+}
+
+
+def random_input(shape, sizes):
+    *names, last = words = shape.split()
+    dtype = getattr(torch, last) if len(last) > 2 else torch.float32
+    dims = [sizes.get(name) or int(name) for name in (names if len(last) > 2 else words)]
+    if dtype.is_floating_point:
+        return torch.randn(dims).to(dtype)
+    return torch.randint(-2, 3, dims).to(dtype)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_against_eager_mode(name):
+    function, shapes = CASES[name]
+    torch.manual_seed(0)
+    runs = [[random_input(shape, sizes) for shape in shapes] for sizes in SIZES]
+    dynamic = [
+        {axis: torch.export.Dim.AUTO for axis, size in enumerate(shape.split()) if size in "nm"}
+        for shape in shapes
+    ]
+    exe = compiled(function, runs[0], dynamic)
+    for inputs in runs:
+        assert_matches(exe, function, *inputs)

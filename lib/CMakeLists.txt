@@ -1,3 +1,3 @@
-foreach(directory Dialect Analysis Transforms Legalize Schedule CodeGen Pipelines Runtime CAPI)
+foreach(directory Dialect Analysis Transforms Legalize Optimize Schedule CodeGen Pipelines Runtime CAPI)
   add_subdirectory(${directory})
 endforeach()

@@ -1,5 +1,6 @@
 target_sources(RelaxCore PRIVATE
   CallGraph.cpp
+  Constants.cpp
   KernelEvaluation.cpp
   KnownElements.cpp
   Stages.cpp

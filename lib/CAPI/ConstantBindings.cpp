@@ -1,7 +1,7 @@
 // What `FoldConstant` needs to fold work on weights, whose elements only Python holds.
+#include "lib/Analysis/Constants.h"
 #include "lib/CAPI/Native.h"
 #include "lib/Transforms/DeadCode.h"
-#include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace rx::python {
@@ -9,62 +9,33 @@ namespace {
 
 using namespace relax;
 
-/// A folded result is stored with the module, so it may not be much larger than its operands.
-constexpr double mostGrowth = 8, freeElements = 1 << 12;
-
-/// Negative unless every type has constant sizes, on a device that the compiler can compute on.
-double countElements(TypeRange types) {
-  double total = 0;
-  for (auto symbolic : llvm::make_filter_range(types, llvm::IsaPred<sym::SymbolicType>)) {
-    auto tensor = dyn_cast<relax::TensorType>(symbolic);
-    VDeviceAttr device = tensor ? tensor.getDevice() : nullptr;
-    if (!cast<sym::SymbolicType>(symbolic).hasRank() ||
-        (device && device.getKind() != "cpu" && device.getKind() != "llvm"))
-      return -1;
-    double elements = tensor ? 1 : 0;
-    for (sym::Expr dim : cast<sym::SymbolicType>(symbolic).getDims()) {
-      if (!dim.getConstant())
-        return -1;
-      elements *= static_cast<double>(dim.getValue());
-    }
-    total += elements;
-  }
-  return total;
-}
-
-bool isSource(Operation *op) {
-  return isa<WeightOp, ConstantOp, ScalarOp, ShapeOp, sym::ValueOp>(op);
-}
-
-bool isComputation(Operation *op, SymbolTable &symbols) {
+/// Whether this machine can compute the op, without external code.
+bool canRunHere(Operation *op, SymbolTable &symbols) {
+  for (auto tensor :
+       llvm::make_filter_range(op->getResultTypes(), llvm::IsaPred<relax::TensorType>))
+    if (VDeviceAttr device = cast<relax::TensorType>(tensor).getDevice())
+      if (device.getKind() != "cpu" && device.getKind() != "llvm")
+        return false;
   auto call = dyn_cast<CallTIROp>(op);
-  if (!call)
-    return op->hasTrait<Operator>() || isa<ReshapeOp>(op);
-  auto kernel = symbols.lookup<tir::PrimFuncOp>(call.getCallee());
-  return !kernel.isExternal() &&
-         !kernel.walk([](tir::CallOp) { return WalkResult::interrupt(); }).wasInterrupted();
+  auto kernel = call ? symbols.lookup<tir::PrimFuncOp>(call.getCallee()) : nullptr;
+  return !kernel ||
+         (!kernel.isExternal() &&
+          !kernel.walk([](tir::CallOp) { return WalkResult::interrupt(); }).wasInterrupted());
 }
 
 /// The tensors that are computed from constants alone, and used by something that is not.
 SmallVector<Value> findFoldable(ModuleOp module) {
   SymbolTable symbols(module);
-  SetVector<Operation *> constant;
+  DenseSet<Operation *> constant = findConstantOps(
+      module, [&](Operation *op) { return isWorthKeeping(op) && canRunHere(op, symbols); });
   auto isConstant = [&](Operation *op) { return constant.contains(op); };
-  for (auto function : module.getOps<FuncOp>())
-    function.walk([&](Operation *op) {
-      double results = countElements(op->getResultTypes());
-      if (results >= 0 &&
-          llvm::all_of(op->getOperands(), [&](Value v) { return isConstant(v.getDefiningOp()); }) &&
-          (isSource(op) ||
-           (isComputation(op, symbols) &&
-            results <= mostGrowth * countElements(op->getOperandTypes()) + freeElements)))
-        constant.insert(op);
-    });
   SmallVector<Value> foldable;
-  for (Operation *op : constant)
-    for (Value result : op->getResults())
-      if (!isSource(op) && !llvm::all_of(result.getUsers(), isConstant))
-        foldable.push_back(result);
+  module.walk([&](Operation *op) {
+    if (isConstant(op) && (op->hasTrait<Operator>() || isa<ReshapeOp, CallTIROp>(op)))
+      for (Value result : op->getResults())
+        if (!llvm::all_of(result.getUsers(), isConstant))
+          foldable.push_back(result);
+  });
   return foldable;
 }
 
@@ -76,11 +47,6 @@ MlirModule outlineFoldable(MlirModule source) {
     cast<tir::PrimFuncOp>(builder.clone(*kernel)).setPrivate();
   SymbolTable symbols(module);
   for (Value value : findFoldable(unwrap(source))) {
-    SetVector<Operation *> producers;
-    producers.insert(value.getDefiningOp());
-    for (size_t index = 0; index < producers.size(); ++index)
-      for (Value operand : producers[index]->getOperands())
-        producers.insert(operand.getDefiningOp());
     builder.clearInsertionPoint();
     auto function = builder.create<FuncOp>(value.getLoc(), "folded", ArrayRef<tir::Parameter>(),
                                            value.getType());
@@ -88,7 +54,7 @@ MlirModule outlineFoldable(MlirModule source) {
     symbols.insert(function);
     builder.setInsertionPointToEnd(&function.getBody().front());
     IRMapping mapping;
-    for (Operation *op : topologicalSort(producers))
+    for (Operation *op : collectProducers(value))
       builder.clone(*op, mapping);
     builder.create<ReturnOp>(value.getLoc(), mapping.lookup(value));
   }

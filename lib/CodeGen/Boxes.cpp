@@ -117,6 +117,8 @@ void callKernel(Emitter &b, tir::PrimFuncOp kernel, ValueRange boxes, ValueRange
   if (operands.empty())
     checkOverlaps(b, kernel, boxes);
   emitKernelCall(b, kernel, matcher, arguments);
+  TypeRange types = operands.empty() ? TypeRange(kernel.getArgumentTypes()) : TypeRange(operands);
+  b.callRuntime("rx_kernel_done", {}, b.word(b.library.addKernelCall(kernel, types, b.getLoc())));
 }
 
 void emitEntryPoint(Library &library, FunctionOpInterface function) {

@@ -139,6 +139,15 @@ int64_t Library::addSite(llvm::json::Object site) {
   return sites.size() - 1;
 }
 
+int64_t Library::addKernelCall(tir::PrimFuncOp kernel, TypeRange arguments, Location location) {
+  std::string shapes;
+  for (Type type : llvm::make_filter_range(arguments, llvm::IsaPred<sym::ArrayType>))
+    shapes += (shapes.empty() ? "" : " ") + sym::toString(cast<sym::SymbolicType>(type).getDims());
+  kernelCalls.push_back(llvm::json::Array{toJson(kernel.getName()),
+                                          toJson(relax::describeOrigin(location)), toJson(shapes)});
+  return static_cast<int64_t>(kernelCalls.size()) - 1;
+}
+
 static llvm::json::Array describeParameters(FunctionOpInterface function) {
   llvm::json::Array parameters;
   for (const tir::Parameter &parameter : tir::getParameters(function))
@@ -195,6 +204,7 @@ void Library::finish() {
                          {"externals", std::move(externals)},
                          {"weights", std::move(weights)},
                          {"sites", std::move(sites)},
+                         {"kernel_calls", std::move(kernelCalls)},
                          {"loaded", static_cast<int64_t>(loadTimeFunctions.size())}});
   // Their parser fills this in, and text must read back as what was printed.
   for (auto function : output->getOps<LLVM::LLVMFuncOp>())

@@ -37,6 +37,8 @@ public:
   int64_t weightIndex(relax::WeightOp weight);
   /// Numbers a call of the host.
   int64_t addSite(llvm::json::Object site);
+  /// Numbers a call of a kernel, for profiles.
+  int64_t addKernelCall(tir::PrimFuncOp kernel, TypeRange arguments, Location location);
   /// The symbol under which the loader finds `function`.
   std::string addEntryPoint(FunctionOpInterface function);
   /// A pointer to the kernel's C function. The linker sets it, or for a shared library the loader.
@@ -62,7 +64,7 @@ private:
   NamedAttrList digests;
   SmallVector<relax::FuncOp> loadTimeFunctions;
   SmallVector<std::pair<LLVM::GlobalOp, StringAttr>> externalPointers;
-  llvm::json::Array entryPoints, externals, weights, sites;
+  llvm::json::Array entryPoints, externals, weights, sites, kernelCalls;
 };
 
 } // namespace rx::codegen

@@ -95,16 +95,19 @@ void writeConv(OperatorKernel &kernel, ConvOp op) {
   PaddedInput input(kernel, math, op.getX(), window, [&] { return math.constant(0); });
   kernel.computeResult([&](ValueRange at) {
     Value filter = at[window.channelAxis()];
-    auto step = [&](ValueRange point, Value accumulated) {
-      Indices source(at), tap{filter};
+    // The innermost axis of the sum is the one along which the image is consecutive.
+    sym::Dims domain(dimsOf(op.getWeight()).drop_front());
+    std::rotate(domain.begin(), domain.begin() + window.channelsLast, domain.end());
+    auto step = [&](ValueRange axes, Value accumulated) {
+      Indices source(at), tap{filter}, point(axes);
+      std::rotate(point.rbegin(), point.rbegin() + window.channelsLast, point.rend());
       source[window.channelAxis()] = inputChannel(kernel, op, filter, point.front());
       llvm::append_range(tap, point);
-      Value x = input.read(source, point.drop_front());
+      Value x = input.read(source, ArrayRef(point).drop_front());
       Value weight = math.from(kernel.read(op.getWeight(), tap), dtype);
       return math.add(accumulated, math.multiply(x, weight));
     };
-    return math.to(kernel.reduce(dimsOf(op.getWeight()).drop_front(), math.constant(0), step),
-                   dtype);
+    return math.to(kernel.reduce(domain, math.constant(0), step), dtype);
   });
 }
 

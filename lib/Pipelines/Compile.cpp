@@ -1,6 +1,7 @@
 #include "lib/Pipelines/Compile.h"
 
 #include "lib/CodeGen/Passes.h"
+#include "lib/Optimize/Passes.h"
 #include "lib/Pipelines/Pipelines.h"
 #include "lib/Schedule/Passes.h"
 #include "mlir/Transforms/Passes.h"
@@ -35,7 +36,13 @@ void buildSchedulePipeline(OpPassManager &manager, const std::string &cpu, unsig
 }
 
 void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options) {
-  buildLegalizePipeline(manager, options.checked);
+  buildLegalizePipeline(manager, options.checked, [&] {
+    if (!options.schedule)
+      return;
+    manager.addPass(createChannelsLast());
+    manager.addPass(createUnrollDepthwise());
+    manager.addPass(createWinograd());
+  });
   if (options.schedule) {
     buildFusePipeline(manager);
     manager.addPass(schedule::createPackWeights({options.cpu}));
@@ -54,6 +61,7 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
 } // namespace
 
 void registerCompilePipelines() {
+  registerOptimizationPasses();
   schedule::registerSchedulePasses();
   codegen::registerCodeGenPasses();
   PassPipelineRegistration<ScheduleOptions>(

@@ -5,7 +5,8 @@
 
 namespace rx {
 
-void buildLegalizePipeline(OpPassManager &manager, bool checked) {
+void buildLegalizePipeline(OpPassManager &manager, bool checked,
+                           function_ref<void()> addOptimizations) {
   // First, because even an unused hint has a say.
   manager.addPass(createRealizeVDevice());
   manager.addPass(createDeadCodeElimination());
@@ -14,6 +15,8 @@ void buildLegalizePipeline(OpPassManager &manager, bool checked) {
   manager.addPass(createEliminateCommonSubexpr());
   // Before legalisation, whose kernels are in range by construction.
   manager.addPass(createInsertBoundsChecks({checked}));
+  if (addOptimizations)
+    addOptimizations();
   manager.addPass(createLegalizeOps());
   manager.addPass(createDeadCodeElimination());
 }

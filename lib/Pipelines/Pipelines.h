@@ -7,7 +7,8 @@ namespace rx {
 
 /// `relax-legalize`: from any module to calls of kernels, with devices realized and every size
 /// named. With `checked`, every index that is not proved in range is tested at run time.
-void buildLegalizePipeline(mlir::OpPassManager &manager, bool checked);
+void buildLegalizePipeline(mlir::OpPassManager &manager, bool checked,
+                           mlir::function_ref<void()> addOptimizations = nullptr);
 
 /// `relax-fuse`: fuses kernel calls, and shares equal kernels.
 void buildFusePipeline(mlir::OpPassManager &manager);

@@ -1,6 +1,6 @@
 # Linked into every compiled library. It sits in the Python package, beside the rest of what that
 # link needs.
-add_library(relax_runtime STATIC Call.c Checks.c Heap.c Instance.c ThreadPool.c Values.c)
+add_library(relax_runtime STATIC Call.c Checks.c Heap.c Instance.c Profile.c ThreadPool.c Values.c)
 set_target_properties(relax_runtime PROPERTIES
   C_STANDARD 11 C_VISIBILITY_PRESET hidden ARCHIVE_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")
 target_compile_definitions(relax_runtime PRIVATE _GNU_SOURCE)

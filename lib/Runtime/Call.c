@@ -21,7 +21,8 @@ static RxCall *acquireCall(RxInstance *instance) {
   return call;
 }
 
-RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxValue *arguments) {
+RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxValue *arguments,
+                  RxKernelTime *profile) {
   RxCall *call = acquireCall(instance);
   if (!call)
     return NULL;
@@ -30,6 +31,9 @@ RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxValue *argu
   call->deviceCopies = call->bufferCopies = 0;
   call->message[0] = 0;
   call->failed = false;
+  call->profile = profile;
+  if (profile)
+    call->lastKernelDone = rx_nanoseconds();
   RxContext *context = &call->contexts[0];
   context->stackLimit = rx_stack_limit();
   RxObject *tuple = rx_import(context, arguments, false);

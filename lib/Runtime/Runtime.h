@@ -47,6 +47,11 @@ typedef int64_t (*RxTask)(RxContext *context, void *closure, int64_t begin, int6
 /// to an object from `rx_adopt`, or leaves it null to fail.
 typedef void (*RxHost)(RxContext *context, int64_t site, RxObject *arguments, RxObject **result);
 
+/// What a profile holds for each call of a kernel in the program.
+typedef struct RxKernelTime {
+  int64_t runs, nanoseconds;
+} RxKernelTime;
+
 /// The workspace of one call. The loader reads the fields up to `message`.
 struct RxCall {
   RxObject *result;
@@ -54,6 +59,8 @@ struct RxCall {
   char message[RX_MESSAGE_BYTES];
   atomic_bool failed;
   RxInstance *instance;
+  RxKernelTime *profile;
+  int64_t lastKernelDone;
   /// One for each thread, the caller's first.
   RxContext contexts[];
 };
@@ -76,7 +83,9 @@ RX_EXPORT RxInstance *rx_create(int64_t threads, void *const *weights, int64_t l
                                 RxHost host);
 RX_EXPORT void rx_destroy(RxInstance *instance);
 /// Calls a function on a tuple of borrowed arguments. Null if there is no memory for a workspace.
-RX_EXPORT RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxValue *arguments);
+/// `profile` is null, or has an entry for each kernel call to add to.
+RX_EXPORT RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxValue *arguments,
+                            RxKernelTime *profile);
 /// Passes the memory of a result to the caller, who gives it to `free`. Null if it is shared.
 RX_EXPORT void *rx_detach(RxCall *call, RxObject *array);
 RX_EXPORT void rx_finish(RxCall *call);
@@ -116,6 +125,8 @@ void *rx_new_scratch(RxContext *context, int64_t dtype, int64_t rank, const int6
                      int64_t zeroed, const char *where);
 void rx_free_scratch(RxContext *context, void *memory);
 int64_t rx_parallel(RxContext *context, RxTask task, void *closure, int64_t count);
+/// Gives the kernel call numbered `index` the time since the one before it.
+void rx_kernel_done(RxContext *context, int64_t index);
 int64_t rx_integer_power(int64_t base, int64_t exponent);
 
 // Checks.
@@ -141,6 +152,7 @@ int64_t rx_element_bytes(int64_t dtype);
 int64_t rx_array_bytes(int64_t dtype, int64_t rank, const int64_t *dims);
 /// An object for `value`, whose arrays are borrowed unless `copy` is set.
 RxObject *rx_import(RxContext *context, const RxValue *value, bool copy);
+int64_t rx_nanoseconds(void);
 bool rx_is_unique(const RxObject *array);
 /// The address below which the calling thread has too little stack left.
 uintptr_t rx_stack_limit(void);

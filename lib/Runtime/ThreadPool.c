@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
 static const int64_t spinNanoseconds = 300000;
@@ -49,12 +48,6 @@ static void relax(void) {
 #endif
 }
 
-static int64_t nanoseconds(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 static void wakeWorkers(RxPool *pool) {
   syscall(SYS_futex, &pool->epoch, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
@@ -75,7 +68,7 @@ static void runShares(RxPool *pool, int64_t self) {
 }
 
 static unsigned awaitChange(RxPool *pool, unsigned seen) {
-  int64_t deadline = nanoseconds() + spinNanoseconds;
+  int64_t deadline = rx_nanoseconds() + spinNanoseconds;
   for (unsigned spins = 1;; ++spins) {
     unsigned epoch = pool->epoch;
     if (epoch != seen)
@@ -83,7 +76,7 @@ static unsigned awaitChange(RxPool *pool, unsigned seen) {
     relax();
     if (spins % 256)
       continue;
-    if (nanoseconds() < deadline) {
+    if (rx_nanoseconds() < deadline) {
       // Where threads outnumber cores, the one with work to do may be waiting for this core.
       sched_yield();
       continue;

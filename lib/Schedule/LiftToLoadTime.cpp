@@ -1,6 +1,6 @@
+#include "lib/Analysis/Constants.h"
 #include "lib/Schedule/LoadTime.h"
 #include "lib/Schedule/Passes.h"
-#include "mlir/Analysis/TopologicalSortUtils.h"
 
 namespace rx::schedule {
 
@@ -11,47 +11,13 @@ namespace {
 
 using namespace relax;
 
-/// A lifted result is kept for good, so it may outgrow its operands only as padding does.
-constexpr double mostGrowth = 8, freeElements = 1 << 16;
-
-bool isStatic(Type type) {
-  auto symbolic = dyn_cast<sym::SymbolicType>(type);
-  return tir::isElementType(type) ||
-         (symbolic && symbolic.hasRank() && llvm::all_of(symbolic.getDims(), [](sym::Expr dim) {
-            return dim.getConstant().has_value();
-          }));
-}
-
-double countElements(TypeRange types) {
-  double total = 0;
-  for (auto tensor : llvm::make_filter_range(types, llvm::IsaPred<relax::TensorType>)) {
-    double elements = 1;
-    for (sym::Expr dim : cast<relax::TensorType>(tensor).getShape())
-      elements *= dim.getValue();
-    total += elements;
-  }
-  return total;
-}
-
 bool isWorthLifting(CallTIROp call, SymbolTable &symbols) {
   auto kernel = symbols.lookup<tir::PrimFuncOp>(call.getCallee());
   WalkResult mayFail = kernel.walk([](Operation *op) {
     return isa<tir::AssertOp, tir::CallOp, tir::ViewOp, sym::CheckOp>(op) ? WalkResult::interrupt()
                                                                           : WalkResult::advance();
   });
-  return !kernel.isExternal() && !mayFail.wasInterrupted() &&
-         countElements(call.getResultTypes()) <=
-             mostGrowth * countElements(call.getOperandTypes()) + freeElements;
-}
-
-/// The op that makes `value`, and all that it depends on, in order.
-SetVector<Operation *> collectProducers(Value value) {
-  SetVector<Operation *> ops;
-  ops.insert(value.getDefiningOp());
-  for (size_t index = 0; index < ops.size(); ++index)
-    for (Value operand : ops[index]->getOperands())
-      ops.insert(operand.getDefiningOp());
-  return topologicalSort(ops);
+  return !kernel.isExternal() && !mayFail.wasInterrupted() && isWorthKeeping(call);
 }
 
 FuncOp outline(Value value, const SetVector<Operation *> &producers, FuncOp user,
@@ -110,17 +76,10 @@ struct LiftToLoadTime : impl::LiftToLoadTimeBase<LiftToLoadTime> {
 } // namespace
 
 DenseSet<Operation *> findLoadTimeOps(FuncOp function, SymbolTable &symbols) {
-  DenseSet<Operation *> ops;
-  function.walk([&](Operation *op) {
-    if (!isa<WeightOp, ConstantOp, ScalarOp, ShapeOp, sym::ValueOp, ReshapeOp, CallTIROp>(op) ||
-        !llvm::all_of(op->getResultTypes(), isStatic) ||
-        !llvm::all_of(op->getOperands(),
-                      [&](Value value) { return ops.contains(value.getDefiningOp()); }))
-      return;
-    if (auto call = dyn_cast<CallTIROp>(op); !call || isWorthLifting(call, symbols))
-      ops.insert(op);
+  return findConstantOps(function, [&](Operation *op) {
+    auto call = dyn_cast<CallTIROp>(op);
+    return call ? isWorthLifting(call, symbols) : !op->hasTrait<Operator>();
   });
-  return ops;
 }
 
 } // namespace rx::schedule

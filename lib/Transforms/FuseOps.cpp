@@ -1,3 +1,4 @@
+#include "lib/Analysis/Constants.h"
 #include "lib/Analysis/Stages.h"
 #include "lib/Transforms/DeadCode.h"
 #include "lib/Transforms/KernelDraft.h"
@@ -49,6 +50,8 @@ public:
 
   /// The kernels that calls were taken from.
   DenseSet<Operation *> absorbed;
+  /// The calls that can run once, when the model is loaded.
+  DenseSet<Operation *> constant;
 
 private:
   tir::PrimFuncOp kernelOf(CallTIROp call) {
@@ -73,6 +76,18 @@ private:
     return entry->second;
   }
 
+  /// Whether the call is a reduction, or a few elementwise steps on the result of one.
+  bool endsReduction(CallTIROp call, int steps = 3) {
+    std::optional<StageKind> kind = kindOf(call);
+    if (kind != StageKind::Elementwise || !steps)
+      return kind == StageKind::Reduction;
+    return llvm::any_of(call.getArgs(), [&](Value operand) {
+      auto producer = operand.getDefiningOp<CallTIROp>();
+      return producer && dimsOf(operand) == dimsOf(call.getResult(0)) &&
+             endsReduction(producer, steps - 1);
+    });
+  }
+
   /// The group that holds every user of the call, if the call should join it.
   Group *groupToJoin(CallTIROp call, Member &member) {
     Group *group = nullptr;
@@ -91,6 +106,11 @@ private:
     if (device && device != tensorType(group->calls[0].getResult(0)).getDevice())
       return nullptr;
 
+    // A contraction's constant factor is packed when the model is loaded, whatever moves it first.
+    if (constant.contains(call) && !constant.contains(group->calls[0]) &&
+        (feeds != StageKind::Contraction || member.kind != StageKind::Movement))
+      return nullptr;
+
     if (feeds && member.kind == StageKind::Movement) {
       member.feeds = feeds;
       return group;
@@ -98,9 +118,7 @@ private:
     // Elementwise work before a contraction is better done by its own producer. A reduction before
     // a batched one, as in attention, can stay in the cache from one batch entry to the next.
     if (feeds)
-      return feeds == StageKind::BatchedContraction && member.kind == StageKind::Reduction
-                 ? group
-                 : nullptr;
+      return feeds == StageKind::BatchedContraction && endsReduction(call) ? group : nullptr;
     int allowed = member.kind == StageKind::BatchedContraction ? 2 : 1;
     return member.kind < StageKind::Contraction || group->contractions < allowed ? group : nullptr;
   }
@@ -189,6 +207,9 @@ private:
     }
     rewriter.setInsertionPoint(last);
     rewriter.replaceOp(last, draft.finish(rewriter, last.getLoc(), adder, nameFor(group)));
+    // A new call may be given the address of one that is gone.
+    for (CallTIROp call : group.calls)
+      constant.erase(call);
     for (CallTIROp call : llvm::drop_begin(group.calls))
       rewriter.eraseOp(call);
     return success();
@@ -205,6 +226,7 @@ struct FuseOps : impl::FuseOpsBase<FuseOps> {
   void runOnOperation() override {
     Fuser fuser(getOperation());
     for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
+      fuser.constant = findConstantOps(function, isWorthKeeping);
       if (function.walk([&](Block *block) { return WalkResult(fuser.fuse(*block)); })
               .wasInterrupted())
         return signalPassFailure();

@@ -64,13 +64,14 @@ LogicalResult forwardBuffers(FuncOp function, RewriterBase &rewriter) {
   return success();
 }
 
-void reuseDeadBuffers(Block &block, RewriterBase &rewriter) {
+void reuseDeadBuffers(Block &block, RewriterBase &rewriter, bool mayBePlacedLater) {
   // A buffer that becomes a tensor gives its storage to that tensor, and so is not shared.
   DenseMap<Operation *, SmallVector<tir::AllocOp, 1>> diesAt;
   DenseSet<Operation *> shareable;
   for (auto alloc : block.getOps<tir::AllocOp>()) {
     Operation *last = alloc;
-    bool escapes = false;
+    // Sharing would tie two buffers to one device before their devices are inferred.
+    bool escapes = mayBePlacedLater && !alloc.getType().getDevice();
     tir::forEachUse(alloc, [&](OpOperand &use) {
       Operation *user = block.findAncestorOpInBlock(*use.getOwner());
       last = last->isBeforeInBlock(user) ? user : last;
@@ -105,10 +106,12 @@ void reuseDeadBuffers(Block &block, RewriterBase &rewriter) {
 struct StaticPlanBlockMemory : impl::StaticPlanBlockMemoryBase<StaticPlanBlockMemory> {
   void runOnOperation() override {
     IRRewriter rewriter(&getContext());
+    auto devices = getOperation()->getAttrOfType<ArrayAttr>(RelaxDialect::devicesAttrName);
     for (auto function : getOperation().getOps<FuncOp>()) {
       if (failed(forwardBuffers(function, rewriter)))
         return signalPassFailure();
-      function.walk([&](Block *block) { reuseDeadBuffers(*block, rewriter); });
+      function.walk(
+          [&](Block *block) { reuseDeadBuffers(*block, rewriter, devices && devices.size() > 1); });
       attachSymbolOperands(function);
       eraseDeadOps(function);
     }

@@ -2,13 +2,16 @@
 
 from .executable import CallCounts, Executable, Function, load
 from .foreign import get_global_func, register_func, remove_global_func
+from .profile import KernelTime, Profile
 from .signature import Parameter
 
 __all__ = [
     "CallCounts",
     "Executable",
     "Function",
+    "KernelTime",
     "Parameter",
+    "Profile",
     "get_global_func",
     "load",
     "register_func",

@@ -55,7 +55,7 @@ RxPackedFunction = ctypes.CFUNCTYPE(c_int, c_void_p, c_int64, POINTER(RxValue))
 _PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "rx_create": (c_void_p, [c_int64, c_void_p, c_int64, RxHost]),
     "rx_destroy": (None, [c_void_p]),
-    "rx_invoke": (c_void_p, [c_void_p, c_void_p, POINTER(RxValue)]),
+    "rx_invoke": (c_void_p, [c_void_p, c_void_p, POINTER(RxValue), c_void_p]),
     "rx_detach": (c_void_p, [c_void_p, c_void_p]),
     "rx_finish": (None, [c_void_p]),
     "rx_adopt": (c_void_p, [c_void_p, POINTER(RxValue)]),

@@ -7,10 +7,13 @@ from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from ..errors import Error
 from .artifact import Artifact
 from .instance import CallCounts, Instance
 from .processor import missing_features, thread_count
+from .profile import KernelTime, Profile
 from .signature import Parameter, parameter_from_json
 from .values import Encoder
 
@@ -60,6 +63,26 @@ class Function:
         return (*args, *(kwargs[name] for name in rest))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._invoke(args, kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Makes one call, and gives the time of each kernel. A first call also pays for its memory."""
+        calls = self._artifact.interface["kernel_calls"]
+        table = np.zeros((len(calls), 2), np.int64)
+        self._invoke(args, kwargs, table.ctypes.data)
+        return Profile(
+            tuple(
+                KernelTime(kernel, origin, shapes, runs, nanoseconds / 1e9)
+                for (kernel, origin, shapes), (runs, nanoseconds) in zip(
+                    calls, table.tolist(), strict=True
+                )
+                if runs
+            )
+        )
+
+    def _invoke(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], profile: int | None = None
+    ) -> Any:
         if not self._code:
             missing = ", ".join(missing_features(self._artifact.features))
             raise Error(f"this CPU lacks what the model was compiled for: {missing}")
@@ -71,7 +94,7 @@ class Function:
             for value, parameter, label in zip(args, self.parameters, self._labels, strict=True)
         ]
         instance, address = self._code
-        result = instance.invoke(address, encoder.tuple_of(arguments))
+        result = instance.invoke(address, encoder.tuple_of(arguments), profile)
         return None if self._is_kernel else result
 
     def __repr__(self) -> str:
@@ -108,6 +131,10 @@ class Executable:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Calls "main", or else the only public function."""
         return (self._default or self["main"])(*args, **kwargs)
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Makes one call, and gives the time of each kernel."""
+        return (self._default or self["main"]).profile(*args, **kwargs)
 
     def trace(self, /, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Calls the model, and returns each value that it computes, in order and by name.

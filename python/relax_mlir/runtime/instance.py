@@ -74,9 +74,11 @@ class Instance:
     def address_of(self, symbol: str) -> ctypes.c_void_p:
         return ctypes.cast(self._library[symbol], ctypes.c_void_p)
 
-    def invoke(self, function: ctypes.c_void_p, arguments: abi.RxValue) -> Any:
+    def invoke(
+        self, function: ctypes.c_void_p, arguments: abi.RxValue, profile: int | None = None
+    ) -> Any:
         library = self._library
-        address = library.rx_invoke(self._handle, function, arguments)
+        address = library.rx_invoke(self._handle, function, arguments, profile)
         if not address:
             raise Error("out of memory")
         try:

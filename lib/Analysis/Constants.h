@@ -1,0 +1,19 @@
+#pragma once
+
+#include "dialect/Relax/Relax.h"
+
+namespace rx {
+
+/// The operators, kernel calls and views under `root` whose results have constant sizes and depend
+/// on weights and constants alone, along with those weights and constants.
+DenseSet<Operation *> findConstantOps(Operation *root,
+                                      function_ref<bool(Operation *)> admits = nullptr);
+
+/// Whether an op's results, which have constant sizes, are worth keeping for good: they outgrow
+/// its operands only as padding does.
+bool isWorthKeeping(Operation *op);
+
+/// The op that makes `value`, and all that it depends on, in order. None may be a parameter.
+SetVector<Operation *> collectProducers(Value value);
+
+} // namespace rx

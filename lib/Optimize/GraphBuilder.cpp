@@ -1,0 +1,22 @@
+#include "lib/Optimize/GraphBuilder.h"
+
+namespace rx {
+
+using namespace relax;
+
+Value GraphBuilder::derived(StringRef name, ValueRange operands,
+                            ArrayRef<NamedAttribute> attributes) {
+  OperationState state(getLoc(), name, operands, {}, attributes);
+  return (*createDerived(*this, state, symbols))->getResult(0);
+}
+
+Value GraphBuilder::permute(Value tensor, ArrayRef<int64_t> axes) {
+  return derived(PermuteDimsOp::getOperationName(), tensor,
+                 getNamedAttr("axes", getDenseI64ArrayAttr(axes)));
+}
+
+Value GraphBuilder::reshape(Value tensor, ArrayRef<sym::Expr> shape) {
+  return derived(ReshapeOp::getOperationName(), {tensor, create<ShapeOp>(shape)});
+}
+
+} // namespace rx

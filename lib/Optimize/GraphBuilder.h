@@ -1,0 +1,24 @@
+// Making Relax ops whose types are derived from their operands.
+#pragma once
+
+#include "dialect/Relax/Operators.h"
+#include "mlir/IR/ImplicitLocOpBuilder.h"
+
+namespace rx {
+
+/// Inserts before an op, with that op's origin. The caller knows that what it asks for is valid.
+class GraphBuilder : public ImplicitLocOpBuilder {
+public:
+  GraphBuilder(Operation *op, SymbolTableCollection &symbols)
+      : ImplicitLocOpBuilder(relax::originOf(op->getLoc()), op), symbols(symbols) {}
+
+  Value derived(StringRef name, ValueRange operands, ArrayRef<NamedAttribute> attributes = {});
+  Value permute(Value tensor, ArrayRef<int64_t> axes);
+  Value reshape(Value tensor, ArrayRef<sym::Expr> shape);
+  sym::Expr size(int64_t value) { return sym::Expr::constant(getContext(), value); }
+
+private:
+  SymbolTableCollection &symbols;
+};
+
+} // namespace rx

@@ -1,0 +1,33 @@
+#ifndef RX_OPTIMIZE_PASSES_TD
+#define RX_OPTIMIZE_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def ChannelsLast : Pass<"relax-channels-last", "::mlir::ModuleOp"> {
+  let summary = "Puts the channels of convolutions last, where vectors run along them";
+  let description = [{
+    The layout spreads to the pools, elementwise operators, reductions, slices and concatenations
+    that follow, so a network is permuted once at each end. Before: `conv(relu(conv(%x)))`. After:
+    `permute_dims(conv(relu(conv(permute_dims(%x)))))`.
+  }];
+}
+
+def UnrollDepthwise : Pass<"relax-unroll-depthwise", "::mlir::ModuleOp"> {
+  let summary = "Computes depthwise convolutions tap by tap, without a padded copy of the image";
+  let description = [{
+    A channels-last `float32` convolution with a constant weight and one filter of up to 81 taps for
+    each channel becomes an elementwise kernel, which reads the weight with its channels last.
+  }];
+}
+
+def Winograd : Pass<"relax-winograd", "::mlir::ModuleOp"> {
+  let summary = "Computes 3x3 convolutions with a quarter of the multiplications";
+  let description = [{
+    A channels-last `float32` convolution with a constant weight, unit strides and at least 32
+    channels on both sides becomes a transform of 6x6 tiles, 36 matrix products, and a transform back
+    to 4x4 tiles. With a weight so large that reading it would then dominate, the tiles are 4x4 and
+    2x2. An infinity or a NaN spreads over its tiles.
+  }];
+}
+
+#endif

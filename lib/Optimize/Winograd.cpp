@@ -1,0 +1,245 @@
+// Winograd's minimal filtering: y = A' ((G w G') * (B' x B)) A on each tile, where the matrices
+// evaluate and interpolate polynomials at a few points and at infinity.
+#include "lib/Optimize/GraphBuilder.h"
+#include "lib/Optimize/Passes.h"
+#include "lib/Optimize/StencilKernel.h"
+
+namespace rx {
+#define GEN_PASS_DEF_WINOGRAD
+#include "lib/Optimize/Passes.h.inc"
+
+namespace {
+
+using namespace relax;
+using sym::Expr;
+using Row = SmallVector<double>;
+using Matrix = SmallVector<Row>;
+using Values = SmallVector<Value>;
+
+constexpr int64_t taps = 3, fewestChannels = 32;
+/// The most filters times channels for each size of tile. Layers with many channels have few
+/// pixels, so that reading the transformed weight costs more than the products that it saves.
+constexpr int64_t mostForLargeTiles = 256 * 384, mostForSmallTiles = 512 * 768;
+
+struct Transforms {
+  explicit Transforms(int64_t outputs) : outputs(outputs), side(outputs + taps - 1) {
+    // These points round less than the customary 1 and 2.
+    Row points = outputs == 4 ? Row{0, 0.625, -0.625, 1.5, -1.5} : Row{0, 1, -1};
+    output.assign(outputs, Row(side));
+    for (size_t skipped = 0; skipped <= points.size(); ++skipped) {
+      bool isInfinity = skipped == points.size();
+      Row polynomial(side);
+      double scale = polynomial[0] = 1;
+      for (auto [index, root] : llvm::enumerate(points)) {
+        if (index == skipped)
+          continue;
+        for (int64_t power = side - 1; power >= 0; --power)
+          polynomial[power] = (power ? polynomial[power - 1] : 0) - root * polynomial[power];
+        scale *= isInfinity ? 1 : points[skipped] - root;
+      }
+      input.push_back(polynomial);
+      auto raised = [&](int64_t power, int64_t count) {
+        return isInfinity ? power == count - 1 : std::pow(points[skipped], power);
+      };
+      weight.emplace_back();
+      for (int64_t power = 0; power < taps; ++power)
+        weight.back().push_back(raised(power, taps) / scale);
+      for (int64_t power = 0; power < outputs; ++power)
+        output[power][skipped] = raised(power, outputs);
+    }
+  }
+
+  int64_t outputs, side;
+  Matrix input, weight, output;
+};
+
+class TileKernel : public StencilKernel {
+public:
+  using StencilKernel::StencilKernel;
+
+  /// `matrix * square * transposed matrix`, with both squares row by row.
+  Values transform(const Matrix &matrix, Values square) {
+    size_t width = matrix.front().size();
+    for (size_t rows : {width, matrix.size()}) {
+      Values transposed(rows * matrix.size());
+      for (size_t row = 0; row < rows; ++row)
+        for (auto [column, value] :
+             llvm::enumerate(apply(matrix, ArrayRef(square).slice(row * width, width))))
+          transposed[column * rows + row] = value;
+      square = transposed;
+    }
+    return square;
+  }
+
+private:
+  /// The sum of the terms for which `counts` holds.
+  Value combine(const Row &row, ArrayRef<Value> values, function_ref<bool(size_t)> counts) {
+    Value sum;
+    for (size_t k = row.size(); k-- > 0;)
+      if (row[k] != 0 && counts(k))
+        sum = addProduct(sum, values[k], real(row[k]));
+    return sum ? sum : real(0);
+  }
+
+  Values apply(const Matrix &matrix, ArrayRef<Value> values) {
+    Values results;
+    while (results.size() < matrix.size()) {
+      const Row &row = matrix[results.size()];
+      const Row *next = &row != &matrix.back() ? &row + 1 : nullptr;
+      // The rows of opposite points differ only in signs.
+      if (!next || !std::equal(row.begin(), row.end(), next->begin(),
+                               [](double a, double b) { return std::abs(a) == std::abs(b); })) {
+        results.push_back(combine(row, values, [](size_t) { return true; }));
+        continue;
+      }
+      Value same = combine(row, values, [&](size_t k) { return row[k] == (*next)[k]; });
+      Value opposite = combine(row, values, [&](size_t k) { return row[k] != (*next)[k]; });
+      results.push_back(create<arith::AddFOp>(same, opposite));
+      results.push_back(create<arith::SubFOp>(same, opposite));
+    }
+    return results;
+  }
+};
+
+class Rewriter {
+public:
+  Rewriter(ConvOp conv, int64_t outputs, SymbolTableCollection &symbols, FunctionAdder &adder)
+      : conv(conv), t(outputs), b(conv, symbols), adder(adder), result(tensorType(conv)),
+        filters(dimsOf(conv.getWeight())[0]), channels(dimsOf(conv.getWeight())[1]) {
+    ArrayRef<Expr> shape = result.getShape();
+    tiles = {shape[0], sym::ceilDiv(shape[1], outputs), sym::ceilDiv(shape[2], outputs)};
+  }
+
+  Value run() { return untile(transformOutput(multiply(transformInput(), transformWeight()))); }
+
+private:
+  /// `[batch, tile row, tile column, inner...]`.
+  sym::Dims perTile(ArrayRef<Expr> inner) const {
+    sym::Dims shape = tiles;
+    llvm::append_range(shape, inner);
+    return shape;
+  }
+  Value output(TileKernel &kernel, ArrayRef<Expr> shape) {
+    return kernel.output(cast<relax::TensorType>(result.withDims(shape)));
+  }
+  Value call(TileKernel &kernel, StringRef name) {
+    return kernel.finish(b, b.getLoc(), adder, name).getResult(0);
+  }
+
+  Value transformWeight() {
+    SmallVector<float> products;
+    for (const Row &down : t.weight)
+      for (const Row &across : t.weight)
+        for (double y : down)
+          for (double x : across)
+            products.push_back(static_cast<float>(y * x));
+    int64_t points = t.side * t.side;
+    auto type = RankedTensorType::get({points, taps * taps}, b.getF32Type());
+    Value matrix =
+        b.derived(ConstantOp::getOperationName(), {},
+                  b.getNamedAttr("value", DenseElementsAttr::get(type, ArrayRef<float>(products))));
+    Value flat = b.reshape(b.permute(conv.getWeight(), {2, 3, 1, 0}),
+                           {b.size(taps * taps), channels * filters});
+    return b.reshape(b.derived(MatmulOp::getOperationName(), {matrix, flat}),
+                     {b.size(points), channels, filters});
+  }
+
+  Value transformInput() {
+    TileKernel k(b.getLoc());
+    Value x = k.input(conv.getX()), y = output(k, perTile({b.size(t.side * t.side), channels}));
+    ValueRange at = k.enter(perTile(channels));
+    const int64_t strides[] = {t.outputs, t.outputs};
+    Values square = k.readWindow(x, at, {strides, conv.getPadding(), conv.getDilation(), true},
+                                 {t.side, t.side});
+    storeTile(k, k.transform(t.input, square), y, at);
+    return call(k, "winograd_input");
+  }
+
+  static void storeTile(TileKernel &k, const Values &square, Value buffer, ValueRange at) {
+    for (auto [point, value] : llvm::enumerate(square))
+      k.create<tir::StoreOp>(value, buffer, Values{at[0], at[1], at[2], k.index(point), at[3]});
+  }
+
+  Value multiply(Value input, Value weight) {
+    TileKernel k(b.getLoc());
+    Expr points = b.size(t.side * t.side);
+    Value x = k.input(input), w = k.input(weight), y = output(k, perTile({points, filters}));
+    ValueRange at = k.enter({points, tiles[0], tiles[1], tiles[2], filters});
+    auto sum = k.create<tir::ReduceOp>(ArrayRef(channels), k.real(0));
+    k.create<tir::StoreOp>(sum.getResult(0), y, Values{at[1], at[2], at[3], at[0], at[4]});
+    k.setInsertionPointToStart(sum.getBody());
+    Value channel = sum.getAxes()[0];
+    Value lhs = k.create<tir::LoadOp>(x, Values{at[1], at[2], at[3], at[0], channel});
+    Value rhs = k.create<tir::LoadOp>(w, Values{at[0], channel, at[4]});
+    Value next = k.create<arith::AddFOp>(sum.getCarried()[0], k.create<arith::MulFOp>(lhs, rhs));
+    k.create<tir::YieldOp>(next);
+    return call(k, "winograd_product");
+  }
+
+  Value transformOutput(Value products) {
+    TileKernel k(b.getLoc());
+    Value x = k.input(products), y = output(k, perTile({b.size(t.outputs * t.outputs), filters}));
+    ValueRange at = k.enter(perTile(filters));
+    Values square;
+    for (int64_t point = 0; point < t.side * t.side; ++point)
+      square.push_back(
+          k.create<tir::LoadOp>(x, Values{at[0], at[1], at[2], k.index(point), at[3]}));
+    storeTile(k, k.transform(t.output, square), y, at);
+    return call(k, "winograd_output");
+  }
+
+  /// Only moves data, so that it fuses with whatever follows the convolution.
+  Value untile(Value squares) {
+    TileKernel k(b.getLoc());
+    Value x = k.input(squares), y = k.output(result);
+    ValueRange at = k.enter(result.getShape());
+    Value side = k.index(t.outputs);
+    auto tile = [&](int axis) { return k.create<arith::DivUIOp>(at[axis], side); };
+    auto within = [&](int axis) { return k.create<arith::RemUIOp>(at[axis], side); };
+    Value row = tile(1), column = tile(2), down = within(1), across = within(2);
+    Value element = k.create<tir::LoadOp>(
+        x, Values{at[0], row, column, k.affine(down, t.outputs, across), at[3]});
+    k.create<tir::StoreOp>(element, y, at);
+    return call(k, "untile");
+  }
+
+  ConvOp conv;
+  const Transforms t;
+  GraphBuilder b;
+  FunctionAdder &adder;
+  const relax::TensorType result;
+  const Expr filters, channels;
+  sym::Dims tiles;
+};
+
+/// The side of an output tile; zero where the direct form is better.
+int64_t chooseTile(ConvOp conv) {
+  auto isOne = [](int64_t value) { return value == 1; };
+  if (conv.getStrides().size() != 2 || conv.getGroups() != 1 ||
+      !llvm::all_of(conv.getStrides(), isOne) || !llvm::all_of(conv.getDilation(), isOne))
+    return 0;
+  ArrayRef<Expr> weight = dimsOf(conv.getWeight()), shape = dimsOf(conv);
+  int64_t filters = weight[0].getValue(), channels = weight[1].getValue();
+  if (!weight[2].isConstant(taps) || !weight[3].isConstant(taps) ||
+      std::min(filters, channels) < fewestChannels)
+    return 0;
+  auto hasTiles = [&](int64_t side, int64_t count) {
+    Expr tiles = sym::ceilDiv(shape[1], side) * sym::ceilDiv(shape[2], side);
+    return tiles.getConstant() ? std::optional(tiles.getValue() >= count) : std::nullopt;
+  };
+  if (hasTiles(4, 12).value_or(filters * channels <= mostForLargeTiles))
+    return 4;
+  return hasTiles(2, 12).value_or(filters * channels <= mostForSmallTiles) ? 2 : 0;
+}
+
+struct Winograd : impl::WinogradBase<Winograd> {
+  void runOnOperation() override {
+    rewriteConvolutions(getOperation(), [](ConvOp conv, auto &symbols, auto &adder) {
+      int64_t tile = chooseTile(conv);
+      return tile ? Rewriter(conv, tile, symbols, adder).run() : Value();
+    });
+  }
+};
+
+} // namespace
+} // namespace rx

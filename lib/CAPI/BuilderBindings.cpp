@@ -128,7 +128,8 @@ public:
     std::optional<RegisteredOperationName> opName =
         RegisteredOperationName::lookup(name, module.getContext());
     if (!opName)
-      scope.require(emitError(location) << "there is no op named '" << name << "'");
+      emitError(location) << "there is no op named '" << name << "'";
+    scope.require(opName.has_value());
     OperationState state(location, *opName, operands, types, {});
     for (auto [key, value] : attributes)
       state.addAttribute(key.cast<std::string>(), toAttribute(module.getContext(), value));

@@ -8,7 +8,10 @@ pybind11_add_module(native NO_EXTRAS
   Linking.cpp
   ModuleBindings.cpp
   Native.cpp
+  OperationBindings.cpp
   Placement.cpp
+  RewriteBindings.cpp
+  ScheduleBindings.cpp
   Tracing.cpp
   TypeBindings.cpp
   ViewBindings.cpp)

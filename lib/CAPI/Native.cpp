@@ -1,5 +1,7 @@
 #include "lib/CAPI/Native.h"
 
+#include "lib/CAPI/Handles.h"
+
 namespace rx::python {
 
 Context::Context() {
@@ -38,6 +40,9 @@ PYBIND11_MODULE(native, module) {
   bindViews(module);
   bindConstants(module);
   bindBuilder(module);
+  bindOperations(module);
+  bindRewriting(module);
+  bindScheduling(module);
   bindCodeGen(module);
 
   module.def("registered_passes", [] {

@@ -115,6 +115,11 @@ void bindOperation(py::module_ &module) {
            [](OpHandle h, const std::string &key, py::handle value) {
              h.op->setAttr(key, toAttribute(h.op->getContext(), value));
            })
+      .def("set_label",
+           [](OpHandle h, const std::string &name) {
+             h.op->setLoc(NameLoc::get(StringAttr::get(h.op->getContext(), name),
+                                       relax::originOf(h.op->getLoc())));
+           })
       .def("drop_body", [](OpHandle h) { h.op->getRegion(0).getBlocks().clear(); });
 }
 
@@ -123,7 +128,8 @@ void bindOperation(py::module_ &module) {
 void bindOperations(py::module_ &module) {
   bindOperation(module);
   py::reinterpret_borrow<py::class_<BlockHandle>>(module.attr("Block"))
-      .def_property_readonly("owner", [](BlockHandle b) { return OpHandle{b.block->getParentOp()}; })
+      .def_property_readonly("owner",
+                             [](BlockHandle b) { return OpHandle{b.block->getParentOp()}; })
       .def("operations", [](BlockHandle b) { return operationsOf(*b.block); })
       .def("newest",
            [](BlockHandle b) { return handleOn(b.block->empty() ? nullptr : &b.block->back()); });

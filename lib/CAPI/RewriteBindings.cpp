@@ -114,8 +114,9 @@ private:
     };
     for (enqueue(operands); !pending.empty();) {
       Operation *op = pending.pop_back_val();
-      bool isConstant = isa<relax::ConstantOp, relax::WeightOp, relax::ScalarOp, relax::ShapeOp,
-                            sym::ValueOp>(op);
+      bool isConstant =
+          isa<relax::ConstantOp, relax::WeightOp, relax::ScalarOp, relax::ShapeOp, sym::ValueOp>(
+              op);
       if ((erasesUnused || isConstant) && !op->getNumRegions() && isOpTriviallyDead(op) &&
           !isa<relax::MatchCastOp>(op)) {
         enqueue(op->getOperands());

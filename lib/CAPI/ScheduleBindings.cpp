@@ -12,8 +12,8 @@ using schedule::Session;
 class Scheduler {
 public:
   explicit Scheduler(py::object owner)
-      : owner(owner), original(unwrap(owner.cast<MlirModule>())),
-        builder(original.getContext()), script(ModuleOp::create(builder.getUnknownLoc())),
+      : owner(owner), original(unwrap(owner.cast<MlirModule>())), builder(original.getContext()),
+        script(ModuleOp::create(builder.getUnknownLoc())),
         session(std::make_unique<Session>(original)) {
     using namespace transform;
     (*script)->setAttr(TransformDialect::kWithNamedSequenceAttrName, builder.getUnitAttr());
@@ -80,6 +80,8 @@ private:
       state.operands.push_back(sequence.getArgument(0));
     state.types.assign(results.size(), builder.getType<transform::AnyParamType>());
     state.addAttributes(step.attributes.getValue());
+    if (session->position)
+      state.addAttribute("position", builder.getI64IntegerAttr(*session->position));
     for (auto [handle, value] : llvm::zip(results, builder.create(state)->getResults()))
       values[handle] = value;
   }

@@ -3,6 +3,7 @@
 #include "dialect/Relax/Relax.h"
 #include "lib/Pipelines/Compile.h"
 #include "lib/Pipelines/Pipelines.h"
+#include "lib/Schedule/Trace/TransformOps.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -17,6 +18,7 @@ namespace rx {
 void registerDialects(DialectRegistry &registry) {
   registry.insert<sym::SymDialect, tir::TIRDialect, relax::RelaxDialect, arith::ArithDialect,
                   math::MathDialect, scf::SCFDialect, vector::VectorDialect, LLVM::LLVMDialect>();
+  schedule::registerTransformOps(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);
 }

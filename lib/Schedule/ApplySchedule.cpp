@@ -46,8 +46,11 @@ tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
       return interchange(analysis);
     if (canVectorize(analysis))
       return other && other != axis ? transpose(analysis, other)
-                                    : vectorize(analysis, /*split=*/hint.threads);
+                                    : vectorize(analysis, /*split=*/hint.threads, hint.tasks);
   }
+  if (hint.lanes)
+    emitRemark(block.getLoc()) << "the hint '" << hintAttrName << "' is dropped: this block has no "
+                               << "such vector form, as when it checks an index at each access";
   scheduleRegions(block, false);
   return block;
 }
@@ -82,17 +85,54 @@ void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
       scheduleBody(*outer.getBody(), mergedAxes + depth, false);
     else
       outer = scheduleWithinThread(outer, hint);
+    if (hint.unroll)
+      for (Operation &op : llvm::make_early_inc_range(*outer.getBody()))
+        unrollInnermost(&op, hint.unroll);
     if (hint.threads)
-      parallelize(outer, work);
+      parallelize(outer, work, hint.tasks);
     blocks = blocks.drop_front(count);
   }
+}
+
+void unrollMarkedLoops(tir::PrimFuncOp kernel) {
+  kernel.walk([](tir::ForOp loop) {
+    if (!loop->removeAttr(unrollAttrName))
+      return;
+    if (countCopies(loop))
+      return unroll(loop);
+    emitRemark(loop.getLoc(), "this loop is not unrolled: its extent is unknown or too large");
+  });
+}
+
+/// Tiles multiply and add in one instruction, and so should a tile that was written as loops.
+void fuseMultiplyAdds(tir::PrimFuncOp kernel) {
+  kernel.walk([](arith::AddFOp sum) {
+    auto type = dyn_cast<VectorType>(sum.getType());
+    for (unsigned side : {1, 0}) {
+      auto product = sum->getOperand(side).getDefiningOp<arith::MulFOp>();
+      if (!type || type.getElementTypeBitWidth() < 32 || !product || !product->hasOneUse())
+        continue;
+      sum.replaceAllUsesWith(
+          LoopBuilder(sum)
+              .create<vector::FMAOp>(product.getLhs(), product.getRhs(), sum->getOperand(1 - side))
+              .getResult());
+      sum.erase(), product.erase();
+      return;
+    }
+  });
 }
 
 struct ApplySchedule : impl::ApplyScheduleBase<ApplySchedule> {
   void runOnOperation() override {
     for (auto kernel : getOperation().getOps<tir::PrimFuncOp>()) {
+      unrollMarkedLoops(kernel);
       scheduleRegions(kernel, true);
-      kernel.walk([](Operation *op) { op->removeAttr(hintAttrName); });
+      if (kernel->hasAttr(scheduledAttrName))
+        fuseMultiplyAdds(kernel);
+      kernel.walk([](Operation *op) {
+        for (StringRef name : {hintAttrName, vectorizeAttrName, tensorizeAttrName})
+          op->removeAttr(name);
+      });
     }
   }
 };

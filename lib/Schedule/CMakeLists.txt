@@ -1,4 +1,5 @@
 rx_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name Schedule)
+rx_tablegen_pair(Trace/TransformOps.td TransformOps op)
 target_sources(RelaxCore PRIVATE
   ApplySchedule.cpp
   ChooseSchedule.cpp
@@ -6,6 +7,7 @@ target_sources(RelaxCore PRIVATE
   CostModel.cpp
   FuseAxes.cpp
   Hint.cpp
+  Independence.cpp
   Interchange.cpp
   LaneAnalysis.cpp
   LiftToLoadTime.cpp
@@ -16,8 +18,21 @@ target_sources(RelaxCore PRIVATE
   Parallelize.cpp
   Slice.cpp
   Split.cpp
+  Steering.cpp
   Tensorize.cpp
+  Trace/CacheSteps.cpp
+  Trace/Emit.cpp
+  Trace/Lift.cpp
+  Trace/LoopSteps.cpp
+  Trace/Nest.cpp
+  Trace/PlacementSteps.cpp
+  Trace/ReductionSteps.cpp
+  Trace/ReplayTrace.cpp
+  Trace/Session.cpp
+  Trace/Steps.cpp
+  Trace/TransformOps.cpp
   Transpose.cpp
+  Unroll.cpp
   VectorMath.cpp
   Vectorize.cpp
   VectorizeReduction.cpp

@@ -3,6 +3,7 @@
 #include "lib/Schedule/LoopBuilder.h"
 #include "lib/Schedule/Passes.h"
 #include "lib/Schedule/Primitives.h"
+#include "lib/Schedule/Steering.h"
 
 namespace rx::schedule {
 
@@ -33,9 +34,12 @@ public:
   void run() {
     for (auto [block, hint] : llvm::zip(blocks, hints))
       chooseTile(block, hint);
-    for (size_t first = 0; first < blocks.size();)
-      first += mergeStagesOfRows(first);
-    mergeBatches();
+    // A hint speaks of the axes that its block was written with.
+    if (llvm::none_of(blocks, isSteered)) {
+      for (size_t first = 0; first < blocks.size();)
+        first += mergeStagesOfRows(first);
+      mergeBatches();
+    }
     int64_t lanes = cpu.getVectorBits() / 32;
     for (auto [block, hint, shared] : llvm::zip(blocks, hints, sharedAxes)) {
       if (!hint.rows) {
@@ -46,6 +50,7 @@ public:
         block->walk(
             [&](tir::ReduceOp reduce) { chooseVectors(reduce, lanes).hint.attachTo(reduce); });
       hint.threads = threads;
+      steer(block, cpu, hint);
       hint.attachTo(block);
     }
   }
@@ -136,18 +141,27 @@ struct ChooseSchedule : impl::ChooseScheduleBase<ChooseSchedule> {
     FailureOr<codegen::Cpu> processor = codegen::Cpu::lookup(cpu, UnknownLoc::get(&getContext()));
     if (failed(processor))
       return signalPassFailure();
-    for (auto kernel : getOperation().getOps<tir::PrimFuncOp>())
+    int64_t workers = std::clamp<int64_t>(threads, 1, 1024);
+    for (auto kernel : getOperation().getOps<tir::PrimFuncOp>()) {
+      scheduleMarkedBlocks(kernel, *processor, workers);
+      if (kernel->hasAttr(scheduledAttrName))
+        continue;
+      exposeSteeredLoops(kernel);
       kernel->walk<WalkOrder::PreOrder>([&](Block *body) {
-        if (isa<tir::BlockOp, tir::ReduceOp>(body->getParentOp()))
-          return WalkResult::skip();
+        if (isa<tir::BlockOp, tir::ReduceOp>(body->getParentOp())) {
+          auto inner = llvm::to_vector(body->getOps<tir::BlockOp>());
+          if (llvm::none_of(inner, isSteered))
+            return WalkResult::skip();
+        }
         auto blocks = llvm::to_vector(body->getOps<tir::BlockOp>());
         if (llvm::none_of(blocks, [](Operation *op) { return op->hasAttr(hintAttrName); }))
-          Planner(blocks, *processor, std::clamp<int64_t>(threads, 1, 1024)).run();
+          Planner(blocks, *processor, workers).run();
         for (auto reduce : body->getOps<tir::ReduceOp>())
           if (!reduce->hasAttr(hintAttrName))
             chooseVectors(reduce, processor->getVectorBits() / 32).hint.attachTo(reduce);
         return WalkResult::advance();
       });
+    }
   }
 };
 

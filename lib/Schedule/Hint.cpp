@@ -15,7 +15,9 @@ static const struct {
                {"axis", &Hint::axis, 64},
                {"rows", &Hint::rows, 16},
                {"vectors", &Hint::vectors, 8},
-               {"threads", &Hint::threads, 1024}};
+               {"threads", &Hint::threads, 1024},
+               {"tasks", &Hint::tasks, 1 << 20},
+               {"unroll", &Hint::unroll, mostUnrolledCopies}};
 
 Hint Hint::of(Operation *op) {
   Hint hint;

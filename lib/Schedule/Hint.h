@@ -6,6 +6,18 @@
 namespace rx::schedule {
 
 constexpr StringLiteral hintAttrName = "tir.schedule";
+/// What a user's schedule leaves on loops, for any processor. The first two go on a `tir.block`,
+/// and the second may give a tile's rows and vectors.
+constexpr StringLiteral vectorizeAttrName = "tir.schedule.vectorize",
+                        tensorizeAttrName = "tir.schedule.tensorize",
+                        unrollAttrName = "tir.schedule.unroll";
+/// On a kernel whose loops the user has chosen. Nothing fuses, packs or reorders it.
+constexpr StringLiteral scheduledAttrName = "tir.is_scheduled";
+constexpr int64_t mostUnrolledCopies = 1024;
+
+inline bool isTile(DenseI64ArrayAttr sizes) {
+  return sizes.size() == 2 && sizes[0] >= 1 && sizes[0] <= 16 && sizes[1] >= 1 && sizes[1] <= 8;
+}
 
 /// Zero means no.
 struct Hint {
@@ -26,6 +38,10 @@ struct Hint {
   int64_t rows = 0, vectors = 0;
   /// Run on the thread pool, with enough tasks for so many threads.
   int64_t threads = 0;
+  /// With `threads`: make up to so many tasks, however little work each gets.
+  int64_t tasks = 0;
+  /// Afterwards, unroll innermost loops of constant extent up to so many steps.
+  int64_t unroll = 0;
 
   /// Entries that are missing or out of range read as zero.
   static Hint of(Operation *op);

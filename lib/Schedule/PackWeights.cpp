@@ -1,5 +1,6 @@
 #include "lib/CodeGen/Cpu.h"
 #include "lib/Schedule/Contraction.h"
+#include "lib/Schedule/Hint.h"
 #include "lib/Schedule/LoadTime.h"
 #include "lib/Schedule/LoopBuilder.h"
 #include "lib/Schedule/Passes.h"
@@ -243,7 +244,8 @@ struct PackWeights : impl::PackWeightsBase<PackWeights> {
               operands.emplace_back(parameter.access == tir::Access::Read ? *next++ : Value());
           constant.push_back(operand && loadTime.contains(operand.getDefiningOp()));
         }
-        if (kernel.isExternal() || loadTime.contains(call) || !llvm::is_contained(constant, true))
+        if (kernel.isExternal() || kernel->hasAttr(scheduledAttrName) || loadTime.contains(call) ||
+            !llvm::is_contained(constant, true))
           return;
         auto [entry, isNew] = variants.try_emplace({kernel, constant});
         if (isNew)

@@ -23,15 +23,17 @@ sym::Expr estimateWork(Operation *op) {
       .Default(work);
 }
 
-void parallelize(tir::BlockOp block, sym::Expr work) {
+void parallelize(tir::BlockOp block, sym::Expr work, int64_t mostTasks) {
   LoopBuilder b(block);
   sym::Dims extents = block.getDomain();
   sym::Expr points = volume(b.getContext(), extents);
   if (!points.isKnown() || sym::provesAtMost(points, b.expr(1)) ||
-      (work.isKnown() && sym::provesAtMost(work, b.expr(leastTaskWork))))
+      (!mostTasks && work.isKnown() && sym::provesAtMost(work, b.expr(leastTaskWork))))
     return;
   Value count = b.index(points), perTask = b.index(1);
-  if (work.isKnown()) {
+  if (mostTasks) {
+    perTask = b.createOrFold<arith::MaxSIOp>(b.ceilDiv(count, b.index(mostTasks)), perTask);
+  } else if (work.isKnown()) {
     Value perPoint = b.createOrFold<arith::MaxSIOp>(b.div(b.index(work), count), b.index(1));
     perTask = b.ceilDiv(b.index(leastTaskWork), perPoint);
   }

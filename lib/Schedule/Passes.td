@@ -52,9 +52,28 @@ def ChooseSchedule : Pass<"tir-choose-schedule", "::mlir::ModuleOp"> {
 def ApplySchedule : Pass<"tir-apply-schedule", "::mlir::ModuleOp"> {
   let summary = "Turns blocks into tiled, vectorised and parallel loops, as their hints say";
   let description = [{
-    Each primitive checks for itself that it is legal, and a hint that is not is dropped.
+    Each primitive checks for itself that it is legal, and a hint that is not is dropped with a
+    remark.
   }];
   let dependentDialects = ["::mlir::vector::VectorDialect"];
+}
+
+def ReplayTrace : Pass<"tir-replay-trace", "::mlir::ModuleOp"> {
+  let summary = "Applies the trace of a `tir.Schedule`, which is a script of the transform dialect";
+  let description = [{
+    ```mlir
+    module attributes {transform.with_named_sequence} {
+      transform.named_sequence @__transform_main(%module: !transform.any_op {transform.readonly}) {
+        %block = transform.tir.get_block(%module) {kernel = "main", name = "B"}
+        %i = transform.tir.get_loops(%block)
+        %outer, %inner = transform.tir.split(%i) {factors = array<i64: 0, 16>}
+        transform.tir.vectorize(%inner)
+        transform.yield
+      }
+    }
+    ```
+  }];
+  let options = [Option<"trace", "trace", "std::string", "\"\"", "The file that holds the script">];
 }
 
 #endif

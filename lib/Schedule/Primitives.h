@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/Schedule/Contraction.h"
+#include "lib/Schedule/LoopBuilder.h"
 
 namespace rx::schedule {
 
@@ -24,8 +25,8 @@ void fuseAxes(tir::BlockOp block, size_t count);
 
 bool canVectorize(const LaneAnalysis &analysis);
 /// Runs one axis in vectors, innermost. Returns a block over the other axes and, if the axis is
-/// long and `split` is set, over pieces of it.
-tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split);
+/// long and `split` is set, over pieces of it. With `tasks`, a short one is cut into so many too.
+tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks = 0);
 
 /// Whether the block's one reduction can move outside its vector axis.
 bool canInterchange(const LaneAnalysis &analysis);
@@ -37,6 +38,11 @@ SmallVector<Slice> findTransposedLoads(const LaneAnalysis &analysis, BlockArgume
 /// Like `vectorize`, in squares of the two axes, with those loads transposed in registers.
 tir::BlockOp transpose(const LaneAnalysis &analysis, BlockArgument other);
 
+/// The associative op that folds a term into the `index`th carried value, which has no other use.
+Operation *findCombiner(tir::ReduceOp reduce, size_t index);
+Value combine(LoopBuilder &builder, Operation *combiner, Value lhs, Value rhs);
+/// What a partial result may start from, in a reduction that starts from `init`.
+Value identityOf(LoopBuilder &builder, Operation *combiner, Value init);
 /// Whether a reduction may keep one partial result for each lane of one of its axes.
 bool canVectorizeReduction(const LaneAnalysis &analysis);
 /// Keeps several `vectors` of them, to hide the latency of each step.
@@ -48,7 +54,15 @@ tir::BlockOp tensorize(const Contraction &contraction, Tile tile, int64_t thread
 /// The number of scalar operations in one run of `op`, roughly.
 sym::Expr estimateWork(Operation *op);
 /// Runs a block on the thread pool, in tasks that are worth their cost. `work` is the whole
-/// block's.
-void parallelize(tir::BlockOp block, sym::Expr work);
+/// block's. With `mostTasks`, it makes up to so many, whatever their work.
+void parallelize(tir::BlockOp block, sym::Expr work, int64_t mostTasks = 0);
+/// Whether no iteration evidently touches what another writes.
+bool isIndependent(tir::ForOp loop);
+
+/// How often `unroll` would repeat the body of a loop, block or reduction; missing if it cannot.
+std::optional<int64_t> countCopies(Operation *loop);
+void unroll(Operation *loop);
+/// Unrolls the loops in `op`, itself included, from the inside, while that makes few enough steps.
+void unrollInnermost(Operation *op, int64_t mostSteps);
 
 } // namespace rx::schedule

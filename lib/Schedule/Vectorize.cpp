@@ -9,11 +9,15 @@ bool canVectorize(const LaneAnalysis &analysis) {
                       [&](Operation &op) { return analysis.canWiden(&op); });
 }
 
-tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split) {
+tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks) {
   auto block = cast<tir::BlockOp>(analysis.axis.getOwner()->getParentOp());
   LoopBuilder b(block);
-  SplitBlock result =
-      splitBlock(b, block, Cut{analysis.axis, split ? longestPiece : 0}, analysis.lanes);
+  int64_t length = split ? longestPiece : 0;
+  std::optional<int64_t> extent = block.getDomain()[analysis.axis.getArgNumber()].getConstant();
+  if (split && tasks && extent > 0 && block.getAxes().size() == 1)
+    length =
+        std::min<int64_t>(length, llvm::alignTo(llvm::divideCeil(*extent, tasks), analysis.lanes));
+  SplitBlock result = splitBlock(b, block, Cut{analysis.axis, length}, analysis.lanes);
   Piece piece = result.pieces.front();
   b.foldVectors(piece.count, analysis.lanes, piece.hasTail, {},
                 [&](Value first, Value mask, ValueRange) {

@@ -8,8 +8,7 @@ static tir::ReduceOp reductionOf(const LaneAnalysis &analysis) {
   return cast<tir::ReduceOp>(analysis.axis.getOwner()->getParentOp());
 }
 
-/// The associative op that folds a term into the `index`th carried value, which has no other use.
-static Operation *findCombiner(tir::ReduceOp reduce, size_t index) {
+Operation *findCombiner(tir::ReduceOp reduce, size_t index) {
   using namespace arith;
   Value carried = reduce.getCarried()[index];
   Operation *op = reduce.getBody()->getTerminator()->getOperand(index).getDefiningOp();
@@ -19,9 +18,18 @@ static Operation *findCombiner(tir::ReduceOp reduce, size_t index) {
   return combines && carried.getType().isIntOrFloat() ? op : nullptr;
 }
 
-static Value combine(LoopBuilder &b, Operation *combiner, Value lhs, Value rhs) {
+Value combine(LoopBuilder &b, Operation *combiner, Value lhs, Value rhs) {
   return b.create(b.getLoc(), combiner->getName().getIdentifier(), {lhs, rhs}, lhs.getType())
       ->getResult(0);
+}
+
+Value identityOf(LoopBuilder &b, Operation *combiner, Value init) {
+  if (isa<arith::AddFOp, arith::AddIOp, arith::XOrIOp>(combiner))
+    return b.zero(init.getType());
+  if (isa<arith::MulFOp, arith::MulIOp>(combiner))
+    return b.create<arith::ConstantOp>(b.getOneAttr(init.getType()));
+  // Repeating the initial value is harmless except in a sum or a product.
+  return init;
 }
 
 /// Folds one half of the lanes into the other until one is left.
@@ -56,14 +64,7 @@ void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors) {
   SmallVector<Operation *> combiners;
   for (auto [index, init] : llvm::enumerate(reduce.getInits())) {
     Operation *combiner = combiners.emplace_back(findCombiner(reduce, index));
-    // Repeating the initial value is harmless except in a sum or a product.
-    Value identity = init;
-    Type type = init.getType();
-    if (isa<arith::AddFOp, arith::AddIOp, arith::XOrIOp>(combiner))
-      identity = b.zero(type);
-    else if (isa<arith::MulFOp, arith::MulIOp>(combiner))
-      identity = b.create<arith::ConstantOp>(b.getOneAttr(type));
-    identities.push_back(b.splat(identity, analysis.lanes));
+    identities.push_back(b.splat(identityOf(b, combiner, init), analysis.lanes));
   }
 
   int64_t lanes = analysis.lanes;

@@ -7,7 +7,15 @@ from pathlib import Path
 
 from timing import describe_machine
 
-BENCHMARKS = ("minilm", "footprint", "te_matmul", "inout_row", "realize_vdevice", "weight_sharing")
+BENCHMARKS = (
+    "minilm",
+    "footprint",
+    "te_matmul",
+    "hand_matmul",
+    "inout_row",
+    "realize_vdevice",
+    "weight_sharing",
+)
 
 
 def main() -> int:

@@ -40,6 +40,7 @@ from .intrinsics import (
     truncdiv,
     truncmod,
 )
+from .schedule import BlockRV, LoopRV, Schedule, ScheduleError, Trace
 from .statements import Buffer
 
 #: Every symbol is non-negative.
@@ -47,16 +48,21 @@ SizeVar = Var
 
 __all__ = [
     "Analyzer",
+    "BlockRV",
     "Buffer",
     "Cast",
     "FloatImm",
     "IntImm",
     "KernelBuilder",
+    "LoopRV",
     "Not",
     "PrimExpr",
     "PrimFunc",
+    "Schedule",
+    "ScheduleError",
     "Select",
     "SizeVar",
+    "Trace",
     "Var",
     "abs",
     "all",

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from _relax_mlir import native
 
-from ..ir.arguments import FLOATS, SIGNED
-from ..ir.origin import Origin
+from ..ir.arguments import DTYPES, FLOATS, SIGNED
+from ..ir.origin import Origin, located_error
 from ..ir.types import Types
 from ..ir.writer import ModuleWriter
 
@@ -28,6 +28,8 @@ _BINARY = {
     "and": ("", "andi", "andi"),
     "or": ("", "ori", "ori"),
     "xor": ("", "xori", "xori"),
+    "shift_left": ("", "shli", "shli"),
+    "shift_right": ("", "shrsi", "shrui"),
 }
 # The values of arith's CmpFPredicate and CmpIPredicate. Only `!=` holds of a NaN.
 _PREDICATES = {
@@ -65,6 +67,8 @@ class Arithmetic:
         self._module, self._types, self._block, self.origin = module, types, block, origin
 
     def type_of(self, dtype: str) -> native.Type:
+        if dtype != INDEX and dtype not in DTYPES:
+            return self._module.context.parse_type(dtype)
         return self._types.element(dtype).for_computing()
 
     def op(self, name: str, operands: Sequence[Scalar], dtype: str, **attributes: Any) -> Scalar:
@@ -110,6 +114,9 @@ class Arithmetic:
         source = x.dtype
         if source == dtype:
             return x
+        for side in {source, dtype} - {INDEX, *DTYPES}:
+            message = f"a {source} cannot become a {dtype}; only T.op computes with a {side}"
+            raise located_error(message, self.origin)
         if dtype == "bool":
             return self.compare("ne", x, self.constant(0, source))
         if INDEX in (source, dtype):

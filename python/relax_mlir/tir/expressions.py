@@ -22,6 +22,10 @@ from .statements import Array, Reduction
 type Evaluated = Scalar | native.Attribute | PrimExpr
 
 
+class UnsignedParameter(Scalar):
+    """It becomes signless where it is computed with."""
+
+
 class Evaluator:
     """Knows the block that ops go to, and what is in scope there. Its tables go by identity."""
 
@@ -68,6 +72,16 @@ class Evaluator:
         self.arithmetic.origin = expr.origin
         return self.realize(evaluated, dtype)
 
+    def natural(self, expr: PrimExpr) -> Scalar:
+        """In its own type. That of a symbolic size is the index type."""
+        evaluated = self.evaluate(expr)
+        self.arithmetic.origin = expr.origin
+        if not isinstance(evaluated, native.Attribute):
+            return self.realize(evaluated, evaluated.dtype)
+        return self.realize(
+            evaluated, "int64" if evaluated.describe_expr()[0] == "const" else INDEX
+        )
+
     def evaluate(self, expr: PrimExpr) -> Evaluated:
         result: Evaluated = fold(expr, _eager_operands, self._evaluate_node, self.computed)
         return result
@@ -82,6 +96,8 @@ class Evaluator:
                 x = arithmetic.constant(number, INDEX if dtype == INDEX else "int64")
             else:
                 x = arithmetic.op("tir.dim", [], INDEX, expr=x)
+        elif isinstance(x, UnsignedParameter):
+            x = arithmetic.op("tir.signless", [x], x.dtype)
         return arithmetic.convert(x, dtype)
 
     def _evaluate_node(self, node: PrimExpr, operands: list[Evaluated]) -> Evaluated:
@@ -109,6 +125,8 @@ class Evaluator:
             types, segments = [arithmetic.type_of(node.dtype)], (1, len(indices), 0)
             [loaded] = self.create("tir.load", node.origin, values, {}, types, segments=segments)
             return Scalar(loaded, node.dtype)
+        if op in ("as_index", "as_word"):
+            return self.realize(operands[0], INDEX if op == "as_index" else "int64")
         if op == "cast":
             if node.dtype == "int64" and _is_index(operands[0]):
                 return operands[0]

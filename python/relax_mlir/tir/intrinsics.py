@@ -17,7 +17,7 @@ def _of_float(name: str) -> Callable[[PrimLike], PrimExpr]:
         operand = as_expr(float(x) if isinstance(x, int) else x)
         if operand.dtype in FLOATS:
             return PrimExpr(name, operand.dtype, (operand,))
-        if name in ("floor", "ceil", "round"):
+        if name in ("floor", "ceil", "round", "trunc"):
             return operand
         raise located_error(f"{name} needs a float, not {operand.dtype}; use astype")
 
@@ -35,6 +35,13 @@ tanh = _of_float("tanh")
 erf = _of_float("erf")
 floor = _of_float("floor")
 ceil = _of_float("ceil")
+trunc = _of_float("trunc")
+exp2 = _of_float("exp2")
+log2 = _of_float("log2")
+log10 = _of_float("log10")
+log1p = _of_float("log1p")
+tan = _of_float("tan")
+atan = _of_float("atan")
 #: To the nearest integer, ties to even.
 round = _of_float("round")
 
@@ -89,6 +96,23 @@ def truncdiv(a: PrimLike, b: PrimLike) -> PrimExpr:
 
 def truncmod(a: PrimLike, b: PrimLike) -> PrimExpr:
     return a - truncdiv(a, b) * b
+
+
+def _shift(op: str) -> Callable[[PrimLike, PrimLike], PrimExpr]:
+    def call(x: PrimLike, count: PrimLike) -> PrimExpr:
+        """The count is taken modulo the width of `x`."""
+        value = as_expr(x)
+        if value.dtype not in INTEGERS or as_expr(count).dtype not in INTEGERS:
+            raise located_error(f"{op} needs integers")
+        amount = as_expr(count).astype(value.dtype) & (8 * np.dtype(value.dtype).itemsize - 1)
+        return PrimExpr(op, value.dtype, (value, amount))
+
+    call.__name__ = call.__qualname__ = op
+    return call
+
+
+shift_left = _shift("shift_left")
+shift_right = _shift("shift_right")
 
 
 def as_condition(value: PrimLike) -> PrimExpr:

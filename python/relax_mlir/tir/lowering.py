@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from _relax_mlir import native
 
@@ -15,7 +16,7 @@ from ..ir.types import Types
 from ..ir.writer import ModuleWriter
 from . import statements as s
 from .arithmetic import INDEX, Scalar
-from .expressions import Evaluator
+from .expressions import Evaluator, UnsignedParameter
 from .statements import Array, Kernel, Parameter
 
 
@@ -56,7 +57,13 @@ def lower_kernel(
             body.add_argument(type_, location)
         module.builder.set_parameters(body, specs, body.arguments())
         undeclared = [isinstance(p.value, Array) and p.access is None for p in parameters]
-        module.builder.finish_kernel(body, undeclared)
+        function = body.owner
+        for key, value in kernel.attributes.items():
+            function.set_attribute(key, value)
+        if kernel.is_external:
+            function.drop_body()
+        else:
+            module.builder.finish_kernel(body, undeclared)
     except BaseException:
         module.builder.erase(name)
         raise
@@ -64,10 +71,14 @@ def lower_kernel(
     return extra
 
 
+def _buffer_info(array: Array) -> BufferStructInfo:
+    return BufferStructInfo(array.shape, array.dtype, vdevice=array.vdevice)
+
+
 def _struct_info(parameter: Parameter) -> StructInfo:
     value = parameter.value
     if isinstance(value, Array):
-        return BufferStructInfo(value.shape, value.dtype)
+        return _buffer_info(value)
     return PrimStructInfo(value=value) if parameter.is_symbol else PrimStructInfo(value.dtype)
 
 
@@ -93,10 +104,8 @@ class _Lowering(Evaluator):
             if isinstance(value, Array):
                 self.bound[id(value)] = argument
             elif not parameter.is_symbol:
-                scalar = Scalar(argument, value.dtype)
-                if value.dtype.startswith("uint"):
-                    scalar = self.arithmetic.op("tir.signless", [scalar], value.dtype)
-                self.bound[id(value)] = scalar
+                kind = UnsignedParameter if value.dtype.startswith("uint") else Scalar
+                self.bound[id(value)] = kind(argument, value.dtype)
 
     def lower(self, body: Iterable[s.Statement]) -> None:
         for statement in body:
@@ -119,15 +128,20 @@ class _Lowering(Evaluator):
                 start = [] if offset is None else [self.value(offset, INDEX).value]
                 operands = [self.buffer(source, origin), *start]
                 self._define(array, "tir.view", operands, {}, (1, len(start), 0))
-            case s.Block(indices, extents, body):
-                block = self._loop_body("tir.block", statement, indices, body)
-                attributes = {"extents": self.types.dims(extents)}
-                self.create("tir.block", origin, [], attributes, drafted=block)
-            case s.For(index, extent, parallel, body):
-                count = self.value(extent, INDEX).value
-                block = self._loop_body("tir.for", statement, [index], body)
-                flags = {"parallel": True} if parallel else {}
-                self.create("tir.for", origin, [count], flags, drafted=block)
+            case s.Block(indices, extents, _, name):
+                before, box = self.block.end(), {"extents": self.types.dims(extents)}
+                self._loop("tir.block", statement, indices, [], box, s.Carried())
+                if name:
+                    before.name_newest(name)
+            case s.Reduce(indices, extents, _, carried):
+                box = {"extents": self.types.dims(extents)}
+                self._loop("tir.reduce", statement, indices, [], box, carried)
+            case s.For(index, extent, parallel, _, carried):
+                count, flags = (
+                    self.value(extent, INDEX).value,
+                    {"parallel": True} if parallel else {},
+                )
+                self._loop("tir.for", statement, (index,), [count], flags, carried)
             case s.Branch():
                 self._if(statement)
             case s.Assert(condition, message):
@@ -135,6 +149,8 @@ class _Lowering(Evaluator):
                 self.create("tir.assert", origin, [holds], {"text": [message]})
             case s.Call():
                 self._call(statement)
+            case s.Operation():
+                self._operation(statement)
 
     def _store(self, stores: Iterable[s.Store]) -> None:
         values = [(store, self.value(store.value, store.array.dtype).value) for store in stores]
@@ -151,53 +167,108 @@ class _Lowering(Evaluator):
         attributes: dict[str, bool],
         segments: tuple[int, ...] = (),
     ) -> None:
-        type_, start = (
-            self.types.write(BufferStructInfo(array.shape, array.dtype)),
-            self.block.end(),
-        )
+        type_, start = self.types.write(_buffer_info(array)), self.block.end()
         [value] = self.create(op, array.origin, operands, attributes, [type_], segments=segments)
         start.name_newest(array.name or "buffer")
         self.bound[id(array)] = value
 
-    def _loop_body(
-        self, op: str, loop: s.Statement, indices: Iterable[PrimExpr], body: list[s.Statement]
-    ) -> native.Block:
-        [block] = self.draft(op, loop.origin, [(index.value, INDEX) for index in indices])
+    def _loop(
+        self,
+        op: str,
+        loop: s.Block | s.Reduce | s.For,
+        indices: tuple[PrimExpr, ...],
+        operands: list[native.Value],
+        attributes: dict[str, Any],
+        carried: s.Carried,
+    ) -> None:
+        inits = [self.natural(init) for init in carried.inits]
+        dtypes = [init.dtype for init in inits]
+        variables, kinds = (*indices, *carried.variables), [INDEX] * len(indices) + dtypes
+        names = [variable.value for variable in variables]
+        [block] = self.draft(op, loop.origin, list(zip(names, kinds, strict=True)))
         with self.inside(block):
-            for index, argument in zip(indices, block.arguments(), strict=True):
-                self.bound[id(index)] = Scalar(argument, INDEX)
-            self.lower(body)
-            self.create("tir.yield", loop.origin)
-        return block
+            self._bind(variables, block.arguments(), kinds)
+            self.lower(loop.body)
+            self._yield("tir.yield", loop, carried.updates, dtypes)
+        operands = [*operands, *(init.value for init in inits)]
+        types, attributes = [init.value.type for init in inits], loop.attributes | attributes
+        results = self.create(op, loop.origin, operands, attributes, types, drafted=block)
+        self._bind(carried.results, results, dtypes)
+
+    def _bind(
+        self, variables: Iterable[PrimExpr], values: list[native.Value], dtypes: Iterable[str]
+    ) -> None:
+        for variable, value, dtype in zip(variables, values, dtypes, strict=True):
+            self.bound[id(variable)] = Scalar(value, dtype)
+
+    def _yield(
+        self, op: str, owner: s.Statement, values: Iterable[PrimExpr], dtypes: list[str] | None
+    ) -> list[str]:
+        """Ends a region with values of these dtypes, or else of their own, which it returns."""
+        self.computed = type(self.computed)()
+        scalars = list(
+            map(self.natural, values) if dtypes is None else map(self.value, values, dtypes)
+        )
+        self.create(op, owner.origin, [scalar.value for scalar in scalars])
+        return [scalar.dtype for scalar in scalars]
 
     def _if(self, branch: s.Branch) -> None:
         condition = self.value(branch.condition, "bool").value
         blocks = self.draft("scf.if", branch.origin, count=2)
-        for block, body in zip(blocks, (branch.body, branch.otherwise), strict=True):
+        dtypes: Any = None
+        bodies = branch.body, branch.otherwise
+        for block, body, values in zip(blocks, bodies, branch.yields, strict=True):
             with self.inside(block):
                 self.lower(body)
-                self.create("scf.yield", branch.origin)
-        self.create("scf.if", branch.origin, [condition], drafted=blocks[0])
+                dtypes = self._yield("scf.yield", branch, values, dtypes)
+        types = [self.arithmetic.type_of(dtype) for dtype in dtypes]
+        results = self.create("scf.if", branch.origin, [condition], {}, types, drafted=blocks[0])
+        self._bind(branch.results, results, dtypes)
 
     def _call(self, call: s.Call) -> None:
         kernel, context = call.kernel, self.module.context
-        if kernel not in self._callees:
-            self._callees[kernel] = self.module.add_kernel(kernel, kernel.name)
-        operands = [self._argument(argument, call) for argument in call.arguments]
-        attributes = {
-            "callee": context.reference(self._callees[kernel]),
-            "access": context.access(kernel.struct_info.access),
-        }
+        if isinstance(kernel, str):
+            name, access = kernel, self.module.signature(kernel)[1].access
+        else:
+            if kernel not in self._callees:
+                self._callees[kernel] = self.module.add_kernel(kernel, kernel.name)
+            name, access = self._callees[kernel], kernel.struct_info.access
+        arguments = (
+            PrimExpr("as_dim", "int64", (x,)) if isinstance(x, PrimExpr) and x.is_size else x
+            for x in call.arguments
+        )
+        operands = [self._operand(argument, call, keeps_sign=True) for argument in arguments]
+        attributes = {"callee": context.reference(name), "access": context.access(access)}
         self.create("tir.call", call.origin, operands, attributes)
 
-    def _argument(self, argument: Array | PrimExpr, call: s.Call) -> native.Value:
-        if isinstance(argument, Array):
-            return self.buffer(argument, call.origin)
-        evaluated = self.evaluate(argument)
-        if isinstance(evaluated, native.Attribute):
-            type_ = self.module.context.dim_type(evaluated)
-            return self.create("sym.value", call.origin, types=[type_])[0]
-        if argument.dtype.startswith("uint"):
-            message = "a kernel cannot pass an unsigned scalar to another; use a signed one"
-            raise located_error(message, call.origin)
-        return self.realize(evaluated, argument.dtype).value
+    def _operand(
+        self, operand: Array | PrimExpr, user: s.Statement, *, keeps_sign: bool
+    ) -> native.Value:
+        if isinstance(operand, Array):
+            return self.buffer(operand, user.origin)
+        if operand.op == "as_dim":
+            type_ = self.module.context.dim_type(self.types.symbols.write(operand.operands[0]))
+            return self.create("sym.value", user.origin, types=[type_])[0]
+        if keeps_sign and isinstance(parameter := self.bound.get(id(operand)), UnsignedParameter):
+            return parameter.value
+        if isinstance(user, s.Operation):
+            return self.natural(operand).value
+        if operand.dtype.startswith("uint"):
+            message = "a kernel can pass an unsigned scalar only as it got it; use a signed one"
+            raise located_error(message, user.origin)
+        return self.value(operand, operand.dtype).value
+
+    def _operation(self, op: s.Operation) -> None:
+        keeps_sign = op.name in ("tir.call", "tir.signless")
+        operands = [self._operand(operand, op, keeps_sign=keeps_sign) for operand in op.operands]
+        types = [
+            self.types.write(_buffer_info(result))
+            if isinstance(result, Array)
+            else self.arithmetic.type_of(dtype)
+            for result, dtype in op.results
+        ]
+        values = self.create(
+            op.name, op.origin, operands, op.attributes, types, segments=op.segments
+        )
+        for (result, dtype), value in zip(op.results, values, strict=True):
+            self.bound[id(result)] = value if isinstance(result, Array) else Scalar(value, dtype)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..ir.arguments import INTEGERS, DTypeLike, as_dtype, as_text
+from ..ir.device import VDevice
 from ..ir.function import PrimFunc
 from ..ir.origin import Origin, current_origin, located_error
 from ..ir.prim_expr import PrimExpr, PrimLike, Size, as_expr, const
@@ -16,6 +18,8 @@ type Indices = PrimLike | Sequence[PrimLike]
 
 class Array:
     """Something with a shape that a kernel indexes."""
+
+    vdevice: VDevice | None = None
 
     def __init__(self, shape: Iterable[Size] | Size, dtype: DTypeLike, name: str) -> None:
         self.shape = as_shape([shape] if isinstance(shape, int | PrimExpr) else shape)
@@ -93,6 +97,16 @@ class Statement:
 
 
 @dataclass(frozen=True, eq=False)
+class Carried:
+    """The values that a loop hands from one iteration to the next, and what it ends with."""
+
+    variables: tuple[PrimExpr, ...] = ()
+    inits: tuple[PrimExpr, ...] = ()
+    updates: tuple[PrimExpr, ...] = ()
+    results: tuple[PrimExpr, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
 class Store(Statement):
     array: Array
     indices: tuple[PrimExpr, ...]
@@ -130,6 +144,17 @@ class Block(Statement):
     indices: tuple[PrimExpr, ...]
     extents: tuple[Size, ...]
     body: list[Statement]
+    name: str = ""
+    attributes: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Statement):
+    indices: tuple[PrimExpr, ...]
+    extents: tuple[Size, ...]
+    body: list[Statement]
+    carried: Carried
+    attributes: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +163,8 @@ class For(Statement):
     extent: PrimExpr
     parallel: bool
     body: list[Statement]
+    carried: Carried = field(default_factory=Carried)
+    attributes: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +172,9 @@ class Branch(Statement):
     condition: PrimExpr
     body: list[Statement]
     otherwise: list[Statement]
+    #: What each side gives for the `results`.
+    yields: tuple[tuple[PrimExpr, ...], tuple[PrimExpr, ...]] = ((), ())
+    results: tuple[PrimExpr, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,8 +185,20 @@ class Assert(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Call(Statement):
-    kernel: PrimFunc
+    #: Or the name of one in the same module.
+    kernel: PrimFunc | str
     arguments: tuple[Array | PrimExpr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Operation(Statement):
+    """Any op without regions. A scalar result's dtype may be "index", or the text of a type."""
+
+    name: str
+    operands: tuple[Array | PrimExpr, ...]
+    results: tuple[tuple[Array | PrimExpr, str], ...]
+    attributes: dict[str, Any]
+    segments: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,3 +216,5 @@ class Kernel:
     parameters: list[Parameter]
     body: list[Statement]
     origin: Origin = field(default_factory=current_origin)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    is_external: bool = False

@@ -1,0 +1,306 @@
+"""Choosing a kernel's loops by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from _relax_mlir import native
+
+from ..errors import Error
+from ..ir.arguments import as_attribute, as_int, as_ints, as_list, as_name, kind_of
+from ..ir.function import PrimFunc
+from ..ir.module import IRModule, as_module, function_name
+from ..ir.origin import SourceLine, current_origin, located_error
+from ..ir.prim_expr import Size
+from ..ir.sizes import Symbols
+
+__all__ = ["BlockRV", "LoopRV", "Schedule", "ScheduleError", "Trace"]
+
+
+class ScheduleError(Error):
+    """A primitive refused, and says why. The schedule is as it was before."""
+
+
+def _refusal(message: str) -> ScheduleError:
+    return ScheduleError(str(located_error(message)))
+
+
+@dataclass(frozen=True)
+class _Handle:
+    _number: int
+    #: Shared by a schedule and its copies.
+    _family: object = field(repr=False)
+
+
+class BlockRV(_Handle):
+    """A block of a kernel. It stays valid until the block is inlined."""
+
+
+class LoopRV(_Handle):
+    """A loop of a kernel. It stays valid until the loop is split, fused or left empty."""
+
+
+class Block(NamedTuple):
+    name_hint: str
+
+
+class Loop(NamedTuple):
+    #: None if it depends on another loop.
+    extent: Size | None
+    #: "serial", "parallel", "vectorized", "unrolled" or "tensorized".
+    kind: str
+    is_reduction: bool
+
+
+class Instruction(NamedTuple):
+    primitive: str
+    inputs: tuple[int, ...]
+    attributes: dict[str, Any]
+    outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True, repr=False)
+class Trace:
+    """The primitives so far. `str` gives them as a script of the transform dialect."""
+
+    insts: tuple[Instruction, ...]
+    _text: str
+
+    def apply_to_schedule(self, sch: Schedule, remove_postproc: bool = False) -> None:
+        numbers: dict[int, int] = {}
+        for primitive, inputs, attributes, outputs in self.insts:
+            results = sch._run(primitive, [numbers[number] for number in inputs], attributes)
+            if len(results) != len(outputs):
+                raise ScheduleError(f"{primitive} gives {len(results)} results, not {len(outputs)}")
+            numbers.update(zip(outputs, results, strict=True))
+
+    def show(self) -> None:
+        print(self)
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+type _Block = BlockRV | str
+
+
+class Schedule:
+    """Applies primitives to the kernels of a module, which stays as it is: `mod` is a new one.
+
+    Where a block is wanted, its name will do. A buffer is given by its name, or by its position
+    among those that the block reads, or writes, in order of first use.
+    """
+
+    def __init__(self, mod: IRModule | PrimFunc, **ignored_options: object) -> None:
+        self._original = IRModule({"main": mod}) if isinstance(mod, PrimFunc) else as_module(mod)
+        self._contents = self._original._contents
+        self._native = native.Scheduler(self._contents.module)
+        self._instructions: list[Instruction] = []
+        self._kernel: str | None = None
+        self._family = object()
+
+    @property
+    def mod(self) -> IRModule:
+        return IRModule._of(self._contents.derive(self._native.module()))
+
+    @property
+    def trace(self) -> Trace:
+        return Trace(tuple(self._instructions), self._native.trace())
+
+    def copy(self) -> Schedule:
+        """Another schedule that has come as far. The loops and blocks so far serve in both."""
+        other = Schedule(self._original)
+        self.trace.apply_to_schedule(other)
+        other._kernel, other._family = self._kernel, self._family
+        return other
+
+    def show(self) -> None:
+        self.mod.show()
+        self.trace.show()
+
+    def _run(self, primitive: str, inputs: Sequence[int], attributes: dict[str, Any]) -> list[int]:
+        origin, context = current_origin(), self._contents.context
+        location = (
+            context.file_location(*origin)
+            if isinstance(origin, SourceLine)
+            else context.name_location(str(origin), None)
+        )
+        try:
+            outputs = self._native.apply(primitive, inputs, attributes, location)
+        except Error as error:
+            raise ScheduleError(str(error)) from None
+        self._instructions.append(Instruction(primitive, tuple(inputs), attributes, tuple(outputs)))
+        return outputs
+
+    def _number(self, handle: object) -> int:
+        handle = self.get_block(handle) if isinstance(handle, str) else handle
+        known = (number for step in self._instructions for number in step.outputs)
+        if not isinstance(handle, _Handle):
+            raise _refusal(f"expected a loop or a block, not {kind_of(handle)}")
+        if handle._family is not self._family or handle._number not in known:
+            raise _refusal("this loop or block is from another schedule")
+        return handle._number
+
+    def _apply(self, primitive: str, *operands: object, **attributes: Any) -> list[int]:
+        if not operands:
+            raise _refusal(f"{primitive}: it needs a loop")
+        given = {key: value for key, value in attributes.items() if value is not None}
+        return self._run(primitive, list(map(self._number, operands)), given)
+
+    def _blocks(self, primitive: str, *operands: object, **attributes: Any) -> list[BlockRV]:
+        return [BlockRV(n, self._family) for n in self._apply(primitive, *operands, **attributes)]
+
+    def _loops(self, primitive: str, *operands: object, **attributes: Any) -> list[LoopRV]:
+        return [LoopRV(n, self._family) for n in self._apply(primitive, *operands, **attributes)]
+
+    def work_on(self, func_name: str) -> None:
+        """Names the kernel that `get_block` looks in. By default it is `main`, or the only one."""
+        self._kernel = self._original[func_name].name
+
+    def _default_kernel(self) -> str:
+        kernels = [name for name, f in self._original.functions.items() if isinstance(f, PrimFunc)]
+        if "main" not in kernels and len(kernels) != 1:
+            listed = ", ".join(map(repr, kernels)) or "none"
+            message = f"say which kernel is meant, with work_on or func_name; there are: {listed}"
+            raise _refusal(message)
+        return "main" if "main" in kernels else kernels[0]
+
+    def get_block(self, name: str, func_name: str | None = None) -> BlockRV:
+        """A block without a name goes by that of the buffer it writes. "root" is the kernel."""
+        kernel = function_name(func_name or self._kernel or self._default_kernel())
+        attributes = {"kernel": kernel, "name": as_name(name, "a block's name")}
+        return BlockRV(self._run("get_block", [], attributes)[0], self._family)
+
+    #: TVM's later name.
+    get_sblock = get_block
+
+    def get_loops(self, block: _Block) -> list[LoopRV]:
+        """The loops around a block, outermost first: at first its axes, then its reduction's."""
+        return self._loops("get_loops", block)
+
+    def get_child_blocks(self, block_or_loop: _Block | LoopRV) -> list[BlockRV]:
+        return self._blocks("get_child_blocks", block_or_loop)
+
+    def get_producers(self, block: _Block) -> list[BlockRV]:
+        return self._blocks("get_producers", block)
+
+    def get_consumers(self, block: _Block) -> list[BlockRV]:
+        return self._blocks("get_consumers", block)
+
+    def get(self, handle: BlockRV | LoopRV) -> Any:
+        """A block's `name_hint`, or a loop's `extent`, `kind` and `is_reduction`."""
+        facts = native.decode(self._native.describe(self._number(handle)))
+        if not facts:
+            raise _refusal("a primitive has replaced this loop or block")
+        if "name" in facts:
+            return Block(facts["name"])
+        return Loop(
+            Symbols(self._contents.context).read(facts["extent"]), facts["kind"], facts["reduces"]
+        )
+
+    def split(
+        self, loop: LoopRV, factors: Sequence[int | None], preserve_unit_iters: bool = True
+    ) -> list[LoopRV]:
+        """One loop for each factor, of which one may be None. What overshoots is skipped."""
+        given = [None if f is None else as_int(f, "a factor") for f in as_list(factors, "factors")]
+        # The op has 0 for the open factor, so a user's 0 must reach it as something it refuses.
+        return self._loops("split", loop, factors=tuple(0 if f is None else f or -1 for f in given))
+
+    def fuse(self, *loops: LoopRV, preserve_unit_iters: bool = True) -> LoopRV:
+        """One loop in place of nested ones, which are all spatial or all of one reduction."""
+        return self._loops("fuse", *loops)[0]
+
+    def reorder(self, *ordered_loops: LoopRV) -> None:
+        """Puts nested loops in this order. Those between them keep their places."""
+        self._apply("reorder", *ordered_loops)
+
+    def parallel(self, loop: LoopRV) -> None:
+        self._apply("parallel", loop)
+
+    def vectorize(self, loop: LoopRV) -> None:
+        """Runs a spatial loop of any extent in vectors, with a masked tail."""
+        self._apply("vectorize", loop)
+
+    def unroll(self, loop: LoopRV) -> None:
+        self._apply("unroll", loop)
+
+    def tensorize(
+        self,
+        block_or_loop: _Block | LoopRV,
+        tensor_intrin: str = "contraction",
+        preserve_unit_iters: bool = True,
+        *,
+        tile: Sequence[int] | None = None,
+    ) -> None:
+        """Computes the sum of products in a loop by the register tiles of the default schedule.
+
+        `tile` is a number of rows and one of vectors. By default it suits the processor.
+        """
+        if tensor_intrin != "contraction":
+            message = f"tensorize: the only intrinsic is 'contraction', not {tensor_intrin!r}"
+            raise _refusal(message)
+        self._apply(
+            "tensorize", block_or_loop, tile=None if tile is None else as_ints(tile, "tile")
+        )
+
+    @staticmethod
+    def _buffer(buffer: object) -> int | str:
+        return buffer if isinstance(buffer, str) else as_int(buffer, "a buffer's position")
+
+    def cache_read(
+        self, block: _Block, read_buffer_index: int | str, storage_scope: str = "global"
+    ) -> BlockRV:
+        """Lets the block read a copy. It gives the block that copies; the scope only names that."""
+        scope = as_name(storage_scope, "storage_scope")
+        return self._blocks(
+            "cache_read", block, buffer=self._buffer(read_buffer_index), scope=scope
+        )[0]
+
+    def cache_write(
+        self, block: _Block, write_buffer_index: int | str, storage_scope: str = "global"
+    ) -> BlockRV:
+        """Lets the block write a new buffer. It gives the block that copies that to the old one."""
+        scope = as_name(storage_scope, "storage_scope")
+        return self._blocks(
+            "cache_write", block, buffer=self._buffer(write_buffer_index), scope=scope
+        )[0]
+
+    def pack(self, block: _Block, read_buffer_index: int | str, loop: LoopRV) -> BlockRV:
+        """At the start of `loop`, copies what the block reads of a buffer in it, in that order."""
+        return self._blocks("pack", block, loop, buffer=self._buffer(read_buffer_index))[0]
+
+    def compute_at(self, block: _Block, loop: LoopRV, preserve_unit_loops: bool = True) -> None:
+        """In each iteration of a consumer's loop, computes what that needs, in a small buffer."""
+        self._apply("compute_at", block, loop)
+
+    def reverse_compute_at(
+        self, block: _Block, loop: LoopRV, preserve_unit_loops: bool = True
+    ) -> None:
+        """In each iteration of a producer's loop, consumes what that has just finished."""
+        self._apply("reverse_compute_at", block, loop)
+
+    def compute_inline(self, block: _Block) -> None:
+        """Computes the block's elements wherever they are read."""
+        self._apply("compute_inline", block)
+
+    def reverse_compute_inline(self, block: _Block) -> None:
+        """Computes an elementwise block in its producer, which may be a reduction."""
+        self._apply("reverse_compute_inline", block)
+
+    def decompose_reduction(self, block: _Block, loop: LoopRV) -> BlockRV:
+        """Stores the initial values before `loop`, in the block that it gives."""
+        return self._blocks("decompose_reduction", block, loop)[0]
+
+    def rfactor(self, loop: LoopRV, factor_axis: int) -> BlockRV:
+        """Makes a reduction loop spatial: the block that it gives keeps a result for each index."""
+        return self._blocks("rfactor", loop, axis=as_int(factor_axis, "factor_axis"))[0]
+
+    def annotate(self, block_or_loop: _Block | LoopRV, ann_key: str, ann_val: object) -> None:
+        """Attaches a hint. Annotations alone leave a kernel to the default schedule."""
+        key, value = as_name(ann_key, "ann_key"), as_attribute(ann_val, "ann_val")
+        self._apply("annotate", block_or_loop, key=key, value=value)
+
+    def unannotate(self, block_or_loop: _Block | LoopRV, ann_key: str) -> None:
+        self._apply("unannotate", block_or_loop, key=as_name(ann_key, "ann_key"))

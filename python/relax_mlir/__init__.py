@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from .errors import Error
 
 if TYPE_CHECKING:
-    from . import instrument, relax, te, testing, tir, transform
+    from . import instrument, nd, relax, script, te, testing, tir, topi, transform, visualize
+    from . import tir as tirx
     from .codegen import RuntimeModule, generate_code
     from .compiler import compile
     from .ir import (
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
         structural_hash,
     )
     from .linker import link
+    from .nd import cpu, cuda, device
     from .placement import place
     from .runtime import Executable, load, register_func
     from .target import Target
@@ -39,23 +41,35 @@ __all__ = [
     "VDevice",
     "assert_structural_equal",
     "compile",
+    "cpu",
+    "cuda",
+    "device",
     "generate_code",
     "instrument",
     "link",
     "load",
+    "nd",
     "place",
     "register_func",
     "relax",
     "run_pipeline",
+    "script",
     "structural_equal",
     "structural_hash",
     "te",
     "testing",
     "tir",
+    "tirx",
+    "topi",
     "transform",
+    "visualize",
 ]
 
 _SUBMODULES = (
+    "nd",
+    "script",
+    "topi",
+    "visualize",
     "instrument",
     "target",
     "testing",
@@ -76,6 +90,9 @@ _HOMES = {
     "VDevice": "ir",
     "assert_structural_equal": "ir",
     "compile": "compiler",
+    "cpu": "nd",
+    "cuda": "nd",
+    "device": "nd",
     "generate_code": "codegen",
     "link": "linker",
     "load": "runtime",
@@ -89,6 +106,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        # TVM's later name for `tir`.
+        name = "tir" if name == "tirx" else name
         if name in _SUBMODULES:
             return importlib.import_module(f".{name}", __name__)
         if name in _HOMES:

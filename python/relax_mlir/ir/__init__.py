@@ -5,6 +5,7 @@ from .equality import assert_structural_equal, structural_equal, structural_hash
 from .external import ExternalCode
 from .function import BaseFunc, Function, PrimFunc
 from .module import IRModule
+from .operator import Op
 from .prim_expr import PrimExpr
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "ExternalCode",
     "Function",
     "IRModule",
+    "Op",
     "PrimExpr",
     "PrimFunc",
     "VDevice",

@@ -14,12 +14,13 @@ from .arguments import as_attribute
 from .attributes import by_user_key, stored_key
 from .contents import Contents
 from .prim_expr import Var
+from .scriptable import Scriptable
 from .struct_info import FuncStructInfo, Items, StructInfo
 from .types import Types
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BaseFunc:
+class BaseFunc(Scriptable):
     name: str
     is_private: bool
     #: Whether it is a kernel without a body.
@@ -66,11 +67,11 @@ class BaseFunc:
         """The function as MLIR, which is also what `str` gives."""
         return native.to_text(self._contents.module, self.name, locations)
 
-    def script(self, *, locations: bool = False) -> str:
-        return native.to_text(self._contents.module, self.name, locations)
-
-    def show(self) -> None:
-        print(self.script())
+    @cached_property
+    def _operation(self) -> native.Operation:
+        symbol = self._contents.context.attribute(self.name).id
+        ops = native.top_level(self._contents.module)
+        return next(op for op in ops if getattr(op.attributes.get("sym_name"), "id", 0) == symbol)
 
     def __repr__(self) -> str:
         return self.text()

@@ -21,6 +21,7 @@ from .contents import Contents
 from .device import DEVICES_ATTRIBUTE, DeviceList, VDevice
 from .external import EXTERNAL_CODE_ATTRIBUTE, ExternalCode
 from .function import BaseFunc, functions_of
+from .scriptable import Scriptable
 from .weights import Params, Weight
 from .writer import ModuleWriter
 
@@ -50,7 +51,7 @@ def _module_covered_by(entries: Mapping[str, BaseFunc]) -> Contents | None:
     return None
 
 
-class IRModule:
+class IRModule(Scriptable):
     """Functions, kernels and weights. It never changes: passes and `with_*` return new modules."""
 
     _contents: Contents
@@ -189,12 +190,6 @@ class IRModule:
     def bytecode(self) -> bytes:
         """The module as versioned, checksummed MLIR bytecode. Like text, it only names weights."""
         return native.to_bytecode(self._module)
-
-    def script(self, *, locations: bool = False) -> str:
-        return native.to_text(self._module, None, locations)
-
-    def show(self) -> None:
-        print(self.script())
 
     def __getitem__(self, key: str | _Named) -> BaseFunc:
         name = function_name(key)

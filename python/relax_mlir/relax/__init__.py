@@ -1,6 +1,7 @@
 """Graphs of tensor operators: building them, transforming them and asking about them."""
 
 from ..ir.function import Function
+from ..ir.operator import Op
 from ..ir.struct_info import (
     BufferStructInfo,
     FuncStructInfo,
@@ -10,7 +11,8 @@ from ..ir.struct_info import (
     TensorStructInfo,
     TupleStructInfo,
 )
-from . import analysis, op, transform
+from . import analysis, dpl, expr_functor, op, transform
+from .binding import ExternFunc, MatchCast, VarBinding
 from .block_builder import BlockBuilder
 from .calls import Call, GlobalVar
 from .control_flow import If
@@ -25,7 +27,12 @@ from .expr import (
     Var,
     const,
 )
+from .expr_functor import PyExprMutator, PyExprVisitor
 from .op import call_dps_packed, call_packed, call_pure_packed, call_tir, call_tir_inplace
+from .vm import VirtualMachine, build, get_pipeline
+
+#: TVM's later names.
+TensorType, TupleType, ShapeType = TensorStructInfo, TupleStructInfo, ShapeStructInfo
 
 __all__ = [
     "BlockBuilder",
@@ -34,27 +41,41 @@ __all__ = [
     "Constant",
     "DataflowVar",
     "Expr",
+    "ExternFunc",
     "FuncStructInfo",
     "Function",
     "GlobalVar",
     "If",
+    "MatchCast",
+    "Op",
     "PrimStructInfo",
     "PrimValue",
+    "PyExprMutator",
+    "PyExprVisitor",
     "ShapeExpr",
     "ShapeStructInfo",
+    "ShapeType",
     "StructInfo",
     "TensorStructInfo",
+    "TensorType",
     "Tuple",
     "TupleGetItem",
     "TupleStructInfo",
+    "TupleType",
     "Var",
+    "VarBinding",
+    "VirtualMachine",
     "analysis",
+    "build",
     "call_dps_packed",
     "call_packed",
     "call_pure_packed",
     "call_tir",
     "call_tir_inplace",
     "const",
+    "dpl",
+    "expr_functor",
+    "get_pipeline",
     "op",
     "transform",
 ]

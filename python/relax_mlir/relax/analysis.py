@@ -3,10 +3,14 @@
 from _relax_mlir import native
 
 from ..errors import Error
+from ..ir.arguments import as_instance
 from ..ir.function import BaseFunc
 from ..ir.module import IRModule, as_module
+from ..ir.writer import ModuleWriter
+from ..transform import run_pipeline
+from .expr_functor import post_order_visit
 
-__all__ = ["count_ops", "well_formed"]
+__all__ = ["count_ops", "post_order_visit", "remove_all_unused", "well_formed"]
 
 
 def well_formed(obj: IRModule | BaseFunc) -> bool:
@@ -17,6 +21,17 @@ def well_formed(obj: IRModule | BaseFunc) -> bool:
     except Error:
         return False
     return True
+
+
+def remove_all_unused(func: BaseFunc) -> BaseFunc:
+    """The function without the bindings that nothing uses and that have no effect."""
+    public = IRModule().with_function(as_instance(func, BaseFunc, "func").name, func)
+    writer = ModuleWriter(public._contents)
+    writer.builder.set_private(func.name, False)
+    cleaned = run_pipeline(IRModule._of(writer.snapshot()), "relax-dead-code-elimination")
+    writer = ModuleWriter(cleaned._contents)
+    writer.builder.set_private(func.name, func.is_private)
+    return IRModule._of(writer.snapshot())[func.name]
 
 
 def count_ops(obj: IRModule | BaseFunc) -> dict[str, int]:

@@ -9,7 +9,7 @@ from typing import Any
 from ..ir.arguments import as_instance, as_list, as_name, as_text, kind_of
 from ..ir.device import DeviceLike, DeviceList, as_device
 from ..ir.function import BaseFunc, PrimFunc
-from ..ir.module import IRModule, as_module
+from ..ir.module import IRModule, as_module, function_name
 from ..ir.origin import current_origin, located_error, originating_from
 from ..ir.struct_info import FuncStructInfo, StructInfo, as_struct_info
 from ..ir.writer import ModuleWriter
@@ -258,6 +258,13 @@ class BlockBuilder:
         """Emits `call_te`. The keyword `name_hint` names the value."""
         name = kwargs.pop("name_hint", "")
         return self.emit(self.call_te(func, *args, **kwargs), name)
+
+    def update_func(self, gv: GlobalVar | str, updated_func: BaseFunc) -> None:
+        """Replaces a function of the module."""
+        name = function_name(gv)
+        if name in self._functions.open or any(f.emitter.name == name for f in self._frames):
+            raise located_error(f"the function '{name}' is not finished")
+        self._module.link(as_instance(updated_func, BaseFunc, "updated_func"), name)
 
     def add_func(self, func: BaseFunc, func_name: str) -> GlobalVar:
         """Adds a function under that name, or a similar one if it is taken.

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..ir import prim_expr
 from ..ir.arguments import as_ints, as_list, as_name, kind_of
+from ..ir.operator import Op
 from ..ir.origin import located_error
 from ..ir.prim_expr import NUMBERS, Size
-from ..ir.struct_info import PrimStructInfo, StructInfo, TensorStructInfo, TupleStructInfo
+from ..ir.struct_info import (
+    PrimStructInfo,
+    StructInfo,
+    TensorStructInfo,
+    TupleStructInfo,
+    as_struct_info,
+)
 from .emitter import Emitter
 from .expr import Expr, ExprLike, OpCall, PrimValue, ShapeExpr, Tuple, Var, as_expr
 from .globals import Callee, Handle
+from .op_names import dialect_name
 
 type Arguments = Expr | Sequence[ExprLike]
 type ResultInfo = StructInfo | Sequence[StructInfo]
@@ -31,6 +39,15 @@ class GlobalVar:
 
     def __call__(self, *args: ExprLike) -> Call:
         return Call(self, args)
+
+    def same_as(self, other: object) -> bool:
+        return self == other
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, GlobalVar) and self.name_hint == other.name_hint
+
+    def __hash__(self) -> int:
+        return hash(self.name_hint)
 
     def __repr__(self) -> str:
         return f"GlobalVar({self.name_hint!r})"
@@ -63,18 +80,54 @@ class _Arguments:
 
 
 class Call(Expr):
-    """Calls a Relax function, or a kernel directly. A direct call is impure, and gives `()`."""
+    """Calls a Relax function, a kernel or an `Op`. A kernel's call is impure, and gives `()`.
 
-    op: GlobalVar
+    For an `Op`, the arguments, `attrs` and `sinfo_args` are laid out as a visitor is shown them.
+    """
+
+    op: Any
+    attrs: Any = None
+    sinfo_args: Sequence[StructInfo] = ()
     _arguments: _Arguments
 
-    def __init__(self, op: GlobalVar, args: Iterable[ExprLike]) -> None:
-        arguments = _Arguments(as_list(args, "the arguments"))
-        super().__init__(op=_as_global(op), args=arguments.exprs, _arguments=arguments)
+    def __init__(
+        self,
+        op: GlobalVar | Op,
+        args: Iterable[Any],
+        attrs: Mapping[str, Any] | None = None,
+        sinfo_args: Sequence[StructInfo] | None = None,
+    ) -> None:
+        values = as_list(args, "the arguments")
+        if isinstance(op, Op):
+            infos = [as_struct_info(info) for info in as_list(sinfo_args or (), "sinfo_args")]
+            remade = _operator_call(op, values, attrs or {}, infos)
+            super().__init__(
+                op=op, args=tuple(values), attrs=attrs, sinfo_args=infos, _remade=remade
+            )
+        else:
+            arguments = _Arguments(values)
+            super().__init__(op=_as_global(op), args=arguments.exprs, _arguments=arguments)
+
+    @property
+    def _operands(self) -> Sequence[Expr]:
+        return [vars(self)["_remade"]] if "_remade" in vars(self) else self.args
+
+    @property
+    def _takes_buffers(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        return f"<call of {self.op}>"
 
     def _emit(self, emitter: Emitter, args: list[Var]) -> Var:
+        if "_remade" in vars(self):
+            return args[0]
         name, is_kernel, signature = emitter.functions.callee(self.op.name_hint)
         operands = self._arguments.resolve(emitter, args, signature.params)
+        if emitter.reads_buffers:
+            for position, formal in enumerate(signature.params[: len(operands)]):
+                if isinstance(formal, TensorStructInfo):
+                    operands[position] = emitter.as_tensor(operands[position])
         # A wrong count is the callee's error to report, so each argument gets some mode.
         modes = [*signature.access, *["read"] * len(operands)][: len(operands)]
         attributes: dict[str, Any] = {
@@ -84,6 +137,44 @@ class Call(Expr):
         if not is_kernel and not signature.purity:
             attributes["impure"] = True
         return emitter.operator("tir.call" if is_kernel else "call", operands, attributes)
+
+
+def _operator_call(
+    op: Op, args: list[Any], attrs: Mapping[str, Any], infos: list[StructInfo]
+) -> Expr:
+    name = dialect_name(op.name)
+    attributes: dict[str, Any] = dict(getattr(attrs, "_attributes", attrs))
+    callee, takes_symbols = None, name.startswith("relax.call_") or name == "tir.view"
+    if name.startswith("relax.call_tir"):
+        callee, *args = args
+    elif name in ("relax.call_packed", "relax.call_dps_packed"):
+        attributes["name"], *args = getattr(args[0], "global_symbol", args[0]), *args[1:]
+        attributes |= {"pure": True} if "pure" in op.name else {}
+    if name.startswith(("relax.call_tir", "relax.call_dps", "relax.concat")):
+        args = argument_list(args[0])
+
+    def expand(emitter: Emitter, operands: list[Var]) -> Expr:
+        given = {
+            key: emitter.types.element(value)
+            if key.endswith("dtype") and isinstance(value, str)
+            else tuple(value)
+            if isinstance(value, list)
+            else value
+            for key, value in attributes.items()
+            if value is not None and value is not False
+        }
+        if callee is not None:
+            given["callee"] = emitter.context.reference(_as_global(callee).name_hint)
+        if name == "relax.match_cast":
+            return emitter.match_cast(operands[0], infos[0])
+        sizes = (1, len(operands) - 1, 0) if name == "tir.view" else (len(operands), 0)
+        # An operator derives its own type.
+        types = infos if takes_symbols or name == "tir.alloc" else ()
+        return emitter.operator(
+            name, operands, given, types, segments=sizes if takes_symbols else ()
+        )
+
+    return OpCall("operation", args, expand)
 
 
 def argument_list(args: Arguments) -> list[Any]:

@@ -48,8 +48,12 @@ class Emitter:
         self.regions: list[Region] = []
         #: The variables used so far, while the parameters are still to be named. Otherwise None.
         self.late_parameters: dict[Var, native.Value] | None = None
+        #: Whether a buffer stands for what it holds wherever a tensor is wanted, as in script.
+        self.reads_buffers = False
         self._bindings: dict[Var, _Binding] = {}
         self._symbols: set[prim_expr.Var] = set()
+        #: The symbols that a `match_cast` has bound, in any region.
+        self._cast_symbols: set[prim_expr.Var] = set()
 
     @property
     def region(self) -> Region:
@@ -59,20 +63,34 @@ class Emitter:
         """Emits the ops of an expression. A part that it mentions twice is emitted once."""
         if expr in self._bindings:
             return expr
-        return fold(expr, lambda node: node.args, self._emit_node)
+        return fold(expr, self._operands_of, self._emit_node)
 
     def evaluate_all(self, values: Sequence[object]) -> list[Var]:
         results: dict[int, Var] = {}
         exprs = as_exprs(values)
-        return [fold(expr, lambda node: node.args, self._emit_node, results) for expr in exprs]
+        return [fold(expr, self._operands_of, self._emit_node, results) for expr in exprs]
+
+    def _known(self, node: Expr) -> Var | None:
+        """The value of an expression that needs no ops."""
+        return node if isinstance(node, Var) and node in self._bindings else None
+
+    def _operands_of(self, node: Expr) -> Sequence[Expr]:
+        return node._operands if self._known(node) is None else ()
 
     def _emit_node(self, node: Expr, args: list[Var]) -> Var:
-        if node in self._bindings:
-            return node
+        if (known := self._known(node)) is not None:
+            return known
         if isinstance(node, Var):
             return self.free_variable(node)
         with originating_from(node.origin):
+            if self.reads_buffers and not node._takes_buffers:
+                args = list(map(self.as_tensor, args))
             return node._emit(self, args)
+
+    def as_tensor(self, var: Var) -> Var:
+        """What a buffer holds now. Any other value stays as it is."""
+        is_buffer = isinstance(var.struct_info, BufferStructInfo)
+        return self.operator("to_tensor", [var]) if is_buffer else var
 
     @contextmanager
     def step(self) -> Iterator[native.Position]:
@@ -84,6 +102,7 @@ class Emitter:
         except BaseException:
             while len(self.regions) > depth:
                 self.leave()
+            self._cast_symbols.difference_update(symbol for symbol, _ in region.symbols[symbols:])
             self._forget(region, variables, symbols)
             start.roll_back()
             raise
@@ -182,6 +201,9 @@ class Emitter:
         info = TupleStructInfo(item.struct_info for item in items)
         return self.bind(self.new_var(info), tuple(items))
 
+    def is_group(self, var: Var) -> bool:
+        return isinstance(self._bindings[var], tuple)
+
     def alias(self, var: Var, name: str) -> Var:
         return self.bind(self.new_var(var.struct_info, name), self._bindings[var])
 
@@ -228,12 +250,19 @@ class Emitter:
         count = len(info.fields) if isinstance(info, TupleStructInfo) else 1
         return [self.item(var, index) for index in range(count)]
 
-    def match_cast(self, var: Var, info: StructInfo) -> Var:
-        symbols = self.unbound_symbols(*info.sizes())
+    def match_cast(
+        self, var: Var, info: StructInfo, symbols: Sequence[prim_expr.Var] | None = None
+    ) -> Var:
+        """It binds `symbols`, which by default are those of `info` that have no value yet."""
+        symbols = self.unbound_symbols(*info.sizes()) if symbols is None else symbols
+        # A function binds a name once, so a symbol that two branches bind gets a second name.
+        for symbol in self._cast_symbols.intersection(symbols) - self._symbols:
+            self.types.symbols._names.pop(symbol, None)
         dims = [self.context.dim_type(self.types.symbols.write(symbol)) for symbol in symbols]
         result, *values = self.create("match_cast", [var], types=[self.types.write(info), *dims])
         for symbol, value in zip(symbols, values, strict=True):
             self.bind_symbol(symbol, value)
+        self._cast_symbols.update(symbols)
         return self.wrap(result)
 
     def conform(self, var: Var, info: StructInfo) -> Var:

@@ -40,6 +40,14 @@ class Expr:
 
     __array_ufunc__ = None
 
+    @property
+    def _operands(self) -> Sequence[Expr]:
+        return self.args
+
+    @property
+    def _takes_buffers(self) -> bool:
+        return False
+
     def __init__(self, **fields: object) -> None:
         vars(self).update(fields, origin=current_origin())
 
@@ -55,6 +63,14 @@ class Expr:
         if info is None:
             raise located_error(f"a {kind_of(self)} has struct info once it is emitted")
         return info
+
+    @property
+    def ty(self) -> StructInfo:
+        """TVM's later name for `struct_info`."""
+        return self.struct_info
+
+    def same_as(self, other: object) -> bool:
+        return self is other
 
     def astype(self, dtype: DTypeLike) -> Expr:
         name = as_dtype(dtype)
@@ -274,6 +290,10 @@ class OpCall(Expr):
         self, op: str, args: Iterable[object], expand: Callable[[Emitter, list[Var]], Expr]
     ) -> None:
         super().__init__(op=op, args=as_exprs(args, f"an operand of {op}"), _expand=expand)
+
+    @property
+    def _takes_buffers(self) -> bool:
+        return self.op in ("to_tensor", "call_packed", "operation")
 
     def _emit(self, emitter: Emitter, args: list[Var]) -> Var:
         return emitter.evaluate(self._expand(emitter, args))

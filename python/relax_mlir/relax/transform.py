@@ -29,14 +29,30 @@ from ..transform import (
 )
 from .expr import Constant, Var
 from .folding import FoldConstant
+from .legalization import LegalizeOps
+from .offloading import (
+    FuseOpsByPattern,
+    FusionPattern,
+    MergeCompositeFunctions,
+    PatternCheckContext,
+    RunCodegen,
+    Subgraph,
+)
 
 __all__ = [
     "BindParams",
     "BindSymbolicVars",
     "FoldConstant",
     "FuseOps",
+    "FuseOpsByPattern",
     "FuseTIR",
+    "FusionPattern",
+    "LegalizeOps",
+    "MergeCompositeFunctions",
+    "PatternCheckContext",
+    "RunCodegen",
     "Sequential",
+    "Subgraph",
     "UpdateVDevice",
     "function_pass",
     "module_pass",

@@ -1,0 +1,54 @@
+"""TVM's arrays and devices, for programs that were written against them. NumPy's serve as well."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .ir.arguments import DTypeLike, as_dtype
+from .ir.device import VDevice
+
+__all__ = ["NDArray", "array", "cpu", "cuda", "device", "empty", "from_dlpack"]
+
+
+class NDArray(np.ndarray[Any, Any]):
+    """A NumPy array with TVM's methods. It is always in the host's memory."""
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """A copy."""
+        return np.array(self)
+
+    asnumpy = numpy
+
+    def copyfrom(self, source_array: ArrayLike) -> NDArray:
+        np.copyto(self, source_array)
+        return self
+
+
+def array(arr: ArrayLike, device: object = None) -> NDArray:
+    """A copy."""
+    return np.array(arr, order="C").view(NDArray)
+
+
+def empty(shape: Any, dtype: DTypeLike = "float32", device: object = None) -> NDArray:
+    return np.zeros(shape, as_dtype(dtype)).view(NDArray)
+
+
+def from_dlpack(dltensor: Any) -> NDArray:
+    return np.from_dlpack(dltensor).view(NDArray)
+
+
+def device(dev_type: str, dev_id: int = 0) -> VDevice:
+    return VDevice(
+        dev_type.split()[0] if isinstance(dev_type, str) and dev_type.strip() else dev_type, dev_id
+    )
+
+
+def cpu(dev_id: int = 0) -> VDevice:
+    return VDevice("cpu", dev_id)
+
+
+def cuda(dev_id: int = 0) -> VDevice:
+    return VDevice("cuda", dev_id)

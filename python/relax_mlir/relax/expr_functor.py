@@ -1,0 +1,207 @@
+"""Going through the bindings of a function, to read them or to replace them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from _relax_mlir import native
+
+from ..ir.arguments import as_instance
+from ..ir.function import BaseFunc, Function
+from ..ir.module import IRModule
+from ..ir.operator import Op
+from ..ir.origin import located_error
+from ..ir.types import Types
+from .binding import LEAVES, Bindings, ExternFunc, MatchCast, VarBinding
+from .block_builder import BlockBuilder
+from .calls import Call, GlobalVar
+from .expr import Constant, DataflowVar, Expr, PrimValue, ShapeExpr, Tuple, TupleGetItem, Var
+from .rewriting import FunctionRewriter, unless_same
+
+__all__ = ["PyExprMutator", "PyExprVisitor", "mutator", "visitor"]
+
+_METHODS: dict[type, str] = {
+    Constant: "visit_constant_",
+    DataflowVar: "visit_dataflow_var_",
+    Var: "visit_var_",
+    ShapeExpr: "visit_shape_expr_",
+    PrimValue: "visit_prim_value_",
+    Tuple: "visit_tuple_",
+    TupleGetItem: "visit_tuple_getitem_",
+    Call: "visit_call_",
+    GlobalVar: "visit_global_var_",
+    ExternFunc: "visit_extern_func_",
+    Op: "visit_op_",
+    Function: "visit_function_",
+}
+
+
+def visitor[T: type](cls: T) -> T:
+    """TVM asks for this on a subclass. Here it changes nothing."""
+    return cls
+
+
+mutator = visitor
+
+
+def _describe(function: BaseFunc) -> Bindings:
+    contents = as_instance(function, Function, "the function")._contents
+    return Bindings(Types(contents.context, symbols=function._symbols), contents.table, contents)
+
+
+def _plain_ops(block: native.Block) -> Iterator[native.Operation]:
+    for op in block.operations()[:-1]:
+        for [inner] in op.regions:
+            yield from _plain_ops(inner)
+        if not op.regions and op.name not in LEAVES:
+            yield op
+
+
+def bindings_of(function: BaseFunc) -> tuple[Bindings, list[native.Operation]]:
+    """The ops that are bindings, at any depth and in order, and what describes them."""
+    return _describe(function), list(_plain_ops(function._operation.regions[0][0]))
+
+
+def _binding(bindings: Bindings, op: native.Operation) -> VarBinding:
+    value = bindings.definition(op)
+    is_one = len(op.results) == 1 or op.name == "relax.match_cast"
+    var: Any = bindings.operand(op.results[0]) if is_one else Var(op.label, value.struct_info)
+    if op.name == "relax.match_cast":
+        return MatchCast(var, value.args[0], var.struct_info)
+    return VarBinding(var, value)
+
+
+class _Functor:
+    _bindings: Bindings | None = None
+
+    def visit_expr(self, expr: Any) -> Any:
+        """Calls the method for this kind of expression."""
+        method = next((name for kind, name in _METHODS.items() if isinstance(expr, kind)), None)
+        return getattr(self, method)(expr) if method else expr
+
+    def lookup_binding(self, var: Var) -> Expr | None:
+        """What a variable is bound to. None for a parameter, or the result of a branch or loop."""
+        return self._bindings.lookup(var) if self._bindings else None
+
+    def _leaf(self, expr: Any) -> Any:
+        return expr
+
+    visit_constant_ = visit_var_ = visit_shape_expr_ = visit_prim_value_ = _leaf
+    visit_global_var_ = visit_extern_func_ = visit_op_ = _leaf
+
+    def visit_dataflow_var_(self, op: Var) -> Any:
+        return self.visit_var_(op)
+
+
+class PyExprVisitor(_Functor):
+    """Override `visit_call_`, `visit_var_binding_` and so on, and call `visit_expr(function)`."""
+
+    def visit_function_(self, op: Function) -> None:
+        outer, self._bindings = self._bindings, _describe(op)
+        try:
+            self._visit_block(self._bindings, op._operation.regions[0][0])
+        finally:
+            self._bindings = outer
+
+    def _visit_block(self, bindings: Bindings, block: native.Block) -> None:
+        for value in block.arguments():
+            self.visit_var_def(bindings.operand(value))
+        for op in block.operations():
+            if op.regions or op.name in ("relax.return", "relax.yield"):
+                is_output = op.parent is not None and op.parent.name == "relax.dataflow"
+                for value in () if is_output else op.operands:
+                    self.visit_expr(bindings.operand(value))
+                for [inner] in op.regions:
+                    self._visit_block(bindings, inner)
+            elif op.name not in LEAVES:
+                self.visit_binding(_binding(bindings, op))
+
+    def visit_binding(self, binding: VarBinding) -> None:
+        is_cast = isinstance(binding, MatchCast)
+        (self.visit_match_cast_ if is_cast else self.visit_var_binding_)(binding)
+
+    def visit_var_binding_(self, binding: VarBinding) -> None:
+        self.visit_expr(binding.value)
+        self.visit_var_def(binding.var)
+
+    visit_match_cast_ = visit_var_binding_
+
+    def visit_var_def(self, var: Any) -> None:
+        self.visit_var_def_(var)
+
+    def visit_var_def_(self, var: Var) -> None:
+        pass
+
+    def visit_call_(self, op: Call) -> None:
+        for part in (op.op, *op.args):
+            self.visit_expr(part)
+
+    def visit_tuple_(self, op: Expr) -> None:
+        for part in op.args:
+            self.visit_expr(part)
+
+    visit_tuple_getitem_ = visit_tuple_
+
+
+def post_order_visit(expr: BaseFunc, fvisit: Callable[[Any], object]) -> None:
+    """Calls `fvisit` on each expression of a function, after its parts."""
+
+    class Visitor(PyExprVisitor):
+        def visit_expr(self, expr: Any) -> None:
+            super().visit_expr(expr)
+            fvisit(expr)
+
+    Visitor().visit_expr(expr)
+
+
+class PyExprMutator(_Functor):
+    """Like a visitor whose methods return replacements. `visit_expr(function)` gives a new one.
+
+    `self.builder_` emits just before the binding that is being visited. It starts from `mod`.
+    """
+
+    def __init__(self, mod: IRModule | None = None) -> None:
+        self.builder_ = BlockBuilder(mod)
+
+    def visit_function_(self, op: Function) -> BaseFunc:
+        if not hasattr(self, "builder_"):
+            raise located_error("a mutator's __init__ must call super().__init__()")
+        outer = self.builder_, self._bindings
+        # On a copy, since the function joins the builder's module only by `update_func`.
+        self.builder_ = builder = BlockBuilder(self.builder_.get().with_function(op.name, op))
+        rewriter = FunctionRewriter(builder, op.name)
+        self._bindings = bindings = rewriter.bindings
+
+        def replace(operation: native.Operation) -> Any:
+            if operation.name == "relax.match_cast":
+                return None
+            is_leaf = operation.name in LEAVES
+            expr = (
+                bindings.operand(operation.results[0])
+                if is_leaf
+                else bindings.definition(operation)
+            )
+            return unless_same(expr, self.visit_expr(expr))
+
+        try:
+            rewriter.run(replace, erases_unused=False, offers_leaves=True)
+            return builder.get()[op.name]
+        finally:
+            self.builder_, self._bindings = outer
+
+    def _visit_parts(self, parts: tuple[Any, ...]) -> list[Any] | None:
+        """None if all stay. A constant was visited where it is made."""
+        leaves = (Constant, ShapeExpr, PrimValue)
+        new = [part if isinstance(part, leaves) else self.visit_expr(part) for part in parts]
+        return None if all(a is b for a, b in zip(new, parts, strict=True)) else new
+
+    def visit_expr_post_order(self, expr: Any) -> Any:
+        """The expression, with its parts visited."""
+        if isinstance(expr, Call) and (new := self._visit_parts((expr.op, *expr.args))):
+            return Call(new[0], new[1:], expr.attrs, expr.sinfo_args)
+        if isinstance(expr, Tuple | TupleGetItem) and (new := self._visit_parts(expr.args)):
+            return Tuple(new) if isinstance(expr, Tuple) else TupleGetItem(new[0], expr.index)
+        return expr
+
+    visit_call_ = visit_tuple_ = visit_tuple_getitem_ = visit_expr_post_order

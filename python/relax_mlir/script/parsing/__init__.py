@@ -1,0 +1,1 @@
+"""From the syntax trees of decorated functions to modules."""

@@ -1,0 +1,437 @@
+"""From a function with `@R.function` to a Relax function."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ...ir.arguments import kind_of
+from ...ir.function import BaseFunc
+from ...ir.origin import located_error
+from ...ir.prim_expr import COMPARISONS, PrimExpr
+from ...ir.struct_info import (
+    BufferStructInfo,
+    StructInfo,
+    TensorStructInfo,
+    TupleStructInfo,
+)
+from ...relax import Expr, GlobalVar, Var, const, control_flow, op
+from ...relax.emitter import Emitter
+from ...relax.expr import ShapeExpr, as_expr
+from ...relax.op.creation import size_as_tensor
+from .interpreter import Interpreter, Yield
+from .source import Source
+from .values import owner_attributes
+
+if TYPE_CHECKING:
+    from .modules import Definition, ModuleParser
+
+#: Their written types are no summary of something more precise.
+_TYPED_AS_WRITTEN = (
+    "relax.weight",
+    "relax.shape",
+    "relax.match_cast",
+    "sym.value",
+    "tir.alloc",
+    "tir.view",
+)
+_TENSOR_OPS = dict(
+    zip(
+        (*COMPARISONS, "and", "or", "xor"),
+        [
+            "equal",
+            "not_equal",
+            "less",
+            "less_equal",
+            "greater",
+            "greater_equal",
+            "logical_and",
+            "logical_or",
+            "logical_xor",
+        ],
+        strict=True,
+    )
+)
+
+
+class Anything(StructInfo):
+    """`R.Object`, as an annotation that says nothing."""
+
+
+@dataclass(frozen=True)
+class DataflowFrame:
+    pass
+
+
+@dataclass(frozen=True)
+class While:
+    condition: Any
+    inits: tuple[Any, ...]
+    infos: tuple[StructInfo, ...] | None
+
+
+def as_script_info(info: object) -> StructInfo:
+    """`R.Tensor` stands for `R.Tensor()`."""
+    if callable(info) and getattr(info, "__name__", "") in ("Tensor", "Shape", "Tuple", "Anything"):
+        info = info()
+    if not isinstance(info, StructInfo):
+        raise located_error(f"expected struct info such as R.Tensor(...), not {kind_of(info)}")
+    return info
+
+
+def _is_partial(info: StructInfo) -> bool:
+    if isinstance(info, TupleStructInfo):
+        return any(map(_is_partial, info.fields))
+    return isinstance(info, Anything) or "_lacks_dtype" in vars(info)
+
+
+def completed(info: StructInfo, actual: StructInfo) -> StructInfo:
+    """`info`, with what it leaves out taken from `actual`."""
+    if isinstance(info, Anything):
+        return actual
+    match info, actual:
+        case TensorStructInfo(), TensorStructInfo() | BufferStructInfo() if _is_partial(info):
+            sized = actual if info.ndim < 0 else info
+            device = info.vdevice or actual.vdevice
+            return TensorStructInfo(sized.shape, actual.dtype, device, sized.ndim)
+        case TupleStructInfo(fields=ours), TupleStructInfo(fields=theirs) if len(ours) == len(
+            theirs
+        ):
+            return TupleStructInfo(map(completed, ours, theirs))
+    return info
+
+
+def as_condition(value: Any) -> Any:
+    """A comparison of sizes becomes one of tensors."""
+    if not isinstance(value, PrimExpr) or value.op == "const":
+        return value
+    if value.op not in _TENSOR_OPS:
+        raise located_error(f"'{value}' is not a condition")
+    operands = (
+        size_as_tensor(x)
+        if value.op in COMPARISONS
+        else (const(bool(x.value)) if x.op == "const" else as_condition(x))
+        for x in value.operands
+    )
+    return getattr(op, _TENSOR_OPS[value.op])(*operands)
+
+
+def _holds_expr(value: object) -> bool:
+    return isinstance(value, Expr) or (isinstance(value, tuple) and any(map(_holds_expr, value)))
+
+
+class FunctionParser(Interpreter):
+    DECORATOR = "@R.function"
+
+    def __init__(self, module: ModuleParser, source: Source) -> None:
+        super().__init__(module, source)
+        self.builder = module.builder
+        self.attributes: dict[str, Any] = {}
+        #: Annotations without a value, for the next binding of their names.
+        self._announced: dict[str, StructInfo] = {}
+        self._outputs: list[tuple[str, Var]] | None = None
+
+    @property
+    def emitter(self) -> Emitter:
+        return self.builder._emitter
+
+    def define(self, definition: Definition) -> None:
+        tree = self.source.tree
+        with self.running():
+            params = self._parameters(definition.param_names)
+            result = self._info(tree.returns) if tree.returns else Anything()
+            declared = None if _is_partial(result) else result
+            pure = None if "relax.force_pure" in ast.unparse(tree) else definition.is_pure
+            with self.builder.function(
+                definition.name, params, ret_struct_info=declared, pure=pure
+            ):
+                self.emitter.reads_buffers = True
+                function = self.emitter.region.block.owner
+                *body, last = tree.body
+                returns = isinstance(last, ast.Return)
+                self.visit_all(body if returns else tree.body)
+                with self.at(last):
+                    value = (
+                        self.evaluate(last.value)
+                        if isinstance(last, ast.Return) and last.value
+                        else ()
+                    )
+                    output = self.emit(value)
+                    if declared is None:
+                        output = self.emitter.conform(output, completed(result, output.struct_info))
+                    for key, attribute in self.attributes.items():
+                        function.set_attribute(key, attribute)
+                    self.builder.emit_func_output(output)
+
+    def _info(self, node: ast.expr) -> StructInfo:
+        info = self.annotation(node)
+        with self.at(node):
+            return TupleStructInfo([]) if info is None else as_script_info(info)
+
+    def _parameters(self, labels: Sequence[str]) -> list[Var]:
+        written, params = self._written_parameters(), []
+        for position, node in enumerate(self.parameters()):
+            assert node.annotation
+            info = self._info(node.annotation)
+            with self.at(node):
+                if isinstance(info, Anything):
+                    raise located_error("R.Object is not supported; say what the parameter is")
+                if isinstance(info, TensorStructInfo) and node.arg in written:
+                    if info.shape is None or any(size is None for size in info.shape):
+                        raise located_error(f"'{node.arg}' is written, so it needs a shape")
+                    info = BufferStructInfo(info.shape, info.dtype, written[node.arg], info.vdevice)
+                params.append(Var(labels[position] if position < len(labels) else node.arg, info))
+            self.bind(node.arg, params[-1])
+        return params
+
+    def _written_parameters(self) -> dict[str, str]:
+        """The mode of each name that a direct call writes."""
+        nodes = list(ast.walk(self.source.tree))
+        aliases = {
+            target.id: node.value.id
+            for node in nodes
+            if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Name)
+            for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
+            if isinstance(target, ast.Name)
+        }
+        uses = [node.id for node in nodes if isinstance(node, ast.Name)]
+        classes, modes = self.module.aliases_in(self.source.tree), dict[str, str]()
+        for call in nodes:
+            if not isinstance(call, ast.Call):
+                continue
+            for argument, mode in zip(call.args, self._modes_of(call.func, classes), strict=False):
+                if mode != "read" and isinstance(argument, ast.Name):
+                    modes[argument.id] = mode if uses.count(argument.id) == 1 else "inout"
+                    if argument.id in aliases:
+                        modes[aliases[argument.id]] = "inout"
+        return modes
+
+    def _modes_of(self, callee: ast.expr, aliases: set[str | None]) -> Sequence[str]:
+        if isinstance(callee, ast.Name) and isinstance(
+            known := self.names.get(callee.id), BaseFunc
+        ):
+            return known.struct_info.access
+        if isinstance(callee, ast.Attribute) and getattr(callee.value, "id", 0) in aliases:
+            return self.module.modes_of(callee.attr)
+        return ()
+
+    def set_attributes(self, attributes: dict[str, Any]) -> None:
+        kept = {
+            k: v for k, v in attributes.items() if k != "global_symbol" or kind_of(v) == "Verbatim"
+        }
+        self.attributes |= owner_attributes(self.context, kept)
+
+    def evaluate(self, node: ast.expr) -> Any:
+        # A function from outside the module joins it when it is first named.
+        for part in ast.walk(node):
+            if isinstance(part, ast.Name) and isinstance(self.names.get(part.id), BaseFunc):
+                self.names[part.id] = GlobalVar(self.module.require(self.names[part.id]))
+        return super().evaluate(node)
+
+    def emit(self, value: Any) -> Var:
+        """As a value, which a buffer is not."""
+        return self.emitter.as_tensor(self.builder.emit(as_expr(value)))
+
+    def annotate(self, var: Var, info: StructInfo, *, is_new: bool) -> Var:
+        """Gives a value the struct info: in its own type if it is new, and else by a cast."""
+        emitter, actual = self.emitter, var.struct_info
+        info = completed(info, actual)
+        if isinstance(actual, BufferStructInfo) and isinstance(info, TensorStructInfo):
+            shape = info.shape or actual.shape
+            info = BufferStructInfo(shape, info.dtype, actual.access, info.vdevice)
+        if info == actual:
+            return var
+        if emitter.is_group(var) and isinstance(info, TupleStructInfo):
+            items = emitter.items(var)
+            if len(items) == len(info.fields):
+                pairs = zip(items, info.fields, strict=True)
+                return emitter.group([self.annotate(*pair, is_new=is_new) for pair in pairs])
+        value, type_ = emitter.value(var), emitter.type_in_scope(info)
+        if not value.type.refines(type_):
+            return emitter.match_cast(var, info)
+        producer = value.producer
+        keeps_type = (
+            producer and producer.name in _TYPED_AS_WRITTEN and not type_.refines(value.type)
+        )
+        if is_new and producer and not keeps_type:
+            value.set_type(type_)
+            return emitter.wrap(value)
+        device = getattr(info, "vdevice", None)
+        is_moved = device is not None and emitter.types.read(type_) != actual
+        return (
+            emitter.match_cast(var, info)
+            if is_moved and not getattr(actual, "vdevice", None)
+            else var
+        )
+
+    def name(self, target: ast.Name, value: Any) -> Any:
+        info = self._announced.pop(target.id, None)
+        if not _holds_expr(value) and (info is None or not isinstance(value, tuple | PrimExpr)):
+            return value
+        # What is bound already keeps its name and its type.
+        is_new = not isinstance(value, Var) or vars(value).pop("_is_unnamed", False)
+        var = self.builder.emit(as_expr(value), target.id * (is_new and target.id != "_"))
+        return self.annotate(var, info, is_new=is_new and self._is_unused(var)) if info else var
+
+    def _is_unused(self, var: Var) -> bool:
+        parts = self.emitter.items(var) if self.emitter.is_group(var) else [var]
+        return not any(self.emitter.is_group(x) or self.emitter.value(x).users() for x in parts)
+
+    def items(self, value: Any, target: ast.expr) -> list[Any]:
+        if not isinstance(value, Expr) or isinstance(value, ShapeExpr):
+            return super().items(value, target)
+        var = self.builder.emit(value)
+        return self._fresh(self.emitter.items(var), is_new=not isinstance(value, Var))
+
+    @staticmethod
+    def _fresh(results: Sequence[Var], *, is_new: bool = True) -> list[Var]:
+        for var in results if is_new else ():
+            vars(var)["_is_unnamed"] = True
+        return list(results)
+
+    def bind_results(self, ending: ast.stmt | None, results: Sequence[Any]) -> None:
+        if isinstance(ending, ast.Assign):
+            target = ending.targets[0]
+            self._fresh(results)
+            if isinstance(target, ast.Name) and len(results) == 1:
+                self.assign(target, results[0], None)
+            else:
+                self.assign(target, tuple(results), None)
+
+    def visit_annassign(self, node: ast.AnnAssign) -> None:
+        if not isinstance(node.target, ast.Name):
+            raise self.error(node, "only a name can be annotated")
+        value = self.evaluate(node.value) if node.value else None
+        self._announced[node.target.id] = self._info(node.annotation)
+        if node.value:
+            self.assign(node.target, value, node.value)
+
+    def visit_expr(self, node: ast.Expr) -> None:
+        value = self.evaluate(node.value)
+        if isinstance(value, Yield):
+            raise self.error(node, "yield_ must be the last statement of a region")
+        if isinstance(value, Expr):
+            self.builder.emit(value)
+
+    def visit_return(self, node: ast.Return) -> None:
+        raise self.error(node, "`return` must be the last statement of the function itself")
+
+    def output(self, values: Sequence[Any]) -> None:
+        if self._outputs is None:
+            raise located_error("R.output must be inside `with R.dataflow()`")
+        for value in values:
+            names = [name for name in self._hidden[-1] if self.names[name] is value]
+            if not isinstance(value, Var) or not names:
+                raise located_error("R.output takes names that the dataflow region has bound")
+            outer = self.builder.emit_output(value)
+            self._outputs += [(name, outer) for name in names]
+
+    def visit_with(self, node: ast.With) -> None:
+        if len(node.items) > 1 or not isinstance(
+            self.evaluate(node.items[0].context_expr), DataflowFrame
+        ):
+            raise self.error(node, "the only `with` of a function is `with R.dataflow()`")
+        statements, ending = self.split_yield(node.body)
+        if ending:
+            return self._exact_dataflow(node)
+        self._outputs = outputs = list[tuple[str, Var]]()
+        with self.builder.dataflow(), self.scope():
+            self.visit_all(statements)
+            local = {name: self.names[name] for name in self._hidden[-1]}
+        self._outputs = None
+        # The others stay known, so that a use of one is told what it lacks.
+        for name, value in (local | dict(outputs)).items():
+            if name not in self.names or not isinstance(value, Var) or name in dict(outputs):
+                self.bind(name, value)
+
+    def _region(self, kind: str, block: Any, body: list[ast.stmt]) -> ast.stmt | None:
+        """Visits a region that ends with `yield_`, if it gives anything."""
+        statements, ending = self.split_yield(body)
+        announced, self._announced = self._announced, {}
+        self.emitter.enter(kind, block)
+        with self.scope():
+            self.visit_all(statements)
+            self.emitter.create("yield", [self.emit(value) for value in self._yielded(ending)])
+        self.emitter.leave()
+        self._announced = announced
+        return ending
+
+    def _yielded(self, ending: ast.stmt | None) -> tuple[Any, ...]:
+        return (
+            self.evaluate(ending.value).values if isinstance(ending, ast.Assign | ast.Expr) else ()
+        )
+
+    def _exact_dataflow(self, node: ast.With) -> None:
+        emitter = self.emitter
+        [block] = emitter.draft("dataflow")
+        ending = self._region("dataflow", block, node.body)
+        results = [emitter.wrap(value) for value in emitter.create("dataflow", [], drafted=block)]
+        for var in results:
+            size = getattr(var.struct_info, "value", None)
+            if isinstance(size, PrimExpr) and size.op == "var" and emitter.unbound_symbols(size):
+                emitter.bind_symbol(emitter.unbound_symbols(size)[0], emitter.value(var))
+        self.bind_results(ending, results)
+
+    def _assigned_last(self, body: list[ast.stmt]) -> list[str]:
+        match body[-1:]:
+            case [ast.Assign([target]) | ast.AnnAssign(target, value=ast.expr())]:
+                return [name for name in self.names_in(target) if name != "_"]
+            case [ast.If(_, first, second)] if self._assigned_last(first) == self._assigned_last(
+                second
+            ):
+                return self._assigned_last(first)
+        return []
+
+    def visit_if(self, node: ast.If) -> None:
+        condition = self.evaluate(node.test)
+        if not isinstance(condition, Expr | PrimExpr):
+            return self.visit_all(node.body if condition else node.orelse)
+        names, others = map(self._assigned_last, (node.body, node.orelse))
+        if names and others and names != others:
+            raise self.error(node, "both branches must end by assigning the same name")
+        names = names and others
+        emitter, tested = self.emitter, self.emit(as_condition(condition))
+        blocks = emitter.draft("if", 2)
+        announced = self._announced
+        for block, body in zip(blocks, (node.body, node.orelse), strict=True):
+            emitter.enter("if", block)
+            self._announced = {}
+            with self.scope():
+                self.visit_all(body)
+                emitter.create("yield", [self.emit(self.names[name]) for name in names])
+            emitter.leave()
+        self._announced = announced
+        results = self._fresh(
+            list(map(emitter.wrap, emitter.create("if", [tested], drafted=blocks[0])))
+        )
+        for name, var in zip(names, results, strict=True):
+            self.assign(ast.Name(name), var, None)
+
+    def visit_for(self, node: ast.For) -> None:
+        loop = self.evaluate(node.iter)
+        if node.orelse:
+            raise self.error(node, "a loop has no `else`")
+        if not isinstance(loop, While):
+            # A loop over Python's values repeats its statements.
+            for item in self.items(loop, node.iter):
+                self.assign(node.target, item, None)
+                self.visit_all(node.body)
+            return
+        statements, ending = self.split_yield(node.body)
+        announced, self._announced = self._announced, {}
+
+        def body(*carried: Var) -> tuple[Any, Any]:
+            with self.scope():
+                self.unpack(node.target, carried)
+                self.visit_all(statements)
+                if not (values := self._yielded(ending)):
+                    raise self.error(node, "a loop ends with R.yield_(again, next values...)")
+                return self.emit(as_condition(values[0])), list(map(self.emit, values[1:]))
+
+        condition, inits = self.emit(as_condition(loop.condition)), list(map(self.emit, loop.inits))
+        infos = [var.struct_info for var in inits] if loop.infos is None else loop.infos
+        results = control_flow.emit_loop(self.emitter, condition, inits, infos, body, True)
+        self._announced = announced
+        self.bind_results(ending, results)

@@ -1,0 +1,427 @@
+"""From a function with `@T.prim_func` to a kernel."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from ...ir.arguments import DTYPES, INTEGERS, MAX_NESTING, as_text, kind_of
+from ...ir.function import PrimFunc
+from ...ir.origin import located_error
+from ...ir.prim_expr import NUMBERS, PrimExpr, Size, as_expr, const
+from ...ir.struct_info import PrimStructInfo, as_shape
+from ...relax import GlobalVar
+from ...tir import statements as s
+from ...tir.intrinsics import as_condition
+from ...tir.lowering import lower_kernel
+from .blocks import UNROLL, VECTORIZE, BlockConverter, ScriptBlock, is_size
+from .interpreter import Interpreter, Yield
+from .source import Source
+from .values import owner_attributes, symbol, to_attribute
+
+if TYPE_CHECKING:
+    from .modules import ModuleParser
+
+#: An integer parameter that is named in a call of one of these is a size.
+_TAKE_SIZES = ("Buffer", "match_buffer", "alloc_buffer", "sblock_alloc_buffer", "grid", "spatial")
+#: What these say is inferred, and their arguments are slices, which are no expressions.
+_IGNORED_CALLS = ("reads", "writes")
+#: What always holds here.
+_IMPLIED_ATTRIBUTES = ("tir.noalias", "tirx.noalias", "global_symbol")
+
+
+class ScriptBuffer(s.Array):
+    """As an annotation, it describes a parameter."""
+
+    access: str | None = None
+
+    @property
+    def data(self) -> ScriptBuffer:
+        return self
+
+    def __getitem__(self, indices: Any) -> PrimExpr:
+        if any(
+            isinstance(x, slice) for x in (indices if isinstance(indices, tuple) else [indices])
+        ):
+            raise located_error("a slice of a buffer is not a value; index it, or use T.view")
+        return super().__getitem__(indices)
+
+
+class Handle:
+    """A parameter that `T.match_buffer` has yet to describe."""
+
+
+@dataclass(frozen=True)
+class Loops:
+    """What a `for` runs over."""
+
+    #: "serial", "parallel", "vectorized", "unroll", "spatial" or "reduce".
+    kind: str
+    starts: tuple[Any, ...]
+    extents: tuple[Any, ...]
+    inits: tuple[Any, ...] = ()
+    annotations: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a `with` opens: a block of some name, or else its `init`."""
+
+    block_name: str | None
+
+
+def as_scalar(value: object) -> PrimExpr:
+    if not isinstance(value, (PrimExpr, *NUMBERS)):
+        raise located_error(f"expected a number or a scalar expression, not {kind_of(value)}")
+    return as_expr(value)
+
+
+def _is_computed(value: object) -> bool:
+    """Whether it needs ops, which an assignment makes at once."""
+    if not isinstance(value, PrimExpr) or vars(value).get("_is_axis"):
+        return False
+    return value.op == "load" or (bool(value.operands) and not value.is_size)
+
+
+def _as_extent(value: object) -> PrimExpr:
+    if (extent := as_scalar(value)).dtype not in INTEGERS:
+        raise located_error(f"the bounds of a loop must be integers, not {extent.dtype}")
+    return const(extent.value) if extent.op == "const" else extent
+
+
+class KernelParser(Interpreter):
+    DECORATOR = "@T.prim_func"
+
+    def __init__(self, module: ModuleParser, source: Source, param_names: Sequence[str]) -> None:
+        super().__init__(module, source)
+        self.attributes: dict[str, Any] = {}
+        self._param_names = param_names
+        self._parameters: list[s.Parameter | Handle] = []
+        self._bodies: list[list[s.Statement]] = [[]]
+        self._blocks: list[ScriptBlock] = []
+
+    def define(self, name: str) -> None:
+        tree = self.source.tree
+        with self.running():
+            self._declare_parameters()
+            self.visit_all(tree.body)
+            converter = BlockConverter(keeps_order="tir.is_scheduled" in self.attributes)
+            kernel = s.Kernel(
+                self._finished_parameters(),
+                converter.convert(self._bodies[0]),
+                attributes=self.attributes,
+                is_external=ast.unparse(tree.body[-1]) == "...",
+            )
+            if kernel.is_external and kernel.body:
+                raise self.error(tree.body[-1], "'...' stands for a whole body that is external")
+            if self.module.writer.builder.contains(name):
+                self.module.writer.builder.erase(name)
+            self._lower(name, kernel)
+
+    def declare(self, name: str) -> None:
+        """Lets a kernel be called from within itself."""
+        self._lower(name, s.Kernel(self._finished_parameters(), [], is_external=True))
+
+    def _lower(self, name: str, kernel: s.Kernel) -> None:
+        for parameter in kernel.parameters:
+            value = parameter.value
+            if kernel.is_external and isinstance(value, s.Array) and not parameter.access:
+                raise located_error(
+                    f"'{value.name}' needs access=: no mode is inferred for a kernel that is "
+                    "external or recursive",
+                    value.origin,
+                )
+        for unbound in lower_kernel(self.module.writer, name, kernel):
+            raise located_error(f"no parameter of '{name}' determines the symbol '{unbound.name}'")
+
+    def _declare_parameters(self) -> None:
+        sizes = {
+            word
+            for call in ast.walk(self.source.tree)
+            if isinstance(call, ast.Call) and getattr(call.func, "attr", "") in _TAKE_SIZES
+            for argument in call.args[getattr(call.func, "attr", "") == "match_buffer" :]
+            if not isinstance(argument, ast.Constant)
+            for word in re.findall(r"\w+", ast.unparse(argument))
+        }
+        for position, node in enumerate(self.parameters()):
+            assert node.annotation
+            kind = self.annotation(node.annotation)
+            label = self._param_names[position] if position < len(self._param_names) else node.arg
+            with self.at(node):
+                parameter = self._parameter(kind, node.arg, label, node.arg in sizes)
+            self._parameters.append(parameter)
+            self.bind(node.arg, parameter if isinstance(parameter, Handle) else parameter.value)
+
+    @staticmethod
+    def _parameter(kind: Any, name: str, label: str, is_size: bool) -> s.Parameter | Handle:
+        if kind is Handle or isinstance(kind, Handle):
+            return Handle()
+        if isinstance(kind, ScriptBuffer):
+            buffer = ScriptBuffer(kind.shape, kind.dtype, label)
+            buffer.vdevice = kind.vdevice
+            return s.Parameter(buffer, kind.access)
+        if isinstance(kind, PrimStructInfo) and kind.value is not None:
+            return s.Parameter(as_expr(kind.value), is_symbol=True)
+        dtype = getattr(kind, "dtype", None)
+        if not isinstance(dtype, str) or dtype not in DTYPES:
+            raise located_error("a parameter is a T.Buffer, a T.handle or a scalar such as T.int64")
+        if is_size and dtype in INTEGERS:
+            return s.Parameter(symbol(name), is_symbol=True)
+        return s.Parameter(PrimExpr("scalar", dtype, value=label))
+
+    def _finished_parameters(self) -> list[s.Parameter]:
+        for parameter, node in zip(self._parameters, self.parameters(), strict=True):
+            if isinstance(parameter, Handle):
+                raise self.error(node, f"the handle '{node.arg}' needs a T.match_buffer")
+        return [x for x in self._parameters if isinstance(x, s.Parameter)]
+
+    def match_buffer(self, handle: object, buffer: ScriptBuffer) -> None:
+        positions = [i for i, parameter in enumerate(self._parameters) if parameter is handle]
+        if not positions:
+            raise located_error("T.match_buffer takes a T.handle parameter, once")
+        self._parameters[positions[0]] = s.Parameter(buffer, buffer.access)
+
+    def add(self, statement: s.Statement) -> None:
+        self._bodies[-1].append(statement)
+
+    def block(self, what: str) -> ScriptBlock:
+        if not self._blocks:
+            raise located_error(f"{what} must be inside `with T.block(...)`")
+        return self._blocks[-1]
+
+    def is_in_root(self) -> bool:
+        return not self._blocks or self._blocks[-1].attributes is self.attributes
+
+    def set_attributes(self, attributes: dict[str, Any]) -> None:
+        kept = {
+            re.sub(r"^tirx\.", "tir.", key): value
+            for key, value in attributes.items()
+            if key not in _IMPLIED_ATTRIBUTES or kind_of(value) == "Verbatim"
+        }
+        self.attributes |= owner_attributes(self.context, kept)
+
+    def annotations(self, given: dict[str, Any]) -> dict[str, Any]:
+        converted: dict[str, Any] = to_attribute(self.context, given)
+        for key in converted.keys() & {"extents", "parallel"}:
+            raise located_error(f"'{key}' cannot be the key of an annotation")
+        return converted
+
+    def call(self, callee: GlobalVar | PrimFunc, args: Sequence[Any]) -> None:
+        name = self.module.require(callee)
+        is_kernel, signature = self.module.writer.signature(name)
+        if not is_kernel:
+            raise located_error(f"a kernel can call only kernels, and '{name}' is not one")
+        if len(args) != len(signature.params):
+            count = len(signature.params)
+            raise located_error(f"'{name}' takes {count} arguments, but is given {len(args)}")
+        arguments = (
+            arg if isinstance(arg, s.Array | PrimExpr) else const(arg, getattr(info, "dtype", None))
+            for arg, info in zip(args, signature.params, strict=True)
+        )
+        self.add(s.Call(name, tuple(arguments)))
+
+    @contextmanager
+    def _inside(self, body: list[s.Statement]) -> Iterator[None]:
+        if len(self._bodies) > MAX_NESTING:
+            raise located_error(f"regions are nested deeper than the limit of {MAX_NESTING}")
+        self._bodies.append(body)
+        with self.scope():
+            yield
+        self._bodies.pop()
+
+    def _region(self, nodes: list[ast.stmt]) -> tuple[tuple[PrimExpr, ...], ast.stmt | None]:
+        """Visits statements, and returns what they yield and the statement that does."""
+        statements, ending = self.split_yield(nodes)
+        self.visit_all(statements)
+        if not isinstance(ending, ast.Assign | ast.Expr):
+            return (), None
+        with self.at(ending):
+            return tuple(map(as_scalar, self.evaluate(ending.value).values)), ending
+
+    def name(self, target: ast.Name, value: Any) -> Any:
+        if isinstance(value, s.Array) and not value.name:
+            value.name = target.id
+        return self._let(value) if _is_computed(value) else value
+
+    def _let(self, value: PrimExpr) -> PrimExpr:
+        variable = PrimExpr("scalar", value.dtype, value="value")
+        self.add(s.Let(variable, value))
+        return variable
+
+    def store(self, target: ast.expr, value: Any) -> None:
+        buffer = self.evaluate(target.value) if isinstance(target, ast.Subscript) else None
+        if not isinstance(buffer, s.Array) or not isinstance(target, ast.Subscript):
+            raise self.error(target, "only a name or an element of a buffer can be assigned")
+        element = self.evaluate(self._as_load(target))
+        if isinstance(value, NUMBERS):
+            value = const(value, buffer.dtype)
+        scalar = as_scalar(value)
+        if scalar.dtype not in DTYPES:
+            raise self.error(target, f"only T.op can store a {scalar.dtype}")
+        self.add(s.Store(buffer, element.operands, scalar.astype(buffer.dtype)))
+
+    @staticmethod
+    def _as_load(target: ast.expr) -> ast.expr:
+        if not isinstance(target, ast.Subscript):
+            return target
+        return ast.copy_location(ast.Subscript(target.value, target.slice, ast.Load()), target)
+
+    def visit_augassign(self, node: ast.AugAssign) -> None:
+        if not isinstance(node.target, ast.Subscript):
+            raise self.error(node, "a name keeps its value; update an element of a buffer instead")
+        update = ast.BinOp(self._as_load(node.target), node.op, node.value)
+        self.store(node.target, self.evaluate(ast.copy_location(update, node)))
+
+    def visit_annassign(self, node: ast.AnnAssign) -> None:
+        if node.value is None:
+            raise self.error(node, "an annotated name needs a value")
+        value, dtype = (
+            self.evaluate(node.value),
+            getattr(self.annotation(node.annotation), "dtype", None),
+        )
+        if isinstance(value, (PrimExpr, *NUMBERS)) and dtype in DTYPES:
+            is_index = as_expr(value).dtype == "int64" and dtype in ("int32", "int64")
+            value = value if is_index else as_expr(value).astype(dtype)
+        self.assign(node.target, value, node.value)
+
+    def visit_expr(self, node: ast.Expr) -> None:
+        if (
+            isinstance(node.value, ast.Call)
+            and getattr(node.value.func, "attr", "") in _IGNORED_CALLS
+        ):
+            return
+        if isinstance(node.value, ast.Call):
+            callee = self.evaluate(node.value.func)
+            if isinstance(callee, GlobalVar | PrimFunc) and not node.value.keywords:
+                arguments = ast.copy_location(ast.Tuple(node.value.args, ast.Load()), node)
+                return self.call(callee, self.evaluate(arguments))
+        value = self.evaluate(node.value)
+        if isinstance(value, Yield | Loops | Frame):
+            raise self.error(node, "this belongs at the end of a region, or after `for` or `with`")
+        if _is_computed(value):
+            self._let(value)
+
+    def visit_assert(self, node: ast.Assert) -> None:
+        condition = as_condition(as_scalar(self.evaluate(node.test)))
+        message = self.evaluate(node.msg) if node.msg else "an assertion failed"
+        self.add(s.Assert(condition, as_text(message, "a message")))
+
+    def visit_if(self, node: ast.If) -> None:
+        condition = self.evaluate(node.test)
+        if not isinstance(condition, PrimExpr):
+            return self.visit_all(node.body if condition else node.orelse)
+        branch = s.Branch(condition.astype("bool"), [], [])
+        with self._inside(branch.body):
+            first, ending = self._region(node.body)
+        with self._inside(branch.otherwise):
+            second, _ = self._region(node.orelse)
+        if len(first) != len(second):
+            raise self.error(node, f"one side yields {len(first)} values, the other {len(second)}")
+        results = tuple(PrimExpr("scalar", x.dtype, value="value") for x in first)
+        self.add(replace(branch, yields=(first, second), results=results))
+        self.bind_results(ending, results)
+
+    def visit_with(self, node: ast.With) -> None:
+        frame = self.evaluate(node.items[0].context_expr)
+        if not isinstance(frame, Frame) or len(node.items) > 1:
+            raise self.error(
+                node, "a kernel has `with T.block(...)` and `with T.init()`, one at a time"
+            )
+        if frame.block_name is None:
+            with self._inside(self.block("T.init").init):
+                return self.visit_all(node.body)
+        is_root = frame.block_name == "root" and len(self._bodies) == 1
+        block = ScriptBlock(frame.block_name, attributes=self.attributes if is_root else {})
+        self._blocks.append(block)
+        with self._inside(self._bodies[0] if is_root else block.body):
+            self.visit_all(node.body)
+        self._blocks.pop()
+        if not is_root:
+            self.add(block)
+
+    def visit_for(self, node: ast.For) -> None:
+        loops = self._loops_of(node)
+        if not isinstance(loops, Loops):
+            for item in self.items(loops, node.iter):
+                with self.scope():
+                    self.assign(node.target, item, None)
+                    self.visit_all(node.body)
+            return
+        count = len(loops.extents)
+        names = [*self.names_in(node.target), *["i"] * count][:count]
+        indices = tuple(map(s.loop_index, names))
+        starts = [_as_extent(start) for start in loops.starts]
+        for index, start in zip(indices, starts, strict=True):
+            vars(index)["_start"] = start
+        inits = tuple(map(as_scalar, loops.inits))
+        variables, results = (
+            tuple(PrimExpr("scalar", init.dtype, value="acc") for init in inits) for _ in range(2)
+        )
+        body: list[s.Statement] = []
+        with self._inside(body):
+            self.unpack(node.target, [*map(self._shifted, indices, starts), *variables])
+            updates, ending = self._region(node.body)
+        if len(updates) != len(inits):
+            raise self.error(
+                node, f"the loop carries {len(inits)} values, but yields {len(updates)}"
+            )
+        self.add(self._loop(loops, indices, body, s.Carried(variables, inits, updates, results)))
+        self.bind_results(ending, results)
+
+    @staticmethod
+    def _shifted(index: PrimExpr, start: PrimExpr) -> PrimExpr:
+        if start.op == "const" and start.value == 0:
+            return index
+        shifted = index + start
+        vars(shifted)["_start"] = start
+        return shifted
+
+    def _loops_of(self, node: ast.For) -> Any:
+        if node.orelse:
+            raise self.error(node, "a loop has no `else`")
+        match node.iter:
+            case ast.Call(ast.Name("range"), [_] | [_, _] as bounds) if "range" not in self.names:
+                *start, stop = map(self.evaluate, bounds)
+                return Loops(
+                    "serial", (start[0] if start else 0,), (stop - start[0] if start else stop,)
+                )
+            case ast.Call(ast.Name("range")) if "range" not in self.names:
+                raise self.error(node.iter, "a loop steps by one; multiply its index instead")
+        return self.evaluate(node.iter)
+
+    def _loop(
+        self,
+        loops: Loops,
+        indices: tuple[PrimExpr, ...],
+        body: list[s.Statement],
+        carried: s.Carried,
+    ) -> s.Statement:
+        extents, attributes = (
+            list(map(_as_extent, loops.extents)),
+            self.annotations(loops.annotations),
+        )
+        if loops.kind in ("spatial", "reduce") or (
+            loops.kind == "vectorized" and is_size(extents[0])
+        ):
+            sizes: tuple[Size, ...] = as_shape(extents, "the extents", signed=True)
+            if loops.kind == "reduce":
+                return s.Reduce(indices, sizes, body, carried, attributes)
+            marks = {VECTORIZE: True} if loops.kind == "vectorized" else {}
+            return s.Block(indices, sizes, body, "", attributes | marks)
+        if loops.kind == "unroll":
+            attributes[UNROLL] = True
+        if not indices:
+            return s.Block((), (), body)
+        for index, extent in reversed(list(zip(indices, extents, strict=True))):
+            body = [s.For(index, extent, loops.kind == "parallel", body, carried, dict(attributes))]
+        return body[0]
+
+
+def start_of(value: PrimExpr) -> PrimExpr:
+    """The first value of a loop's variable."""
+    start: PrimExpr = vars(value).get("_start", const(0))
+    return start

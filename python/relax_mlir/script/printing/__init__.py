@@ -1,0 +1,1 @@
+"""From modules to Python that parses back to equal ones."""

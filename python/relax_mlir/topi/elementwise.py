@@ -1,0 +1,117 @@
+"""Operators on each element. Operands broadcast as in NumPy, and may be scalars."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .. import te, tir
+from ..ir.arguments import FLOATS, DTypeLike
+from ..ir.origin import located_error
+from ..ir.prim_expr import PrimExpr, Size, binary
+from ..ir.sizes import decide
+from ..ir.struct_info import Shape
+
+
+def _broadcast_size(a: Size, b: Size) -> Size:
+    if decide(a, b) or decide(b, 1):
+        return a
+    if decide(a, 1):
+        return b
+    if isinstance(a, int) and isinstance(b, int):
+        raise located_error(f"the sizes {a} and {b} do not broadcast")
+    return a if isinstance(a, int) else b if isinstance(b, int) else binary("broadcast", a, b)
+
+
+def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
+    result: list[Size] = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            result[axis] = _broadcast_size(result[axis], size)
+    return result
+
+
+def broadcast_indices(
+    shape: Sequence[Size], at: Sequence[PrimExpr], full: Sequence[Size]
+) -> list[Any]:
+    """A size that is one only at run time reads index 0 too. Any other mismatch is out of range."""
+    if len(shape) > len(full):
+        raise located_error(f"the shape {Shape(shape)} does not broadcast to {Shape(full)}")
+    skipped = len(full) - len(shape)
+    return [
+        index
+        if decide(size, whole)
+        else 0
+        if decide(size, 1)
+        else index * tir.min(tir.max(size - 1, 1 - size), 1)
+        for size, index, whole in zip(shape, at[skipped:], full[skipped:], strict=True)
+    ]
+
+
+def elementwise(name: str, function: Callable[..., Any], *operands: Any) -> Any:
+    shape = broadcast_shape(*(x.shape for x in operands if isinstance(x, te.Tensor)))
+
+    def element(*at: PrimExpr) -> Any:
+        return function(
+            *(
+                x(*broadcast_indices(x.shape, at, shape)) if isinstance(x, te.Tensor) else x
+                for x in operands
+            )
+        )
+
+    return te.compute(shape, element, f"T_{name}")
+
+
+def _of(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    def call(*operands: Any) -> Any:
+        return elementwise(name, function, *operands)
+
+    call.__name__ = call.__qualname__ = name
+    return call
+
+
+def _divide(a: Any, b: Any) -> PrimExpr:
+    is_float = binary("mul", a, b).dtype in FLOATS
+    return binary("div", a, b) if is_float else tir.truncdiv(a, b)
+
+
+add = _of("add", operator.add)
+subtract = _of("subtract", operator.sub)
+multiply = _of("multiply", operator.mul)
+divide = _of("divide", _divide)
+floor_divide = _of("floor_divide", operator.floordiv)
+floor_mod = _of("floor_mod", operator.mod)
+power = _of("power", tir.pow)
+maximum = _of("maximum", tir.max)
+minimum = _of("minimum", tir.min)
+equal = _of("equal", operator.eq)
+not_equal = _of("not_equal", operator.ne)
+less = _of("less", operator.lt)
+less_equal = _of("less_equal", operator.le)
+greater = _of("greater", operator.gt)
+greater_equal = _of("greater_equal", operator.ge)
+logical_and = _of("logical_and", operator.and_)
+logical_or = _of("logical_or", operator.or_)
+logical_not = _of("logical_not", tir.Not)
+where = _of("where", tir.Select)
+identity = _of("identity", lambda x: x)
+negative = _of("negative", operator.neg)
+abs = _of("abs", tir.abs)
+exp = _of("exp", tir.exp)
+log = _of("log", tir.log)
+sqrt = _of("sqrt", tir.sqrt)
+rsqrt = _of("rsqrt", tir.rsqrt)
+sin = _of("sin", tir.sin)
+cos = _of("cos", tir.cos)
+tanh = _of("tanh", tir.tanh)
+erf = _of("erf", tir.erf)
+sigmoid = _of("sigmoid", tir.sigmoid)
+floor = _of("floor", tir.floor)
+ceil = _of("ceil", tir.ceil)
+round = _of("round", tir.round)
+clip = _of("clip", lambda x, low, high: tir.max(tir.min(x, high), low))
+
+
+def cast(x: te.Tensor, dtype: DTypeLike) -> Any:
+    return elementwise("cast", lambda element: element.astype(dtype), x)

@@ -10,8 +10,9 @@ from onnx.numpy_helper import from_array
 
 import relax_mlir as rx
 from building import assert_same, normal
-from relax_mlir import tir
-from relax_mlir.frontend.onnx import Backend, from_onnx
+from relax_mlir import relax, tir
+from relax_mlir.frontend.onnx import Backend, from_onnx, register_converter
+from relax_mlir.frontend.onnx.node import CONVERTERS
 from relax_mlir.relax.analysis import count_ops
 
 
@@ -82,14 +83,15 @@ def test_an_index_out_of_range_names_its_node(operator, index):
 
 def test_all_unsupported_operators_are_listed_at_once():
     model = parse("""(float[1] x, bool c) => (float[1] y) {
-        [one] a = Det(x) [two] b = Det(a) [custom] d = my.Thing(b)
-        y = If(c) <then_branch = t () => (float[1] p) { [inner] p = LSTM(d) },
+        [one] a = RandomUniformLike(x) [two] b = RandomUniformLike(a)
+        [custom] d = my.Thing(b)
+        y = If(c) <then_branch = t () => (float[1] p) { [inner] p = Multinomial(d) },
                    else_branch = e () => (float[1] q) { q = Neg(d) }> }""")
     with pytest.raises(rx.Error) as error:
         from_onnx(model)
     assert str(error.value).splitlines()[1:] == [
-        "  Det, in nodes 'one', 'two'",
-        "  LSTM, in node 'inner'",
+        "  Multinomial, in node 'inner'",
+        "  RandomUniformLike, in nodes 'one', 'two'",
         "  my.Thing, in node 'custom'",
     ]
 
@@ -103,8 +105,11 @@ def test_all_unsupported_operators_are_listed_at_once():
         ("float[2] x", "y = Relu<slope = 1>(x)", "node 'n'.*slope"),
         ("float[2] x", "x = Relu(x)", "'x' is defined twice"),
         ("float[2] x", "y = Cast<to = 8>(x)", "node 'n'.*unsupported element type STRING"),
-        ("float[2] x", "y = LayerNormalization<stash_type = 16>(x, x)", "stash_type=16 is not"),
-        ("float[2] x, int64[1] a", "y = ReduceSum(x, a)", "axes known only at run time"),
+        ("float[2] x", "y = LayerNormalization<stash_type = 7>(x, x)", "stash_type=.int64. is not"),
+        ("float[2] x, int64[n] a", "y = ReduceSum(x, a)", "number of axes is known only at run"),
+        ("float[1,2,4] x, float[1,3,2] w", "y = Conv(x, w)", "2 channels, but the weight"),
+        ("float[1,1,2] x", "y = MaxPool<kernel_shape = [3]>(x)", "window spans 3 elements"),
+        ("float[1,1,2] x", "y = MaxPool<kernel_shape = [1], strides = [0]>(x)", "strides needs"),
         ("complex64[2] x", "y = Identity(x)", "'x' has the unsupported element type COMPLEX64"),
         ("float[] x", "y = Relu(x)", "'x' has no rank"),
         ("seq(float[2]) x", "y = Identity(x)", "'x' is not a tensor"),
@@ -151,6 +156,53 @@ def test_external_data(tmp_path):
         spoil(path.parent / "weights")
         with pytest.raises(rx.Error, match="external data 'weights' of the tensor 'w1'"):
             from_onnx(path)
+
+
+def test_external_data_stays_in_the_models_folder(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir(), snapshot.mkdir()
+    onnx.save(mlp(), blobs / "1", save_as_external_data=True, location="weights", size_threshold=0)
+    model = onnx.load(blobs / "1", load_external_data=False)
+    # As in the cache of Hugging Face, where both files are links.
+    (blobs / "weights").rename(blobs / "2")
+    (snapshot / "model.onnx").symlink_to("../blobs/1")
+    (snapshot / "weights").symlink_to("../blobs/2")
+    rx.assert_structural_equal(from_onnx(snapshot / "model.onnx"), from_onnx(mlp()))
+
+    for location in ("weights", "../blobs/2", str(blobs / "2")):
+        model.graph.initializer[0].external_data[0].value = location
+        (snapshot / "plain.onnx").write_bytes(model.SerializeToString())
+        with pytest.raises(rx.Error, match="'w1': it lies outside the model's folder"):
+            from_onnx(snapshot / "plain.onnx")
+
+
+def test_a_registered_converter():
+    @register_converter("Scale", "test.registered")
+    def scale(node):
+        return relax.op.multiply(node[0], node.attribute("by", 1.0))
+
+    graph = "(float[n] x) => (float[n] y) {{ y = test.registered.Scale<{}>(x) }}"
+    assert_same(rx.compile(from_onnx(parse(graph.format("by = 2.0"))))(normal(3)), normal(3) * 2)
+    with pytest.raises(rx.Error, match="the attribute 'other' is not supported"):
+        from_onnx(parse(graph.format("other = 1")))
+    with pytest.raises(rx.Error, match="Relu has a converter already"):
+        register_converter("Relu")(scale)
+    del CONVERTERS["test.registered.Scale"]
+
+
+@pytest.mark.parametrize(
+    ("node", "axes", "message"),
+    [
+        ("ReduceSum(x, a)", [0, 3], "index 3 is out of range"),
+        ("Unsqueeze(x, a)", [0, -5], "an axis is given twice"),
+        ("Squeeze(x, a)", [0, 1], "only an axis of size 1"),
+        ("Slice(x, a, a, a, a)", [0, 1], "a stride must not be zero"),
+    ],
+)
+def test_bad_axes_at_run_time(node, axes, message):
+    model = parse(f"(float[1,2,3] x, int64[2] a) => (float[] y) {{ [n] y = {node} }}")
+    with pytest.raises(rx.Error, match=f"node 'n'.*{message}"):
+        rx.compile(from_onnx(model))(normal(1, 2, 3), np.array(axes))
 
 
 def test_local_functions():

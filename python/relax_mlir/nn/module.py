@@ -195,7 +195,8 @@ class Module:
 
         trace = Trace(builder, {id(p): label for label, p in self.named_parameters()})
         caches = self._distinct(KVCache)
-        for label, held in [*caches, *open_parameters]:
+        arrays: list[tuple[str, KVCache | Parameter]] = [*caches, *open_parameters]
+        for label, held in arrays:
             info = (
                 held.struct_info
                 if isinstance(held, Parameter)

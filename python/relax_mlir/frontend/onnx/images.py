@@ -42,7 +42,7 @@ def _scaled(node: Node, size: Size, scale: Expr | float) -> _Target:
 
 
 def _by_scales(node: Node, sizes: list[Size], index: int) -> list[_Target]:
-    scales: list[Expr] | list[float]
+    scales: list[Expr | float]
     if not node.has(index):
         scales = node.attribute("scales", [])
     elif (array := node.constant(index)) is not None:

@@ -86,8 +86,8 @@ class _Stack:
 
     def items(self, storage: Expr, shape: Expr, count: Size) -> Expr:
         named = self._item.sizes if self._has_sizes else self._node.name_sizes(shape)
-        sizes = [b if a is None else a for a, b in zip(self._item.sizes, named, strict=True)]
-        sizes = [count, *(size for size in sizes if size is not None)]
+        either = (b if a is None else a for a, b in zip(self._item.sizes, named, strict=True))
+        sizes = [count, *(size for size in either if size is not None)]
         if self._capacity is None:
             storage = op.strided_slice(storage, [0], [0], [math.prod(sizes)])
         return op.reshape(storage, sizes)

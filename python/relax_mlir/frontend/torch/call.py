@@ -45,7 +45,7 @@ def supported_operators() -> list[str]:
 
 def name_of(target: Any) -> str:
     if isinstance(target, torch._ops.HigherOrderOperator):
-        return f"higher_order.{target.name()}"
+        return f"higher_order.{target.__name__}"
     return (
         str(target)
         if isinstance(target, torch._ops.OperatorBase | torch._ops.OpOverloadPacket)

@@ -76,8 +76,8 @@ def _function_of_bools(c: Call, *values: Value) -> Expr:
 @converts(*_ROUNDINGS)
 def _round(c: Call, x: Expr) -> Expr:
     if decimals := c.option("decimals", 0):
-        [x] = _operands(c, x)
-        return op.round(x * 10.0**decimals) / 10.0**decimals
+        x, factor = _operands(c, x, 10.0**decimals)
+        return op.round(x * factor) / factor
     return _ROUNDINGS[c.name](x) if c.dtype in FLOATS else x
 
 

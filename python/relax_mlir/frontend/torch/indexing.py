@@ -51,13 +51,14 @@ class _Indexing:
 
     def __init__(self, c: Call, x: Expr, indices: Sequence[Expr | None]) -> None:
         self.tensors: list[Expr] = []
-        axes, position = [], 0
+        axes: list[int] = []
+        position = 0
         for index in indices:
             if index is not None and dtype_of(index) in ("bool", "uint8"):
                 rank = len(sizes_of(index))
                 c.check_shape(index, sizes_of(x)[position : position + rank], "a mask")
                 found = c.emit(op.nonzero(index))
-                parts = [c.emit(op.take(found, const(k), 0)) for k in range(rank)]
+                parts: list[Expr] = [c.emit(op.take(found, const(k), 0)) for k in range(rank)]
             else:
                 parts = [] if index is None else [index]
             axes += range(position, position + len(parts))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ... import te
 from ...ir.prim_expr import Size
 from ...relax import Expr, op
 from ...relax.op.creation import iota, size_as_tensor
@@ -22,6 +23,24 @@ def _in_dimensions(*patterns: str) -> list[str]:
 @converts("mm.default", "bmm.default", "matmul", "_int_mm")
 def _matmul(c: Call, a: Expr, b: Expr) -> Expr:
     return op.matmul(a, b, None if dtype_of(a) == c.dtype else c.dtype)
+
+
+@converts("_grouped_mm")
+def _grouped_matmul(c: Call, rows: Expr, weights: Expr, ends: Expr, bias: None, _: object) -> Expr:
+    """Consecutive runs of rows, each times its own matrix, as in a mixture of experts."""
+    [count, _], [groups, _, _] = c.ranked(rows, 2, "the rows"), c.ranked(weights, 3, "the weights")
+    if bias is not None:
+        raise c.error("a bias is not supported")
+    owners = op.sum((iota([count, 1]) >= ends.astype("int64")).astype("int64"), 1)
+
+    def compute(x: te.Tensor, w: te.Tensor, owner: te.Tensor) -> Any:
+        k, wide = te.reduce_axis((0, x.shape[1]), "k"), working_dtype(c.dtype)
+        return te.compute(
+            [count, w.shape[2]],
+            lambda i, j: te.sum(x[i, k].astype(wide) * w[owner[i], k, j].astype(wide), axis=k),
+        )
+
+    return c.te(compute, rows, weights, op.minimum(owners, size_as_tensor(groups - 1)))
 
 
 @converts("linear")

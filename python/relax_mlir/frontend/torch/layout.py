@@ -84,8 +84,8 @@ def _concat(c: Call, tensors: Sequence[Expr], axis: int) -> Expr:
 def _slice(c: Call, x: Expr, axis: int, start: Size | None, end: Size | None, step: Size) -> Expr:
     first, last = 0 if start is None else start, INT64_MAX if end is None else end
     if not isinstance(step, int):
-        bounds = (op.shape_to_tensor([size]) for size in (first, last, step))
-        return op.dynamic_strided_slice(x, *bounds, axes=[axis])  # type: ignore[misc]
+        begin, stop, stride = (op.shape_to_tensor([size]) for size in (first, last, step))
+        return op.dynamic_strided_slice(x, begin, stop, stride, [axis])
     if (first, last, step) == (0, INT64_MAX, 1):
         return x
     return op.strided_slice(x, [axis], [first], [last], [step])

@@ -17,6 +17,7 @@ from ...ir import IRModule, origin
 from ...ir.arguments import as_instance, as_mapping
 from ...ir.origin import located_error, originating_from
 from ...ir.prim_expr import PrimExpr
+from ...ir.sizes import decide
 from ...relax import BlockBuilder, BufferStructInfo, Expr, PrimStructInfo, Tuple, Var, op
 from ...relax.expr import as_expr
 from ...relax.op.definition import dtype_of, sizes_of
@@ -40,7 +41,7 @@ def _decomposed(program: ExportedProgram, custom: Mapping[str, Converter]) -> Ex
         left = {node.target for node in unsupported_calls(program.graph_module, custom)}
         known = torch._decomp.decomposition_table
         if more := {target: known[target] for target in left if target in known}:
-            retried = program.run_decompositions(table | more)
+            retried: ExportedProgram = program.run_decompositions(table | more)
             if not any(unsupported_calls(retried.graph_module, custom)):
                 return retried
     return program
@@ -66,14 +67,28 @@ def _guards(program: ExportedProgram) -> list[Any]:
     mode = torch._guards.detect_fake_mode(examples)
     if mode is None or (sizes := mode.shape_env) is None:
         return []
-    if program._guards_code and not sizes.guards:
+    if program._guards_code:
         # A loaded program has them only as code, and running that records them again.
         specs = zip(examples, program.graph_signature.input_specs, strict=True)
         check = getattr(program.module(), "_guards_fn", lambda *_: None)
         check(*(example for example, spec in specs if spec.kind == InputKind.USER_INPUT))
-    conditions = [sizes.replace(guard.expr) for guard in sizes.guards]
-    # `!= 1` comes from PyTorch's choice of strides, and sizes of 1 are accepted as the ranges do.
-    return [c for c in conditions if getattr(c, "rel_op", None) != "!=" or c.rhs != 1]
+    return list(dict.fromkeys(sizes.replace(guard.expr) for guard in sizes.guards))
+
+
+def _check_guards(scope: Scope, guards: list[Any]) -> None:
+    s, symbols, large = (
+        scope.steps("the program was exported for some sizes only"),
+        scope.symbols,
+        Symbols(),
+    )
+    for symbol, size in symbols.values.items():
+        large.values[symbol] = size + _ASSUMED_LEAST
+    for guard in filter(symbols.knows, guards):
+        # As with the ranges, what only tells sizes of 1 from larger ones is not held against them.
+        is_about_one = getattr(guard, "rel_op", None) == "!=" and guard.rhs == 1
+        relation = large.as_relation(guard)
+        if not is_about_one and not (relation and decide(*relation[:2], at_most=relation[2])):
+            symbols.require(s, guard, f"'{symbols.describe(guard)}' must hold")
 
 
 def _write(builder: BlockBuilder, value: Expr, buffer: Var) -> None:
@@ -133,9 +148,7 @@ def from_exported_program(
     with originating_from(origin.Node("main")), builder.function("main", inputs.values()):
         scope = Scope(builder, symbols, custom)
         _check_ranges(scope, program)
-        for guard in filter(symbols.knows, guards):
-            s = scope.steps("the program was exported for some sizes only")
-            symbols.require(s, guard, f"'{symbols.describe(guard)}' must hold")
+        _check_guards(scope, guards)
         values: dict[int, Any] = {}
         for position, var in inputs.items():
             info = var.struct_info

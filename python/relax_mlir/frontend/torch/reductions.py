@@ -126,3 +126,15 @@ def _top_k(c: Call, x: Expr, count: Size, axis: int, largest: bool, _sorted: boo
 def _unique(c: Call, x: Expr, *_: bool) -> list[Expr]:
     values, inverse, counts = c.emit(op.unique(x, True, False, True, True, equal_nan=False))
     return [values, op.reshape(inverse, sizes_of(x)), counts]
+
+
+@converts("histc")
+def _histogram(c: Call, x: Expr, bins: int, low: float, high: float) -> Expr:
+    values = c.cast(op.flatten(x), "float64")
+    first: Expr = op.min(values) if low == high else c.tensor(low, "float64")
+    last: Expr = op.max(values) if low == high else c.tensor(high, "float64")
+    margin = op.equal(first, last).astype("float64")
+    first, last = first - margin, last + margin
+    places = op.clip(((values - first) * bins / (last - first)).astype("int64"), 0, bins - 1)
+    counted = op.logical_and(values >= first, values <= last).astype("int64")
+    return op.scatter_elements(op.zeros([bins], "int64"), places, counted, 0, "add")

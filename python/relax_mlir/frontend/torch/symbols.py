@@ -78,7 +78,8 @@ class Symbols:
         known = self.values.get(expr)
         if known is not None or isinstance(expr, sympy.Integer):
             return None if isinstance(known, Expr) else int(expr) if known is None else known
-        kind, operands = type(expr).__name__, [self.as_formula(x) for x in expr.args]
+        kind = type(expr).__name__
+        operands: list[Any] = [self.as_formula(x) for x in expr.args]
         if not operands or any(operand is None for operand in operands):
             return None
         if kind in ("Pow", "PowByNatural") and isinstance(operands[1], int) and 0 < operands[1] < 9:
@@ -110,15 +111,17 @@ class Symbols:
         expr = expression_of(number)
         return self.size(s, expr) if isinstance(number, torch.SymInt) else self.tensor(s, expr)
 
+    def as_relation(self, condition: Any) -> tuple[Size, Size, bool] | None:
+        """Two sizes, and whether the first is at most the second rather than equal to it."""
+        if (sign := getattr(condition, "rel_op", "!=")) == "!=":
+            return None
+        low, high = map(self.as_formula, condition.args[:: -1 if ">" in sign else 1])
+        if low is None or high is None:
+            return None
+        return low + int("=" not in sign), high, sign != "=="
+
     def require(self, s: Steps, condition: Any, message: str) -> None:
-        sides = [self.as_formula(x) for x in condition.args] if condition.is_Relational else []
-        match getattr(condition, "rel_op", None), sides:
-            case "==", [lhs, rhs] if lhs is not None and rhs is not None:
-                s.check(lhs, rhs, message)
-            case ("<=" | "<" | ">=" | ">") as sign, [lhs, rhs] if (
-                lhs is not None and rhs is not None
-            ):
-                low, high = (lhs, rhs) if "<" in sign else (rhs, lhs)
-                s.check(low + int("=" not in sign), high, message, at_most=True)
-            case _ if condition is not sympy.true:
-                s.require(self.tensor(s, condition), message)
+        if relation := self.as_relation(condition):
+            s.check(*relation[:2], message, at_most=relation[2])
+        elif condition is not sympy.true:
+            s.require(self.tensor(s, condition), message)

@@ -9,7 +9,7 @@ from typing import Any
 from ... import te, tir
 from ...ir.arguments import as_list, as_text
 from ...ir.prim_expr import PrimExpr, Size
-from ...ir.struct_info import TupleStructInfo
+from ...ir.struct_info import TensorStructInfo
 from ..expr import Expr
 from .definition import Steps, definition, dtype_of, narrowed, sizes_of, widened
 from .indexing import common_shape
@@ -70,8 +70,8 @@ def _contract(
 @definition
 def einsum(s: Steps, operands: Expr | Sequence[Expr], subscripts: str) -> Expr:
     """As NumPy's. Three or more operands are taken in pairs, from the left."""
-    tensors = as_list(operands, "the operands") if not _is_tensor(operands) else [operands]
-    tensors = [s.emit(x) for x in tensors]
+    is_tensor = isinstance(operands, Expr) and isinstance(operands.struct_info, TensorStructInfo)
+    tensors = [s.emit(x) for x in as_list([operands] if is_tensor else operands, "the operands")]
     if len(dtypes := {dtype_of(x) for x in tensors}) > 1:
         raise s.error(f"the operands' dtypes differ: {' and '.join(sorted(dtypes))}")
     ranks = [len(sizes_of(x)) for x in tensors]
@@ -88,7 +88,3 @@ def einsum(s: Steps, operands: Expr | Sequence[Expr], subscripts: str) -> Expr:
         kept = list(dict.fromkeys(k for _, labels in pair for k in labels if k in needed))
         terms = [(_contract(s, pair, kept, extents), kept), *rest]
     return narrowed(_contract(s, terms, output, extents), tensors[0])
-
-
-def _is_tensor(operands: object) -> bool:
-    return isinstance(operands, Expr) and not isinstance(operands.struct_info, TupleStructInfo)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ...ir.arguments import FLOATS
 from ...ir.prim_expr import Size
@@ -59,10 +60,10 @@ def real(size: Size) -> Expr:
     return size_as_tensor(size).astype("float64")
 
 
-def cubic_pieces[T](distance: T, alpha: float) -> tuple[T, T]:
+def cubic_pieces(distance: Any, alpha: float) -> tuple[Any, Any]:
     """The weight of a tap at a distance of up to 1, and from 1 to 2."""
-    near = ((alpha + 2) * distance - (alpha + 3)) * distance * distance + 1  # type: ignore[operator]
-    return near, (((distance - 5) * distance + 8) * distance - 4) * alpha  # type: ignore[operator]
+    near = ((alpha + 2) * distance - (alpha + 3)) * distance * distance + 1
+    return near, (((distance - 5) * distance + 8) * distance - 4) * alpha
 
 
 def _scale(target: ResizedAxis, size: Size) -> tuple[Expr, Expr]:
@@ -73,11 +74,18 @@ def _scale(target: ResizedAxis, size: Size) -> tuple[Expr, Expr]:
     return scale, const(1, "float64")
 
 
-def _source_positions(target: ResizedAxis, size: Size, mode: str) -> Expr:
+def _source_positions(target: ResizedAxis, size: Size, how: Interpolation) -> Expr:
     index, old, new = iota([target.size]).astype("float64"), real(size), real(target.size)
     above, below = _scale(target, size)
-    centered = (index + 0.5) * below / above - 0.5
-    match mode:
+
+    def unscaled(position: Expr) -> Expr:
+        exact = position * below / above
+        # A scale such as 0.7 is given in float32, and its error must not decide a tie.
+        is_rounded = how.method == "nearest" and target.scale is not None
+        return exact.astype("float32").astype("float64") if is_rounded else exact
+
+    centered = unscaled(index + 0.5) - 0.5
+    match how.coordinates:
         case "half_pixel":
             return centered
         case "half_pixel_symmetric":
@@ -85,9 +93,9 @@ def _source_positions(target: ResizedAxis, size: Size, mode: str) -> Expr:
         case "pytorch_half_pixel":
             return where(new > 1, centered, 0)
         case "asymmetric":
-            return index * below / above
+            return unscaled(index)
         case "tf_half_pixel_for_nn":
-            return (index + 0.5) * below / above
+            return unscaled(index + 0.5)
         case "align_corners":
             return where(new > 1, index * (old - 1) / (new - 1), 0)
     start, end = target.region or (const(0, "float64"), const(1, "float64"))
@@ -151,7 +159,7 @@ def resample(s: Steps, data: Expr, axes: Sequence[ResizedAxis], how: Interpolati
         if factor := _whole_factor(target, size, how):
             x = s.emit(repeat(x, factor, axis)) if factor > 1 else x
             continue
-        at = s.emit(_source_positions(target, size, how.coordinates))
+        at = s.emit(_source_positions(target, size, how))
         if how.method == "nearest":
             nearest = _ROUNDINGS[how.rounding](at).astype("int64")
             x = s.emit(take(x, clip(nearest, 0, size_as_tensor(size - 1)), axis))

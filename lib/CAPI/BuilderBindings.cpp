@@ -29,6 +29,27 @@ SmallVector<tir::Parameter> toParameters(ArrayRef<ParameterSpec> specs) {
   });
 }
 
+/// Deriving an op's types reads its parts, so their numbers are checked first. Users choose them in
+/// `R.operation` and `relax.Call`.
+bool hasItsParts(const OperationState &state, ArrayRef<int32_t> segments) {
+  using namespace OpTrait;
+  OperationName name = state.name;
+  size_t operands = state.operands.size();
+  std::pair<bool, size_t> counts[] = {
+      {name.hasTrait<ZeroOperands>(), 0},       {name.hasTrait<OneOperand>(), 1},
+      {name.hasTrait<NOperands<2>::Impl>(), 2}, {name.hasTrait<NOperands<3>::Impl>(), 3},
+      {name.hasTrait<NOperands<4>::Impl>(), 4}, {name.hasTrait<NOperands<5>::Impl>(), 5}};
+  bool hasSegments = segments.size() == 2 && segments[0] >= 0 && segments[1] >= 0 &&
+                     size_t(segments[0]) + size_t(segments[1]) == operands;
+  return llvm::none_of(counts,
+                       [&](auto count) { return count.first && count.second != operands; }) &&
+         (operands || !name.hasTrait<AtLeastNOperands<1>::Impl>()) &&
+         (hasSegments || !name.hasTrait<AttrSizedOperandSegments>()) &&
+         state.regions.empty() == name.hasTrait<ZeroRegions>() &&
+         (state.types.size() < 2 || !name.hasTrait<OneResult>()) &&
+         (!state.types.empty() || !name.hasTrait<AtLeastNResults<1>::Impl>());
+}
+
 class ModuleBuilder {
 public:
   explicit ModuleBuilder(py::object owner)
@@ -140,6 +161,11 @@ public:
         state.addRegion()->takeBody(region);
       standIn->erase();
     }
+
+    if (opName->hasInterface<relax::DerivesTypes>() && !hasItsParts(state, segments))
+      emitError(location) << "'" << name
+                          << "' is given a wrong number of operands, results or regions";
+    scope.require(scope.errors.empty());
 
     builder.setInsertionPointToEnd(parent.block);
     Operation *op = opName->hasInterface<relax::DerivesTypes>()

@@ -95,6 +95,8 @@ private:
       return op->getName().verifyInvariants(op);
     if (failed(derived.verifyOperandKinds()))
       return failure();
+    // A new table each time, since Python may have replaced functions.
+    SymbolTableCollection symbols;
     FailureOr<relax::Derivation> derivation = relax::derive(op, symbols);
     if (failed(derivation))
       return failure();
@@ -129,7 +131,6 @@ private:
   relax::FuncOp function;
   py::function replace;
   bool erasesUnused;
-  SymbolTableCollection symbols;
   /// The ops that have an operand of a new type.
   DenseSet<Operation *> stale;
   std::exception_ptr thrown;

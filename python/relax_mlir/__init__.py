@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from .linker import link
     from .nd import cpu, cuda, device
     from .placement import place
+    from .relax import build
     from .runtime import Executable, load, register_func
     from .target import Target
     from .transform import PassContext, run_pipeline
@@ -40,6 +41,7 @@ __all__ = [
     "Target",
     "VDevice",
     "assert_structural_equal",
+    "build",
     "compile",
     "cpu",
     "cuda",
@@ -89,6 +91,7 @@ _HOMES = {
     "Target": "target",
     "VDevice": "ir",
     "assert_structural_equal": "ir",
+    "build": "relax",
     "compile": "compiler",
     "cpu": "nd",
     "cuda": "nd",

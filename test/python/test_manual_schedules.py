@@ -128,7 +128,7 @@ def random_step(sch, choose):
     try:
         steps[name]()
     except tir.ScheduleError as error:
-        assert f"{name}: " in str(error) or "loop" in str(error) or "reduction" in str(error)
+        assert "test_manual_schedules.py:" in str(error) and "' op " not in str(error)
         assert str(sch.mod) == before
         return None
     return name
@@ -150,7 +150,6 @@ def random_schedule(seed):
 def test_random_primitives_refuse_or_keep_the_result():
     seeds = range(int(os.environ.get("RX_SCHEDULE_SEEDS", "60")))
     applied = collections.Counter(name for seed in seeds for name in random_schedule(seed))
-    print(applied)
     assert len(applied) == 17
 
 

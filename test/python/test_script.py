@@ -399,6 +399,33 @@ def test_functions_from_outside_and_external_kernels():
     assert_allclose(run(x), 2 * (1 - x), rtol=1e-6)
 
 
+def test_a_kernel_that_a_pass_test_leaves_empty():
+    @I.ir_module
+    class Module:
+        @T.prim_func
+        def exp(A: T.Buffer((4,)), B: T.Buffer((4,))):
+            T.evaluate(0)
+
+        @R.function
+        def main(x: R.Tensor((4,), "float32")):
+            return R.call_tir(Module.exp, (x,), R.Tensor((4,), "float32"))
+
+    assert round_trip(Module)["exp"].struct_info.access == ["read", "out"]
+    assert count_ops(relax.transform.LowerCallTIR()(Module))["tir.call"] == 1
+    with pytest.raises(rx.Error, match="exp"):
+        rx.compile(Module)
+
+
+def test_small_conveniences_of_tvm():
+    items = dict(Dense.functions_items())
+    assert [var.name_hint for var in items[Dense.get_global_var("main")].params] == ["x", "w"]
+    a, c = floats(2, 2), rx.nd.empty((2, 2))
+    rx.build(InPlace["add"], target="llvm")["add"](a.ravel(), a.ravel(), c.reshape(4))
+    rx.testing.assert_allclose(c.numpy(), a + a)
+    with pytest.raises(AssertionError, match="shapes differ"):
+        rx.testing.assert_allclose(np.ones(2), 1.0)
+
+
 def test_an_error_shows_the_line_with_a_caret():
     with pytest.raises(rx.Error) as error:
 
@@ -434,6 +461,10 @@ KERNEL = "@T.prim_func\ndef f(A: T.Buffer((4,), access='read'), B: T.Buffer((4,)
         (FUNCTION + "return R.reshape(x, ('m',))", "ize", "R.reshape"),
         (FUNCTION + "R.output(x)", "inside `with R.dataflow()`", "R.output"),
         (FUNCTION + "return x +", "invalid syntax", ""),
+        (FUNCTION + "R.operation('relax.add', x)", "wrong number of operands", "R.op"),
+        (FUNCTION + "R.operation('relax.if', x)", "wrong number of operands", "R.op"),
+        (FUNCTION + "R.operation('relax.call_tir', x)", "wrong number of operands", "R.op"),
+        (FUNCTION + "R.operation('relax.match_cast', x)", "wrong number of operands", "R.op"),
         ("@R.function\ndef f(x):\n    return x", "needs an annotation", "x)"),
         ("@R.function\ndef f(x: R.Tensor(('n +',))):\n    return x", "not an integer", "R.Tensor"),
         ("@R.function\ndef f(x: R.Object):\n    return x", "R.Object is not supported", "x:"),

@@ -18,7 +18,7 @@ def check(mod):
     return text
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 64, 65, 98, 184])
 def test_random_modules(seed):
     assert "I.mlir" not in check(random_module(seed))
 

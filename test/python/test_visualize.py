@@ -85,7 +85,8 @@ def test_the_page_of_passes_in_a_browser(mod, tmp_path, syntax):
         pytest.skip("there is no chromium on the path")
     diff = PassDiff(syntax)
     with rx.PassContext(instruments=[diff]):
-        rx.compile(mod)
+        placed = rx.run_pipeline(mod, "relax-realize-vdevice,relax-refine-types")
+        rx.compile(placed)
     diff.save(path := tmp_path / "pásses.html")
 
     with sync_playwright() as playwright:
@@ -101,7 +102,7 @@ def test_the_page_of_passes_in_a_browser(mod, tmp_path, syntax):
 
         page.keyboard.press("ArrowRight")
         expect(shown.locator("h1")).to_contain_text("2. ")
-        page.get_by_role("link", name="relax-legalize-ops").click()
+        page.get_by_role("link", name="relax-legalize-ops").first.click()
         expect(shown.locator(".added", has_text="call_tir")).to_have_count(2)
         assert page.locator("nav a.idle:visible").count() > 0
         page.get_by_label("Hide passes").check()

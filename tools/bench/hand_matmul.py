@@ -8,8 +8,10 @@ from timing import median_seconds
 
 import relax_mlir as rx
 from relax_mlir import relax, tir, topi
+from relax_mlir.runtime.processor import missing_features
 
 SHAPES = ((128, 384, 1536), (512, 512, 512), (1024, 1024, 1024))
+TILE_COLUMNS = 16 if missing_features(["avx512f"]) else 64
 rng = np.random.default_rng(0)
 
 
@@ -19,7 +21,7 @@ def by_hand(mod: rx.IRModule) -> rx.IRModule:
     block = sch.get_block("matmul")
     i, j, k = sch.get_loops(block)
     i_tile, row = sch.split(i, [None, 6])
-    j_tile, column = sch.split(j, [None, 64])
+    j_tile, column = sch.split(j, [None, TILE_COLUMNS])
     sch.reorder(j_tile, i_tile, k, row, column)
     sch.pack(block, 1, j_tile)
     sch.unroll(row)
@@ -36,17 +38,20 @@ def build(emit: Callable[..., relax.Expr], *arrays: np.ndarray) -> rx.IRModule:
     return bb.get()
 
 
-print("matmul of two parameters, one thread")
+print("matmul, one thread: by hand, and built in with a parameter or a weight on the right")
 for rows, inner, columns in SHAPES:
     a, b = (rng.standard_normal(shape, np.float32) for shape in ((rows, inner), (inner, columns)))
     written = by_hand(build(lambda bb, x, y: bb.emit_te(topi.matmul, x, y), a, b))
     built_in = build(lambda bb, x, y: relax.op.matmul(x, y), a, b)
+    # A weight is packed once, when the model is loaded. The other two pack in every call.
+    with_weight = relax.transform.BindParams("main", {built_in["main"].param_names[1]: b})(built_in)
     calls = [partial(rx.compile(mod, threads=1), a, b) for mod in (written, built_in)]
+    calls.append(partial(rx.compile(with_weight, threads=1), a))
     for call in calls:
         np.testing.assert_allclose(call(), a @ b, atol=1e-3)
-    ours, theirs = median_seconds(calls, turns=12, turn_seconds=0.05)
+    ours, theirs, packed = median_seconds(calls, turns=10, turn_seconds=0.05)
     print(
-        f"{rows}x{inner} by {inner}x{columns}: by hand {ours * 1e6:.0f} us, built in "
-        f"{theirs * 1e6:.0f} us: {theirs / ours:.0%} of its speed, "
-        f"{2e-9 * rows * inner * columns / ours:.0f} GFLOP/s"
+        f"{rows}x{inner} by {inner}x{columns}: {ours * 1e6:.0f} us, "
+        f"{2e-9 * rows * inner * columns / ours:.0f} GFLOP/s; {theirs / ours:.0%} of the built-in "
+        f"speed, and {packed / ours:.0%} of that with a weight"
     )

@@ -27,11 +27,11 @@ def _difference(lhs: object, rhs: object) -> str | None:
     return None if lhs == rhs else f"{lhs} and {rhs}"
 
 
-def structural_equal(lhs: object, rhs: object) -> bool:
+def structural_equal(lhs: object, rhs: object, map_free_vars: bool = False) -> bool:
     """Whether two modules, functions, struct infos or sizes are the same.
 
     In modules and functions it ignores locations, the names of values, parameters and symbols, and
-    the order of functions.
+    the order of functions. They have no free variables, so `map_free_vars` changes nothing.
     """
     return _difference(lhs, rhs) is None
 
@@ -45,7 +45,7 @@ def structural_hash(node: object) -> int:
     raise Error(f"cannot hash the structure of a {kind_of(node)}")
 
 
-def assert_structural_equal(lhs: object, rhs: object) -> None:
+def assert_structural_equal(lhs: object, rhs: object, map_free_vars: bool = False) -> None:
     """Raises an error that shows the first difference."""
     if (difference := _difference(lhs, rhs)) is not None:
         raise NotEqualError(f"not structurally equal: {difference}")

@@ -88,6 +88,13 @@ class BaseFunc(Scriptable):
 class Function(BaseFunc):
     """A Relax function."""
 
+    @cached_property
+    def params(self) -> tuple[Any, ...]:
+        """A `relax.Var` for each parameter."""
+        from ..relax import expr
+
+        return Items(map(expr.Var, self.param_names, self.struct_info.params))
+
     @property
     def ret_struct_info(self) -> StructInfo:
         return self.struct_info.ret

@@ -144,6 +144,17 @@ class IRModule(Scriptable):
 
         return GlobalVar(self[name].name)
 
+    def get_global_vars(self) -> list[GlobalVar]:
+        return list(map(self.get_global_var, self.functions))
+
+    def functions_items(self) -> list[tuple[GlobalVar, BaseFunc]]:
+        return list(zip(self.get_global_vars(), self.functions.values(), strict=True))
+
+    @staticmethod
+    def from_expr(expr: BaseFunc) -> IRModule:
+        """A module of one function, under its own name."""
+        return IRModule({as_instance(expr, BaseFunc, "a function").name: expr})
+
     def with_function(self, name: str | _Named, function: BaseFunc) -> IRModule:
         """Adds or replaces a function. Its callees, weights and devices come along."""
         writer = ModuleWriter(self._contents)

@@ -104,6 +104,10 @@ class Bindings:
             del self._exprs[self._values.pop(expr).id]
         self._temporary.clear()
 
+    def forget_all(self) -> None:
+        for table in (self._exprs, self._values, self._operations, self._temporary):
+            table.clear()
+
     def value_of(self, expr: Expr) -> native.Value | None:
         return self._values.get(expr)
 

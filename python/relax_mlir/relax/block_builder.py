@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ..ir.arguments import as_instance, as_list, as_name, as_text, kind_of
+from ..ir.arguments import as_attribute, as_instance, as_list, as_mapping, as_name, as_text, kind_of
+from ..ir.attributes import stored_key
 from ..ir.device import DeviceLike, DeviceList, as_device
 from ..ir.function import BaseFunc, PrimFunc
 from ..ir.module import IRModule, as_module, function_name
@@ -67,6 +68,7 @@ class BlockBuilder:
         self,
         name: str,
         params: Var | Iterable[Var] | None = None,
+        attrs: Mapping[str, object] | None = None,
         *,
         ret_struct_info: StructInfo | None = None,
         pure: bool | None = None,
@@ -79,6 +81,7 @@ class BlockBuilder:
         """
         name, variables = as_name(name, "a function's name"), _as_parameters(params)
         result = None if ret_struct_info is None else as_struct_info(ret_struct_info)
+        attributes = as_attribute(as_mapping(attrs or {}, "attrs"), "attrs")
         functions, builder = self._functions, self._module.builder
         declared = functions.declared.get(name)
         if declared:
@@ -90,6 +93,8 @@ class BlockBuilder:
 
         frame = FunctionFrame(functions, name, variables, result, pure)
         builder.set_private(name, bool(private))
+        for key in attributes.keys() - {"global_symbol"}:
+            frame.emitter.region.block.owner.set_attribute(stored_key(key), attributes[key])
         functions.declared.pop(name, None)
         functions.open[name] = result is not None and variables is not None
         self._frames.append(frame)

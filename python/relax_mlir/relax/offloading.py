@@ -11,7 +11,6 @@ from _relax_mlir import native
 
 from ..errors import Error
 from ..ir.arguments import as_instance, as_list, as_mapping, as_name, kind_of
-from ..ir.attributes import stored_key
 from ..ir.external import ExternalCode
 from ..ir.function import BaseFunc, Function, PrimFunc
 from ..ir.module import IRModule
@@ -131,10 +130,8 @@ class _Outliner:
 
         stem = "_".join(["fused", *(tvm_name(op).replace(".", "_") for op in ops)])
         name = builder._module.free_name(stem)
-        with builder.function(name, params, private=True):
+        with builder.function(name, params, attributes, private=True):
             emitter = builder._emitter
-            for key, value in attributes.items():
-                emitter.region.block.owner.set_attribute(stored_key(key), value)
             with builder.dataflow():
                 for op in ops:
                     with originating_from(op.origin):

@@ -70,7 +70,7 @@ class FunctionRewriter:
         try:
             native.rewrite(self.function, offer, erases_unused)
         finally:
-            self.bindings.forget_rewritten()
+            self.bindings.forget_all()
             self._builder._frames.pop()
             self._builder._outputs = outputs
 

@@ -11,6 +11,7 @@ from .. import nd
 from ..compiler import compile
 from ..errors import Error
 from ..ir.arguments import as_instance
+from ..ir.function import BaseFunc
 from ..ir.module import IRModule, as_module
 from ..runtime.executable import Executable
 from ..target import TargetLike
@@ -28,13 +29,14 @@ def get_pipeline(name: str = "zero") -> Pass:
 
 
 def build(
-    mod: IRModule,
+    mod: IRModule | BaseFunc,
     target: TargetLike | None = None,
     params: Mapping[str, Any] | None = None,
     pipeline: str | Pass | None = "default_build",
     exec_mode: str = "compiled",
 ) -> Executable:
     """`compile`, after binding `params` in `main` and running `pipeline`. It ignores the mode."""
+    mod = IRModule.from_expr(mod) if isinstance(mod, BaseFunc) else mod
     mod = BindParams("main", params)(mod) if params else as_module(mod)
     if pipeline is not None:
         mod = (get_pipeline(pipeline) if isinstance(pipeline, str) else pipeline)(mod)

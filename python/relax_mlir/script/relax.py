@@ -21,6 +21,7 @@ from ..ir.struct_info import (
 )
 from ..relax import Call, Constant, Expr, PrimValue, ShapeExpr, TupleGetItem, Var, const, expr
 from ..relax import op as _op
+from ..relax.calls import result_list
 from ..relax.emitter import Emitter
 from ..relax.expr import OpCall
 from .parsing.functions import (
@@ -41,7 +42,7 @@ __all__ = [
     "assert_op", "builtin", "call_dps_packed", "call_packed", "call_pure_packed", "call_te",
     "call_tir", "call_tir_inplace", "const", "dataflow", "device", "dtype", "emit", "emit_te",
     "func_attr", "function", "loop", "macro", "match_cast", "operation", "output", "prim_value",
-    "shape", "str", "tuple", "weight", "yield_",
+    "region_attr", "shape", "str", "tuple", "weight", "yield_",
 ]  # fmt: skip
 
 type _Text = builtins.str
@@ -128,6 +129,11 @@ Object = Anything
 
 def dataflow() -> DataflowFrame:
     return DataflowFrame()
+
+
+def region_attr(attrs: Mapping[_Text, Any]) -> None:
+    """Attributes of the dataflow region, branch or loop that this stands in."""
+    FunctionParser.current("R.region_attr").set_region_attributes(dict(as_mapping(attrs, "attrs")))
 
 
 def output(*values: Expr) -> None:
@@ -218,7 +224,14 @@ def _taking_infos(call: Callable[..., Expr], key: _Text, later_key: _Text) -> Ca
     return forward
 
 
-call_tir = _taking_infos(_op.call_tir, "out_sinfo", "out_ty")
+def _call_tir(gvar: Any, args: Any, out_sinfo: Any = None, tir_vars: Any = None) -> Expr:
+    """See `relax.call_tir`."""
+    if isinstance(parser := FunctionParser.active(), FunctionParser):
+        parser.module.expect_results(gvar, len(result_list(out_sinfo)))
+    return _op.call_tir(gvar, args, out_sinfo, tir_vars)
+
+
+call_tir = _taking_infos(_call_tir, "out_sinfo", "out_ty")
 call_tir_inplace = _taking_infos(_op.call_tir_inplace, "out_sinfo", "out_ty")
 call_dps_packed = _taking_infos(_op.call_dps_packed, "out_sinfo", "out_ty")
 call_packed = _taking_infos(_op.call_packed, "sinfo_args", "ty_args")

@@ -1,5 +1,6 @@
 """Help for testing passes and schedules."""
 
+from .allclose import assert_allclose
 from .behaviour import random_inputs
 from .bisection import Culprit, bisect
 from .checking import BrokenPromiseError, check_pass
@@ -12,6 +13,7 @@ __all__ = [
     "Culprit",
     "NotInterpretableError",
     "Program",
+    "assert_allclose",
     "bisect",
     "check_pass",
     "interpret",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import statistics
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -67,6 +69,36 @@ def _lay_out(graph: Graph) -> list[_Box]:
     return boxes
 
 
+class _Router:
+    """An edge that would cross a box goes down a lane to the right of the rows between its ends."""
+
+    def __init__(self, boxes: list[_Box]) -> None:
+        self._rows: dict[float, list[_Box]] = {}
+        for box in sorted(boxes, key=lambda box: box.top):
+            self._rows.setdefault(box.top, []).append(box)
+        self._tops = list(self._rows)
+        self._lanes = itertools.cycle(range(_PADDING, _GAP, 4))
+
+    def path(self, source: _Box, target: _Box) -> str:
+        x, y = source.centre, source.top + source.height
+        first, last = (
+            bisect.bisect(self._tops, source.top),
+            bisect.bisect_left(self._tops, target.top),
+        )
+        between = [box for top in self._tops[first:last] for box in self._rows[top]]
+        steps = [(x, y)]
+        if any(box.left - _PADDING < x < box.left + box.width + _PADDING for box in between):
+            x = max(box.left + box.width for box in between) + next(self._lanes)
+        if between:
+            steps += [(x, self._tops[first]), (x, target.top - _GAP)]
+        end = min(max(x, target.left + _PADDING), target.left + target.width - _PADDING)
+        curves = (
+            f"C{a:.0f},{(b + d) / 2:.0f} {c:.0f},{(b + d) / 2:.0f} {c:.0f},{d:.0f}"
+            for (a, b), (c, d) in itertools.pairwise([*steps, (end, target.top)])
+        )
+        return f"M{steps[0][0]:.0f},{y:.0f} {' '.join(curves)}"
+
+
 def _add(parent: Element, tag: str, text: str | None = None, **attributes: object) -> Element:
     values = {
         key.strip("_").replace("_", "-"): f"{value:.0f}" if isinstance(value, float) else str(value)
@@ -81,6 +113,7 @@ def to_svg(mod: IRModule | BaseFunc, function: str = "main") -> str:
     """A function as a picture, with one colour for each device."""
     graph = graph_of(mod, function)
     boxes = _lay_out(graph)
+    router = _Router(boxes)
     svg = Element(
         "svg",
         {"xmlns": "http://www.w3.org/2000/svg", "font-family": "monospace", "font-size": "12"},
@@ -105,10 +138,7 @@ def to_svg(mod: IRModule | BaseFunc, function: str = "main") -> str:
         left += _LINE + _GAP + len(device) * _CHARACTER
     for node, box in zip(graph.nodes, boxes, strict=True):
         for source in (boxes[position] for position in node.inputs):
-            x, y = source.centre, source.top + source.height
-            end = min(max(x, box.left + _PADDING), box.left + box.width - _PADDING)
-            points = (x, y), (x, y + _GAP / 2), (end, box.top - _GAP / 2), (end, box.top)
-            path = "M{} C{} {} {}".format(*(f"{a:.0f},{b:.0f}" for a, b in points))
+            path = router.path(source, box)
             _add(
                 svg,
                 "path",

@@ -23,7 +23,7 @@ from ...relax.expr import ShapeExpr, as_expr
 from ...relax.op.creation import size_as_tensor
 from .interpreter import Interpreter, Yield
 from .source import Source
-from .values import owner_attributes
+from .values import owner_attributes, to_attribute
 
 if TYPE_CHECKING:
     from .modules import Definition, ModuleParser
@@ -131,6 +131,8 @@ class FunctionParser(Interpreter):
         self.attributes: dict[str, Any] = {}
         #: Annotations without a value, for the next binding of their names.
         self._announced: dict[str, StructInfo] = {}
+        #: For the regions that are open, by their depth.
+        self._region_attributes: dict[int, dict[str, Any]] = {}
         self._outputs: list[tuple[str, Var]] | None = None
 
     @property
@@ -145,7 +147,11 @@ class FunctionParser(Interpreter):
             declared = None if _is_partial(result) else result
             pure = None if "relax.force_pure" in ast.unparse(tree) else definition.is_pure
             with self.builder.function(
-                definition.name, params, ret_struct_info=declared, pure=pure
+                definition.name,
+                params,
+                ret_struct_info=declared,
+                pure=pure,
+                private=definition.is_private,
             ):
                 self.emitter.reads_buffers = True
                 function = self.emitter.region.block.owner
@@ -222,6 +228,21 @@ class FunctionParser(Interpreter):
             k: v for k, v in attributes.items() if k != "global_symbol" or kind_of(v) == "Verbatim"
         }
         self.attributes |= owner_attributes(self.context, kept)
+
+    def set_region_attributes(self, attributes: dict[str, Any]) -> None:
+        if len(self.emitter.regions) < 2:
+            raise located_error(
+                "R.region_attr must be inside a dataflow region, a branch or a loop"
+            )
+        depth = len(self.emitter.regions) - 1
+        self._region_attributes.setdefault(depth, {}).update(to_attribute(self.context, attributes))
+
+    def _finish_region(self) -> None:
+        """To be called once the op of a region is made."""
+        op = self.emitter.region.block.newest()
+        for key, value in self._region_attributes.pop(len(self.emitter.regions), {}).items():
+            assert op
+            op.set_attribute(key, value)
 
     def evaluate(self, node: ast.expr) -> Any:
         # A function from outside the module joins it when it is first named.
@@ -341,6 +362,7 @@ class FunctionParser(Interpreter):
             self.visit_all(statements)
             local = {name: self.names[name] for name in self._hidden[-1]}
         self._outputs = None
+        self._finish_region()
         # The others stay known, so that a use of one is told what it lacks.
         for name, value in (local | dict(outputs)).items():
             if name not in self.names or not isinstance(value, Var) or name in dict(outputs):
@@ -368,6 +390,7 @@ class FunctionParser(Interpreter):
         [block] = emitter.draft("dataflow")
         ending = self._region("dataflow", block, node.body)
         results = [emitter.wrap(value) for value in emitter.create("dataflow", [], drafted=block)]
+        self._finish_region()
         for var in results:
             size = getattr(var.struct_info, "value", None)
             if isinstance(size, PrimExpr) and size.op == "var" and emitter.unbound_symbols(size):
@@ -406,6 +429,7 @@ class FunctionParser(Interpreter):
         results = self._fresh(
             list(map(emitter.wrap, emitter.create("if", [tested], drafted=blocks[0])))
         )
+        self._finish_region()
         for name, var in zip(names, results, strict=True):
             self.assign(ast.Name(name), var, None)
 
@@ -434,4 +458,5 @@ class FunctionParser(Interpreter):
         infos = [var.struct_info for var in inits] if loop.infos is None else loop.infos
         results = control_flow.emit_loop(self.emitter, condition, inits, infos, body, True)
         self._announced = announced
+        self._finish_region()
         self.bind_results(ending, results)

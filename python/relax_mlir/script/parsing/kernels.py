@@ -122,6 +122,18 @@ class KernelParser(Interpreter):
                 self.module.writer.builder.erase(name)
             self._lower(name, kernel)
 
+    @property
+    def is_stub(self) -> bool:
+        return not self._bodies[0] and not any(x.access for x in self._finished_parameters())
+
+    def make_external(self, name: str, result_count: int) -> None:
+        parameters = self._finished_parameters()
+        buffers = [x for x in parameters if isinstance(x.value, s.Array)]
+        modes = {x: "out" if x in buffers[-result_count:] else "read" for x in buffers}
+        declared = [replace(x, access=modes.get(x)) for x in parameters]
+        self.module.writer.builder.erase(name)
+        self._lower(name, s.Kernel(declared, [], attributes=self.attributes, is_external=True))
+
     def declare(self, name: str) -> None:
         """Lets a kernel be called from within itself."""
         self._lower(name, s.Kernel(self._finished_parameters(), [], is_external=True))

@@ -133,6 +133,8 @@ class ModuleParser:
         self.names: dict[str, Any] = {class_name: _Namespace(self)} if class_name else {}
         self._definitions = {x.name: x for x in members.values() if isinstance(x, Definition)}
         self._started: dict[str, KernelParser | None] = {}
+        #: The kernels whose bodies are empty, until a call shows what they are meant to write.
+        self._stubs: dict[str, KernelParser] = {}
         self._adopted: dict[BaseFunc, str] = {}
 
     def run(self) -> IRModule:
@@ -212,11 +214,20 @@ class ModuleParser:
                 self, definition.source, definition.param_names
             )
             parser.define(name)
+            if parser.is_stub:
+                self._stubs[name] = parser
         else:
             self._started[name] = None
             FunctionParser(self, definition.source).define(definition)
         self._started[name] = None
         self.writer.builder.set_private(name, definition.is_private)
+
+    def expect_results(self, callee: object, count: int) -> None:
+        """A test may leave a kernel's body out. Its last buffers are then what `call_tir` gives."""
+        name = getattr(callee, "name_hint", "")
+        if count and name in self._stubs:
+            self._stubs.pop(name).make_external(name, count)
+            self.writer.builder.set_private(name, self._definitions[name].is_private)
 
     def member(self, key: str) -> Any:
         value = self._members.get(key)

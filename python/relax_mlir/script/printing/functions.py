@@ -131,8 +131,14 @@ class RelaxPrinter(FunctionPrinter):
         *ops, terminator = block.operations()
         if terminator.attributes:
             raise Unspeakable
+        owner = block.owner
+        is_first = (
+            owner.name != "relax.func" and owner.regions[0][0].operations()[-1].id == terminator.id
+        )
+        if is_first and (attributes := attributes_text(self.context, owner.attributes)):
+            self.out.add(call("R.region_attr", attributes))
         for op in ops:
-            if op.regions and (op.attributes or not op.name.startswith("relax.")):
+            if op.regions and not op.name.startswith("relax."):
                 raise Unspeakable
             if op.regions:
                 getattr(self, f"_{op.name.removeprefix('relax.')}")(op)

@@ -94,8 +94,28 @@ Value emitShift(Builder &b, Value value, Value amount) {
   return b.create<arith::SelectOp>(inRange, shifted, integer(b, type, 0));
 }
 
-Value emitSaturating(Builder &b, StringRef intrinsic, Type type, Value value) {
-  return b.create<LLVM::CallIntrinsicOp>(type, intrinsic, value).getResult(0);
+Value emitSaturating(Builder &b, bool isSigned, Type type, Value value) {
+  unsigned width = widthOf(type);
+  if (!isa<VectorType>(type) || width + !isSigned > 32) {
+    StringRef intrinsic = isSigned ? "llvm.fptosi.sat" : "llvm.fptoui.sat";
+    return b.create<LLVM::CallIntrinsicOp>(type, intrinsic, value).getResult(0);
+  }
+  // LLVM would convert lane by lane. A lane that is out of range is replaced after the conversion.
+  int64_t least = isSigned ? llvm::minIntN(width) : 0;
+  int64_t greatest = isSigned ? llvm::maxIntN(width) : static_cast<int64_t>(llvm::maxUIntN(width));
+  Type wide = withElement(type, b.getI32Type());
+  Value result = b.create<arith::FPToSIOp>(wide, value);
+  auto replaceWhere = [&](arith::CmpFPredicate order, int64_t bound, int64_t replacement) {
+    Attribute real = b.getFloatAttr(getElementTypeOrSelf(value), static_cast<double>(bound));
+    Value limit = b.create<arith::ConstantOp>(
+        DenseElementsAttr::get(cast<VectorType>(value.getType()), real));
+    result = b.create<arith::SelectOp>(b.create<arith::CmpFOp>(order, value, limit),
+                                       integer(b, wide, replacement), result);
+  };
+  replaceWhere(arith::CmpFPredicate::OLE, least, least);
+  replaceWhere(arith::CmpFPredicate::OGE, greatest, greatest);
+  replaceWhere(arith::CmpFPredicate::UNO, 0, 0);
+  return resizeInteger(b, result, type);
 }
 
 Value callByLane(Emitter &b, StringRef name, ValueRange operands) {
@@ -138,8 +158,8 @@ Value emitSpecialCase(Emitter &b, Operation *op, Type type, ValueRange in) {
           [&](auto shift) { return emitShift<decltype(shift)>(b, in[0], in[1]); })
       .Case([&](MaximumFOp) { return emitExtreme(b, true, in[0], in[1]); })
       .Case([&](MinimumFOp) { return emitExtreme(b, false, in[0], in[1]); })
-      .Case([&](FPToSIOp) { return emitSaturating(b, "llvm.fptosi.sat", type, in[0]); })
-      .Case([&](FPToUIOp) { return emitSaturating(b, "llvm.fptoui.sat", type, in[0]); })
+      .Case([&](FPToSIOp) { return emitSaturating(b, /*isSigned=*/true, type, in[0]); })
+      .Case([&](FPToUIOp) { return emitSaturating(b, /*isSigned=*/false, type, in[0]); })
       .Case<ExtFOp, TruncFOp>(resizeFloat)
       .Case([&](IndexCastOp) { return resizeInteger(b, in[0], type); })
       .Case([&](IndexCastUIOp) -> Value {

@@ -4,6 +4,7 @@ target_sources(RelaxCore PRIVATE
   Boxes.cpp
   CheckLowerable.cpp
   Cpu.cpp
+  DotProducts.cpp
   EmitExternal.cpp
   EmitGraph.cpp
   EmitKernel.cpp

@@ -43,6 +43,8 @@ std::vector<std::string> Cpu::getFeatures() const {
   return names;
 }
 
+bool Cpu::has(StringRef feature) const { return llvm::is_contained(getFeatures(), feature); }
+
 unsigned Cpu::getVectorBits() const {
   const llvm::MCSubtargetInfo &info = *machine->getMCSubtargetInfo();
   return info.checkFeatures("+avx512f") ? 512 : info.checkFeatures("+avx") ? 256 : 128;

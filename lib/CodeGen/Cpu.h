@@ -19,6 +19,9 @@ public:
 
   /// LLVM's names for the instruction sets that it has.
   std::vector<std::string> getFeatures() const;
+  bool has(llvm::StringRef feature) const;
+  /// Whether it sums products of `bfloat16` pairs in one instruction.
+  bool hasBFloat16() const { return has("avx512bf16"); }
   unsigned getVectorBits() const;
   unsigned getVectorRegisters() const;
   llvm::TargetMachine &getMachine() const { return *machine; }

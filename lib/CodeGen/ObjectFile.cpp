@@ -1,5 +1,6 @@
 #include "lib/CodeGen/ObjectFile.h"
 
+#include "lib/CodeGen/DotProducts.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
@@ -36,6 +37,7 @@ FailureOr<std::string> emitObjectFile(ModuleOp source, const Cpu &cpu) {
   module->setTargetTriple(machine.getTargetTriple().str());
   module->setDataLayout(machine.createDataLayout());
   for (llvm::Function &function : *module) {
+    useDotProducts(function, cpu);
     function.setDoesNotThrow();
     // A recursive kernel must use stack, so that an endless one ends in an error.
     function.addFnAttr("disable-tail-calls", "true");

@@ -2,6 +2,7 @@ rx_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name Optimization)
 target_sources(RelaxCore PRIVATE
   ChannelsLast.cpp
   GraphBuilder.cpp
+  LowerPrecision.cpp
   StencilKernel.cpp
   UnrollDepthwise.cpp
   Winograd.cpp)

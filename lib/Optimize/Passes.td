@@ -12,6 +12,19 @@ def ChannelsLast : Pass<"relax-channels-last", "::mlir::ModuleOp"> {
   }];
 }
 
+def LowerPrecision : Pass<"relax-lower-precision", "::mlir::ModuleOp"> {
+  let summary = "On request, multiplies by narrower forms of constant `float32` matrices";
+  let description = [{
+    With `bf16` the matrix is rounded to `bfloat16`, and so is the other factor on a processor that
+    multiplies those. With `int8-weights` each column is scaled and rounded to `int8`. Sums stay in
+    `float32`. A matrix with a side under 32 is left as it is.
+  }];
+  let options = [
+    Option<"precision", "precision", "std::string", "\"f32\"", "f32, bf16 or int8-weights">,
+    Option<"cpu", "cpu", "std::string", "\"native\"", "The processor">,
+  ];
+}
+
 def UnrollDepthwise : Pass<"relax-unroll-depthwise", "::mlir::ModuleOp"> {
   let summary = "Computes depthwise convolutions tap by tap, without a padded copy of the image";
   let description = [{

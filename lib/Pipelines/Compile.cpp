@@ -4,6 +4,7 @@
 #include "lib/Optimize/Passes.h"
 #include "lib/Pipelines/Pipelines.h"
 #include "lib/Schedule/Passes.h"
+#include "lib/Transforms/Passes.h"
 #include "mlir/Transforms/Passes.h"
 
 namespace rx {
@@ -25,6 +26,8 @@ struct ScheduleOptions : TargetOptions<ScheduleOptions> {};
 struct CompileOptions : TargetOptions<CompileOptions> {
   Option<bool> schedule{*this, "schedule", llvm::cl::init(true),
                         llvm::cl::desc("Fuse, pack and schedule; otherwise emit plain loops")};
+  Option<std::string> precision{*this, "precision", llvm::cl::init("f32"),
+                                llvm::cl::desc("f32, bf16 or int8-weights")};
   Option<bool> checked{*this, "checked", llvm::cl::init(true),
                        llvm::cl::desc("Test every index that is not proved in range")};
 };
@@ -37,8 +40,10 @@ void buildSchedulePipeline(OpPassManager &manager, const std::string &cpu, unsig
 
 void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options) {
   buildLegalizePipeline(manager, options.checked, [&] {
+    manager.addPass(createLowerPrecision({options.precision, options.cpu}));
     if (!options.schedule)
       return;
+    manager.addPass(createEliminateCommonSubexpr());
     manager.addPass(createChannelsLast());
     manager.addPass(createUnrollDepthwise());
     manager.addPass(createWinograd());

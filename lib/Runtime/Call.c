@@ -16,8 +16,10 @@ static RxCall *acquireCall(RxInstance *instance) {
     return NULL;
   memset(call, 0, bytes);
   call->instance = instance;
-  for (int64_t thread = 0; thread < instance->threads; ++thread)
+  for (int64_t thread = 0; thread < instance->threads; ++thread) {
     call->contexts[thread].call = call;
+    call->contexts[thread].heap.isGuarded = getenv("RELAX_GUARD_PAGES");
+  }
   return call;
 }
 
@@ -46,7 +48,7 @@ RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxValue *argu
 }
 
 void *rx_detach(RxCall *call, RxObject *array) {
-  if (!rx_is_unique(array))
+  if (!rx_is_unique(array) || call->contexts[0].heap.isGuarded)
     return NULL;
   RxObject *owner = array->base ? array->base : array;
   owner->ownsData = false;

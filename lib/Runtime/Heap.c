@@ -13,7 +13,7 @@ struct RxBlock {
 };
 
 static const size_t largestBlock = (size_t)1 << 48;
-static const size_t hugePage = (size_t)2 << 20;
+static const size_t page = 4096, hugePage = (size_t)2 << 20;
 /// What a heap may keep beyond twice the last call's needs.
 static const size_t spareBytes = (size_t)32 << 20;
 
@@ -28,14 +28,7 @@ static int roundToClass(size_t *bytes) {
   return (shift - 4) * 4 + (int)(steps - 4);
 }
 
-static RxBlock *newBlock(RxHeap *heap, size_t bytes, int sizeClass) {
-  void *memory;
-  if (posix_memalign(&memory, RX_ALIGNMENT, bytes + RX_ALIGNMENT))
-    return NULL;
-  if (bytes >= 2 * hugePage) {
-    uintptr_t start = ((uintptr_t)memory + hugePage - 1) & ~(hugePage - 1);
-    madvise((void *)start, ((uintptr_t)memory + bytes - start) & ~(hugePage - 1), MADV_HUGEPAGE);
-  }
+static RxBlock *adoptBlock(RxHeap *heap, void *memory, size_t bytes, int sizeClass) {
   RxBlock *block = memory;
   *block = (RxBlock){.next = heap->blocks,
                      .bytes = bytes,
@@ -48,11 +41,42 @@ static RxBlock *newBlock(RxHeap *heap, size_t bytes, int sizeClass) {
   return block;
 }
 
+static size_t guardedSpan(size_t bytes) { return (bytes + RX_ALIGNMENT + page - 1) / page * page; }
+
+/// A mapping of its own, whose memory ends at a page that may not be touched.
+static void *allocateGuarded(RxHeap *heap, size_t bytes) {
+  bytes = (bytes + 7) / 8 * 8;
+  size_t span = guardedSpan(bytes);
+  char *start = mmap(NULL, span + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED)
+    return NULL;
+  mprotect(start + span, page, PROT_NONE);
+  adoptBlock(heap, blockOf(start + span - bytes), bytes, 0);
+  return start + span - bytes;
+}
+
+static RxBlock *newBlock(RxHeap *heap, size_t bytes, int sizeClass) {
+  void *memory;
+  if (posix_memalign(&memory, RX_ALIGNMENT, bytes + RX_ALIGNMENT))
+    return NULL;
+  if (bytes >= 2 * hugePage) {
+    uintptr_t start = ((uintptr_t)memory + hugePage - 1) & ~(hugePage - 1);
+    madvise((void *)start, ((uintptr_t)memory + bytes - start) & ~(hugePage - 1), MADV_HUGEPAGE);
+  }
+  return adoptBlock(heap, memory, bytes, sizeClass);
+}
+
 static void unlinkBlock(RxHeap *heap, RxBlock *block) {
   *(block->previous ? &block->previous->next : &heap->blocks) = block->next;
   if (block->next)
     block->next->previous = block->previous;
   heap->heldBytes -= block->bytes;
+}
+
+static void freeGuarded(RxHeap *heap, RxBlock *block) {
+  unlinkBlock(heap, block);
+  size_t span = guardedSpan(block->bytes);
+  munmap((char *)block + RX_ALIGNMENT + block->bytes - span, span + page);
 }
 
 static void markUnused(RxHeap *heap, RxBlock *block) {
@@ -63,6 +87,8 @@ static void markUnused(RxHeap *heap, RxBlock *block) {
 void *rx_heap_allocate(RxHeap *heap, size_t bytes) {
   if (bytes > largestBlock)
     return NULL;
+  if (heap->isGuarded)
+    return allocateGuarded(heap, bytes);
   int sizeClass = roundToClass(&bytes);
   RxBlock *block = heap->unused[sizeClass];
   if (block)
@@ -78,6 +104,10 @@ void *rx_heap_allocate(RxHeap *heap, size_t bytes) {
 }
 
 void rx_heap_free(RxHeap *heap, void *memory) {
+  if (heap->isGuarded) {
+    freeGuarded(heap, blockOf(memory));
+    return;
+  }
   markUnused(heap, blockOf(memory));
   --heap->liveBlocks;
 }
@@ -91,6 +121,8 @@ void *rx_heap_detach(RxHeap *heap, void *memory) {
 }
 
 void rx_heap_reset(RxHeap *heap) {
+  while (heap->isGuarded && heap->blocks)
+    freeGuarded(heap, heap->blocks);
   int trim = heap->heldBytes > 2 * heap->touchedBytes + spareBytes;
   if (trim || heap->liveBlocks) {
     memset(heap->unused, 0, sizeof heap->unused);

@@ -1,6 +1,7 @@
 // A caching allocator for one thread of one call.
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,6 +17,8 @@ typedef struct RxHeap {
   /// Counts calls, to tell the blocks that the current one has used.
   uint64_t generation;
   size_t heldBytes, touchedBytes;
+  /// For finding stray accesses: each allocation ends at a guard page, and none is reused.
+  bool isGuarded;
 } RxHeap;
 
 /// Null if there is no memory. The block that was freed last, and so is warmest, is reused first.

@@ -55,6 +55,15 @@ tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
   return block;
 }
 
+tir::BlockOp keepingAttributes(tir::BlockOp block, function_ref<tir::BlockOp()> replace) {
+  DictionaryAttr optional = block->getDiscardableAttrDictionary();
+  tir::BlockOp successor = replace();
+  for (NamedAttribute attribute : optional)
+    if (!attribute.getName().getValue().starts_with("meta_schedule."))
+      successor->setAttr(attribute.getName(), attribute.getValue());
+  return successor;
+}
+
 /// `mergedAxes` counts the axes that enclosing merges have already taken from the blocks.
 void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
   for (Operation &op : llvm::make_early_inc_range(body)) {
@@ -84,7 +93,7 @@ void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
     else if (count > 1)
       scheduleBody(*outer.getBody(), mergedAxes + depth, false);
     else
-      outer = scheduleWithinThread(outer, hint);
+      outer = keepingAttributes(outer, [&] { return scheduleWithinThread(outer, hint); });
     if (hint.unroll)
       for (Operation &op : llvm::make_early_inc_range(*outer.getBody()))
         unrollInnermost(&op, hint.unroll);

@@ -14,8 +14,8 @@ namespace {
 
 /// Bounds the time spent on a kernel of very many blocks.
 constexpr size_t mostMergedBlocks = 16;
-/// Keeps what passes between the stages of attention in L2.
-constexpr int64_t mostStageRows = 128;
+/// Keeps what passes between the stages of attention in L2. Fewer rows would pack panels too often.
+constexpr int64_t mostStageRows = 132, fewestStageRows = 60, stageElements = 1 << 16;
 
 /// The number of axes, without the trailing ones of extent one.
 size_t effectiveRank(tir::BlockOp block) {
@@ -121,9 +121,12 @@ private:
       sharedAxes[index] = std::max(sharedAxes[index], depth);
     }
     sym::Expr rows = tir::BlockOp(blocks.front()).getDomain()[depth];
-    if (!sym::provesAtMost(rows, sym::Expr::constant(rows.getContext(), mostStageRows)) &&
+    int64_t width = tir::BlockOp(blocks.front()).getDomain().back().getConstant().value_or(1);
+    int64_t chunk =
+        std::clamp(stageElements / std::max<int64_t>(width, 1), fewestStageRows, mostStageRows);
+    if (!sym::provesAtMost(rows, sym::Expr::constant(rows.getContext(), chunk)) &&
         canChunkRows(blocks, depth))
-      hints.front().chunk = mostStageRows;
+      hints.front().chunk = chunk;
   }
 
   ArrayRef<tir::BlockOp> blocks;

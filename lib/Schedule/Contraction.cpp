@@ -81,17 +81,59 @@ bool Contraction::canTile(Tile tile) const {
                       [&](Operation &op) { return analysis.canWiden(&op); });
 }
 
+Value Contraction::storedFactor() const {
+  using namespace arith;
+  Operation *cast = b.value.getDefiningOp();
+  if (!isa_and_nonnull<ExtFOp, ExtSIOp, SIToFPOp>(cast) || !block->isAncestor(cast))
+    return b.value;
+  unsigned bits = cast->getOperand(0).getType().getIntOrFloatBitWidth();
+  return bits >= 8 && bits < elementType().getIntOrFloatBitWidth() ? cast->getOperand(0) : b.value;
+}
+
+Value Contraction::widen(OpBuilder &builder, Value stored) const {
+  if (storedFactor() == b.value)
+    return stored;
+  auto vector = dyn_cast<VectorType>(stored.getType());
+  Operation *cast = builder.clone(*b.value.getDefiningOp());
+  cast->setOperand(0, stored);
+  cast->getResult(0).setType(vector ? vector.clone(elementType()) : elementType());
+  return cast->getResult(0);
+}
+
+tir::LoadOp Contraction::pairedLoad() const {
+  Type narrow = storedFactor().getType();
+  Operation *cast = a.value.getDefiningOp();
+  if (!(narrow.isBF16() ? elementType().isF32()
+                        : narrow.isInteger(16) && elementType().isInteger(32)) ||
+      !cast || cast->getName() != b.value.getDefiningOp()->getName() ||
+      reduce.getAxes().size() != 1)
+    return nullptr;
+  BlockArgument step = reduce.getAxes().front();
+  auto load = cast->getOperand(0).getDefiningOp<tir::LoadOp>();
+  bool isEven = extentOf(step).getConstant().value_or(1) % 2 == 0;
+  return isEven && load && load.getType() == narrow && LaneAnalysis(step, 2).isContiguous(load)
+             ? load
+             : nullptr;
+}
+
 tir::LoadOp Contraction::packedFactor(int64_t columns) const {
-  auto load = b.value.getDefiningOp<tir::LoadOp>();
+  auto load = storedFactor().getDefiningOp<tir::LoadOp>();
   size_t depth = reduce.getAxes().size();
-  if (!load || load.getIndices().size() < depth + 2 ||
-      !load.getBuffer().getType().getShape().back().isConstant(columns))
+  if (!load || load.getIndices().size() < depth + 2)
+    return nullptr;
+  sym::Expr width = load.getBuffer().getType().getShape().back();
+  bool isPaired = width.isConstant(2 * columns) && pairedLoad();
+  if (!isPaired && !width.isConstant(columns))
     return nullptr;
   tir::IndexAnalysis analysis;
   sym::Expr n = analysis.toExpr(column), panel = sym::floorDiv(n, columns);
   sym::Dims indices = analysis.toExprs(load.getIndices()), expected{panel};
   llvm::append_range(expected, analysis.toExprs(reduce.getAxes()));
   expected.push_back(n - panel * columns);
+  if (isPaired)
+    expected = {panel, sym::floorDiv(expected[1], 2),
+                expected[2] * 2 +
+                    sym::floorMod(expected[1], sym::Expr::constant(n.getContext(), 2))};
   auto isBatch = [&](Value index) { return llvm::is_contained(batchAxes, index); };
   bool matches =
       ArrayRef<sym::Expr>(indices).take_back(depth + 2) == ArrayRef<sym::Expr>(expected) &&

@@ -24,7 +24,14 @@ struct Contraction {
   Tile chooseTile(const codegen::Cpu &cpu) const;
   /// Whether the epilogue and `b` have vector forms.
   bool canTile(Tile tile) const;
-  /// The load that `b` is, if that reads `[..., n / columns, k..., n % columns]`.
+  /// `b`, or the narrower value that it is converted from.
+  Value storedFactor() const;
+  /// Converts a scalar or a vector of the stored factor's type as `b` does.
+  Value widen(OpBuilder &builder, Value stored) const;
+  /// The load that `a` widens, if both factors have 16 bits and two steps can be taken at once.
+  tir::LoadOp pairedLoad() const;
+  /// The load that the stored factor is, if that reads `[..., n / columns, k..., n % columns]`, or
+  /// in pairs of steps `[..., n / columns, k / 2, 2 * (n % columns) + k % 2]`.
   tir::LoadOp packedFactor(int64_t columns) const;
 
   mutable tir::BlockOp block;

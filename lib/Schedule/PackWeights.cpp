@@ -47,14 +47,16 @@ double countElements(ArrayRef<sym::Expr> shape) {
 
 class FactorPacker {
 public:
-  FactorPacker(const Contraction &contraction, int64_t columns)
-      : c(contraction), columns(columns), owner(c.block->getParentOfType<PrimFuncOp>()) {
+  FactorPacker(const Contraction &contraction, int64_t columns, const codegen::Cpu &cpu)
+      : c(contraction), columns(columns), stored(Slice::of(c.storedFactor(), c.block)),
+        group(c.pairedLoad() && (!c.elementType().isF32() || cpu.hasBFloat16()) ? 2 : 1),
+        owner(c.block->getParentOfType<PrimFuncOp>()) {
     for (BlockArgument axis : c.batchAxes)
       shape.push_back(c.extentOf(axis));
     shape.push_back(sym::ceilDiv(c.extentOf(c.column), columns));
     for (BlockArgument axis : c.reduce.getAxes())
-      shape.push_back(c.extentOf(axis));
-    shape.push_back(sym::Expr::constant(owner.getContext(), columns));
+      shape.push_back(sym::floorDiv(c.extentOf(axis), group));
+    shape.push_back(sym::Expr::constant(owner.getContext(), columns * group));
   }
 
   /// Whether the factor depends only on the `constant` parameters, which are then its `sources`.
@@ -82,8 +84,8 @@ public:
 
   Packing pack() {
     tir::Parameter packed{StringAttr::get(owner.getContext(), "packed"),
-                          tir::BufferType::get(shape, c.elementType(), device), tir::Access::Out,
-                          c.block.getLoc()};
+                          tir::BufferType::get(shape, stored.value.getType(), device),
+                          tir::Access::Out, c.block.getLoc()};
     PrimFuncOp kernel = buildPackingKernel(packed);
     packed.access = tir::Access::Read;
     readPacked(packed);
@@ -111,14 +113,18 @@ private:
     ValueRange axes = block.getAxes();
     mapping.map(c.batchAxes, axes);
     mapping.map(c.reduce.getAxes(), axes.drop_front(c.batchAxes.size() + 1));
-    Value column = b.add(b.mul(axes[c.batchAxes.size()], columns), axes.back());
+    Value lane = b.div(axes.back(), b.index(group));
+    Value column = b.add(b.mul(axes[c.batchAxes.size()], columns), lane);
+    if (group > 1)
+      mapping.map(c.reduce.getAxes().front(),
+                  b.add(b.mul(b.sub(axes.drop_back().back(), lane), group), axes.back()));
     mapping.map(c.column, column);
     sym::Expr width = c.extentOf(c.column);
     Value inside = isMultipleOf(width, columns) ? b.create<arith::ConstantIntOp>(1, 1)
                                                 : b.less(column, b.index(width));
     Values element = b.choose(
-        inside, c.elementType(), [&] { return Values{c.b.clone(b, mapping)}; },
-        [&] { return Values{b.zero(c.elementType())}; });
+        inside, stored.value.getType(), [&] { return Values{stored.clone(b, mapping)}; },
+        [&] { return Values{b.zero(stored.value.getType())}; });
     b.create<tir::StoreOp>(element.front(), kernel.getArguments().back(), axes);
     return kernel;
   }
@@ -135,7 +141,13 @@ private:
     indices.push_back(panel);
     llvm::append_range(indices, c.reduce.getAxes());
     indices.push_back(b.sub(c.column, b.mul(panel, columns)));
-    Value factor = b.create<tir::LoadOp>(buffer, indices);
+    if (group > 1) {
+      Value &step = indices[indices.size() - 2];
+      Value pair = b.create<arith::FloorDivSIOp>(step, b.index(group));
+      indices.back() = b.add(b.mul(b.sub(indices.back(), pair), group), step);
+      step = pair;
+    }
+    Value factor = c.widen(b, b.create<tir::LoadOp>(buffer, indices));
     Value(c.b.value).replaceUsesWithIf(
         factor, [&](OpOperand &use) { return c.reduce->isProperAncestor(use.getOwner()); });
     for (Operation *op : llvm::reverse(c.b.ops))
@@ -145,6 +157,9 @@ private:
 
   const Contraction &c;
   int64_t columns;
+  Slice stored;
+  /// How many steps of the reduction lie side by side.
+  int64_t group;
   PrimFuncOp owner;
   sym::Dims shape;
   SmallVector<unsigned> sources;
@@ -183,7 +198,7 @@ PackedKernel packKernel(PrimFuncOp original, const std::vector<bool> &constant,
     if (!contraction)
       continue;
     Tile tile = contraction->chooseTile(cpu);
-    FactorPacker packer(*contraction, tile.columns());
+    FactorPacker packer(*contraction, tile.columns(), cpu);
     if (contraction->canTile(tile) && !contraction->packedFactor(tile.columns()) &&
         packer.findSources(constant))
       symbols.insert(result.packings.emplace_back(packer.pack()).kernel, original->getIterator());

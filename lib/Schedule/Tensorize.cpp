@@ -22,6 +22,10 @@ constexpr int64_t largeBlockBytes = 128 << 10;
 /// then keep the prefetches close ahead, and their flow even.
 constexpr int64_t fewRows = 48, smallBlockBytes = 16 << 10;
 constexpr int64_t cacheLineBytes = 64;
+/// A single row is bound by memory, which a core reads faster from several places at once.
+constexpr int64_t mostStreams = 4, fewestStreamBytes = 12 << 10, fewestStreamedSteps = 64;
+/// An innermost reduction axis of up to so many steps, such as an image's colours, is unrolled.
+constexpr int64_t mostUnrolledSteps = 4;
 
 class Tensorizer {
 public:
@@ -34,6 +38,16 @@ public:
     for (BlockArgument axis : c.reduce.getAxes())
       stepExtents.push_back(c.extentOf(axis));
     rows = sym::product(b.getContext(), rowExtents);
+    if (!packed)
+      return;
+    group = packed.getBuffer().getType().getShape().back().getValue() / tile.columns();
+    stepExtents.front() = sym::floorDiv(stepExtents.front(), group);
+    int64_t steps = stepExtents.size() == 1 ? stepExtents.front().getConstant().value_or(0) : 0;
+    if (!sym::provesAtMost(b.expr(2), rows) && steps % mostStreams == 0 &&
+        steps >= fewestStreamedSteps)
+      streams = steps * stepElements() * elementBytes() >= mostStreams * fewestStreamBytes
+                    ? mostStreams
+                    : mostStreams / 2;
   }
 
   tir::BlockOp run(int64_t threads) {
@@ -67,7 +81,7 @@ private:
 
   /// How many steps of the first reduction axis make a block of at most so many bytes.
   int64_t stepsWithin(int64_t bytes) const {
-    int64_t most = bytes / (tile.columns() * elementBytes());
+    int64_t most = bytes / (stepElements() * elementBytes());
     for (sym::Expr extent : ArrayRef<sym::Expr>(stepExtents).drop_front())
       most /= std::max<int64_t>(extent.getConstant().value_or(8), 1);
     most = std::max<int64_t>(most, 1);
@@ -84,7 +98,12 @@ private:
     isBlocked = !sym::provesAtMost(stepExtents.front(), b.expr(smallBlock));
   }
 
-  int64_t elementBytes() const { return c.elementType().getIntOrFloatBitWidth() / 8; }
+  /// Of an element of the panel.
+  int64_t elementBytes() const {
+    return (packed ? c.storedFactor().getType() : c.elementType()).getIntOrFloatBitWidth() / 8;
+  }
+  int64_t stepElements() const { return tile.columns() * group; }
+  Value isOneRow() { return b.less(b.index(rows), b.index(2)); }
 
   Value allocate(sym::Dims shape) {
     shape.push_back(b.expr(tile.columns()));
@@ -123,6 +142,8 @@ private:
     Value steps = panel.stepCounts.front(), blocks = b.index(1);
     Value blockSteps = b.createOrFold<arith::SelectOp>(b.less(b.index(fewRows), b.index(rows)),
                                                        b.index(largeBlock), b.index(smallBlock));
+    if (streams)
+      blockSteps = b.createOrFold<arith::SelectOp>(isOneRow(), steps, blockSteps);
     // Even an empty reduction has an epilogue.
     if (isBlocked)
       blocks = b.createOrFold<arith::MaxSIOp>(b.ceilDiv(steps, blockSteps), blocks);
@@ -148,7 +169,9 @@ private:
       }
       current = {tileIndex, b.add(firstRow, done.front()), count, b.mul(tileIndex, sumsPerTile),
                  resumes};
-      dispatchOnWidth(tile.vectors);
+      b.when(
+          streams ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
+          [&] { dispatchOnWidth(tile.vectors); });
       b.when(finishes, [&] { emitEpilogue(); });
       return Values{b.add(done.front(), count)};
     });
@@ -173,7 +196,7 @@ private:
   /// The last tile may need fewer rows.
   void dispatchOnHeight(int64_t height) {
     int64_t lower = llvm::PowerOf2Ceil(height) / 2;
-    if (!lower)
+    if (!lower || (lower == 1 && !sym::provesAtMost(rows, b.expr(1))))
       return accumulate(height, tile.vectors);
     if (sym::provesAtMost(rows, b.expr(lower)))
       return dispatchOnHeight(lower);
@@ -204,11 +227,78 @@ private:
     };
     Values inits =
         b.choose(current.resumes, ValueRange(zeros).getTypes(), resume, [&] { return zeros; });
-    Values totals = b.foldNest(panel.stepCounts, inits, [&](ValueRange point, ValueRange carried) {
-      return emitStep(rowAxes, width, point, carried);
-    });
+    int64_t unrolled = stepExtents.size() > 1 ? stepExtents.back().getConstant().value_or(0) : 0;
+    unrolled = unrolled <= mostUnrolledSteps ? unrolled : 0;
+    auto body = [&](ValueRange outer, ValueRange carried) {
+      Values next(carried), point(outer);
+      point.resize(stepExtents.size());
+      for (int64_t step = 0; step < std::max<int64_t>(unrolled, 1); ++step) {
+        if (unrolled)
+          point.back() = b.index(step);
+        if (packed)
+          prefetchNextBlock(point, /*mayBeAlone=*/height < tile.rows);
+        next = emitStep(rowAxes, width, point, next);
+      }
+      return next;
+    };
+    Values totals = b.foldNest(ValueRange(panel.stepCounts).drop_back(unrolled > 0), inits, body);
     for (auto [index, total] : llvm::enumerate(totals))
       b.create<tir::StoreOp>(total, sums, sumIndices(index));
+  }
+
+  void accumulateOneRow() {
+    IRMapping rowAxes = axesOfRow(b.index(0));
+    int64_t steps = stepExtents.front().getValue();
+    // Separate sums hide the latency of an FMA. With fewer streams, each has several.
+    Values zeros(mostStreams * tile.vectors, b.zero(vectorType));
+    Values totals =
+        b.fold(b.index(steps / mostStreams), zeros, [&](Value round, ValueRange carried) {
+          Values next;
+          for (int64_t set = 0; set < mostStreams; ++set) {
+            Value step = b.add(b.mul(round, mostStreams / streams),
+                               set % streams * (steps / streams) + set / streams);
+            llvm::append_range(next, emitStep(rowAxes, tile.vectors, step,
+                                              carried.slice(next.size(), tile.vectors)));
+          }
+          return next;
+        });
+    for (int64_t vector = 0; vector < tile.vectors; ++vector) {
+      Value total = totals[vector];
+      for (int64_t set = 1; set < mostStreams; ++set)
+        total = add(total, totals[set * tile.vectors + vector]);
+      b.create<tir::StoreOp>(total, sums, Values{current.firstSum, b.index(vector * tile.lanes)});
+    }
+  }
+
+  Value add(Value x, Value y, arith::FastMathFlags flags = {}) {
+    return isa<FloatType>(c.elementType()) ? b.create<arith::AddFOp>(x, y, flags) : b.add(x, y);
+  }
+
+  /// `a` in every lane, or with pairs of steps its two values in every two lanes.
+  Value spreadRow(IRMapping &mapping) {
+    Value element = c.a.clone(b, mapping);
+    if (group == 1)
+      return b.splat(element, tile.lanes);
+    auto load = mapping.lookup(c.pairedLoad().getResult()).getDefiningOp<tir::LoadOp>();
+    Value pair = b.loadVector(load.getBuffer(), load.getIndices(), group);
+    auto picks =
+        llvm::map_to_vector(llvm::seq(group * tile.lanes), [](int64_t i) { return i % 2; });
+    return c.widen(b, b.create<vector::ShuffleOp>(pair, pair, picks));
+  }
+
+  Value addProducts(Value sum, Value lhs, Value rhs) {
+    bool isFloat = isa<FloatType>(c.elementType());
+    if (group == 1)
+      return isFloat ? b.create<vector::FMAOp>(lhs, rhs, sum) : b.add(sum, b.mul(lhs, rhs));
+    // Code generation knows this form as the processor's dot product of pairs.
+    Value products = isFloat ? b.create<arith::MulFOp>(lhs, rhs) : b.mul(lhs, rhs);
+    auto half = [&](int64_t first) -> Value {
+      return b.create<vector::ShuffleOp>(
+          products, products,
+          llvm::map_to_vector(llvm::seq(tile.lanes), [&](int64_t i) { return first + 2 * i; }));
+    };
+    Value even = half(0), odd = half(1);
+    return add(sum, add(even, odd, arith::FastMathFlags::reassoc));
   }
 
   Values emitStep(MutableArrayRef<IRMapping> rowAxes, int64_t width, ValueRange point,
@@ -218,20 +308,16 @@ private:
     llvm::append_range(indices, packed ? ValueRange(step) : point);
     indices.emplace_back();
     for (int64_t vector = 0; vector < width; ++vector) {
-      indices.back() = b.index(vector * tile.lanes);
-      vectors.push_back(b.loadVector(factor, indices, tile.lanes));
+      indices.back() = b.index(vector * tile.lanes * group);
+      Value stored = b.loadVector(factor, indices, tile.lanes * group);
+      vectors.push_back(packed ? c.widen(b, stored) : stored);
     }
-    if (packed)
-      prefetchNextBlock(point, /*mayBeAlone=*/static_cast<int64_t>(rowAxes.size()) < tile.rows);
+    step.front() = b.mul(step.front(), group);
     for (IRMapping &mapping : rowAxes) {
       mapping.map(c.reduce.getAxes(), step);
-      Value lhs = b.splat(c.a.clone(b, mapping), tile.lanes);
-      for (Value rhs : vectors) {
-        Value sum = carried[next.size()];
-        next.push_back(isa<FloatType>(c.elementType())
-                           ? Value(b.create<vector::FMAOp>(lhs, rhs, sum))
-                           : b.add(sum, b.mul(lhs, rhs)));
-      }
+      Value lhs = spreadRow(mapping);
+      for (Value rhs : vectors)
+        next.push_back(addProducts(carried[next.size()], lhs, rhs));
     }
     return next;
   }
@@ -247,11 +333,11 @@ private:
       offset = b.add(b.mul(offset, b.index(size)), index);
     for (auto [index, count] : llvm::zip(point, panel.stepCounts))
       progress = b.add(b.mul(progress, count), index);
-    Value stride = b.ceilDiv(b.index(tile.columns()), tileCount);
+    Value stride = b.ceilDiv(b.index(stepElements()), tileCount);
     offset = b.add(offset, b.mul(progress, stride));
     // Two tiles cover the block between them. A short one has the time to do so by itself.
     int64_t lines =
-        llvm::divideCeil(tile.columns() * elementBytes(), (mayBeAlone ? 1 : 2) * cacheLineBytes);
+        llvm::divideCeil(stepElements() * elementBytes(), (mayBeAlone ? 1 : 2) * cacheLineBytes);
 
     for (int64_t line = 0; line < lines; ++line)
       b.create<tir::PrefetchOp>(factor, b.add(offset, line * cacheLineBytes / elementBytes()),
@@ -271,9 +357,7 @@ private:
           Value sum = b.loadVector(sums, {b.add(current.firstSum, row), column}, tile.lanes);
           Value init = c.reduce.getInits().front();
           if (!matchPattern(init, m_AnyZeroFloat()))
-            sum = isa<FloatType>(c.elementType())
-                      ? b.create<arith::AddFOp>(widener.vectorOf(init), sum)
-                      : b.add(widener.vectorOf(init), sum);
+            sum = add(widener.vectorOf(init), sum);
           widener.setVector(c.reduce.getResult(0), sum);
         }
         return Values();
@@ -298,6 +382,8 @@ private:
   sym::Expr rows, chunkRows;
   int64_t smallBlock = 0, largeBlock = 0;
   bool isBlocked = false;
+  /// How many steps are taken at once, and in how many parts a single row is summed.
+  int64_t group = 1, streams = 0;
 
   // The piece being emitted.
   IRMapping axes;

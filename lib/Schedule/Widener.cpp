@@ -155,6 +155,9 @@ Values Widener::widenElementwise(Operation *op) {
     return {approximation};
   Operation *clone = b.insert(op->clone());
   clone->setOperands(operands);
+  // A sum of products may use fused multiply-adds, as it would in a tile.
+  if (isa<arith::AddFOp, arith::MulFOp>(op) && isa<tir::ReduceOp>(op->getParentOp()))
+    clone->setAttr("fastmath", b.getAttr<arith::FastMathFlagsAttr>(arith::FastMathFlags::contract));
   for (auto [result, type] : llvm::zip(clone->getResults(), vectorTypes(op->getResultTypes())))
     result.setType(type);
   return clone->getResults();

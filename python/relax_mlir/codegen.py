@@ -9,11 +9,12 @@ from _relax_mlir import native
 from numpy.typing import NDArray
 
 from .errors import Error
+from .ir.arguments import as_name
 from .ir.external import ExternalCode
 from .ir.module import IRModule, as_module
 from .runtime.processor import thread_count
 from .target import Target, TargetLike
-from .transform import Pass, PassContext, native_pass
+from .transform import PassContext, native_pass
 
 __all__ = ["RuntimeModule", "generate_code"]
 
@@ -64,13 +65,6 @@ def cpu_target(target: TargetLike | None) -> Target:
     return chosen
 
 
-def lowering(target: Target, threads: int, schedule: bool, checked: bool) -> Pass:
-    tuned = bool(schedule) and PassContext.current().opt_level > 0
-    return native_pass(
-        "relax-compile", cpu=target.mcpu, threads=threads, schedule=tuned, checked=bool(checked)
-    )
-
-
 def generate_code(
     mod: IRModule,
     target: TargetLike | None = None,
@@ -78,11 +72,19 @@ def generate_code(
     *,
     schedule: bool = True,
     checked: bool = True,
+    precision: str = "f32",
 ) -> RuntimeModule:
     """The first half of `compile`, with its arguments. It leaves external code as it is."""
     mod, chosen = as_module(mod), cpu_target(target)
     threads = thread_count(chosen.num_cores if threads is None else threads)
-    lowered = lowering(chosen, threads, schedule, checked)(mod)
+    lowered = native_pass(
+        "relax-compile",
+        cpu=chosen.mcpu,
+        threads=threads,
+        schedule=bool(schedule) and PassContext.current().opt_level > 0,
+        checked=bool(checked),
+        precision=as_name(precision, "precision"),
+    )(mod)
     object_file, description, features = native.emit_object(lowered._module, chosen.mcpu)
     interface, contents = json.loads(description), lowered._contents
     return RuntimeModule(

@@ -19,6 +19,7 @@ def compile(
     *,
     schedule: bool = True,
     checked: bool = True,
+    precision: str = "f32",
     allow_external_code: bool = False,
 ) -> Executable:
     """Compiles every public function and kernel of `mod`, for all the sizes that they accept.
@@ -26,10 +27,13 @@ def compile(
     `target` is "cpu" for this machine, which is the default outside `with Target(...)`, or for
     example "cpu -mcpu=x86-64-v3". `threads` defaults to the cores that the process may use.
     Without `schedule` the code is plain loops, unfused, on one thread. With `checked`, every index
-    that is not proved in range is tested at run time. External code that came from a file or a
+    that is not proved in range is tested at run time. `precision`, as "bf16" or "int8-weights",
+    rounds the matrices that a model multiplies by, for speed. External code that came from a file or a
     text is linked only with `allow_external_code`.
     """
-    code = generate_code(mod, target, threads, schedule=schedule, checked=checked)
+    code = generate_code(
+        mod, target, threads, schedule=schedule, checked=checked, precision=precision
+    )
     executable = link(code, allow_external_code=allow_external_code)
     again = functools.partial(
         compile,
@@ -37,6 +41,7 @@ def compile(
         threads=code.threads,
         schedule=schedule,
         checked=checked,
+        precision=precision,
         allow_external_code=allow_external_code,
     )
     executable._tracer = Tracer(mod, again)

@@ -66,7 +66,7 @@ class Function:
         return self._invoke(args, kwargs)
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
-        """Makes one call, and gives the time of each kernel. A first call also pays for its memory."""
+        """Makes one call, and gives the time of each kernel."""
         calls = self._artifact.interface["kernel_calls"]
         table = np.zeros((len(calls), 2), np.int64)
         self._invoke(args, kwargs, table.ctypes.data)

@@ -43,7 +43,7 @@ class Profile:
     def __str__(self) -> str:
         total = self.seconds
         lines = [
-            f"{e.seconds * 1e3:9.3f} {e.seconds / (total or 1):6.1%} {e.runs:5}  {e.kernel} {e.shapes}"
-            for e in self.by_kernel()
+            f"{seconds * 1e3:9.3f} {seconds / (total or 1):6.1%} {runs:5}  {kernel} {shapes}"
+            for kernel, _, shapes, runs, seconds in self.by_kernel()
         ]
         return "\n".join(["       ms  share  runs  kernel", *lines, f"{total * 1e3:9.3f} in all"])

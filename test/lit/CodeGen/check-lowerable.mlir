@@ -18,11 +18,11 @@ module attributes {relax.vdevices = [#relax.vdevice<cuda:0>]} {
 
 // -----
 
-tir.prim_func private @elsewhere(%a: out !tir.buffer<[4], f32>)
+tir.prim_func private @rx_elsewhere(%a: out !tir.buffer<[4], f32>)
 
 tir.prim_func @caller(%a: out !tir.buffer<[4], f32>) {
-  // expected-error @below {{kernel 'elsewhere' is external, and has no definition}}
-  tir.call @elsewhere(out %a) : !tir.buffer<[4], f32>
+  // expected-error @below {{the external kernel 'rx_elsewhere' must be named like a C function}}
+  tir.call @rx_elsewhere(out %a) : !tir.buffer<[4], f32>
   tir.return
 }
 

@@ -54,9 +54,19 @@ def _dynamic_quantize(node: Node) -> list[Expr]:
     return [op.quantize(node[0], scale, zero, out_dtype="uint8"), scale, zero]
 
 
-def _centered(node: Node, index: int, zero: int, align: Callable[[Expr], Expr]) -> Expr:
-    x = node.cast(node.indices(node[index]), "int32")
-    return x - align(node[zero]).astype("int32") if node.has(zero) else x
+def _centered(
+    node: Node, index: int, zero: int, align: Callable[[Expr], Expr], dtype: str = "int32"
+) -> Expr:
+    x = node.cast(node.indices(node[index]), dtype)
+    return x - align(node[zero]).astype(dtype) if node.has(zero) else x
+
+
+def _integer_product(node: Node, x_zero: int, weight: int, weight_zero: int) -> Expr:
+    # Differences of bytes fit in 16 bits, of which processors multiply two pairs at once.
+    are_bytes = {node[index].struct_info.dtype for index in (0, weight)} <= {"int8", "uint8"}
+    dtype = "int16" if are_bytes else "int32"
+    x = _centered(node, 0, x_zero, _per_row, dtype)
+    return op.matmul(x, _centered(node, weight, weight_zero, _single, dtype), "int32")
 
 
 def _per_row(parameter: Expr) -> Expr:
@@ -81,12 +91,12 @@ def _requantized(node: Node, sums: Expr, first: Expr, second: Expr) -> Expr:
 
 @converts("MatMulInteger")
 def _matmul_integer(node: Node) -> Expr:
-    return op.matmul(_centered(node, 0, 2, _per_row), _centered(node, 1, 3, _single))
+    return _integer_product(node, 2, 1, 3)
 
 
 @converts("QLinearMatMul")
 def _qlinear_matmul(node: Node) -> Expr:
-    sums = op.matmul(_centered(node, 0, 2, _per_row), _centered(node, 3, 5, _single))
+    sums = _integer_product(node, 2, 3, 5)
     return _requantized(node, sums, _per_row(node[1]), _single(node[4]))
 
 

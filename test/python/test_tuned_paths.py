@@ -1,0 +1,223 @@
+"""Each tuned path against the plain loops, at awkward sizes and between guard pages."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import relax_mlir as rx
+from building import assert_same, count, normal
+from compiling import module_of, tuned_paths
+from guarded import guarded
+from relax_mlir import relax, testing, tir
+from relax_mlir.relax import op, transform
+
+ROWS = (0, 1, 2, 3, 5, 6, 7, 13, 49, 145)
+
+
+@pytest.fixture(autouse=True)
+def guard_pages(monkeypatch):
+    monkeypatch.setenv("RELAX_GUARD_PAGES", "1")
+
+
+def weight(*shape, seed=1):
+    return relax.const(normal(*shape, seed=seed) / np.sqrt(np.prod(shape[1:]), dtype="f"))
+
+
+def assert_agrees(mod, options, shapes, dtype=np.float32, scale=1, tolerance=1e-4):
+    tuned = rx.compile(mod, **options)
+    plain = rx.compile(mod, schedule=False, precision=options.get("precision", "f32"))
+    for index, shape in enumerate(shapes):
+        x = (normal(*shape, seed=index) * scale).astype(dtype)
+        expected = plain(x)
+        for at_end in (False, True):
+            assert_same(tuned(guarded(x, at_end)), expected, tolerance)
+
+
+def test_guard_pages_catch_a_stray_write():
+    script = """
+import numpy as np, relax_mlir as rx
+from relax_mlir import relax, tir
+kernel = tir.external_kernel("stray", {"y": relax.BufferStructInfo([6], access="out")})
+bb = relax.BlockBuilder()
+with bb.function("main", []):
+    bb.emit_func_output(relax.call_tir(bb.add_func(kernel, "stray"), []))
+code = rx.ExternalCode.c_source("int stray(float *y) { y[6] = 1; return 0; }")
+rx.compile(bb.get().with_external_code(code))()
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -11
+
+
+@tuned_paths
+@pytest.mark.parametrize(("depth", "columns"), [(1, 1), (64, 15), (68, 17), (257, 63), (772, 65)])
+def test_products_with_a_weight(options, depth, columns):
+    def body(bb, x):
+        return op.nn.relu(x @ op.permute_dims(weight(columns, depth)) + weight(columns))
+
+    assert_agrees(module_of(body, x=["n", depth]), options, [(n, depth) for n in ROWS])
+
+
+@tuned_paths
+@pytest.mark.parametrize(("depth", "columns"), [(2, 1), (33, 17), (130, 63), (256, 65)])
+def test_products_of_16_bit_integers_are_exact(options, depth, columns):
+    factor = np.random.default_rng(0).choice([-32768, 32767, -3, 255], (depth, columns)).astype("h")
+    mod = module_of(
+        lambda bb, x: op.matmul(x, relax.const(factor), "int32"), "int16", x=["n", depth]
+    )
+    assert_agrees(mod, options, [(n, depth) for n in ROWS], np.int16, scale=5000)
+    extreme = np.full((3, depth), -32768, np.int16)
+    assert_same(rx.compile(mod, **options)(extreme), extreme.astype("i") @ factor.astype("i"))
+
+
+@tuned_paths
+def test_attention(options):
+    def body(bb, x):
+        scores = op.nn.softmax(x @ op.permute_dims(x, [0, 1, 3, 2]) * 0.2)
+        return op.where(op.isnan(scores), 0.0, scores) @ x
+
+    mod = module_of(body, x=["b", 6, "n", 17])
+    assert count(rx.run_pipeline(mod, "relax-legalize,relax-fuse"), "relax.call_tir") == 1
+    assert_agrees(
+        mod, options, [(b, 6, n, 17) for b, n in [(0, 3), (1, 0), (1, 1), (2, 7), (1, 133)]]
+    )
+
+
+IMAGES = [(0, 4, 4), (1, 1, 1), (1, 3, 5), (2, 4, 4), (1, 5, 9), (1, 13, 8)]
+
+
+@tuned_paths
+@pytest.mark.parametrize(("channels", "filters"), [(32, 32), (33, 47), (320, 320)])
+def test_winograd(options, channels, filters):
+    def body(bb, x):
+        return op.nn.relu(
+            op.nn.conv2d(x, weight(filters, channels, 3, 3), padding=1) + weight(filters, 1, 1)
+        )
+
+    mod = module_of(body, x=["n", channels, "h", "w"])
+    assert "winograd_product" in rx.run_pipeline(mod, "relax-channels-last,relax-winograd")
+    assert_agrees(mod, options, [(n, channels, h, w) for n, h, w in IMAGES])
+
+
+@tuned_paths
+@pytest.mark.parametrize(
+    ("channels", "taps", "window"),
+    [
+        (7, (3, 3), {"padding": 1}),
+        (17, (5, 3), {"padding": (2, 1, 2, 1), "strides": 2}),
+        (32, (3,), {"padding": (4, 0), "dilation": 2}),
+        (9, (3, 3), {"padding": 3}),
+    ],
+)
+def test_depthwise(options, channels, taps, window):
+    def body(bb, x):
+        return op.nn.conv(x, weight(channels, 1, *taps), groups=channels, **window)
+
+    mod = module_of(body, x=["n", channels, "h", "w"][: 2 + len(taps)])
+    assert_agrees(mod, options, [(n, channels, h, w)[: 2 + len(taps)] for n, h, w in IMAGES])
+
+
+def network(bb, x):
+    stem = bb.emit(op.nn.relu(op.nn.conv2d(x, weight(9, 3, 3, 3), strides=2, padding=1)))
+    pooled = bb.emit(op.nn.max_pool2d(stem, 3, 1, 1) * weight(9, 1, 1))
+    gate = op.sigmoid(op.nn.conv2d(op.mean(pooled, [2, 3], True), weight(9, 9, 1, 1)))
+    joined = op.concat([pooled * gate, op.strided_slice(stem, [1], [2], [7])], 1)
+    mixed = bb.emit(op.nn.conv2d(joined, weight(17, 14, 1, 1)))
+    return mixed, op.max(mixed, [2, 3]), op.sum(mixed, 2), op.permute_dims(mixed, [0, 3, 2, 1])
+
+
+def test_a_network_is_permuted_only_at_its_ends():
+    mod = module_of(network, x=["n", 3, "h", "w"])
+    assert count(transform.ChannelsLast()(mod), "relax.permute_dims") == 3
+    testing.check_pass(transform.ChannelsLast(), mod)
+
+
+@tuned_paths
+def test_channels_last(options):
+    assert_agrees(
+        module_of(network, x=["n", 3, "h", "w"]), options, [(n, 3, h, w) for n, h, w in IMAGES]
+    )
+
+
+@tuned_paths
+def test_vectors_convert_to_integers_as_numpy_does_after_clipping(options):
+    edges = [
+        0,
+        127.9,
+        128,
+        255.5,
+        256,
+        32767.5,
+        32768,
+        65536,
+        2**31 - 128,
+        2**31,
+        2**32,
+        np.inf,
+        np.nan,
+    ]
+    dtypes = ["int8", "uint8", "int16", "uint16", "int32", "uint32"]
+    for source in ("float32", "float64"):
+        x = np.array([*edges, *np.negative(edges)], source)
+        exe = rx.compile(
+            module_of(lambda bb, x: [x.astype(t) for t in dtypes], source, x=["n"]), **options
+        )
+        whole = np.nan_to_num(x.astype("float64"))
+        assert_same(
+            exe(x), [whole.clip(np.iinfo(t).min, np.iinfo(t).max).astype(t) for t in dtypes]
+        )
+
+
+MATRIX = normal(128, 65, seed=2)
+DENSE = module_of(lambda bb, x: x @ relax.const(MATRIX), x=["n", 128])
+
+
+def rounded(array):
+    return array.astype("bfloat16").astype("float32")
+
+
+def test_precision_is_never_lowered_unasked():
+    rx.assert_structural_equal(transform.LowerPrecision()(DENSE), DENSE)
+    with pytest.raises(rx.Error, match="unknown precision 'f8'"):
+        rx.compile(DENSE, precision="f8")
+
+
+def test_narrow_weights_are_what_numpy_rounds_them_to():
+    scales = np.abs(MATRIX).max(0) / 127
+    narrow = {"bf16": rounded(MATRIX), "int8-weights": np.rint(MATRIX / scales) * scales}
+    for precision, matrix in narrow.items():
+        exe = rx.compile(DENSE, "cpu -mcpu=x86-64-v2", precision=precision)
+        for n in ROWS:
+            assert_same(exe(guarded(normal(n, 128), True)), normal(n, 128) @ matrix, 1e-4)
+
+
+def test_the_bfloat16_schedule_of_another_processor_computes_the_product(tmp_path):
+    scheduled = rx.run_pipeline(
+        DENSE,
+        "relax-lower-precision{precision=bf16 cpu=znver4},relax-legalize,relax-fuse,"
+        "relax-pack-weights{cpu=znver4},relax-lift-to-load-time,relax-schedule{cpu=znver4}",
+    )
+    exe = rx.compile(scheduled, schedule=False)
+    for n in ROWS:
+        assert_same(
+            exe(guarded(normal(n, 128), True)), rounded(normal(n, 128)) @ rounded(MATRIX), 1e-4
+        )
+    (tmp_path / "code.o").write_bytes(
+        rx.generate_code(DENSE, "cpu -mcpu=znver4", precision="bf16").object_file
+    )
+    assert "vdpbf16ps" in subprocess.check_output(
+        ["llvm-objdump", "-d", tmp_path / "code.o"], text=True
+    )
+
+
+def test_a_profile_names_each_kernel_and_counts_its_runs():
+    def body(bb, x):
+        first = bb.emit(x @ weight(64, 64))
+        step = lambda y, i: (i < 2, [op.nn.softmax(y), i + 1])  # noqa: E731
+        return bb.emit_loop(True, [first, relax.const(0)], step)[0]
+
+    profile = rx.compile(module_of(body, x=[tir.Var("n"), 64])).profile(normal(9, 64))
+    runs = {entry.kernel.removeprefix("fused_").split("_")[0]: entry.runs for entry in profile}
+    assert runs == {"matmul": 1, "softmax": 3, "less": 3, "add": 3}
+    assert all(entry.seconds > 0 and "test_tuned_paths.py" in entry.origin for entry in profile)
+    assert str(profile).splitlines()[1].split()[3] == profile.by_kernel()[0].kernel

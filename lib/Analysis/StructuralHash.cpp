@@ -1,6 +1,7 @@
 #include "lib/Analysis/StructuralHash.h"
 
 #include "lib/Analysis/ExternalKernels.h"
+#include "lib/Analysis/StructuralEqual.h"
 #include "llvm/Support/xxhash.h"
 
 namespace rx {
@@ -60,17 +61,18 @@ private:
 
   void define(ValueRange values) {
     for (Value value : values) {
-      numbers.try_emplace(value, numbers.size());
+      numbers[value] = definitions++;
       write(value.getType());
     }
   }
 
   void write(Operation *op, ArrayRef<StringRef> ignored) {
     stream << op->getName() << '(';
-    for (Value operand : op->getOperands())
-      stream << numbers.lookup(operand) << ',';
+    for (Value operand : ownOperands(op))
+      if (!isa<sym::DimType>(operand.getType()))
+        stream << numbers.lookup(operand) << ',';
     for (NamedAttribute named : op->getAttrDictionary()) {
-      if (llvm::is_contained(ignored, named.getName()))
+      if (llvm::is_contained(ignored, named.getName()) || named.getName() == "operandSegmentSizes")
         continue;
       stream << named.getName().getValue() << '=';
       write(named.getValue());
@@ -79,16 +81,30 @@ private:
       for (Block &block : region) {
         define(block.getArguments());
         for (Operation &inner : block)
-          write(&inner, {});
+          writeInner(&inner);
       }
     }
-    define(op->getResults());
     stream << ')';
+  }
+
+  /// An expression counts where it is used, not where it stands.
+  void writeInner(Operation *op) {
+    // An `else` may be empty or left out.
+    if (isa<scf::YieldOp>(op) && !op->getNumOperands())
+      return;
+    size_t start = text.size();
+    write(op, {});
+    if (!isExpression(op))
+      return define(op->getResults());
+    write(op->getResult(0).getType());
+    numbers[op->getResult(0)] = llvm::xxh3_64bits(StringRef(text).drop_front(start));
+    text.resize(start);
   }
 
   std::string text;
   llvm::raw_string_ostream stream{text};
-  DenseMap<Value, size_t> numbers;
+  DenseMap<Value, uint64_t> numbers;
+  uint64_t definitions = 0;
 };
 
 } // namespace

@@ -10,6 +10,7 @@ from .errors import Error
 
 if TYPE_CHECKING:
     from . import instrument, nd, relax, script, te, testing, tir, topi, transform, visualize
+    from . import tir as s_tir
     from . import tir as tirx
     from .codegen import RuntimeModule, generate_code
     from .compiler import compile
@@ -55,6 +56,7 @@ __all__ = [
     "register_func",
     "relax",
     "run_pipeline",
+    "s_tir",
     "script",
     "structural_equal",
     "structural_hash",
@@ -109,8 +111,8 @@ _HOMES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        # TVM's later name for `tir`.
-        name = "tir" if name == "tirx" else name
+        # TVM's later names for `tir`.
+        name = "tir" if name in ("tirx", "s_tir") else name
         if name in _SUBMODULES:
             return importlib.import_module(f".{name}", __name__)
         if name in _HOMES:

@@ -128,7 +128,7 @@ def test_later_spellings_mean_the_same():
                 return R.call_tir(Module.copy, x, out_ty=R.Tensor((4,), "int32"))
     """)
     assert later["main"].ret_struct_info == relax.TensorType([4], "int32")
-    assert rx.tirx is tir and count_ops(later)["tir.block"] == 1
+    assert rx.tirx is rx.s_tir is tir and count_ops(later)["tir.block"] == 1
 
 
 def test_captured_values():
@@ -472,6 +472,11 @@ KERNEL = "@T.prim_func\ndef f(A: T.Buffer((4,), access='read'), B: T.Buffer((4,)
         (KERNEL + "for i in range(5):\n        B[i] = 0", "out of bounds", "B[i]"),
         (KERNEL + "B[0, 0] = 1", "has 1 axes", "B[0"),
         (KERNEL + "with T.init():\n        pass", "inside `with T.block", "with"),
+        (
+            KERNEL + "for k in T.parallel(4):\n      with T.block():\n        v = T.axis.R(4, k)",
+            "'k' is parallel or vectorized",
+            "T.axis",
+        ),
         (KERNEL + "for i in range(0, 4, 2):\n        pass", "steps by one", "range"),
         (KERNEL + "B[0] = T.op('arith.nope', types='float32')", "no op named", "T.op"),
         (

@@ -14,7 +14,9 @@ from relax_mlir.testing import random_module, random_program
 
 def check(mod):
     text = mod.script()
-    rx.assert_structural_equal(from_source(text), mod)
+    parsed = from_source(text)
+    rx.assert_structural_equal(parsed, mod)
+    assert rx.structural_hash(parsed) == rx.structural_hash(mod)
     return text
 
 

@@ -70,6 +70,7 @@ from ..tir.intrinsics import (
     truncmod,
 )
 from .ir import meta_var
+from .parsing.blocks import unordered_index_in
 from .parsing.interpreter import Yield
 from .parsing.kernels import Frame, Handle, KernelParser, Loops, ScriptBuffer, as_scalar, start_of
 from .parsing.modules import decorator, macro
@@ -302,6 +303,10 @@ class _Axis:
     @staticmethod
     def reduce(dom: Any, binding: PrimLike, dtype: DTypeLike = "int64") -> PrimExpr:
         value = _Axis.spatial(dom, binding)
+        if (loop := unordered_index_in(value)) is not None:
+            raise located_error(
+                f"'{loop}' is parallel or vectorized, so it cannot be a reduction axis"
+            )
         first = dom[0] if isinstance(dom, tuple | list) else 0
         KernelParser.current("T.axis").block("T.axis").reduction_axes.append((value, first))
         return value

@@ -41,6 +41,11 @@ def _nodes(*exprs: PrimExpr) -> list[PrimExpr]:
     return found
 
 
+def unordered_index_in(value: PrimExpr) -> PrimExpr | None:
+    """The index of a loop whose iterations were promised to be independent, if there is one."""
+    return next((node for node in _nodes(value) if vars(node).get("_is_unordered")), None)
+
+
 def _key(indices: Sequence[PrimExpr]) -> Hashable:
     """Equal for indices that are written alike."""
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _TAKE_SIZES = ("Buffer", "match_buffer", "alloc_buffer", "sblock_alloc_buffer", "grid", "spatial")
 #: What these say is inferred, and their arguments are slices, which are no expressions.
 _IGNORED_CALLS = ("reads", "writes")
+_UNORDERED_LOOPS = ("parallel", "vectorized", "spatial")
 #: What always holds here.
 _IMPLIED_ATTRIBUTES = ("tir.noalias", "tirx.noalias", "global_symbol")
 
@@ -368,7 +369,7 @@ class KernelParser(Interpreter):
         indices = tuple(map(s.loop_index, names))
         starts = [_as_extent(start) for start in loops.starts]
         for index, start in zip(indices, starts, strict=True):
-            vars(index)["_start"] = start
+            vars(index).update(_start=start, _is_unordered=loops.kind in _UNORDERED_LOOPS)
         inits = tuple(map(as_scalar, loops.inits))
         variables, results = (
             tuple(PrimExpr("scalar", init.dtype, value="acc") for init in inits) for _ in range(2)

@@ -1,5 +1,6 @@
 """Fixtures for all the Python tests."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -9,3 +10,8 @@ import pytest
 def root() -> Path:
     """The checkout."""
     return Path(__file__).resolve().parents[1]
+
+
+def pytest_configure():
+    # Every test compiles for itself, and leaves nothing in the user's cache.
+    os.environ["RELAX_CACHE_DIR"] = ""

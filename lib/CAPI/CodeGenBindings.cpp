@@ -18,7 +18,7 @@ void bindCodeGen(py::module_ &module) {
     };
     return py::make_tuple(symbols->kind, texts(symbols->strong), texts(symbols->weak));
   });
-  module.def("emit_object", [](MlirModule handle, const std::string &cpuName) {
+  module.def("emit_objects", [](MlirModule handle, const std::string &cpuName, unsigned threads) {
     ModuleOp lowered = unwrap(handle);
     auto interface = lowered->getAttrOfType<StringAttr>(codegen::interfaceAttrName);
     if (!interface)
@@ -27,13 +27,16 @@ void bindCodeGen(py::module_ &module) {
     FailureOr<codegen::Cpu> cpu =
         codegen::Cpu::lookup(cpuName, UnknownLoc::get(lowered.getContext()));
     scope.require(cpu);
-    FailureOr<std::string> object;
+    FailureOr<std::vector<std::string>> objects;
     {
       py::gil_scoped_release released;
-      object = codegen::emitObjectFile(lowered, *cpu);
+      objects = codegen::emitObjectFiles(lowered, *cpu, threads);
     }
-    scope.require(object);
-    return py::make_tuple(py::bytes(*object), toText(interface), cpu->getFeatures());
+    scope.require(objects);
+    py::list files;
+    for (const std::string &object : *objects)
+      files.append(py::bytes(object));
+    return py::make_tuple(files, toText(interface), cpu->getFeatures());
   });
 }
 

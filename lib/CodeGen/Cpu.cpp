@@ -34,6 +34,12 @@ FailureOr<Cpu> Cpu::lookup(StringRef name, Location location) {
   return cpu;
 }
 
+std::unique_ptr<llvm::TargetMachine> Cpu::createMachine() const {
+  return std::unique_ptr<llvm::TargetMachine>(machine->getTarget().createTargetMachine(
+      machine->getTargetTriple().str(), machine->getTargetCPU(), machine->getTargetFeatureString(),
+      machine->Options, machine->getRelocationModel(), std::nullopt, machine->getOptLevel()));
+}
+
 std::vector<std::string> Cpu::getFeatures() const {
   const llvm::MCSubtargetInfo &info = *machine->getMCSubtargetInfo();
   std::vector<std::string> names;

@@ -25,6 +25,8 @@ public:
   unsigned getVectorBits() const;
   unsigned getVectorRegisters() const;
   llvm::TargetMachine &getMachine() const { return *machine; }
+  /// Another machine like that one.
+  std::unique_ptr<llvm::TargetMachine> createMachine() const;
 
 private:
   std::shared_ptr<llvm::TargetMachine> machine;

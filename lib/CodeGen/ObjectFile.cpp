@@ -2,12 +2,19 @@
 
 #include "lib/CodeGen/DotProducts.h"
 #include "mlir/Target/LLVMIR/Export.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Utils/SplitModule.h"
 
 namespace rx::codegen {
+
+/// Keeps the cost of splitting well under that of compiling a part.
+constexpr unsigned instructionsPerPart = 2500, mostParts = 16;
 
 static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   // Vectorising and unrolling are the schedules' decisions, and the plain path must stay plain.
@@ -27,7 +34,38 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(module, modules);
 }
 
-FailureOr<std::string> emitObjectFile(ModuleOp source, const Cpu &cpu) {
+static std::string compile(llvm::Module &module, const Cpu &cpu) {
+  // A machine caches what it learns, so threads cannot share one.
+  std::unique_ptr<llvm::TargetMachine> machine = cpu.createMachine();
+  optimize(module, *machine);
+  SmallString<0> object;
+  llvm::raw_svector_ostream stream(object);
+  llvm::legacy::PassManager backend;
+  machine->addPassesToEmitFile(backend, stream, nullptr, llvm::CodeGenFileType::ObjectFile);
+  backend.run(module);
+  return std::string(object);
+}
+
+/// Each part goes through bitcode, to reach a context of its own.
+static std::vector<std::string> compileInParts(llvm::Module &module, const Cpu &cpu, unsigned count,
+                                               unsigned threads) {
+  std::vector<std::string> parts;
+  llvm::SplitModule(module, count, [&](std::unique_ptr<llvm::Module> part) {
+    llvm::raw_string_ostream stream(parts.emplace_back());
+    llvm::WriteBitcodeToFile(*part, stream);
+  });
+  llvm::StdThreadPool pool(llvm::hardware_concurrency(std::min(threads, count)));
+  for (std::string &part : parts)
+    pool.async([&] {
+      llvm::LLVMContext context;
+      part = compile(*cantFail(parseBitcodeFile({part, "relax"}, context)), cpu);
+    });
+  pool.wait();
+  return parts;
+}
+
+FailureOr<std::vector<std::string>> emitObjectFiles(ModuleOp source, const Cpu &cpu,
+                                                    unsigned threads) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(source, context, "relax");
@@ -42,15 +80,9 @@ FailureOr<std::string> emitObjectFile(ModuleOp source, const Cpu &cpu) {
     // A recursive kernel must use stack, so that an endless one ends in an error.
     function.addFnAttr("disable-tail-calls", "true");
   }
-  optimize(*module, machine);
-
-  SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager backend;
-  if (machine.addPassesToEmitFile(backend, stream, nullptr, llvm::CodeGenFileType::ObjectFile))
-    return emitError(source.getLoc(), "LLVM cannot write object files for this machine");
-  backend.run(*module);
-  return std::string(object);
+  unsigned count = std::min(module->getInstructionCount() / instructionsPerPart, mostParts);
+  return count > 1 ? compileInParts(*module, cpu, count, threads)
+                   : std::vector{compile(*module, cpu)};
 }
 
 } // namespace rx::codegen

@@ -5,7 +5,9 @@
 
 namespace rx::codegen {
 
-/// Optimises what `relax-lower-to-llvm` made, and returns it as a position-independent ELF object.
-mlir::FailureOr<std::string> emitObjectFile(mlir::ModuleOp module, const Cpu &cpu);
+/// Object files that together hold a module in the LLVM dialect. A large module is cut into
+/// several, which up to `threads` threads compile; the result does not depend on their number.
+FailureOr<std::vector<std::string>> emitObjectFiles(ModuleOp source, const Cpu &cpu,
+                                                    unsigned threads);
 
 } // namespace rx::codegen

@@ -27,12 +27,12 @@ Value StencilKernel::addProduct(Value sum, Value x, Value y) {
 
 SmallVector<Value> StencilKernel::readWindow(Value image, ValueRange at, const Window &window,
                                              ArrayRef<int64_t> taps) {
-  // A pixel of the margin is read at the nearest edge, and then taken for zero.
+  // A pixel of the margin is read at the nearest edge, and then masked: a selection would branch.
   struct Pixel {
     SmallVector<Value> indices;
     Value isInside;
   };
-  SmallVector<Pixel> pixels{{{at.front()}, create<arith::ConstantIntOp>(1, 1)}};
+  SmallVector<Pixel> pixels{{{at.front()}, create<arith::ConstantIntOp>(-1, 32)}};
   for (auto [axis, count] : llvm::enumerate(taps)) {
     Value last =
         create<tir::DimOp>(cast<tir::BufferType>(image.getType()).getShape()[axis + 1] - 1);
@@ -42,7 +42,8 @@ SmallVector<Value> StencilKernel::readWindow(Value image, ValueRange at, const W
       Value wanted = affine(at[axis + 1], window.strides[axis], index(offset));
       Value nearest = offset < 0 ? create<arith::MaxSIOp>(wanted, index(0)) : wanted;
       nearest = create<arith::MinSIOp>(nearest, last);
-      Value isInside = create<arith::CmpIOp>(arith::CmpIPredicate::eq, wanted, nearest);
+      Value isInside = create<arith::ExtSIOp>(
+          getI32Type(), create<arith::CmpIOp>(arith::CmpIPredicate::eq, wanted, nearest));
       for (auto [outer, pixel] : llvm::enumerate(pixels)) {
         Pixel &next = longer[outer * count + tap] = pixel;
         next.indices.push_back(nearest);
@@ -55,7 +56,9 @@ SmallVector<Value> StencilKernel::readWindow(Value image, ValueRange at, const W
   for (Pixel &pixel : pixels) {
     pixel.indices.push_back(at.back());
     Value element = create<tir::LoadOp>(image, pixel.indices);
-    values.push_back(create<arith::SelectOp>(pixel.isInside, element, real(0)));
+    Value bits = create<arith::BitcastOp>(getI32Type(), element);
+    values.push_back(
+        create<arith::BitcastOp>(getF32Type(), create<arith::AndIOp>(bits, pixel.isInside)));
   }
   return values;
 }

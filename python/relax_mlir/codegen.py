@@ -1,6 +1,8 @@
 """From a module to machine code that is not linked yet."""
 
 import json
+import sys
+import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,22 +10,26 @@ import numpy as np
 from _relax_mlir import native
 from numpy.typing import NDArray
 
+from . import cache
 from .errors import Error
 from .ir.arguments import as_name
 from .ir.external import ExternalCode
 from .ir.module import IRModule, as_module
-from .runtime.processor import thread_count
+from .runtime.processor import describe_host, thread_count
 from .target import Target, TargetLike
 from .transform import PassContext, native_pass
 
 __all__ = ["RuntimeModule", "generate_code"]
 
+#: What compiles faster is not worth a file in the cache.
+_LEAST_CACHED_SECONDS = 0.25
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RuntimeModule:
-    """An object file, with the weights and the external code of the module that it came from."""
+    """Object files, with the weights and the external code of the module that it came from."""
 
-    object_file: bytes
+    object_files: tuple[bytes, ...]
     target: Target
     threads: int
     external_code: tuple[ExternalCode, ...]
@@ -65,6 +71,25 @@ def cpu_target(target: TargetLike | None) -> Target:
     return chosen
 
 
+def _generate(mod: IRModule, **options: Any) -> cache.Code:
+    context = PassContext.current()
+    is_plain = not (context.instruments or context.disabled_pass or context.config)
+    text = mod.text(locations=True) if is_plain else ""
+    entry = cache.entry_for(text, options, describe_host()) if is_plain else None
+    if entry and (code := cache.read(entry)):
+        return code
+    start, remarks = time.monotonic(), list[str]()
+    lowered = native_pass("relax-compile", **options)(mod, remarks=remarks)
+    sys.stderr.writelines(remark + "\n" for remark in remarks)
+    files, interface, features = native.emit_objects(
+        lowered._module, options["cpu"], thread_count(None)
+    )
+    code = cache.Code(files, json.loads(interface), features)
+    if entry and not remarks and time.monotonic() - start > _LEAST_CACHED_SECONDS:
+        cache.write(entry, code)
+    return code
+
+
 def generate_code(
     mod: IRModule,
     target: TargetLike | None = None,
@@ -77,24 +102,22 @@ def generate_code(
     """The first half of `compile`, with its arguments. It leaves external code as it is."""
     mod, chosen = as_module(mod), cpu_target(target)
     threads = thread_count(chosen.num_cores if threads is None else threads)
-    lowered = native_pass(
-        "relax-compile",
+    files, interface, features = _generate(
+        mod,
         cpu=chosen.mcpu,
         threads=threads,
         schedule=bool(schedule) and PassContext.current().opt_level > 0,
         checked=bool(checked),
         precision=as_name(precision, "precision"),
-    )(mod)
-    object_file, description, features = native.emit_object(lowered._module, chosen.mcpu)
-    interface, contents = json.loads(description), lowered._contents
+    )
     return RuntimeModule(
-        object_file,
+        tuple(files),
         chosen,
         threads,
-        contents.external_code,
-        tuple(contents.unvouched),
+        mod.external_code,
+        tuple(mod._contents.unvouched),
         mod._contents.is_lowered,
         interface,
         features,
-        _weights(lowered, interface),
+        _weights(mod, interface),
     )

@@ -28,8 +28,8 @@ def compile(
     example "cpu -mcpu=x86-64-v3". `threads` defaults to the cores that the process may use.
     Without `schedule` the code is plain loops, unfused, on one thread. With `checked`, every index
     that is not proved in range is tested at run time. `precision`, as "bf16" or "int8-weights",
-    rounds the matrices that a model multiplies by, for speed. External code that came from a file or a
-    text is linked only with `allow_external_code`.
+    rounds the matrices that a model multiplies by, for speed. External code that came from a file
+    or a text is linked only with `allow_external_code`.
     """
     code = generate_code(
         mod, target, threads, schedule=schedule, checked=checked, precision=precision

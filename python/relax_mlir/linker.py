@@ -98,8 +98,9 @@ def _run_linker(directory: Path, inputs: list[Any]) -> bytes:
 
 def _link_in(directory: Path, module: RuntimeModule, code: list[ExternalCode]) -> Artifact:
     pieces = [_prepare(piece, directory / str(i), module) for i, piece in enumerate(code)]
-    (directory / "model.o").write_bytes(module.object_file)
-    inputs: list[Any] = ["model.o"]
+    inputs: list[Any] = [f"model{index}.o" for index in range(len(module.object_files))]
+    for name, contents in zip(inputs, module.object_files, strict=True):
+        (directory / name).write_bytes(contents)
     shared: dict[bytes, dict[str, str]] = {}
     externals = module._interface["externals"]
     for external, piece in zip(externals, _find_definitions(module, pieces), strict=True):

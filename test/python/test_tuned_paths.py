@@ -203,7 +203,7 @@ def test_the_bfloat16_schedule_of_another_processor_computes_the_product(tmp_pat
             exe(guarded(normal(n, 128), True)), rounded(normal(n, 128)) @ rounded(MATRIX), 1e-4
         )
     (tmp_path / "code.o").write_bytes(
-        rx.generate_code(DENSE, "cpu -mcpu=znver4", precision="bf16").object_file
+        rx.generate_code(DENSE, "cpu -mcpu=znver4", precision="bf16").object_files[0]
     )
     assert "vdpbf16ps" in subprocess.check_output(
         ["llvm-objdump", "-d", tmp_path / "code.o"], text=True

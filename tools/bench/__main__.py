@@ -8,7 +8,9 @@ from pathlib import Path
 from timing import describe_machine
 
 BENCHMARKS = (
-    "minilm",
+    "models",
+    "precision",
+    "kernels",
     "footprint",
     "te_matmul",
     "hand_matmul",

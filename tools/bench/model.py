@@ -5,8 +5,8 @@ from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 
 
-def minilm_path() -> str:
-    return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+def minilm_path(variant: str = "model") -> str:
+    return hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{variant}.onnx")
 
 
 def minilm_inputs(batch: int, length: int) -> dict[str, NDArray[np.int64]]:

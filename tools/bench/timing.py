@@ -24,9 +24,9 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def median_seconds(
+def sample_seconds(
     calls: Sequence[Callable[[], object]], turns: int = 5, turn_seconds: float = 0.25
-) -> list[float]:
+) -> list[list[float]]:
     """Times the calls in alternating turns, each after a pause and a call that is not counted."""
     samples: list[list[float]] = [[] for _ in calls]
     for _ in range(turns):
@@ -36,7 +36,19 @@ def median_seconds(
             deadline, least = time.perf_counter() + turn_seconds, len(times) + 3
             while len(times) < least or time.perf_counter() < deadline:
                 times.append(seconds(call))
-    return [statistics.median(times) for times in samples]
+    return samples
+
+
+def median_seconds(
+    calls: Sequence[Callable[[], object]], turns: int = 5, turn_seconds: float = 0.25
+) -> list[float]:
+    return [statistics.median(times) for times in sample_seconds(calls, turns, turn_seconds)]
+
+
+def spread(times: Sequence[float]) -> float:
+    """Half the distance between the quartiles, as a share of the median."""
+    low, middle, high = statistics.quantiles(times)
+    return (high - low) / 2 / middle
 
 
 def peak_megabytes() -> float:

@@ -35,9 +35,12 @@ public:
   BufferUse run() {
     BufferUse use;
     use.firstWrite = writes.empty() ? nullptr : writes[0]->op;
-    use.covered = isFullyWritten() ? sym::Truth::Yes
-                  : leavesGap()    ? sym::Truth::No
-                                   : sym::Truth::Unknown;
+    // Where a vector lands is not known, and trying to prove anything of it only takes long.
+    bool hasVectors =
+        llvm::any_of(writes, [](const Footprint *write) { return !write->flat.length.isKnown(); });
+    use.covered = isFullyWritten()             ? sym::Truth::Yes
+                  : !hasVectors && leavesGap() ? sym::Truth::No
+                                               : sym::Truth::Unknown;
     size_t pairs = 0;
     for (const Footprint &read : footprints) {
       if (read.writes)

@@ -35,8 +35,11 @@ static Expr findStrayValue(Expr index, Expr size, ArrayRef<LoopAxis> axes,
   return {};
 }
 
+/// The indices that were tried already, each with its size and its block.
+using Tried = DenseSet<std::tuple<Expr, Expr, Block *>>;
+
 static LogicalResult verifyIndices(Operation *access, Value buffer, ValueRange position,
-                                   IndexAnalysis &indices) {
+                                   IndexAnalysis &indices, Tried &tried) {
   if (!isUnconditional(access))
     return success();
   SmallVector<LoopAxis> axes = indices.axesAround(access);
@@ -50,7 +53,8 @@ static LogicalResult verifyIndices(Operation *access, Value buffer, ValueRange p
   ArrayRef<Expr> shape = cast<BufferType>(buffer.getType()).getShape();
   for (auto [axis, value, size] : llvm::enumerate(position, shape)) {
     Expr index = indices.toExpr(value);
-    if (llvm::any_of(axes,
+    if (!tried.insert({index, size, access->getBlock()}).second ||
+        llvm::any_of(axes,
                      [&, size = size](auto &a) { return a.index == index && a.extent == size; }))
       continue;
     Expr stray = findStrayValue(index, size, axes, indices.proverAt(access));
@@ -71,12 +75,13 @@ static LogicalResult verifyIndices(Operation *access, Value buffer, ValueRange p
 
 LogicalResult verifyBounds(PrimFuncOp kernel) {
   IndexAnalysis indices;
+  Tried tried;
   LogicalResult result = success();
   kernel.walk([&](Operation *op) {
     if (auto load = dyn_cast<LoadOp>(op); load && !load.getMask())
-      result = verifyIndices(op, load.getBuffer(), load.getIndices(), indices);
+      result = verifyIndices(op, load.getBuffer(), load.getIndices(), indices, tried);
     else if (auto store = dyn_cast<StoreOp>(op); store && !store.getMask())
-      result = verifyIndices(op, store.getBuffer(), store.getIndices(), indices);
+      result = verifyIndices(op, store.getBuffer(), store.getIndices(), indices, tried);
     // What follows a run-time check may never be reached.
     bool stops = failed(result) || isa<AssertOp, sym::CheckOp>(op);
     return stops ? WalkResult::interrupt() : WalkResult::advance();

@@ -36,6 +36,11 @@ def _host_flags() -> frozenset[str]:
         return frozenset(next((line for line in lines if line.startswith("flags")), "").split())
 
 
+def describe_host() -> list[str]:
+    """Equal on machines that can run each other's native code."""
+    return sorted(_host_flags())
+
+
 def missing_features(features: Iterable[str]) -> list[str]:
     return [name for name in features if name in _FLAGS and _FLAGS[name] not in _host_flags()]
 

@@ -1,0 +1,40 @@
+"""Lower precisions: their speed beside ONNX Runtime's, and their error."""
+
+from functools import partial
+from typing import Any
+
+import engines
+import numpy as np
+from model import minilm_path
+from timing import median_seconds
+from workloads import WORKLOADS
+
+
+def cosine(a: Any, b: Any) -> float:
+    a, b = (x.ravel().astype(np.float64) for x in (a, b))
+    return float(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
+
+
+print("| Workload, one thread | Precision | ms | ONNX Runtime | Speed | Cosine to float32 |")
+for name, precision in [
+    ("minilm-1x128", "bf16"),
+    ("vit-base", "bf16"),
+    ("whisper-tiny-encoder", "bf16"),
+    ("distilgpt2-decode-128", "bf16"),
+    ("distilgpt2-decode-128", "int8-weights"),
+    ("minilm-1x16", "quantised"),
+    ("minilm-1x128", "quantised"),
+]:
+    model, batch, length = WORKLOADS[name]
+    inputs = [tensor.numpy() for tensor in model.inputs(batch, length)]
+    theirs = engines.onnx_runtime(model.path(), 1)
+    exact = theirs(inputs)
+    if precision == "quantised":
+        path = minilm_path("model_quantized")
+        ours, theirs = engines.relax_mlir(path, 1), engines.onnx_runtime(path, 1)
+    else:
+        ours = engines.relax_mlir(model.path(), 1, precision=precision)
+    similarity = cosine(ours(inputs), exact)
+    a, b = median_seconds([partial(ours, inputs), partial(theirs, inputs)], turns=3)
+    cells = f"{a * 1e3:.2f} | {b * 1e3:.2f} | {b / a:.2f}x | {similarity:.5f}"
+    print(f"| {name} | {precision} | {cells} |", flush=True)

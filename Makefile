@@ -4,7 +4,7 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 # Paths are given relative to the checkout, whose own path may hold spaces.
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build demo test fuzz lint format tidy bench wheel reference clean
+.PHONY: build demo test test-models test-onnx fuzz lint format tidy bench wheel reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -20,6 +20,13 @@ test: build
 
 fuzz: build
 	$(ENV) python -m relax_mlir.testing.fuzzing $(FUZZ_FLAGS)
+
+test-models: build
+	$(ENV) pytest test/models/published.py $(PYTEST_FLAGS)
+	$(ENV) python test/models/costs.py
+
+test-onnx: build
+	$(ENV) python test/python/onnx_conformance.py docs/onnx-operators.md
 
 lint:
 	$(ENV) ruff check .

@@ -74,7 +74,7 @@ CASES = {
     ),
     "binary": (
         each(
-            "add atan2 div eq floor_divide fmax fmin fmod ge gt le logaddexp"
+            "add atan2 copysign hypot div eq floor_divide fmax fmin fmod ge gt le logaddexp"
             " logical_and logical_or lt maximum minimum mul ne remainder sub"
         ),
         [X, "m"],
@@ -133,6 +133,7 @@ CASES = {
         lambda x: [
             *special(x).sort(descending=True, stable=True),
             *x.topk(2, 0, largest=False),
+            *(*x.kthvalue(2), *x.median(0), x.median(), special(x).median(), x.histc(4, -1, 1)),
             x.round().argsort(dim=0, stable=True),
             torch.bucketize(x, torch.tensor([-1.0, 0, 1])),
         ],
@@ -197,6 +198,10 @@ CASES = {
         ],
         [CUBE, "3 m"],
     ),
+    "experts": (
+        lambda x, w: F.grouped_mm(x, w.mT, offs=torch.tensor([2, 2, 8], dtype=torch.int32)),
+        ["8 16 bfloat16", "3 8 16 bfloat16"],
+    ),
     "convolution": (
         layers(
             nn.Conv2d(4, 6, 3, stride=2, padding=1),
@@ -210,11 +215,12 @@ CASES = {
     "pooling": (
         lambda x: [
             *F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True),
-            F.max_pool1d(x[0], 2, 1, dilation=2),
+            F.max_pool1d(x[0, :, 0, :4], 2, 1, dilation=2),
             F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
             F.avg_pool2d(x[0], 2, padding=1, count_include_pad=False),
             F.avg_pool3d(x, 2, divisor_override=3),
             *(F.adaptive_avg_pool2d(x, size) for size in (1, (2, 5))),
+            F.adaptive_max_pool2d(x, (2, 5)),
             F.fold(F.unfold(F.adaptive_avg_pool2d(x, 4), 2, stride=2), 3, 2),
         ],
         [IMAGE],

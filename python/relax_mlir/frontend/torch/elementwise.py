@@ -12,6 +12,17 @@ from ...relax.op.definition import dtype_of, sizes_of, working_dtype
 from .call import Call, Value, converts
 from .tensors import dtype_name
 
+
+def _has_sign_bit(x: Expr) -> Expr:
+    return op.bitcast(x.astype("float64"), "int64") < 0
+
+
+def _hypot(a: Expr, b: Expr) -> Expr:
+    larger, smaller = (pick(op.abs(a), op.abs(b)) for pick in (op.maximum, op.minimum))
+    scaled = larger * op.sqrt(1 + op.square(op.where(op.equal(larger, 0), 0, smaller / larger)))
+    return op.where(op.logical_or(op.isinf(a), op.isinf(b)), math.inf, scaled)
+
+
 _SAME_NAMES = (
     "acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or bitwise_xor cos "
     "cosh erf exp expm1 log log1p logical_and logical_not logical_or logical_xor rsqrt sigmoid "
@@ -23,6 +34,7 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     **dict.fromkeys(["bitwise_left_shift", "__lshift__"], op.left_shift),
     **dict.fromkeys(["bitwise_right_shift", "__rshift__"], op.right_shift),
     "abs": op.abs,
+    "copysign": lambda a, b: op.where(_has_sign_bit(b), -op.abs(a), op.abs(a)),
     "erfc": lambda x: 1 - op.erf(x.astype("float64")),
     "exp2": lambda x: op.power(2, x),
     "floor_divide": op.floor_divide,
@@ -30,6 +42,7 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "fmin": lambda a, b: op.where(op.not_equal(a, a), b, op.where(b < a, b, a)),
     "fmod": op.mod,
     "hardtanh": op.clip,
+    "hypot": _hypot,
     "leaky_relu": lambda x, slope: op.where(x < 0, x * slope, x),
     "log10": lambda x: op.log(x.astype("float64")) / math.log(10),
     "log2": lambda x: op.log(x.astype("float64")) / math.log(2),
@@ -120,6 +133,11 @@ def _classify(c: Call, x: Expr) -> Expr:
     if dtype_of(x) not in FLOATS:
         return op.zeros(sizes_of(x), "bool")
     return op.isnan(x) if c.name == "isnan" else op.isinf(x)
+
+
+@converts("signbit")
+def _sign_bit(c: Call, x: Expr) -> Expr:
+    return _has_sign_bit(x)
 
 
 @converts("clamp")

@@ -39,9 +39,16 @@ def _index_select(c: Call, x: Expr, axis: int, indices: Expr) -> Expr:
     return result if sizes_of(x) else op.reshape(result, [])
 
 
+@converts("take")
+def _take(c: Call, x: Expr, indices: Expr) -> Expr:
+    return op.take(x, indices)
+
+
 @converts("gather")
 def _gather(c: Call, x: Expr, axis: int, indices: Expr) -> Expr:
     c.option("sparse_grad")
+    if 0 in sizes_of(indices):
+        return op.zeros(c.shape, c.dtype)
     result = op.gather_elements(c.lined(x), _not_negative(c, c.lined(indices)), axis)
     return result if sizes_of(indices) else op.reshape(result, [])
 

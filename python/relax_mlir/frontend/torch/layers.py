@@ -132,6 +132,20 @@ def _adaptive_avg_pool(c: Call, x: Expr, sizes: Sequence[Size]) -> Expr:
     return _unbatched(c, x, op.nn.adaptive_avg_pool(_batched(c, x), sizes))
 
 
+@converts("adaptive_max_pool2d", "adaptive_max_pool3d")
+def _adaptive_max_pool(c: Call, x: Expr, counts: Sequence[Size]) -> list[Expr]:
+    rank = len(sizes_of(x))
+    for axis, count in enumerate(counts, rank - len(counts)):
+        size = sizes_of(x)[axis]
+        old, new, index = size_as_tensor(size), size_as_tensor(count), iota([count, 1])
+        # A window that is shorter than the longest repeats its last element.
+        taps = index * old // new + iota([size // count + 2])
+        x = c.emit(
+            op.max(op.take(x, op.minimum(taps, ((index + 1) * old - 1) // new), axis), axis + 1)
+        )
+    return [x]
+
+
 @converts("col2im")
 def _col2im(
     c: Call, x: Expr, sizes: Sequence[Size], taps: Sequence[int], *rest: Sequence[int]

@@ -124,7 +124,11 @@ def _pad(c: Call, x: Expr, margins: Sequence[Size], value: Value = 0) -> Expr:
     pairs = [margins[k : k + 2] for k in reversed(range(0, len(margins), 2))]
     widths = [0] * (2 * len(sizes_of(x)) - len(margins)) + [n for pair in pairs for n in pair]
     mode = _PAD_MODES.get(c.name.partition("_")[0], "constant")
-    return op.nn.pad(x, widths, mode, c.tensor(value, c.dtype))
+    if mode == "constant":
+        return op.nn.pad(x, widths, mode, c.tensor(value, c.dtype))
+    # PyTorch also repeats what it crops.
+    grown = op.nn.pad(x, [tir.max(width, 0) for width in widths], mode)
+    return op.nn.pad(grown, [tir.min(width, 0) for width in widths])
 
 
 def _strided_positions(sizes: Sequence[Size], strides: Sequence[Size], offset: Size) -> Expr:

@@ -75,19 +75,22 @@ def _guards(program: ExportedProgram) -> list[Any]:
     return list(dict.fromkeys(sizes.replace(guard.expr) for guard in sizes.guards))
 
 
+def _only_excludes_one(guard: Any, large: Symbols) -> bool:
+    """Whether it holds for all the sizes that `large` gives, or says that a size is not 1."""
+    if getattr(guard, "rel_op", None) == "!=":
+        equality = large.as_relation(guard.negated)
+        return guard.rhs == 1 or (equality is not None and decide(*equality[:2]) is False)
+    relation = large.as_relation(guard)
+    return relation is not None and bool(decide(*relation[:2], at_most=relation[2]))
+
+
 def _check_guards(scope: Scope, guards: list[Any]) -> None:
-    s, symbols, large = (
-        scope.steps("the program was exported for some sizes only"),
-        scope.symbols,
-        Symbols(),
-    )
-    for symbol, size in symbols.values.items():
-        large.values[symbol] = size + _ASSUMED_LEAST
+    """As with the ranges, what only tells sizes of 1 from larger ones is not held against them."""
+    s, symbols = scope.steps("the program was exported for some sizes only"), scope.symbols
+    large = Symbols()
+    large.values.update({name: size + _ASSUMED_LEAST for name, size in symbols.values.items()})
     for guard in filter(symbols.knows, guards):
-        # As with the ranges, what only tells sizes of 1 from larger ones is not held against them.
-        is_about_one = getattr(guard, "rel_op", None) == "!=" and guard.rhs == 1
-        relation = large.as_relation(guard)
-        if not is_about_one and not (relation and decide(*relation[:2], at_most=relation[2])):
+        if not _only_excludes_one(guard, large):
             symbols.require(s, guard, f"'{symbols.describe(guard)}' must hold")
 
 

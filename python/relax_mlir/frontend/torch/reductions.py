@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...ir.prim_expr import Size
 from ...relax import Expr, op
-from ...relax.op.creation import iota
+from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import sizes_of, widened, working_dtype
 from .call import Call, converts
 
@@ -120,6 +120,28 @@ def _top_k(c: Call, x: Expr, count: Size, axis: int, largest: bool, _sorted: boo
         _restored(c, x, y)
         for y in c.emit(op.topk(c.lined(x), count, axis, "both", largest, "int64"))
     ]
+
+
+@converts("kthvalue")
+def _kth_value(c: Call, x: Expr, k: Size | Expr, axis: int, keepdim: bool) -> list[Expr]:
+    values = c.lined(x)
+    order = c.emit(op.argsort(values, axis, dtype="int64"))
+    if isinstance(k, Expr):
+        chosen = op.gather_elements(order, k - 1, axis)
+    else:
+        chosen = op.take(order, op.shape_to_tensor([k - 1]), axis)
+    return [op.reshape(y, c.shape) for y in (op.gather_elements(values, chosen, axis), chosen)]
+
+
+@converts("median")
+def _median(c: Call, x: Expr, axis: int | None = None, keepdim: bool = False) -> Expr | list[Expr]:
+    """The lower of two, or the first NaN, which is sorted after all the numbers."""
+    values = c.emit(op.flatten(x)) if axis is None else c.lined(x)
+    size = sizes_of(values)[axis or 0]
+    numbers = op.sum(op.equal(values, values).astype("int64"), axis or 0, keepdims=True)
+    k = op.where(numbers < size_as_tensor(size), numbers + 1, size_as_tensor((size + 1) // 2))
+    results = _kth_value(c, values, k, axis or 0, keepdim)
+    return results[0] if axis is None else results
 
 
 @converts("_unique2")

@@ -164,6 +164,8 @@ def topk(
 
 def flat_nonzero(s: Steps, x: Expr) -> Expr:
     """The positions in the flat tensor of the elements that are not zero."""
+    if 0 in sizes_of(x):
+        return s.emit(iota([0]))
     kernel = Loops(s)
     flags = kernel.operand("flags", s.cast(flatten(x), "bool"))
     found = kernel.result("found", flags.shape, "int64")

@@ -4,5 +4,6 @@ target_sources(RelaxCore PRIVATE
   GraphBuilder.cpp
   LowerPrecision.cpp
   StencilKernel.cpp
+  UnflattenProducts.cpp
   UnrollDepthwise.cpp
   Winograd.cpp)

@@ -25,6 +25,15 @@ def LowerPrecision : Pass<"relax-lower-precision", "::mlir::ModuleOp"> {
   ];
 }
 
+def UnflattenProducts : Pass<"relax-unflatten-products", "::mlir::ModuleOp"> {
+  let summary = "Moves a reshape of rows in front of the matrix product that makes them";
+  let description = [{
+    Exporters flatten a batch around each product, and the reshape keeps what follows out of the
+    product's kernel. Before: `reshape(add(matmul(reshape(%x), %w), %bias))`. After:
+    `add(matmul(%x, %w), %bias)`.
+  }];
+}
+
 def UnrollDepthwise : Pass<"relax-unroll-depthwise", "::mlir::ModuleOp"> {
   let summary = "Computes depthwise convolutions tap by tap, without a padded copy of the image";
   let description = [{

@@ -40,6 +40,8 @@ void buildSchedulePipeline(OpPassManager &manager, const std::string &cpu, unsig
 
 void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options) {
   buildLegalizePipeline(manager, options.checked, [&] {
+    if (options.schedule)
+      manager.addPass(createUnflattenProducts());
     manager.addPass(createLowerPrecision({options.precision, options.cpu}));
     if (!options.schedule)
       return;

@@ -83,6 +83,17 @@ def test_attention(options):
     )
 
 
+def test_a_flattened_batch_does_not_split_a_layer():
+    def body(bb, x):
+        rows, shape = op.reshape(x, [-1, 8]), [*x.struct_info.sizes()[:2], 8]
+        return op.tanh(op.reshape(rows @ weight(8, 8) + weight(8), shape)) + x
+
+    mod = module_of(body, x=["b", "n", 8])
+    fused = rx.run_pipeline(mod, "relax-unflatten-products,relax-legalize,relax-fuse")
+    assert (count(fused, "relax.call_tir"), count(fused, "relax.reshape")) == (1, 0)
+    assert_agrees(mod, {}, [(0, 3, 8), (1, 1, 8), (3, 5, 8)])
+
+
 IMAGES = [(0, 4, 4), (1, 1, 1), (1, 3, 5), (2, 4, 4), (1, 5, 9), (1, 13, 8)]
 
 

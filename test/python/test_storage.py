@@ -59,6 +59,15 @@ def test_every_stage_round_trips(tmp_path):
     assert checker.stages > 20
 
 
+def test_what_a_loop_carries_keeps_its_location(tmp_path):
+    def step(bb, y, z):
+        return False, [bb.emit(bb.emit(y + z, "sum") + z, "sum"), z]
+
+    x = tensor("x", [2])
+    mod = build([x], lambda bb, x: bb.emit_loop(True, [x, x], lambda y, z: step(bb, y, z)))
+    assert {c.text(locations=True) for c in copies(mod, tmp_path)} == {mod.text(locations=True)}
+
+
 def test_the_hash_ignores_names_and_sees_structure():
     def make(name, symbol, scale=2.0, dtype="float32", size=4):
         x = tensor(name, [tir.Var(symbol), size], dtype)

@@ -144,7 +144,8 @@ ParseResult parseCarried(OpAsmParser &parser, OperationState &state,
     if (parser.parseArgument(argument) || parser.parseEqual() || parser.parseOperand(init) ||
         parser.parseColonType(argument.type) ||
         parser.resolveOperand(init, argument.type, state.operands) ||
-        (succeeded(parser.parseOptionalKeyword("as")) && parser.parseType(argument.type)))
+        (succeeded(parser.parseOptionalKeyword("as")) && parser.parseType(argument.type)) ||
+        parser.parseOptionalLocationSpecifier(argument.sourceLoc))
       return failure();
     state.addTypes(argument.type);
     return success();
@@ -160,6 +161,7 @@ void printCarried(OpAsmPrinter &printer, ValueRange arguments, ValueRange inits)
     printer << argument << " = " << init << " : " << init.getType();
     if (argument.getType() != init.getType())
       printer << " as " << argument.getType();
+    printer.printOptionalLocationSpecifier(argument.getLoc());
   });
   printer << ')';
 }

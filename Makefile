@@ -4,7 +4,7 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 # Paths are given relative to the checkout, whose own path may hold spaces.
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build demo test test-models test-onnx fuzz lint format tidy bench wheel reference clean
+.PHONY: build demo test test-models test-onnx test-aarch64 fuzz lint format tidy bench wheel reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -42,6 +42,9 @@ format:
 
 tidy: build
 	$(ENV) python tools/tidy.py $(TIDY_FLAGS)
+
+test-aarch64: build
+	$(ENV) python tools/check_aarch64.py
 
 bench: build
 	$(ENV) python tools/bench

@@ -14,7 +14,9 @@ pybind11_add_module(native NO_EXTRAS
   ScheduleBindings.cpp
   Tracing.cpp
   TypeBindings.cpp
-  ViewBindings.cpp)
+  ViewBindings.cpp
+  VulkanBindings.cpp)
+set_source_files_properties(VulkanBindings.cpp PROPERTIES INCLUDE_DIRECTORIES "${RX_VULKAN_INCLUDE}")
 set_target_properties(native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")
 target_precompile_headers(native PRIVATE Native.h)
 # PybindAdaptors.h defines static functions that not every file uses.
@@ -27,3 +29,11 @@ set(archives MLIROptLib MLIRDebug MLIRObservers MLIRPluginsLib MLIRIRDL MLIRMath
 list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>")
 target_link_libraries(native PRIVATE RelaxCore
   "${Python_SITELIB}/mlir/_mlir_libs/libMLIRPythonCAPI.so.19.1" ${archives} LLVM)
+# For its list of Vulkan devices.
+target_link_libraries(native PRIVATE relax_runtime ${CMAKE_DL_LIBS})
+
+Python_add_library(fast_call MODULE WITH_SOABI FastCall.c)
+set_target_properties(fast_call PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")
+target_include_directories(fast_call PRIVATE "${PROJECT_SOURCE_DIR}")
+target_include_directories(fast_call SYSTEM PRIVATE "${Python_SITELIB}/numpy/_core/include")
+target_compile_options(fast_call PRIVATE -O2 -Wall -Wextra -Werror)

@@ -4,22 +4,35 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"
 #include "llvm/TargetParser/SubtargetFeature.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
 namespace rx::codegen {
 
+static bool initializeTargets() {
+  LLVMInitializeX86TargetInfo(), LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC(), LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo(), LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC(), LLVMInitializeAArch64AsmPrinter();
+  return true;
+}
+
 FailureOr<Cpu> Cpu::lookup(StringRef name, Location location) {
-  static const bool unavailable =
-      llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
-  std::string triple = llvm::sys::getProcessTriple(), error;
+  [[maybe_unused]] static const bool initialized = initializeTargets();
+  bool isArm = name.consume_front("aarch64:");
+  std::string triple = isArm ? "aarch64-unknown-linux-gnu" : llvm::sys::getProcessTriple(), error;
   const llvm::Target *target = llvm::TargetRegistry::lookupTarget(triple, error);
-  if (unavailable || !target || llvm::Triple(triple).getArch() != llvm::Triple::x86_64)
+  if (!target || !(isArm || llvm::Triple(triple).getArch() == llvm::Triple::x86_64))
     return emitError(location) << "there is no back end for " << triple;
 
   llvm::SubtargetFeatures features;
-  if (name == "native") {
+  if (isArm) {
+    if (!llvm::AArch64::parseCpu(name))
+      return emitError(location) << "unknown AArch64 CPU '" << name
+                                 << "'; try generic or cortex-a76";
+  } else if (name == "native") {
     name = llvm::sys::getHostCPUName();
     for (const auto &feature : llvm::sys::getHostCPUFeatures())
       features.AddFeature(feature.getKey(), feature.getValue());
@@ -49,13 +62,15 @@ std::vector<std::string> Cpu::getFeatures() const {
   return names;
 }
 
-bool Cpu::has(StringRef feature) const { return llvm::is_contained(getFeatures(), feature); }
-
-unsigned Cpu::getVectorBits() const {
+bool Cpu::has(StringRef feature) const {
   const llvm::MCSubtargetInfo &info = *machine->getMCSubtargetInfo();
-  return info.checkFeatures("+avx512f") ? 512 : info.checkFeatures("+avx") ? 256 : 128;
+  ArrayRef<llvm::SubtargetFeatureKV> all = info.getAllProcessorFeatures();
+  const auto *found = llvm::lower_bound(all, feature);
+  return found != all.end() && found->Key == feature && info.hasFeature(found->Value);
 }
 
-unsigned Cpu::getVectorRegisters() const { return getVectorBits() == 512 ? 32 : 16; }
+unsigned Cpu::getVectorBits() const { return has("avx512f") ? 512 : has("avx") ? 256 : 128; }
+
+unsigned Cpu::getVectorRegisters() const { return has("avx512f") || has("neon") ? 32 : 16; }
 
 } // namespace rx::codegen

@@ -14,7 +14,8 @@ namespace rx::codegen {
 
 class Cpu {
 public:
-  /// `name` is `native` or one of LLVM's, such as `x86-64-v3`. Emits an error for any other.
+  /// `name` is `native` or one of LLVM's, such as `x86-64-v3` or, after `aarch64:`, `cortex-a76`.
+  /// Emits an error for any other.
   static mlir::FailureOr<Cpu> lookup(llvm::StringRef name, mlir::Location location);
 
   /// LLVM's names for the instruction sets that it has.

@@ -21,7 +21,13 @@ from .runtime.executable import Executable
 
 __all__ = ["link"]
 
-_SYSTEM_LIBRARIES = ("libm.so.6", "libpthread.so.0", "libc.so.6", "ld-linux-x86-64.so.2")
+_SYSTEM_LIBRARIES = (
+    "libm.so.6",
+    "libpthread.so.0",
+    "libdl.so.2",
+    "libc.so.6",
+    "ld-linux-x86-64.so.2",
+)
 
 
 class _LinkMap(ctypes.Structure):
@@ -124,6 +130,8 @@ def link(
     text is native code from elsewhere, and is linked only with `allow_external_code`.
     """
     as_instance(module, RuntimeModule, "the first piece to link")
+    if module.target.is_foreign:
+        raise Error(f"code for '{module.target}' can be generated, but not linked on this machine")
     given = [as_instance(piece, ExternalCode, "a further piece") for piece in external_code]
     foreign = [f"'{piece.name}'" for piece in module._unvouched if piece not in given]
     foreign += ["functions in the LLVM dialect"] * module._came_lowered

@@ -22,6 +22,8 @@ type TargetLike = str | Mapping[str, Any] | VDevice | Target
 def _parse(text: str) -> dict[str, Any]:
     kind, *words = text.split()
     options = {"kind": kind}
+    if kind.startswith("vulkan:"):
+        options["kind"], options["device"] = kind.split(":", 1)
     for word in words:
         if not (match := re.fullmatch(r"--?([\w-]+)=([\w.,+-]+)", word, re.ASCII)):
             raise Error(f"unknown target option '{word}'; options are written as -mcpu=NAME")
@@ -41,6 +43,8 @@ class Target:
                 options = {"kind": target.kind, **target.options}
             case VDevice():
                 options = {"kind": target.kind}
+                if target.kind == "vulkan":
+                    options["device"] = str(target.index)
             case str() if target.strip():
                 options = _parse(target)
             case Mapping() if isinstance(target.get("kind"), str):
@@ -56,6 +60,11 @@ class Target:
         for key, value in self._options.items():
             if key == "num-cores":
                 thread_count(int(value) if value.isdecimal() else value)
+            elif key == "mtriple":
+                if not re.fullmatch(r"(aarch64|x86_64)(-\w+)?-linux-gnu", value):
+                    raise Error(
+                        f"there is no back end for '{value}', only for Linux on x86_64 and aarch64"
+                    )
             elif key != "mcpu" or not re.fullmatch(r"[\w.-]+", value, re.ASCII):
                 raise Error(
                     f"unknown target option '-{key}={value}'; there are -mcpu=NAME and -num-cores=N"
@@ -75,7 +84,15 @@ class Target:
 
     @property
     def mcpu(self) -> str:
+        """As the `cpu` option of a pass takes it."""
+        if self.is_foreign:
+            return "aarch64:" + self._options.get("mcpu", "generic")
         return self._options.get("mcpu", "native")
+
+    @property
+    def is_foreign(self) -> bool:
+        """Whether it is another architecture, for which code is generated but not linked."""
+        return self._options.get("mtriple", "").startswith("aarch64")
 
     @property
     def num_cores(self) -> int | None:

@@ -10,12 +10,21 @@ from typing import Any
 import numpy as np
 
 from ..errors import Error
+from .abi import DTYPE_NAMES
 from .artifact import Artifact
 from .instance import CallCounts, Instance
 from .processor import missing_features, thread_count
 from .profile import KernelTime, Profile
 from .signature import Parameter, parameter_from_json
 from .values import Encoder
+
+try:
+    from _relax_mlir.fast_call import call as fast_call
+except ImportError:
+    # A saved model also runs with this package's Python files alone.
+    def fast_call(entry: bytes, arguments: tuple[Any, ...], /) -> Any:
+        return None
+
 
 __all__ = ["CallCounts", "Executable", "Function", "load"]
 
@@ -42,6 +51,10 @@ class Function:
         self._is_kernel: bool = entry["kernel"]
         self._artifact = artifact
         self._code = instance and (instance, instance.address_of(entry["symbol"]))
+        self._fast_entry = None
+        if self._code and not self._is_kernel and all(p.kind == "tensor" for p in self.parameters):
+            dtypes = [DTYPE_NAMES.index(str(parameter.dtype)) for parameter in self.parameters]
+            self._fast_entry = self._code[0].fast_entry(self._code[1], dtypes)
 
     def _arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         names = [parameter.name for parameter in self.parameters]
@@ -63,7 +76,15 @@ class Function:
         return (*args, *(kwargs[name] for name in rest))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._invoke(args, kwargs)
+        if kwargs:
+            args = self._arrange(args, kwargs)
+        result = fast_call(self._fast_entry, args) if self._fast_entry else None
+        if result is None or not self._code:
+            return self._invoke(args, {})
+        if isinstance(result, int):
+            return self._code[0].finish(result)
+        self._code[0].latest.counts = ()
+        return result
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
         """Makes one call, and gives the time of each kernel."""

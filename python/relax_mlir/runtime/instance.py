@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import struct
 import tempfile
 import threading
 import weakref
@@ -77,8 +78,17 @@ class Instance:
     def invoke(
         self, function: ctypes.c_void_p, arguments: abi.RxValue, profile: int | None = None
     ) -> Any:
+        return self.finish(self._library.rx_invoke(self._handle, function, arguments, profile))
+
+    def fast_entry(self, function: ctypes.c_void_p, dtypes: list[int]) -> bytes:
+        """The `Entry` of lib/CAPI/FastCall.c, for a function that takes only tensors."""
+        calls = (self.address_of(name).value for name in ("rx_invoke", "rx_finish"))
+        words = [*calls, self._handle, function.value, len(dtypes), *dtypes]
+        return struct.pack(f"{len(words)}Q", *words)
+
+    def finish(self, address: int | None) -> Any:
+        """Gives the result of an `RxCall`, or raises its error."""
         library = self._library
-        address = library.rx_invoke(self._handle, function, arguments, profile)
         if not address:
             raise Error("out of memory")
         try:

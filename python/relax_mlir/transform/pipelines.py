@@ -106,7 +106,7 @@ def _with_context(element: str, context: PassContext) -> str:
         return element
     options: dict[str, object] = {}
     if target := Target.current():
-        given = {"cpu": target.options.get("mcpu"), "threads": target.num_cores}
+        given = {"cpu": target.is_cpu and target.mcpu, "threads": target.num_cores}
         options = {key: v for key, v in given.items() if v and _takes_option(name, key)}
     options |= context._options_of(name)
     for key in re.findall(r"([\w-]+)=", written):

@@ -1,0 +1,5 @@
+"""The extension built from lib/CAPI/FastCall.c."""
+
+from typing import Any
+
+def call(entry: bytes, arguments: tuple[Any, ...], /) -> Any: ...

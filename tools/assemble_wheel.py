@@ -44,7 +44,11 @@ def collect_files() -> dict[str, Path]:
     """From a name in the wheel to its source. `mlir` cannot be renamed, so it is vendored as is."""
     files = {}
     site = Path(sysconfig.get_path("platlib"))
-    for base, pattern in ((ROOT / "python", "*"), (BUILD / "python", "_relax_mlir"), (site, "mlir")):
+    for base, pattern in (
+        (ROOT / "python", "*"),
+        (BUILD / "python", "_relax_mlir"),
+        (site, "mlir"),
+    ):
         for path in base.glob(f"{pattern}/**/*"):
             name = path.relative_to(base)
             is_alias = base == site and path.is_symlink()

@@ -1,9 +1,11 @@
 """The time and memory that it takes to import and compile each published model, in a new process.
 
 With a model's file, it measures that one. The time leaves out Python's imports, and PyTorch's own
-reading of a program. The memory is the peak of the whole process.
+reading of a program. The memory is the peak of the whole process, which drops the program once
+it is imported.
 """
 
+import gc
 import re
 import subprocess
 import sys
@@ -28,6 +30,7 @@ def measure(path):
         start = time.perf_counter()
         mod = from_exported_program(program)
         del program
+        gc.collect()
     imported = time.perf_counter()
     rx.compile(mod)
     compiled = time.perf_counter()

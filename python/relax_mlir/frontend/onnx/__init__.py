@@ -26,5 +26,13 @@ from .backend import Backend
 from .definitions import supported_operators
 from .graph import from_onnx
 from .node import Node, register_converter
+from .session import InferenceSession
 
-__all__ = ["Backend", "Node", "from_onnx", "register_converter", "supported_operators"]
+__all__ = [
+    "Backend",
+    "InferenceSession",
+    "Node",
+    "from_onnx",
+    "register_converter",
+    "supported_operators",
+]

@@ -63,7 +63,7 @@ def _centered(
 
 def _integer_product(node: Node, x_zero: int, weight: int, weight_zero: int) -> Expr:
     # Differences of bytes fit in 16 bits, of which processors multiply two pairs at once.
-    are_bytes = {node[index].struct_info.dtype for index in (0, weight)} <= {"int8", "uint8"}
+    are_bytes = {dtype_of(node[index]) for index in (0, weight)} <= {"int8", "uint8"}
     dtype = "int16" if are_bytes else "int32"
     x = _centered(node, 0, x_zero, _per_row, dtype)
     return op.matmul(x, _centered(node, weight, weight_zero, _single, dtype), "int32")

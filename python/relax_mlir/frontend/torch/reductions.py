@@ -140,7 +140,7 @@ def _median(c: Call, x: Expr, axis: int | None = None, keepdim: bool = False) ->
     size = sizes_of(values)[axis or 0]
     numbers = op.sum(op.equal(values, values).astype("int64"), axis or 0, keepdims=True)
     k = op.where(numbers < size_as_tensor(size), numbers + 1, size_as_tensor((size + 1) // 2))
-    results = _kth_value(c, values, k, axis or 0, keepdim)
+    results: list[Expr] = _kth_value(c, values, k, axis or 0, keepdim)
     return results[0] if axis is None else results
 
 

@@ -139,7 +139,7 @@ def link(
         names = ", ".join(foreign)
         raise Error(
             f"the module carries external code ({names}), which would run in this process; "
-            "if you trust its source, pass allow_external_code=True"
+            "if you trust its source, pass allow_external_code=True or --allow-external-code"
         )
     code = list(dict.fromkeys([*module.external_code, *given]))
     try:

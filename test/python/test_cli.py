@@ -33,6 +33,13 @@ def test_compile_then_run():
         assert_same(np.load("z.npy"), normal(3, 2) - normal(2))
 
 
+def test_external_code_needs_a_flag(capsys, root):
+    command = ["compile", str(root / "test/python/stored/version-1.module"), "-o", "model.so"]
+    assert main(command) == 1
+    assert "--allow-external-code" in capsys.readouterr().err
+    assert main([*command, "--allow-external-code"]) == 0
+
+
 def test_show_gives_text_that_runs(capsys, tmp_path):
     from_onnx("é model.onnx").save("saved")
     assert main(["show", "saved", "--pipeline", "relax-legalize"]) == 0

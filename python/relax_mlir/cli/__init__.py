@@ -41,6 +41,17 @@ def _parser() -> argparse.ArgumentParser:
         subparser.add_argument("--function", help="the function to call (default: main)")
     for subparser in (compile_, run, bench):
         subparser.add_argument("--threads", type=int, help="default: every usable core")
+        subparser.add_argument(
+            "--precision",
+            choices=("f32", "bf16", "int8-weights"),
+            default="f32",
+            help="of the matrices that the model multiplies by (default: f32)",
+        )
+        subparser.add_argument(
+            "--allow-external-code",
+            action="store_true",
+            help="link the native code that the model carries: only if you trust its source",
+        )
     run.add_argument("-o", "--output", help="write the results to an .npy or .npz file")
     bench.add_argument(
         "--size",

@@ -42,13 +42,23 @@ def _read_module(path: str, weights_from: str | None = None) -> rx.IRModule:
     return rx.IRModule.parse(text, params, name=path.encode(errors="replace").decode())
 
 
+def _compile(options: Namespace) -> rx.Executable:
+    return rx.compile(
+        _read_module(options.model, options.params),
+        getattr(options, "target", None),
+        options.threads,
+        precision=options.precision,
+        allow_external_code=options.allow_external_code,
+    )
+
+
 def _function(options: Namespace) -> Any:
     if _is_compiled(options.model):
+        if options.precision != "f32":
+            raise rx.Error(f"'{options.model}' is compiled already, so its precision is fixed")
         executable = rx.load(options.model, options.threads)
     else:
-        executable = rx.compile(
-            _read_module(options.model, options.params), threads=options.threads
-        )
+        executable = _compile(options)
     only = next(iter(executable.functions)) if len(executable.functions) == 1 else "main"
     return executable[options.function or only]
 
@@ -62,9 +72,7 @@ def _refuse_overwriting(output: str | None, sources: list[str]) -> None:
 def compile_model(options: Namespace) -> None:
     """Compiles a model, with its weights, into one file."""
     _refuse_overwriting(options.output, [options.model, options.params])
-    rx.compile(_read_module(options.model, options.params), options.target, options.threads).save(
-        options.output
-    )
+    _compile(options).save(options.output)
 
 
 def run(options: Namespace) -> None:

@@ -20,7 +20,8 @@ def table(root):
 
 
 def test_the_table_is_current(table):
-    assert set(supported_operators()) <= set(table)
+    # The example in the docs registers a converter.
+    assert {name for name in supported_operators() if not name.startswith("docs.")} <= set(table)
     counts = collections.Counter(map(operator_of, node_tests()))
     assert {name: sum(row) for name, row in table.items() if sum(row)} == counts
 

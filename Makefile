@@ -4,7 +4,7 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 # Paths are given relative to the checkout, whose own path may hold spaces.
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build demo test test-models test-onnx test-aarch64 fuzz lint format tidy bench wheel reference clean
+.PHONY: build demo test test-models test-onnx test-vulkan test-aarch64 fuzz lint format tidy bench wheel reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -27,6 +27,9 @@ test-models: build
 
 test-onnx: build
 	$(ENV) python test/python/onnx_conformance.py docs/onnx-operators.md
+
+test-vulkan: build
+	RELAX_VULKAN_SEEDS=100 $(ENV) pytest test/python/test_vulkan.py test/models/on_vulkan.py $(PYTEST_FLAGS)
 
 lint:
 	$(ENV) ruff check .

@@ -1,3 +1,5 @@
-foreach(directory Dialect Analysis Transforms Legalize Optimize Schedule CodeGen Pipelines Runtime CAPI)
+set(RX_VULKAN_INCLUDE "${LLVM_INSTALL_PREFIX}/vulkan/include")
+
+foreach(directory Dialect Analysis Transforms Legalize Optimize Schedule Vulkan CodeGen Pipelines Runtime CAPI)
   add_subdirectory(${directory})
 endforeach()

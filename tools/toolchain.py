@@ -10,6 +10,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from pathlib import Path
 
 ENVIRONMENT_FILE = Path(__file__).resolve().parents[1] / "environment.yml"
 REQUIREMENTS_FILE = Path(__file__).resolve().with_name("requirements.txt")
+VULKAN_FILE = Path(__file__).resolve().with_name("vulkan.yml")
 INSTALLER_PACKAGES = ["py-rattler>=0.30,<0.31", "pyyaml"]
 
 
@@ -26,6 +28,50 @@ def cache_directory() -> Path:
 
 def ensure_toolchain() -> Path:
     """Return the toolchain's prefix, installing it first if need be."""
+    prefix = _ensure_compilers()
+    _ensure_vulkan(prefix / "vulkan")
+    return prefix
+
+
+def _ensure_vulkan(prefix: Path) -> None:
+    """A prefix of its own, since Mesa brings another LLVM."""
+    complete, wanted = prefix / ".complete", VULKAN_FILE.read_bytes()
+    if complete.exists() and complete.read_bytes() == wanted:
+        return
+    with open(prefix.with_suffix(".lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists() or complete.read_bytes() != wanted:
+            shutil.rmtree(prefix, ignore_errors=True)
+            _report(f"installing Vulkan's loader, tools and a software driver in {prefix}")
+            _install_with_fresh_installer(VULKAN_FILE, prefix)
+            _keep_symbols_apart((prefix.parent / "lib" / "libLLVM-19.so").resolve())
+            complete.write_bytes(wanted)
+
+
+def _keep_symbols_apart(library: Path) -> None:
+    """Makes LLVM's "unique" symbols weak.
+
+    A process has one of each, whatever their versions, so a driver with another LLVM, as Mesa's
+    have, would call through our tables and crash.
+    """
+    dynamic_symbols, unique_object, weak_object = 11, 0xA1, 0x21
+    image = bytearray(library.read_bytes())
+    table, size, count = struct.unpack_from("<Q10xHH", image, 0x28)
+    sections = [struct.unpack_from("<4xI16xQQI", image, table + i * size) for i in range(count)]
+    _, start, length, link = next(each for each in sections if each[0] == dynamic_symbols)
+    for symbol in range(start, start + length, 24):
+        offset, info = struct.unpack_from("<IB", image, symbol)
+        name = sections[link][1] + offset
+        if info == unique_object and b"4llvm" in image[name : image.index(0, name)]:
+            image[symbol + 4] = weak_object
+    # A new file, since the old one may be in use, and is linked to the package cache's.
+    changed = library.with_suffix(".changed")
+    changed.write_bytes(image)
+    shutil.copystat(library, changed)
+    changed.replace(library)
+
+
+def _ensure_compilers() -> Path:
     digest = hashlib.sha256(ENVIRONMENT_FILE.read_bytes()).hexdigest()[:12]
     prefix = cache_directory() / f"toolchain-{digest}"
     complete = prefix / ".complete"
@@ -38,7 +84,8 @@ def ensure_toolchain() -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            _install_with_fresh_installer(prefix)
+            _report(f"installing MLIR, a C++ compiler and the test tools (about 5 GB) in {prefix}")
+            _install_with_fresh_installer(ENVIRONMENT_FILE, prefix)
             complete.touch()
         if complete.read_bytes() != wanted:
             _report("installing Python packages")
@@ -58,20 +105,19 @@ def _run(*command: str | Path) -> None:
     subprocess.run(command, check=True, stdout=sys.stderr, env=environment)
 
 
-def _install_with_fresh_installer(prefix: Path) -> None:
-    _report(f"installing MLIR, a C++ compiler and the test tools (about 5 GB) in {prefix}")
+def _install_with_fresh_installer(file: Path, prefix: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         python = Path(scratch, "bin", "python")
         _run(sys.executable, "-m", "venv", scratch)
         _run(python, "-m", "pip", "install", "--quiet", *INSTALLER_PACKAGES)
-        _run(python, __file__, "--install", prefix)
+        _run(python, __file__, "--install", file, prefix)
 
 
-async def _install(prefix: Path) -> None:
+async def _install(file: Path, prefix: Path) -> None:
     import rattler
     import yaml
 
-    environment = yaml.safe_load(ENVIRONMENT_FILE.read_text(encoding="utf-8"))
+    environment = yaml.safe_load(file.read_text(encoding="utf-8"))
     _report("resolving packages")
     records = await rattler.solve(
         environment["channels"],
@@ -85,7 +131,7 @@ async def _install(prefix: Path) -> None:
 def main() -> None:
     try:
         if sys.argv[1:2] == ["--install"]:
-            asyncio.run(_install(Path(sys.argv[2])))
+            asyncio.run(_install(Path(sys.argv[2]), Path(sys.argv[3])))
         else:
             print(ensure_toolchain())
     except subprocess.CalledProcessError as error:

@@ -1,5 +1,7 @@
 #include "lib/CAPI/Native.h"
 
+#include "lib/CAPI/VulkanBindings.h"
+
 #include "lib/CAPI/Handles.h"
 
 namespace rx::python {
@@ -44,6 +46,7 @@ PYBIND11_MODULE(native, module) {
   bindRewriting(module);
   bindScheduling(module);
   bindCodeGen(module);
+  bindVulkan(module);
 
   module.def("registered_passes", [] {
     py::list passes;

@@ -1,8 +1,12 @@
 #include "lib/CodeGen/Boxes.h"
 
 #include "lib/CodeGen/Functions.h"
+#include "lib/Vulkan/Shaders.h"
 
 namespace rx::codegen {
+
+/// What the library holds goes to a device once, and what is filled in goes there in every call.
+constexpr int64_t largestStoredSplat = 4096;
 
 static APInt bitsOf(Attribute scalar) {
   auto real = dyn_cast<FloatAttr>(scalar);
@@ -24,16 +28,26 @@ Value boxTuple(Emitter &b, ValueRange items) {
 
 Value allocateArray(Emitter &b, sym::ArrayType type, bool zeroed) {
   Value dims = b.spill(b.evaluate(type.getDims()));
-  return b.callChecked("rx_new_array", b.pointerType,
+  return b.callChecked(b.library.vulkanDevice ? "rx_vulkan_new_array" : "rx_new_array",
+                       b.pointerType,
                        {b.word(dtypeCode(type.getDType())), b.word(type.getDims().size()), dims,
                         b.word(zeroed), b.where()});
 }
 
+Value onHost(Emitter &b, Value box, bool written) {
+  if (b.library.vulkanDevice)
+    b.callChecked("rx_vulkan_on_host", b.wordType, {box, b.word(written)});
+  return box;
+}
+
 static Value borrowArray(Emitter &b, sym::ArrayType type, Value data) {
   Value dims = b.spill(b.evaluate(type.getDims()));
-  return b.callChecked(
+  Value array = b.callChecked(
       "rx_borrow", b.pointerType,
       {b.word(dtypeCode(type.getDType())), b.word(type.getDims().size()), dims, data});
+  if (b.library.vulkanDevice)
+    b.callChecked("rx_vulkan_constant", b.wordType, array);
+  return array;
 }
 
 Value boxConstant(Emitter &b, relax::ConstantOp constant) {
@@ -43,11 +57,12 @@ Value boxConstant(Emitter &b, relax::ConstantOp constant) {
     shape.push_back(sym::Expr::constant(b.getContext(), size));
   auto type = cast<sym::ArrayType>(relax::TensorType::get(shape, elements.getElementType()));
   // A splat may stand for more elements than a library should hold.
-  if (elements.empty() || (elements.isSplat() && elements.size() > 1)) {
+  if (elements.empty() ||
+      (elements.isSplat() && elements.size() > (b.library.vulkanDevice ? largestStoredSplat : 1))) {
     Value array = allocateArray(b, type, false);
     if (!elements.empty()) {
       Value element = b.word(bitsOf(elements.getSplatValue<Attribute>()).getZExtValue());
-      b.callPlain("rx_fill", {}, {array, b.spill(element)});
+      b.callPlain("rx_fill", {}, {onHost(b, array, /*written=*/true), b.spill(element)});
     }
     return array;
   }
@@ -55,6 +70,10 @@ Value boxConstant(Emitter &b, relax::ConstantOp constant) {
   StringRef bytes(elements.getRawData().data(), elements.getRawData().size());
   if (elements.getElementType().isInteger(1)) {
     llvm::append_range(unpacked, elements.getValues<bool>());
+    bytes = unpacked;
+  } else if (elements.isSplat()) {
+    for (int64_t index = 0; index < elements.size(); ++index)
+      unpacked += bytes;
     bytes = unpacked;
   }
   return borrowArray(b, type, b.addressOf(b.library.addBytes(bytes, 64)));
@@ -103,6 +122,13 @@ static Value rootOf(Value operand) {
   return cast ? rootOf(cast.getSource()) : root;
 }
 
+static Value elementsFor(Emitter &b, tir::PrimFuncOp kernel, Value box, tir::Access access) {
+  bool written = access != tir::Access::Read;
+  if (kernel->hasAttr(vulkan::deviceAttrName))
+    return b.callChecked("rx_vulkan_on_device", b.pointerType, {box, b.word(written)});
+  return loadData(b, onHost(b, box, written));
+}
+
 void callKernel(Emitter &b, tir::PrimFuncOp kernel, ValueRange boxes, ValueRange operands) {
   Matcher matcher(b);
   SmallVector<KernelArgument> arguments;
@@ -111,8 +137,9 @@ void callKernel(Emitter &b, tir::PrimFuncOp kernel, ValueRange boxes, ValueRange
     sym::Dims dims = matcher.addBoxed(parameter.type, operand ? operand.getType() : Type(), box,
                                       tir::describeParameter(kernel, parameter));
     bool isArray = isa<tir::BufferType>(parameter.type);
-    arguments.push_back({isArray ? loadData(b, box) : loadScalar(b, box, parameter.type), dims,
-                         operand ? rootOf(operand) : Value()});
+    arguments.push_back({isArray ? elementsFor(b, kernel, box, parameter.access)
+                                 : loadScalar(b, box, parameter.type),
+                         dims, operand ? rootOf(operand) : Value()});
   }
   if (operands.empty())
     checkOverlaps(b, kernel, boxes);
@@ -121,8 +148,24 @@ void callKernel(Emitter &b, tir::PrimFuncOp kernel, ValueRange boxes, ValueRange
   b.callRuntime("rx_kernel_done", {}, b.word(b.library.addKernelCall(kernel, types, b.getLoc())));
 }
 
+/// The function that does the work of an exported one. If `needsDevice`, it runs with that open.
+static LLVM::LLVMFuncOp addEntry(Library &library, StringRef symbol, Location location,
+                                 int64_t arguments, bool needsDevice) {
+  LLVM::LLVMFuncOp exported = library.addExported(symbol, location);
+  if (!needsDevice || !library.vulkanDevice)
+    return exported;
+  Emitter b(library, exported);
+  LLVM::LLVMFuncOp inner =
+      library.addFunction(symbol, location, b.pointerType, {b.pointerType, b.pointerType});
+  b.create<LLVM::ReturnOp>(b.callRuntime("rx_vulkan_run", b.pointerType,
+                                         {b.word(*library.vulkanDevice), b.addressOf(inner),
+                                          exported.getArgument(1), b.word(arguments)}));
+  return inner;
+}
+
 void emitEntryPoint(Library &library, FunctionOpInterface function) {
-  Emitter b(library, library.addExported(library.addEntryPoint(function), function.getLoc()));
+  Emitter b(library, addEntry(library, library.addEntryPoint(function), function.getLoc(),
+                              function.getNumArguments(), /*needsDevice=*/true));
   // The messages name the parameter; the place of the fault is the caller's.
   b.setLoc(b.getUnknownLoc());
   auto kernel = dyn_cast<tir::PrimFuncOp>(*function);
@@ -138,7 +181,8 @@ void emitEntryPoint(Library &library, FunctionOpInterface function) {
 }
 
 void emitInitializer(Library &library) {
-  Emitter b(library, library.addExported("rx_initialize", library.source.getLoc()));
+  Emitter b(library, addEntry(library, "rx_initialize", library.source.getLoc(), 0,
+                              !library.getLoadTimeFunctions().empty()));
   for (relax::FuncOp function : library.getLoadTimeFunctions())
     callGraph(b, function, {});
   b.create<LLVM::ReturnOp>(boxTuple(b, {}));

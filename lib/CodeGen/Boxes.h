@@ -11,6 +11,8 @@ Value boxTuple(Emitter &emitter, ValueRange items);
 Value boxConstant(Emitter &emitter, relax::ConstantOp constant);
 Value boxWeight(Emitter &emitter, relax::WeightOp weight);
 Value allocateArray(Emitter &emitter, sym::ArrayType type, bool zeroed);
+/// Brings the elements of a value to the host, in a library where they may be on a device.
+Value onHost(Emitter &emitter, Value box, bool written = false);
 
 /// The boxed arguments of an `RxFunction`.
 Values loadArguments(Emitter &emitter, FunctionOpInterface function);

@@ -5,6 +5,7 @@ target_sources(RelaxCore PRIVATE
   CheckLowerable.cpp
   Cpu.cpp
   DotProducts.cpp
+  EmitDispatches.cpp
   EmitExternal.cpp
   EmitGraph.cpp
   EmitKernel.cpp

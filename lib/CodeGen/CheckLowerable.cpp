@@ -2,6 +2,8 @@
 #include "lib/CodeGen/Arithmetic.h"
 #include "lib/CodeGen/Attributes.h"
 #include "lib/CodeGen/Passes.h"
+#include "lib/Vulkan/Passes.h"
+#include "lib/Vulkan/Shaders.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace rx::codegen {
@@ -47,7 +49,7 @@ std::string findTypeProblem(Type type, bool inKernel) {
     stream << "a kernel cannot compute with values of type " << type;
   if (auto array = dyn_cast<sym::ArrayType>(type))
     if (auto device = dyn_cast_or_null<relax::VDeviceAttr>(array.getPlacement()))
-      if (device.getKind() != "cpu" && device.getKind() != "llvm")
+      if (device.getKind() != "cpu" && device.getKind() != "llvm" && !vulkan::isVulkan(device))
         stream << "there is no back end for device kind '" << device.getKind().getValue() << "'";
   return problem;
 }
@@ -65,6 +67,26 @@ StringRef findExternalProblem(Operation *callee) {
                    [](Type type) { return type.isF16() || type.isBF16(); }))
     return "cannot take a 16-bit float as a scalar";
   return "";
+}
+
+void findVulkanProblems(ModuleOp module, SymbolTable &symbols,
+                        function_ref<void(Operation *, const Twine &)> refuse) {
+  SetVector<int64_t> devices = vulkan::devicesUsedBy(module);
+  if (devices.size() > 1)
+    refuse(module, "a module can use one Vulkan device, but this uses vulkan:" + Twine(devices[0]) +
+                       " and vulkan:" + Twine(devices[1]));
+  for (auto kernel : module.getOps<tir::PrimFuncOp>()) {
+    if (Attribute index = kernel->getAttr(vulkan::deviceAttrName)) {
+      std::string lack =
+          isa<IntegerAttr>(index) ? vulkan::emitShaders(kernel).lack : "a device without an index";
+      if (!lack.empty())
+        refuse(kernel, "the Vulkan back end does not support " + lack);
+    }
+    kernel.walk([&](tir::CallOp call) {
+      if (symbols.lookup(call.getCallee())->hasAttr(vulkan::deviceAttrName))
+        refuse(call, "a kernel cannot call the Vulkan kernel '" + call.getCallee() + "'");
+    });
+  }
 }
 
 struct CheckLowerable : impl::CheckLowerableBase<CheckLowerable> {
@@ -85,6 +107,7 @@ void findUnlowerable(ModuleOp module, function_ref<void(Operation *, const Twine
   if (module->hasAttr(interfaceAttrName))
     return;
   SymbolTable symbols(module);
+  findVulkanProblems(module, symbols, refuse);
   for (Operation &function : module.getOps()) {
     bool inKernel = isa<tir::PrimFuncOp>(function);
     if (!inKernel && !isa<relax::FuncOp>(function)) {

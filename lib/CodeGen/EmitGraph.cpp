@@ -3,6 +3,7 @@
 #include "lib/CodeGen/Boxes.h"
 #include "lib/CodeGen/Functions.h"
 #include "lib/CodeGen/Ownership.h"
+#include "lib/Vulkan/Passes.h"
 
 namespace rx::codegen {
 namespace {
@@ -40,6 +41,8 @@ public:
     for (sym::Expr symbol : symbols)
       bind(symbol, matcher.valueOf(symbol));
     Values returned = emitBlock(source.getBody().front(), arguments, {});
+    if (library.loadIndex(source) >= 0)
+      onHost(*this, returned.front());
     create<LLVM::ReturnOp>(returned.front());
   }
 
@@ -91,7 +94,8 @@ private:
 
   Value emitValue(Operation *op) {
     return TypeSwitch<Operation *, Value>(op)
-        .Case<ReshapeOp, tir::ViewOp, CallPackedOp>([&](auto typed) { return emit(typed); })
+        .Case<ReshapeOp, tir::ViewOp, CallPackedOp, ToVDeviceOp>(
+            [&](auto typed) { return emit(typed); })
         .Case([&](CallOp call) {
           return callGraph(*this, library.symbols.lookup(call.getCallee()),
                            spill(ownership->take(call.getArgs())));
@@ -110,7 +114,7 @@ private:
           return make("rx_new_shape", {loadRank(*this, box), loadDims(*this, box)});
         })
         .Case([&](TensorToShapeOp shape) {
-          Value box = boxOf(shape.getX());
+          Value box = onHost(*this, boxOf(shape.getX()));
           callChecked(
               "rx_expect", wordType,
               {box, word(RX_ARRAY), word(RX_INT64), word(1), string(origin() + "tensor_to_shape")});
@@ -122,9 +126,10 @@ private:
           return callPlain("rx_retain", pointerType,
                            loadItem(*this, boxOf(item.getTuple()), item.getIndex()));
         })
-        .Case<ToTensorOp, ToBufferOp>(
-            [&](auto) { return make("rx_unshare", ownership->take(op->getOperand(0))); })
-        .Case([&](ToVDeviceOp copy) { return make("rx_copy_to_device", boxOf(copy.getX())); })
+        .Case<ToTensorOp, ToBufferOp>([&](auto) {
+          return make(library.vulkanDevice ? "rx_vulkan_unshare" : "rx_unshare",
+                      ownership->take(op->getOperand(0)));
+        })
         .Case([&](tir::AllocOp alloc) {
           return allocateArray(*this, cast<sym::ArrayType>(alloc.getType()), alloc.getZeroed());
         });
@@ -133,7 +138,7 @@ private:
   void release(Value box) { callRuntime("rx_release", {}, box); }
 
   Value truthOf(Value box) {
-    Value truth = callRuntime("rx_truth", wordType, {box, where()});
+    Value truth = callRuntime("rx_truth", wordType, {onHost(*this, box), where()});
     propagateIf(compare(Predicate::slt, truth, word(0)));
     return compare(Predicate::ne, truth, word(0));
   }
@@ -198,6 +203,15 @@ private:
     return view;
   }
 
+  Value emit(ToVDeviceOp op) {
+    Value box = boxOf(op.getX());
+    bool toDevice = vulkan::isVulkan(op.getDevice());
+    if (library.vulkanDevice &&
+        (toDevice || vulkan::isVulkan(vulkan::deviceOf(op.getX().getType()))))
+      return make("rx_vulkan_transfer", {box, word(toDevice)});
+    return make("rx_copy_to_device", onHost(*this, box));
+  }
+
   Value emit(tir::ViewOp op) {
     checkView(*this, op, {});
     Values dims = evaluate(op.getType().getShape());
@@ -207,6 +221,13 @@ private:
   /// Takes over the references to `arguments`.
   Value callHost(StringRef kind, StringRef text, ValueRange arguments,
                  llvm::json::Object site = {}) {
+    if (library.vulkanDevice) {
+      // Nothing may be seen to happen after a kernel that failed.
+      callChecked("rx_vulkan_wait", wordType, {});
+      const llvm::json::Array *writable = site.getArray("writable");
+      for (auto [index, box] : llvm::enumerate(arguments))
+        onHost(*this, box, writable && llvm::is_contained(*writable, static_cast<int64_t>(index)));
+    }
     site["kind"] = toJson(kind);
     site["text"] = toJson(text);
     site["origin"] = toJson(origin());

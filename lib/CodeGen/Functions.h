@@ -6,6 +6,7 @@
 namespace rx::codegen {
 
 void emitKernel(Library &library, tir::PrimFuncOp kernel);
+void emitDispatches(Library &library, tir::PrimFuncOp kernel);
 void emitExternal(Library &library, tir::PrimFuncOp kernel);
 void emitGraph(Library &library, relax::FuncOp function);
 /// The function through which the loader calls a public kernel or Relax function.

@@ -2,6 +2,8 @@
 
 #include "lib/Analysis/ExternalKernels.h"
 #include "lib/CodeGen/Arithmetic.h"
+#include "lib/Vulkan/Passes.h"
+#include "llvm/Support/Base64.h"
 
 namespace rx::codegen {
 
@@ -51,6 +53,8 @@ Library::Library(ModuleOp source)
     if (function->hasAttr(relax::RelaxDialect::atLoadAttrName) && !function.getNumArguments() &&
         !function.getImpure())
       loadTimeFunctions.push_back(function);
+  for (int64_t index : vulkan::devicesUsedBy(source))
+    vulkanDevice = index;
 }
 
 LLVM::LLVMFuncOp Library::addFunction(StringRef name, Location location, Type result,
@@ -148,6 +152,12 @@ int64_t Library::addKernelCall(tir::PrimFuncOp kernel, TypeRange arguments, Loca
   return static_cast<int64_t>(kernelCalls.size()) - 1;
 }
 
+void Library::addShader(tir::PrimFuncOp kernel, StringRef schedule, ArrayRef<uint32_t> code) {
+  StringRef bytes(reinterpret_cast<const char *>(code.data()), code.size() * sizeof(uint32_t));
+  shaders.push_back(
+      llvm::json::Array{toJson(kernel.getName()), schedule, llvm::encodeBase64(bytes)});
+}
+
 static llvm::json::Array describeParameters(FunctionOpInterface function) {
   llvm::json::Array parameters;
   for (const tir::Parameter &parameter : tir::getParameters(function))
@@ -204,6 +214,8 @@ void Library::finish() {
                          {"externals", std::move(externals)},
                          {"weights", std::move(weights)},
                          {"sites", std::move(sites)},
+                         {"vulkan_device", vulkanDevice},
+                         {"shaders", std::move(shaders)},
                          {"kernel_calls", std::move(kernelCalls)},
                          {"loaded", static_cast<int64_t>(loadTimeFunctions.size())}});
   // Their parser fills this in, and text must read back as what was printed.

@@ -39,6 +39,7 @@ public:
   int64_t addSite(llvm::json::Object site);
   /// Numbers a call of a kernel, for profiles.
   int64_t addKernelCall(tir::PrimFuncOp kernel, TypeRange arguments, Location location);
+  void addShader(tir::PrimFuncOp kernel, StringRef schedule, ArrayRef<uint32_t> code);
   /// The symbol under which the loader finds `function`.
   std::string addEntryPoint(FunctionOpInterface function);
   /// A pointer to the kernel's C function. The linker sets it, or for a shared library the loader.
@@ -52,6 +53,8 @@ public:
 
   ModuleOp source;
   SymbolTable symbols;
+  /// The index of the Vulkan device that the library uses, if any.
+  std::optional<int64_t> vulkanDevice;
 
 private:
   OwningOpRef<ModuleOp> output;
@@ -64,7 +67,7 @@ private:
   NamedAttrList digests;
   SmallVector<relax::FuncOp> loadTimeFunctions;
   SmallVector<std::pair<LLVM::GlobalOp, StringAttr>> externalPointers;
-  llvm::json::Array entryPoints, externals, weights, sites, kernelCalls;
+  llvm::json::Array entryPoints, externals, weights, sites, kernelCalls, shaders;
 };
 
 } // namespace rx::codegen

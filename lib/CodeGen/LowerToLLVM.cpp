@@ -1,5 +1,6 @@
 #include "lib/CodeGen/Functions.h"
 #include "lib/CodeGen/Passes.h"
+#include "lib/Vulkan/Shaders.h"
 #include "mlir/Analysis/TopologicalSortUtils.h"
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
@@ -44,7 +45,7 @@ struct LowerToLLVM : impl::LowerToLLVMBase<LowerToLLVM> {
       if (function.isExternal())
         continue;
       if (auto kernel = dyn_cast<tir::PrimFuncOp>(*function))
-        emitKernel(library, kernel);
+        (kernel->hasAttr(vulkan::deviceAttrName) ? emitDispatches : emitKernel)(library, kernel);
       else
         emitGraph(library, cast<relax::FuncOp>(*function));
       if (function.isPublic())

@@ -7,7 +7,7 @@ def CheckLowerable : Pass<"relax-check-lowerable", "::mlir::ModuleOp"> {
   let summary = "Refuses, by name, whatever the CPU back end cannot generate code for";
   let description = [{
     The contract of `relax-lower-to-llvm`. It names each operator, `call_tir` or device hint that an
-    earlier pass should have removed, each device that is not a CPU, each external kernel that C cannot
+    earlier pass should have removed, each device with no back end, each external kernel that C cannot
     define, each function-typed value and each op or type that a kernel may not hold. It changes
     nothing.
   }];

@@ -5,6 +5,7 @@
 #include "lib/Pipelines/Pipelines.h"
 #include "lib/Schedule/Passes.h"
 #include "lib/Transforms/Passes.h"
+#include "lib/Vulkan/Passes.h"
 #include "mlir/Transforms/Passes.h"
 
 namespace rx {
@@ -30,6 +31,12 @@ struct CompileOptions : TargetOptions<CompileOptions> {
                                 llvm::cl::desc("f32, bf16 or int8-weights")};
   Option<bool> checked{*this, "checked", llvm::cl::init(true),
                        llvm::cl::desc("Test every index that is not proved in range")};
+  Option<int> vulkan{*this, "vulkan", llvm::cl::init(-1),
+                     llvm::cl::desc("The Vulkan device for what is unplaced, if any")};
+  Option<unsigned> features{*this, "vulkan-features", llvm::cl::init(7),
+                            llvm::cl::desc("As for relax-assign-kernels")};
+  Option<unsigned> buffers{*this, "vulkan-buffers", llvm::cl::init(64),
+                           llvm::cl::desc("As for relax-assign-kernels")};
 };
 
 void buildSchedulePipeline(OpPassManager &manager, const std::string &cpu, unsigned threads) {
@@ -47,11 +54,17 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
       return;
     manager.addPass(createEliminateCommonSubexpr());
     manager.addPass(createChannelsLast());
+    // The rest is shaped for a CPU's registers and caches.
+    if (options.vulkan >= 0)
+      return;
     manager.addPass(createUnrollDepthwise());
     manager.addPass(createWinograd());
   });
-  if (options.schedule) {
+  if (options.schedule)
     buildFusePipeline(manager);
+  manager.addPass(vulkan::createAssignKernels(
+      {options.vulkan, options.features, options.buffers, options.schedule}));
+  if (options.schedule) {
     manager.addPass(schedule::createPackWeights({options.cpu}));
     // Calls that share a weight share its packed form.
     manager.addPass(createCSEPass());
@@ -70,6 +83,7 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
 void registerCompilePipelines() {
   registerOptimizationPasses();
   schedule::registerSchedulePasses();
+  vulkan::registerVulkanPasses();
   codegen::registerCodeGenPasses();
   PassPipelineRegistration<ScheduleOptions>(
       "relax-schedule", "Chooses and applies a schedule for every kernel",

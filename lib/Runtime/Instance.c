@@ -87,6 +87,8 @@ RxInstance *rx_create(int64_t threads, void *const *weights, int64_t loadedCount
 
 void rx_destroy(RxInstance *instance) {
   rx_pool_destroy(instance);
+  if (instance->device)
+    instance->closeDevice(instance->device);
   for (int slot = 0; slot < RX_IDLE_CALLS; ++slot)
     if (instance->idleCalls[slot])
       rx_call_destroy(instance->idleCalls[slot]);

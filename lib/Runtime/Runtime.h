@@ -20,6 +20,12 @@ typedef struct RxInstance RxInstance;
 typedef struct RxPool RxPool;
 typedef struct RxArena RxArena;
 
+struct RxContext;
+/// The start of what a device keeps for an array's storage.
+typedef struct RxResidence {
+  void (*release)(struct RxContext *context, struct RxResidence *residence);
+} RxResidence;
+
 /// A value of a running program. Only the thread that made the call touches it.
 typedef struct RxObject {
   RxValue value;
@@ -27,6 +33,7 @@ typedef struct RxObject {
   int64_t references;
   /// The object that owns a view's elements.
   struct RxObject *base;
+  RxResidence *residence;
   bool ownsData;
   /// The sizes, the items or the scalar.
   int64_t words[];
@@ -61,6 +68,7 @@ struct RxCall {
   RxInstance *instance;
   RxKernelTime *profile;
   int64_t lastKernelDone;
+  struct RxSession *session;
   /// One for each thread, the caller's first.
   RxContext contexts[];
 };
@@ -73,6 +81,9 @@ struct RxInstance {
   RxObject **loaded;
   RxArena *arena;
   RxPool *_Atomic pool;
+  /// Null until a call needs Vulkan.
+  void *device;
+  void (*closeDevice)(void *device);
   RxCall *_Atomic idleCalls[RX_IDLE_CALLS];
 };
 

@@ -53,6 +53,8 @@ void rx_release(RxContext *context, RxObject *object) {
       rx_release(context, ((RxObject **)object->value.data)[index]);
   if (object->base)
     rx_release(context, object->base);
+  if (object->residence)
+    object->residence->release(context, object->residence);
   if (object->ownsData)
     rx_heap_free(&context->heap, object->value.data);
   rx_heap_free(&context->heap, object);

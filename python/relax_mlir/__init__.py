@@ -9,11 +9,24 @@ from typing import TYPE_CHECKING
 from .errors import Error
 
 if TYPE_CHECKING:
-    from . import instrument, nd, relax, script, te, testing, tir, topi, transform, visualize
+    from . import (
+        instrument,
+        nd,
+        relax,
+        script,
+        te,
+        testing,
+        tir,
+        topi,
+        transform,
+        visualize,
+        vulkan,
+    )
     from . import tir as s_tir
     from . import tir as tirx
     from .codegen import RuntimeModule, generate_code
     from .compiler import compile
+    from .hardware import devices
     from .ir import (
         ExternalCode,
         IRModule,
@@ -47,6 +60,7 @@ __all__ = [
     "cpu",
     "cuda",
     "device",
+    "devices",
     "generate_code",
     "instrument",
     "link",
@@ -67,6 +81,7 @@ __all__ = [
     "topi",
     "transform",
     "visualize",
+    "vulkan",
 ]
 
 _SUBMODULES = (
@@ -74,6 +89,7 @@ _SUBMODULES = (
     "script",
     "topi",
     "visualize",
+    "vulkan",
     "instrument",
     "target",
     "testing",
@@ -98,6 +114,7 @@ _HOMES = {
     "cpu": "nd",
     "cuda": "nd",
     "device": "nd",
+    "devices": "hardware",
     "generate_code": "codegen",
     "link": "linker",
     "load": "runtime",

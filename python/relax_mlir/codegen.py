@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import cache
 from .errors import Error
+from .hardware import VULKAN_FEATURES, vulkan_device
 from .ir.arguments import as_name
 from .ir.external import ExternalCode
 from .ir.module import IRModule, as_module
@@ -64,11 +65,34 @@ def _weights(mod: IRModule, interface: dict[str, Any]) -> list[NDArray[Any]]:
     return arrays
 
 
-def cpu_target(target: TargetLike | None) -> Target:
+def _supported_target(target: TargetLike | None) -> Target:
     chosen = PassContext.current().target if target is None else Target(target)
-    if not chosen.is_cpu:
-        raise Error(f"there is no back end for target kind '{chosen.kind}'; use \"cpu\"")
+    if not chosen.is_cpu and chosen.kind != "vulkan":
+        raise Error(
+            f'there is no back end for target kind \'{chosen.kind}\'; use "cpu" or "vulkan"'
+        )
     return chosen
+
+
+def _vulkan_options(mod: IRModule, target: Target) -> dict[str, int]:
+    """What `relax-compile` must know of the device that the target or the module names."""
+    listed = [device.index for device in mod.vdevices if device.kind == "vulkan"]
+    if target.is_cpu and not listed:
+        return {}
+    given = {} if target.is_cpu else dict(target.options)
+    index, without = given.pop("device", str([*listed, 0][0])), given.pop("without", "")
+    dropped = set(without.split(",")) - {""}
+    if given.keys() - {"mcpu"} or not index.isdecimal() or dropped - set(VULKAN_FEATURES):
+        raise Error(
+            f"unknown target option in '{target}'; there are -device=N, -mcpu=NAME and "
+            f"-without={','.join(VULKAN_FEATURES)}"
+        )
+    device = vulkan_device(int(index))
+    return {
+        "vulkan": -1 if target.is_cpu else int(index),
+        "vulkan_features": sum(1 << VULKAN_FEATURES.index(f) for f in {*device.features} - dropped),
+        "vulkan_buffers": device.limits["maxPerStageDescriptorStorageBuffers"],
+    }
 
 
 def _generate(mod: IRModule, **options: Any) -> cache.Code:
@@ -100,7 +124,7 @@ def generate_code(
     precision: str = "f32",
 ) -> RuntimeModule:
     """The first half of `compile`, with its arguments. It leaves external code as it is."""
-    mod, chosen = as_module(mod), cpu_target(target)
+    mod, chosen = as_module(mod), _supported_target(target)
     threads = thread_count(chosen.num_cores if threads is None else threads)
     files, interface, features = _generate(
         mod,
@@ -109,6 +133,7 @@ def generate_code(
         schedule=bool(schedule) and PassContext.current().opt_level > 0,
         checked=bool(checked),
         precision=as_name(precision, "precision"),
+        **_vulkan_options(mod, chosen),
     )
     return RuntimeModule(
         tuple(files),

@@ -10,13 +10,14 @@ from timing import describe_machine
 BENCHMARKS = (
     "models",
     "precision",
-    "kernels",
+    "operators",
     "footprint",
     "te_matmul",
     "hand_matmul",
     "inout_row",
     "realize_vdevice",
     "weight_sharing",
+    "on_vulkan",
 )
 
 

@@ -1,0 +1,31 @@
+// How a library holds a shader: what the compiler and the runtime agree on.
+#pragma once
+
+#include <stdint.h>
+
+/// What a shader may need beyond Vulkan 1.2 with 64-bit integers.
+enum { RX_VULKAN_8_BIT = 1, RX_VULKAN_16_BIT = 2, RX_VULKAN_FLOAT64 = 4 };
+
+enum {
+  /// Every device has 128 bytes of push constants. The first 8 hold the dispatch's number within
+  /// its batch and its count of workgroups.
+  RX_SHADER_ARGUMENTS = 15,
+  RX_SHADER_BUFFERS = 64,
+  RX_ASSERTION_VALUES = 14
+};
+
+/// Written by the first invocation whose assertion fails.
+typedef struct RxShaderStatus {
+  /// Counted from one; zero while all is well.
+  uint32_t dispatch;
+  uint32_t assertion;
+  int64_t values[RX_ASSERTION_VALUES];
+} RxShaderStatus;
+
+/// Followed by the SPIR-V, and then for each assertion a byte that counts its values and the pieces
+/// of its message. A shader with assertions binds the status after its buffers.
+typedef struct RxShader {
+  uint32_t features, buffers, arguments, assertions, sharedBytes, codeBytes;
+  /// A bit for each buffer.
+  uint64_t written;
+} RxShader;

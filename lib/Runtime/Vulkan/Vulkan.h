@@ -1,0 +1,164 @@
+// The Vulkan part of the runtime. Functions that return a bool have reported why if it is false.
+#pragma once
+
+#include "../Runtime.h"
+#include "Loader.h"
+
+#include <pthread.h>
+
+enum {
+  RX_BATCH_DISPATCHES = 256,
+  RX_STAGING_BYTES = 16 << 20,
+  RX_BUCKETS = 1024,
+  RX_BLOCK_CLASSES = 160
+};
+
+/// One allocation of device memory, under one buffer.
+typedef struct RxChunk {
+  struct RxChunk *next;
+  VkBuffer buffer;
+  VkDeviceMemory memory;
+  void *mapped;
+  uint64_t size, used;
+} RxChunk;
+
+/// The part of a chunk that holds one array.
+typedef struct RxDeviceBlock {
+  struct RxDeviceBlock *nextUnused, *nextOfArena;
+  VkBuffer buffer;
+  uint64_t offset, bytes;
+  /// The latest stretches between barriers in which it was read and written.
+  uint64_t readIn, writtenIn;
+  int sizeClass;
+  bool isConstant;
+} RxDeviceBlock;
+
+/// All zeros is an empty arena.
+typedef struct RxDeviceArena {
+  RxChunk *chunks;
+  RxDeviceBlock *blocks, *unused[RX_BLOCK_CLASSES];
+  uint64_t heldBytes, liveBytes, peakBytes;
+} RxDeviceArena;
+
+/// The pipeline of a shader or the device's copy of a constant, by the address of the original.
+typedef struct RxCached {
+  struct RxCached *next;
+  const void *key;
+  uint64_t bytes;
+  RxDeviceBlock *block;
+  VkDescriptorSetLayout bindings;
+  VkPipelineLayout layout;
+  VkPipeline pipeline;
+} RxCached;
+
+typedef struct RxVulkanCounts {
+  int64_t dispatches, barriers, submissions, uploads, uploadedBytes, downloads, downloadedBytes,
+      weightBytes;
+} RxVulkanCounts;
+
+typedef struct RxSession RxSession;
+
+/// A caller's array that stays on the device between calls.
+typedef struct RxKept {
+  struct RxKept *next;
+  RxValue bytes;
+  int64_t size;
+  RxDeviceBlock *block;
+  bool onHost, onDevice, isLeaving;
+  RxSession *user;
+} RxKept;
+
+typedef struct RxDevice {
+  RxVulkan vk;
+  const RxVulkanAdapter *adapter;
+  int index, process;
+  VkDevice handle;
+  VkQueue queue;
+  /// Guards the queue and all that follows. It is recursive.
+  pthread_mutex_t lock;
+  RxDeviceArena constants;
+  RxCached *cache[RX_BUCKETS];
+  RxKept *kept;
+  RxSession *idleSessions;
+} RxDevice;
+
+/// One call's use of the device: its memory, and the batch of commands that it is recording.
+struct RxSession {
+  RxSession *next;
+  RxDevice *device;
+  RxContext *context;
+  VkCommandPool commandPool;
+  VkCommandBuffer commands;
+  VkDescriptorPool descriptors;
+  VkFence fence;
+  RxChunk *staging, *status;
+  RxDeviceBlock statusBlock;
+  RxDeviceArena arena;
+  struct RxMirror *mirrors;
+  bool isRecording;
+  /// Counts barriers.
+  uint64_t stretch;
+  uint32_t batchSize;
+  const RxShader *batch[RX_BATCH_DISPATCHES];
+  RxVulkanCounts counts;
+};
+
+// For generated code. An array may have its current elements on the host, the device or both.
+
+/// Runs an entry point with the device at hand, and brings what it leaves back to the host.
+RxObject *rx_vulkan_run(RxContext *context, int64_t device, RxFunction function,
+                        RxObject **arguments, int64_t count);
+/// Like `rx_new_array`, with elements that are nowhere yet.
+RxObject *rx_vulkan_new_array(RxContext *context, int64_t dtype, int64_t rank, const int64_t *dims,
+                              int64_t zeroed, const char *where);
+/// Says that an array's elements last, unchanged, as long as the instance.
+int64_t rx_vulkan_constant(RxContext *context, RxObject *array);
+RxDeviceBlock *rx_vulkan_on_device(RxContext *context, RxObject *array, int64_t written);
+/// Takes a value of any kind.
+int64_t rx_vulkan_on_host(RxContext *context, RxObject *value, int64_t written);
+RxObject *rx_vulkan_transfer(RxContext *context, RxObject *array, int64_t toDevice);
+RxObject *rx_vulkan_unshare(RxContext *context, RxObject *array);
+/// Waits for the device, and fails if one of its assertions has.
+int64_t rx_vulkan_wait(RxContext *context);
+RxDeviceBlock *rx_vulkan_new_scratch(RxContext *context, int64_t dtype, int64_t rank,
+                                     const int64_t *dims, int64_t zeroed, const char *where);
+void rx_vulkan_free_scratch(RxContext *context, RxDeviceBlock *block);
+/// `operands` holds the shader's blocks, and then its arguments.
+int64_t rx_vulkan_dispatch(RxContext *context, const RxShader *shader, int64_t groups,
+                           const int64_t *operands);
+
+/// For the loader: the counts of this thread's latest call.
+RX_EXPORT void rx_vulkan_counts(RxVulkanCounts *counts);
+/// `RxFunction`s of a device's index and an array. Between them, calls leave the array on the
+/// device.
+RX_EXPORT RxObject *rx_vulkan_keep(RxContext *context, RxObject **arguments);
+RX_EXPORT RxObject *rx_vulkan_give_back(RxContext *context, RxObject **arguments);
+
+// Device.c
+
+RxDevice *rx_device_of(RxContext *context, int64_t index);
+bool rx_device_check(RxSession *session, VkResult result, const char *action);
+/// With the lock held. A new entry is all zeros but for its key.
+RxCached *rx_device_cached(RxSession *session, const void *key, uint64_t bytes);
+const RxCached *rx_device_pipeline(RxSession *session, const RxShader *shader);
+
+// Arena.c
+
+RxChunk *rx_chunk_create(RxSession *session, uint64_t size, bool mapped);
+void rx_chunk_destroy(RxDevice *device, RxChunk *chunk);
+RxDeviceBlock *rx_arena_allocate(RxSession *session, RxDeviceArena *arena, uint64_t bytes);
+void rx_arena_free(RxDeviceArena *arena, RxDeviceBlock *block);
+/// Ends a call: every block is free, and memory far beyond its needs goes back to the driver.
+void rx_arena_reset(RxDevice *device, RxDeviceArena *arena);
+void rx_arena_destroy(RxDevice *device, RxDeviceArena *arena);
+
+// Session.c
+
+RxSession *rx_session_begin(RxContext *context, RxDevice *device);
+void rx_session_end(RxSession *session);
+void rx_session_destroy(RxSession *session);
+bool rx_session_flush(RxSession *session);
+bool rx_session_upload(RxSession *session, RxDeviceBlock *block, const void *data, uint64_t bytes);
+bool rx_session_download(RxSession *session, RxDeviceBlock *block, void *data, uint64_t bytes);
+/// A null `source` gives zeros.
+bool rx_session_copy(RxSession *session, RxDeviceBlock *source, RxDeviceBlock *target);

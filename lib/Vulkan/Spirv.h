@@ -1,0 +1,134 @@
+// Writing one SPIR-V compute shader, word by word.
+#pragma once
+
+#include "dialect/TIR/TIR.h"
+#include "mlir/Dialect/SPIRV/IR/SPIRVEnums.h"
+
+#include <map>
+
+namespace rx::vulkan {
+
+using Code = spirv::Opcode;
+using Storage = spirv::StorageClass;
+
+/// A scalar: a bool, a signless integer, `f32` or `f64`.
+struct Id {
+  uint32_t id = 0;
+  Type type;
+  explicit operator bool() const { return id; }
+};
+using Ids = SmallVector<Id, 4>;
+
+struct Pointer {
+  uint32_t id = 0;
+  /// Of the scalars that it leads to.
+  Type type;
+  Storage storage = Storage::Function;
+};
+
+/// The instructions of GLSL.std.450.
+enum class Glsl : uint8_t {
+  RoundEven = 2,
+  Trunc = 3,
+  FAbs = 4,
+  SAbs = 5,
+  Floor = 8,
+  Ceil = 9,
+  Sin = 13,
+  Cos = 14,
+  Pow = 26,
+  Exp = 27,
+  Log = 28,
+  Exp2 = 29,
+  Log2 = 30,
+  Sqrt = 31,
+  InverseSqrt = 32,
+  UMin = 38,
+  SMin = 39,
+  UMax = 41,
+  SMax = 42,
+  Fma = 50,
+  UnpackHalf2x16 = 62
+};
+
+class Spirv {
+public:
+  explicit Spirv(MLIRContext *context);
+
+  Id integer(Type type, uint64_t bits);
+  Id u32(uint32_t value) { return integer(i32, value); }
+  /// A number of the type of `other`.
+  Id like(Id other, double value);
+
+  Id op(Code code, Type result, ArrayRef<Id> operands);
+  /// The result has the first operand's type.
+  Id op(Code code, ArrayRef<Id> operands) { return op(code, operands[0].type, operands); }
+  Id test(Code code, Id lhs, Id rhs) { return op(code, i1, {lhs, rhs}); }
+  Id glsl(Glsl instruction, ArrayRef<Id> operands);
+  Id unpackHalf(Id bits);
+  Id select(Id condition, Id yes, Id no) {
+    return op(Code::OpSelect, yes.type, {condition, yes, no});
+  }
+  Id add(Id lhs, Id rhs) {
+    return op(isa<FloatType>(lhs.type) ? Code::OpFAdd : Code::OpIAdd, {lhs, rhs});
+  }
+  Id multiply(Id lhs, Id rhs) {
+    return op(isa<FloatType>(lhs.type) ? Code::OpFMul : Code::OpIMul, {lhs, rhs});
+  }
+  Id below(Id lhs, Id rhs) { return test(Code::OpULessThan, lhs, rhs); }
+  Id both(Id lhs, Id rhs) { return test(Code::OpLogicalAnd, lhs, rhs); }
+  Id bitcast(Id value, Type type) {
+    return value.type == type ? value : op(Code::OpBitcast, type, value);
+  }
+  /// Between integers of any width, bools included.
+  Id resize(Id value, Type type, bool isSigned = false);
+
+  Pointer variable(Id initial);
+  /// In `Function` or `Workgroup` storage.
+  Pointer array(Type element, uint32_t length, Storage storage);
+  Pointer buffer(Type element, uint32_t binding, bool written);
+  /// Two 32-bit words, and then so many of 64 bits.
+  Pointer record(Storage storage, uint32_t words, uint32_t binding = 0);
+  Pointer field(Pointer record, uint32_t index);
+  Pointer element(Pointer array, Id index);
+  Id load(Pointer pointer);
+  void store(Pointer pointer, Id value);
+  /// Stores `value` if the word is zero, and returns what it was.
+  Id claim(Pointer word, Id value);
+  Id builtin(spirv::BuiltIn name, uint32_t axis);
+  void barrier();
+
+  Ids branch(Id condition, function_ref<Ids()> yes, function_ref<Ids()> no);
+  void when(Id condition, function_ref<void()> body);
+  /// Ends the invocation.
+  void exitIf(Id condition, function_ref<void()> before = nullptr);
+  /// A 64-bit index is signed, and a 32-bit one unsigned.
+  Ids loop(Id begin, Id end, uint32_t step, ArrayRef<Id> inits,
+           function_ref<Ids(Id, ArrayRef<Id>)> body);
+
+  std::vector<uint32_t> finish(uint32_t invocations);
+
+  const Type i1, i16, i32, i64, f32;
+  uint32_t features = 0, sharedBytes = 0;
+
+private:
+  using Words = std::vector<uint32_t>;
+  static void write(Words &section, Code code, ArrayRef<uint32_t> operands);
+  uint32_t typeOf(Type type);
+  /// A type or, with `type`, a constant. Equal ones are one.
+  uint32_t declare(Code code, Words operands, uint32_t type = 0);
+  uint32_t declareVariable(uint32_t type, Storage storage);
+  uint32_t declareBlock(ArrayRef<uint32_t> members, ArrayRef<uint32_t> offsets);
+  void decorate(uint32_t id, spirv::Decoration decoration, ArrayRef<uint32_t> operands = {});
+  Pointer chain(Pointer base, Type type, ArrayRef<uint32_t> indices);
+  void label(uint32_t id) { write(body, Code::OpLabel, id); }
+
+  static constexpr uint32_t glslId = 1, mainId = 2;
+  uint32_t nextId = 3;
+  Words decorations, declarations, locals, body, globals;
+  std::map<Words, uint32_t> declared;
+  DenseMap<Type, uint32_t> bufferTypes;
+  std::map<spirv::BuiltIn, uint32_t> builtins;
+};
+
+} // namespace rx::vulkan

@@ -72,7 +72,10 @@ def _guards(program: ExportedProgram) -> list[Any]:
         specs = zip(examples, program.graph_signature.input_specs, strict=True)
         check = getattr(program.module(), "_guards_fn", lambda *_: None)
         check(*(example for example, spec in specs if spec.kind == InputKind.USER_INPUT))
-    return list(dict.fromkeys(sizes.replace(guard.expr) for guard in sizes.guards))
+    guards = dict.fromkeys(sizes.replace(guard.expr) for guard in sizes.guards)
+    # Loading and decomposing add inequalities where they choose a copy over a view.
+    has_own = any("!=" in code for code in program._guards_code)
+    return [guard for guard in guards if has_own or getattr(guard, "rel_op", None) != "!="]
 
 
 def _only_excludes_one(guard: Any, large: Symbols) -> bool:

@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from tokenizers import Padding, Tokenizer, Truncation
+from tokenizers import Tokenizer
 
 import relax_mlir as rx
 from relax_mlir.frontend.onnx import from_onnx
@@ -29,7 +29,9 @@ SENTENCES = [
 
 def embed(model, tokenizer, texts):
     """One unit vector for each text: the mean over its tokens."""
-    encodings = tokenizer.encode_batch(texts, padding=Padding(), truncation=Truncation(MAX_TOKENS))
+    tokenizer.enable_padding()
+    tokenizer.enable_truncation(MAX_TOKENS)
+    encodings = tokenizer.encode_batch(texts)
     ids = np.array([encoding.ids for encoding in encodings], np.int64)
     mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
     states = model(input_ids=ids, attention_mask=mask, token_type_ids=np.zeros_like(ids))

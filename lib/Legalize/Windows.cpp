@@ -98,8 +98,14 @@ void writeConv(OperatorKernel &kernel, ConvOp op) {
     // The innermost axis of the sum is the one along which the image is consecutive.
     sym::Dims domain(dimsOf(op.getWeight()).drop_front());
     std::rotate(domain.begin(), domain.begin() + window.channelsLast, domain.end());
+    // Schedules cut a sum into blocks along its first axis, which one tap would not allow.
+    size_t single = 0;
+    while (single + 1 < domain.size() && domain[single].isConstant(1))
+      ++single;
+    domain.erase(domain.begin(), domain.begin() + single);
     auto step = [&](ValueRange axes, Value accumulated) {
-      Indices source(at), tap{filter}, point(axes);
+      Indices source(at), tap{filter}, point(single, kernel.create<arith::ConstantIndexOp>(0));
+      llvm::append_range(point, axes);
       std::rotate(point.rbegin(), point.rbegin() + window.channelsLast, point.rend());
       source[window.channelAxis()] = inputChannel(kernel, op, filter, point.front());
       llvm::append_range(tap, point);

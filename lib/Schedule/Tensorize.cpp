@@ -1,7 +1,7 @@
 // A contraction in register tiles.
 //
-//   for each batch point, chunk of rows and panel of columns    independent pieces
-//     for each block of the reduction                           a panel's part stays in L2
+//   for each batch point, chunk of rows and band of panels      independent pieces
+//     for each block of the reduction, and panel of the band    their parts of a and b stay in L2
 //       pack b, unless it is packed already
 //       for each tile of rows
 //         accumulate in registers, then store the sums in scratch
@@ -21,6 +21,9 @@ constexpr int64_t largeBlockBytes = 128 << 10;
 /// With few rows, weights come from memory nearly as fast as they are used. Blocks that fit in L1
 /// then keep the prefetches close ahead, and their flow even.
 constexpr int64_t fewRows = 48, smallBlockBytes = 16 << 10;
+/// Longer rows than this leave L2 before the next panel needs them. Narrow panels then go through
+/// each block of the reduction together, in a band of so many columns.
+constexpr int64_t cachedRowBytes = 1536, bandColumns = 64;
 constexpr int64_t cacheLineBytes = 64;
 /// A single row is bound by memory, which a core reads faster from several places at once.
 constexpr int64_t mostStreams = 4, fewestStreamBytes = 12 << 10, fewestStreamedSteps = 64;
@@ -54,10 +57,13 @@ public:
     sym::Dims extents;
     for (BlockArgument axis : c.batchAxes)
       extents.push_back(c.extentOf(axis));
-    sym::Expr panels = sym::ceilDiv(columns, tile.columns());
-    divideRows(panels * sym::product(b.getContext(), extents), threads);
+    if (packed && stepExtents.size() == 1 &&
+        stepExtents.front().getConstant() > cachedRowBytes / stepBytesOfRow())
+      bandPanels = std::max<int64_t>(bandColumns / tile.columns(), 1);
+    sym::Expr bands = sym::ceilDiv(columns, bandPanels * tile.columns());
+    divideRows(bands * sym::product(b.getContext(), extents), threads);
     divideSteps();
-    extents.append({divideUp(rows, chunkRows), panels});
+    extents.append({divideUp(rows, chunkRows), bands});
     auto pieces = b.create<tir::BlockOp>(extents);
     b.setInsertionPointToStart(pieces.getBody());
     axes.map(c.batchAxes, pieces.getAxes());
@@ -92,9 +98,12 @@ private:
   }
 
   void divideSteps() {
-    largeBlock = stepsWithin(largeBlockBytes);
+    largeBlock = stepsWithin(bandPanels == 1 ? largeBlockBytes
+                                             : cachedRowBytes / stepBytesOfRow() * stepElements() *
+                                                   elementBytes());
     bool mayHaveFewRows = !sym::provesAtMost(b.expr(fewRows + 1), rows);
-    smallBlock = packed && mayHaveFewRows ? stepsWithin(smallBlockBytes) : largeBlock;
+    smallBlock =
+        packed && mayHaveFewRows ? std::min(stepsWithin(smallBlockBytes), largeBlock) : largeBlock;
     isBlocked = !sym::provesAtMost(stepExtents.front(), b.expr(smallBlock));
   }
 
@@ -103,6 +112,8 @@ private:
     return (packed ? c.storedFactor().getType() : c.elementType()).getIntOrFloatBitWidth() / 8;
   }
   int64_t stepElements() const { return tile.columns() * group; }
+  int64_t stepBytesOfRow() const { return c.elementType().getIntOrFloatBitWidth() / 8; }
+  int64_t sumRows() const { return llvm::alignTo(isBlocked ? mostChunkRows : 1, tile.rows); }
   Value isOneRow() { return b.less(b.index(rows), b.index(2)); }
 
   Value allocate(sym::Dims shape) {
@@ -110,13 +121,13 @@ private:
     return b.create<tir::AllocOp>(tir::BufferType::get(shape, c.elementType()));
   }
 
-  void emitPiece(Value chunk, Value panelIndex) {
-    sums = allocate({b.expr(llvm::alignTo(isBlocked ? mostChunkRows : 1, tile.rows))});
+  void emitPiece(Value chunk, Value band) {
+    sums = allocate({b.expr(bandPanels * sumRows())});
     if (packed) {
       factor = packed.getBuffer();
       for (Value axis : packed.getIndices().drop_back(stepExtents.size() + 2))
         factorPrefix.push_back(axes.lookup(axis));
-      factorPrefix.push_back(panelIndex);
+      factorPrefix.emplace_back();
     } else {
       sym::Dims shape = stepExtents;
       shape.front() = sym::min(shape.front(), largeBlock);
@@ -126,14 +137,34 @@ private:
     firstRow = b.mul(chunk, b.index(chunkRows));
     rowCount = b.min(b.sub(b.index(rows), firstRow), b.index(chunkRows));
     tileCount = b.ceilDiv(rowCount, b.index(tile.rows));
-    panel.firstColumn = b.mul(panelIndex, tile.columns());
+    firstPanel = b.mul(band, bandPanels);
+    panelCount = b.index(bandPanels);
+    if (!isMultipleOf(sym::ceilDiv(columns, tile.columns()), bandPanels))
+      panelCount =
+          b.min(b.sub(b.index(sym::ceilDiv(columns, tile.columns())), firstPanel), panelCount);
+    emitBlocks();
+  }
+
+  void enterPanel(Value within, Value isLastBlock) {
+    Value index = b.add(firstPanel, within), following = b.add(index, 1);
+    if (packed)
+      factorPrefix.back() = index;
+    firstSumOfPanel = b.mul(within, sumRows());
+    // What comes next: the band's next panel, its next block, or the next band.
+    Value staysInBand = b.less(b.add(within, 1), panelCount);
+    auto select = [&](Value x, Value y, Value z) {
+      return b.createOrFold<arith::SelectOp>(x, y, z);
+    };
+    nextPanel = select(staysInBand, following, select(isLastBlock, following, firstPanel));
+    nextStep =
+        select(staysInBand, panel.firstStep,
+               select(isLastBlock, b.index(0), b.add(panel.firstStep, panel.stepCounts.front())));
+    panel.firstColumn = b.mul(index, tile.columns());
     panel.columnCount = b.index(tile.columns());
     if (sym::provesAtMost(columns, b.expr(tile.columns())))
       panel.columnCount = b.index(columns);
     else if (!isMultipleOf(columns, tile.columns()))
       panel.columnCount = b.min(b.sub(b.index(columns), panel.firstColumn), panel.columnCount);
-
-    emitBlocks();
   }
 
   void emitBlocks() {
@@ -153,9 +184,13 @@ private:
       panel.firstStep = b.mul(block, blockSteps);
       if (isBlocked)
         panel.stepCounts.front() = b.min(b.sub(steps, panel.firstStep), blockSteps);
-      if (!packed)
-        packPanel(b, c, tile.lanes, axes, panel, factor);
-      emitTiles(b.less(b.index(0), block), b.less(blocks, b.add(block, 2)));
+      Value isLast = b.less(blocks, b.add(block, 2));
+      b.forEach(panelCount, [&](Value within) {
+        enterPanel(within, isLast);
+        if (!packed)
+          packPanel(b, c, tile.lanes, axes, panel, factor);
+        emitTiles(b.less(b.index(0), block), isLast);
+      });
     });
   }
 
@@ -167,8 +202,8 @@ private:
         Value halve = b.create<arith::AndIOp>(b.less(b.index(6), left), b.less(left, b.index(9)));
         count = b.createOrFold<arith::SelectOp>(halve, b.index(4), count);
       }
-      current = {tileIndex, b.add(firstRow, done.front()), count, b.mul(tileIndex, sumsPerTile),
-                 resumes};
+      current = {tileIndex, b.add(firstRow, done.front()), count,
+                 b.add(firstSumOfPanel, b.mul(tileIndex, sumsPerTile)), resumes};
       b.when(
           streams ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
           [&] { dispatchOnWidth(tile.vectors); });
@@ -326,7 +361,8 @@ private:
   /// it is spread evenly over all the tiles that use this block.
   void prefetchNextBlock(ValueRange point, bool mayBeAlone) {
     Values start = factorPrefix;
-    start.push_back(b.add(panel.firstStep, panel.stepCounts.front()));
+    start.back() = nextPanel;
+    start.push_back(nextStep);
     start.resize(packed.getIndices().size(), b.index(0));
     Value offset = b.index(0), progress = current.index;
     for (auto [index, size] : llvm::zip(start, packed.getBuffer().getType().getShape()))
@@ -384,10 +420,12 @@ private:
   bool isBlocked = false;
   /// How many steps are taken at once, and in how many parts a single row is summed.
   int64_t group = 1, streams = 0;
+  int64_t bandPanels = 1;
 
   // The piece being emitted.
   IRMapping axes;
   Value sums, factor, firstRow, rowCount, tileCount, sumsPerTile;
+  Value firstPanel, panelCount, firstSumOfPanel, nextPanel, nextStep;
   Values factorPrefix;
   Panel panel;
   /// The tile being emitted. It `resumes` from the sums of the previous block.

@@ -50,7 +50,9 @@ rx.compile(bb.get().with_external_code(code))()
 
 
 @tuned_paths
-@pytest.mark.parametrize(("depth", "columns"), [(1, 1), (64, 15), (68, 17), (257, 63), (772, 65)])
+@pytest.mark.parametrize(
+    ("depth", "columns"), [(1, 1), (64, 15), (68, 17), (257, 63), (772, 65), (385, 150)]
+)
 def test_products_with_a_weight(options, depth, columns):
     def body(bb, x):
         return op.nn.relu(x @ op.permute_dims(weight(columns, depth)) + weight(columns))

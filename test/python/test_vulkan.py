@@ -107,8 +107,9 @@ def test_workgroup_reductions():
 
 
 def test_long_loops():
-    exe = compiled(module(lambda bb, x: op.sum(x), [n], dtype="int32"))
-    assert exe(np.ones(5_000_000, "int32")) == 5_000_000
+    mod = module(lambda bb, x: op.sum(x), [n], dtype="int32")
+    for schedule in True, False:
+        assert compiled(mod, schedule=schedule)(np.ones(5_000_000, "int32")) == 5_000_000
 
 
 def test_functions_of_floats():

@@ -45,7 +45,7 @@ def main():
     parser.add_argument("sentences", nargs="*", default=SENTENCES)
     options = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
     model = rx.compile(from_onnx(hf_hub_download(REPOSITORY, "onnx/model.onnx")))
 
     query, *sentences = embed(model, tokenizer, [options.query, *options.sentences])

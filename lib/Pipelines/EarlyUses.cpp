@@ -47,10 +47,12 @@ StringRef EarlyUses::step(StringRef previous, StringRef token, StringRef rest, b
 
   // Taking a use for a definition only lets a text through to the parser, so doubt goes that way.
   StringRef afterColon = rest.starts_with(":") ? rest.drop_front().ltrim() : "";
-  bool isResult = inBlockHeader || rest.starts_with("=") ||
-                  (!afterColon.empty() && llvm::isDigit(afterColon[0]));
+  // What a loop carries may have its location before the `=`.
+  bool isAssigned = rest.starts_with("=") || (inParentheses && rest.starts_with("loc("));
+  bool isResult =
+      inBlockHeader || isAssigned || (!afterColon.empty() && llvm::isDigit(afterColon[0]));
   bool isArgument = rest.starts_with("<") || (inParentheses && !inBlockHeader && previous != "=" &&
-                                              (rest.starts_with(":") || rest.starts_with("=")));
+                                              (rest.starts_with(":") || isAssigned));
   if (isArgument && names.try_emplace(token, Name{0, {}}).second) {
     arguments.push_back(token);
     argumentDepth = open.size();

@@ -66,6 +66,7 @@ def test_what_a_loop_carries_keeps_its_location(tmp_path):
     x = tensor("x", [2])
     mod = build([x], lambda bb, x: bb.emit_loop(True, [x, x], lambda y, z: step(bb, y, z)))
     assert {c.text(locations=True) for c in copies(mod, tmp_path)} == {mod.text(locations=True)}
+    assert "loc" not in str(mod)
 
 
 def test_the_hash_ignores_names_and_sees_structure():

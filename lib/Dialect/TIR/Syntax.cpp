@@ -144,8 +144,7 @@ ParseResult parseCarried(OpAsmParser &parser, OperationState &state,
     if (parser.parseArgument(argument) || parser.parseEqual() || parser.parseOperand(init) ||
         parser.parseColonType(argument.type) ||
         parser.resolveOperand(init, argument.type, state.operands) ||
-        (succeeded(parser.parseOptionalKeyword("as")) && parser.parseType(argument.type)) ||
-        parser.parseOptionalLocationSpecifier(argument.sourceLoc))
+        (succeeded(parser.parseOptionalKeyword("as")) && parser.parseType(argument.type)))
       return failure();
     state.addTypes(argument.type);
     return success();
@@ -158,10 +157,10 @@ void printCarried(OpAsmPrinter &printer, ValueRange arguments, ValueRange inits)
   printer << " carry(";
   llvm::interleaveComma(llvm::zip(arguments, inits), printer, [&](auto pair) {
     auto [argument, init] = pair;
-    printer << argument << " = " << init << " : " << init.getType();
+    printer.printRegionArgument(cast<BlockArgument>(argument), {}, /*omitType=*/true);
+    printer << " = " << init << " : " << init.getType();
     if (argument.getType() != init.getType())
       printer << " as " << argument.getType();
-    printer.printOptionalLocationSpecifier(argument.getLoc());
   });
   printer << ')';
 }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import re
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -29,6 +31,15 @@ from .symbols import Symbols
 _MUTATIONS = ("BUFFER_MUTATION", "PARAMETER_MUTATION", "USER_INPUT_MUTATION")
 #: PyTorch traces as if sizes were at least this, and runs the program on smaller ones all the same.
 _ASSUMED_LEAST = 2
+
+
+def _with_symbolic_guards(program: ExportedProgram) -> ExportedProgram:
+    """Tracing runs the guards' code, whose min and max would assume the example's winner."""
+    program = copy.copy(program)
+    program._guards_code = [
+        re.sub(r"(?<![\w.])(min|max)\(", r"torch.sym_\1(", code) for code in program._guards_code
+    ]
+    return program
 
 
 def _decomposed(program: ExportedProgram, custom: Mapping[str, Converter]) -> ExportedProgram:
@@ -124,6 +135,7 @@ def from_exported_program(
         for key, converter in as_mapping(custom_convert_map or {}, "custom_convert_map").items()
     }
     try:
+        exported_program = _with_symbolic_guards(exported_program)
         program = _decomposed(exported_program, custom)
         guards = _guards(exported_program)
     except Exception as error:

@@ -18,6 +18,7 @@ void bindVulkan(py::module_ &module) {
       named["maxStorageBufferRange"] = limits.maxStorageBufferRange;
       named["maxPerStageDescriptorStorageBuffers"] = limits.maxPerStageDescriptorStorageBuffers;
       named["maxComputeSharedMemorySize"] = limits.maxComputeSharedMemorySize;
+      named["maxComputeWorkGroupInvocations"] = limits.maxComputeWorkGroupInvocations;
       devices.append(py::make_tuple(toText(adapter.properties.deviceName), toText(adapter.driver),
                                     adapter.features, named, adapter.lacks ? adapter.lacks : ""));
     }

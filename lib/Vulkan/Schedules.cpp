@@ -1,6 +1,6 @@
 // How a block's points are spread over workgroups and their invocations.
 #include "lib/CodeGen/Arithmetic.h"
-#include "lib/Vulkan/ShaderEmitter.h"
+#include "lib/Vulkan/BoundLoops.h"
 
 namespace rx::vulkan {
 namespace {
@@ -27,17 +27,6 @@ struct Axes {
 template <typename Loop>
 Axes axesOf(Loop loop) {
   return {llvm::to_vector(loop.getAxes()), loop.getDomain()};
-}
-
-/// `value`, and all that it is computed from.
-SetVector<Value> sourcesOf(Value value) {
-  SetVector<Value> sources;
-  sources.insert(value);
-  for (size_t next = 0; next < sources.size(); ++next)
-    if (Operation *op = sources[next].getDefiningOp())
-      op->walk(
-          [&](Operation *inner) { sources.insert(inner->operand_begin(), inner->operand_end()); });
-  return sources;
 }
 
 /// Whether some load behind `value` walks through memory as `axis` does.
@@ -298,6 +287,8 @@ void emitScheduled(ShaderEmitter &b, tir::BlockOp block) {
 
 bool isParallel(tir::PrimFuncOp kernel) {
   return llvm::all_of(kernel.getOps(), [](Operation &op) {
+    if (isa<tir::ForOp>(op))
+      return !op.getNumResults() && holdsBoundLoop(&op);
     auto view = dyn_cast<tir::ViewOp>(op);
     return view ? !view.getOffset()
                 : isa<tir::BlockOp, tir::AllocOp, sym::CheckOp>(op) ||
@@ -310,9 +301,14 @@ Shaders emitShaders(tir::PrimFuncOp kernel) {
   if (kernel.isExternal()) {
     shaders.lack = "external code";
   } else if (isParallel(kernel)) {
-    for (tir::BlockOp block : kernel.getOps<tir::BlockOp>()) {
-      ShaderEmitter b(block, shaders.list.emplace_back(), shaders.lack);
-      emitScheduled(b, block);
+    for (Operation &op : kernel.getOps()) {
+      if (!isa<tir::BlockOp, tir::ForOp>(op))
+        continue;
+      ShaderEmitter b(&op, shaders.list.emplace_back(), shaders.lack);
+      if (auto block = dyn_cast<tir::BlockOp>(op))
+        emitScheduled(b, block);
+      else
+        emitBoundLoops(b, cast<tir::ForOp>(op));
     }
   } else {
     ShaderEmitter b(kernel, shaders.list.emplace_back(), shaders.lack);

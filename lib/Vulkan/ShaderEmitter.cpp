@@ -8,8 +8,19 @@ namespace rx::vulkan {
 
 using codegen::lowerType;
 
-/// The most elements of a buffer that an invocation has to itself.
-constexpr int64_t largestPrivateArray = 1024;
+/// The most elements of a buffer that an invocation has to itself, and of one that a workgroup
+/// shares. The device's own limit on the latter is checked when it gets the shader.
+constexpr int64_t largestPrivateArray = 1024, largestSharedArray = 1 << 18;
+
+SetVector<Value> sourcesOf(Value value) {
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next)
+    if (Operation *op = sources[next].getDefiningOp())
+      op->walk(
+          [&](Operation *inner) { sources.insert(inner->operand_begin(), inner->operand_end()); });
+  return sources;
+}
 
 static Type storedType(Value buffer) {
   return codegen::storageType(lowerType(cast<tir::BufferType>(buffer.getType()).getElementType()));
@@ -133,21 +144,24 @@ Pointer ShaderEmitter::address(TypedValue<tir::BufferType> buffer, ValueRange in
   Id flat;
   for (auto [index, extent] : llvm::zip(indices, buffer.getType().getShape()))
     flat = flat ? add(multiply(flat, resize(size(extent), i32)), lowOf(index)) : lowOf(index);
+  if (flat && isSound.id)
+    flat = select(load(isSound), flat, u32(0));
   Pointer array = arrays.lookup(tir::rootBuffer(buffer));
   return element(array.id ? array : Pointer{0, storedType(buffer)}, flat ? flat : u32(0));
 }
 
-void ShaderEmitter::emitAlloc(tir::AllocOp alloc) {
+void ShaderEmitter::emitAlloc(tir::AllocOp alloc, uint32_t sharers) {
   int64_t length =
       sym::product(alloc.getContext(), alloc.getType().getShape()).getConstant().value_or(-1);
-  if (length < 0 || length > largestPrivateArray)
+  if (length < 0 || length > (sharers ? largestSharedArray : largestPrivateArray))
     return refuse(alloc, "a large or dynamic allocation inside a loop");
-  Pointer memory = arrays[alloc] =
-      array(storedType(alloc), std::max<int64_t>(length, 1), Storage::Function);
+  Pointer memory = arrays[alloc] = array(storedType(alloc), std::max<int64_t>(length, 1),
+                                         sharers ? Storage::Workgroup : Storage::Function);
   if (alloc.getZeroed())
-    loop(u32(0), u32(length), 1, {}, [&](Id index, ArrayRef<Id>) {
-      return store(element(memory, index), integer(memory.type, 0)), Ids();
-    });
+    loop(sharers ? invocation() : u32(0), u32(length), sharers ? sharers : 1, {},
+         [&](Id index, ArrayRef<Id>) {
+           return store(element(memory, index), integer(memory.type, 0)), Ids();
+         });
 }
 
 void ShaderEmitter::emitAssert(tir::AssertOp check) {
@@ -156,13 +170,18 @@ void ShaderEmitter::emitAssert(tir::AssertOp check) {
   if (!status.id)
     status = record(Storage::StorageBuffer, RX_ASSERTION_VALUES, shader.buffers.size());
   Ids values(llvm::map_range(check.getValues(), [&](Value value) { return valueOf(value); }));
-  exitIf(op(Code::OpLogicalNot, valueOf(check.getCondition())), [&] {
+  Id fails = op(Code::OpLogicalNot, valueOf(check.getCondition()));
+  auto report = [&] {
     when(test(Code::OpIEqual, claim(field(status, 0), load(field(constants, 0))), u32(0)), [&] {
       store(field(status, 1), u32(shader.header.assertions++));
       for (auto [index, value] : llvm::enumerate(values))
         store(field(status, 2 + index), value);
     });
-  });
+  };
+  if (isSound.id)
+    when(fails, [&] { report(), store(isSound, integer(i1, 0)); });
+  else
+    exitIf(fails, report);
   std::string origin = relax::describeOrigin(check.getLoc());
   shader.messages += static_cast<char>(values.size()) + (origin.empty() ? "" : origin + ": ");
   for (StringRef piece : check.getText().getAsValueRange<StringAttr>())
@@ -209,6 +228,8 @@ void ShaderEmitter::emitOp(Operation *source) {
       refuse(source, "a view at an offset");
     return;
   }
+  if (intercept && intercept(source))
+    return;
   auto define = [&](ArrayRef<Id> ids) {
     for (auto [result, id] : llvm::zip(source->getResults(), ids))
       bind(result, id);
@@ -250,7 +271,11 @@ void ShaderEmitter::emitOp(Operation *source) {
       .Case([&](tir::StoreOp write) {
         Id value = valueOf(write.getValue());
         Pointer place = address(write.getBuffer(), write.getIndices());
-        store(place, value.type == i1 ? resize(value, place.type) : value);
+        value = value.type == i1 ? resize(value, place.type) : value;
+        if (isSound.id)
+          when(load(isSound), [&] { store(place, value); });
+        else
+          store(place, value);
       })
       .Case([&](tir::DimOp dim) { define(size(dim.getExpr())); })
       .Case([&](sym::ValueOp value) { define(size(value.getType().getExpr())); })
@@ -271,6 +296,7 @@ void ShaderEmitter::emitOp(Operation *source) {
 void ShaderEmitter::finishShader(StringRef schedule, uint32_t invocations) {
   shader.schedule = schedule;
   shader.code = finish(invocations);
+  shader.header.invocations = invocations;
   shader.header.features = features;
   shader.header.sharedBytes = sharedBytes;
   shader.header.buffers = shader.buffers.size();

@@ -6,6 +6,9 @@
 
 namespace rx::vulkan {
 
+/// `value`, and all that it is computed from.
+SetVector<Value> sourcesOf(Value value);
+
 class ShaderEmitter : public Spirv {
 public:
   ShaderEmitter(Operation *source, Shader &shader, std::string &lack);
@@ -24,7 +27,19 @@ public:
   Ids emitBlock(Block &block);
   /// What `body` computes is forgotten afterwards.
   Ids scoped(function_ref<Ids()> body);
+  void emitOp(Operation *op);
+  /// In shared memory, if `sharers` gives the size of the workgroup.
+  void emitAlloc(tir::AllocOp alloc, uint32_t sharers = 0);
+  /// From here on, an invocation whose assertion fails goes on to the barriers, but stores nothing.
+  void outliveAssertions() { isSound = variable(integer(i1, 1)); }
   void finishShader(StringRef schedule, uint32_t invocations);
+
+  /// Records the first thing that the kernel needs and Vulkan lacks.
+  void refuse(Operation *op, const Twine &what);
+  bool hasRefused() const { return !lack.empty(); }
+
+  /// Sees each op first, and says whether it has emitted it.
+  std::function<bool(Operation *)> intercept;
 
 private:
   /// An index also has its low 32 bits, which are all that an address needs. Drivers drop whichever
@@ -40,17 +55,14 @@ private:
   void bindSmall(Value value, Id low) { scope[value] = {resize(low, i64), low, true}; }
   Id argument(std::variant<sym::Expr, Value> source);
   Id size(sym::Expr expr);
-  void emitOp(Operation *op);
   void emitArithmetic(Operation *op);
-  void emitAlloc(tir::AllocOp alloc);
   void emitAssert(tir::AssertOp op);
   Ids emitNest(Block &body, ArrayRef<sym::Expr> extents, unsigned axis, ArrayRef<Id> carried);
   Pointer address(TypedValue<tir::BufferType> buffer, ValueRange indices);
-  void refuse(Operation *op, const Twine &what);
 
   Shader &shader;
   std::string &lack;
-  Pointer constants, status;
+  Pointer constants, status, isSound;
   DenseMap<Value, Pointer> arrays;
   DenseMap<Value, Binding> scope;
 };

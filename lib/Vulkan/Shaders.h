@@ -16,7 +16,7 @@ constexpr StringLiteral plainAttrName = "tir.vulkan_plain";
 constexpr int64_t mostPoints = (int64_t(1) << 31) - 1;
 
 struct Shader {
-  /// The block that it computes, or the kernel if it is all of it.
+  /// The block or loop that it computes, or the kernel if it is all of it.
   Operation *source = nullptr;
   StringRef schedule;
   sym::Expr groups;
@@ -37,8 +37,8 @@ struct Shaders {
   std::string lack;
 };
 
-/// Whether all the kernel's work is in blocks, with only allocations and sizes between them. Any
-/// other kernel is one shader with one invocation.
+/// Whether all the kernel's work is in blocks and bound loops, with only allocations and sizes
+/// between them. Any other kernel is one shader with one invocation.
 bool isParallel(tir::PrimFuncOp kernel);
 Shaders emitShaders(tir::PrimFuncOp kernel);
 

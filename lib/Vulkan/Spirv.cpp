@@ -150,7 +150,9 @@ Pointer Spirv::buffer(Type element, uint32_t binding, bool written) {
   uint32_t id = declareVariable(block, Storage::StorageBuffer);
   decorate(id, Decoration::DescriptorSet, 0);
   decorate(id, Decoration::Binding, binding);
-  if (!written)
+  if (written)
+    incoherentBuffers.push_back(id);
+  else
     decorate(id, Decoration::NonWritable);
   return {id, element, Storage::StorageBuffer};
 }
@@ -205,10 +207,15 @@ Id Spirv::builtin(spirv::BuiltIn name, uint32_t axis) {
   return load(chain({id, i32, Storage::Input}, i32, u32(axis).id));
 }
 
-void Spirv::barrier() {
+void Spirv::barrier(bool andBuffers) {
   uint32_t scope = u32(word(spirv::Scope::Workgroup)).id;
   uint32_t semantics =
       word(spirv::MemorySemantics::AcquireRelease) | word(spirv::MemorySemantics::WorkgroupMemory);
+  if (andBuffers) {
+    semantics |= word(spirv::MemorySemantics::UniformMemory);
+    for (uint32_t id : std::exchange(incoherentBuffers, {}))
+      decorate(id, Decoration::Coherent);
+  }
   write(body, Code::OpControlBarrier, {scope, scope, u32(semantics).id});
 }
 

@@ -96,7 +96,8 @@ public:
   /// Stores `value` if the word is zero, and returns what it was.
   Id claim(Pointer word, Id value);
   Id builtin(spirv::BuiltIn name, uint32_t axis);
-  void barrier();
+  /// For shared memory and, with `andBuffers`, for the buffers that the shader writes too.
+  void barrier(bool andBuffers = false);
 
   Ids branch(Id condition, function_ref<Ids()> yes, function_ref<Ids()> no);
   void when(Id condition, function_ref<void()> body);
@@ -125,7 +126,7 @@ private:
 
   static constexpr uint32_t glslId = 1, mainId = 2;
   uint32_t nextId = 3;
-  Words decorations, declarations, locals, body, globals;
+  Words decorations, declarations, locals, body, globals, incoherentBuffers;
   std::map<Words, uint32_t> declared;
   DenseMap<Type, uint32_t> bufferTypes;
   std::map<spirv::BuiltIn, uint32_t> builtins;

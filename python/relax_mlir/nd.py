@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .ir.arguments import DTypeLike, as_dtype
 from .ir.device import VDevice
+from .vulkan import DeviceArray
 
 __all__ = ["NDArray", "array", "cpu", "cuda", "device", "empty", "from_dlpack"]
 
@@ -27,13 +28,18 @@ class NDArray(np.ndarray[Any, Any]):
         return self
 
 
-def array(arr: ArrayLike, device: object = None) -> NDArray:
-    """A copy."""
-    return np.array(arr, order="C").view(NDArray)
+def _is_vulkan(device: object) -> bool:
+    return isinstance(device, VDevice) and device.kind == "vulkan"
 
 
-def empty(shape: Any, dtype: DTypeLike = "float32", device: object = None) -> NDArray:
-    return np.zeros(shape, as_dtype(dtype)).view(NDArray)
+def array(arr: ArrayLike, device: object = None) -> Any:
+    """A copy: a `DeviceArray` for a Vulkan device, and otherwise an `NDArray`."""
+    return DeviceArray(arr) if _is_vulkan(device) else np.array(arr, order="C").view(NDArray)
+
+
+def empty(shape: Any, dtype: DTypeLike = "float32", device: object = None) -> Any:
+    zeros = np.zeros(shape, as_dtype(dtype))
+    return DeviceArray(zeros) if _is_vulkan(device) else zeros.view(NDArray)
 
 
 def from_dlpack(dltensor: Any) -> NDArray:

@@ -1,8 +1,10 @@
 """The Vulkan back end against NumPy, under the validation layer."""
 
 import concurrent.futures
+import functools
 import math
 import os
+import pickle
 import random
 import re
 import subprocess
@@ -245,6 +247,59 @@ def test_a_resident_buffer_moves_once_each_way():
     assert state.tolist() == [8] * 5
     exe(state)
     assert state.tolist() == [16] * 5
+
+    array = rx.vulkan.DeviceArray(state)
+    for double in (
+        functools.partial(rx.vulkan.call, exe),
+        rx.compile(rx.IRModule.parse(source)),
+        exe,
+    ):
+        double(array)
+    assert array.numpy().tolist() == [128] * 5
+
+
+def test_tensors_stay_on_the_device_between_calls():
+    exe = compiled(module(lambda bb, x, y: [x * 0.5 + y, op.shape_of(x), y], [n, 3], [n, 3]))
+    expected, step = floats(5, 3), floats(5, 3)
+    x, y = rx.vulkan.DeviceArray(expected), rx.nd.array(step, rx.device("vulkan"))
+    for uploads in 2, 0, 0:
+        (x, shape, y), expected = rx.vulkan.call(exe, x, x1=y), expected * 0.5 + step
+        traffic = rx.vulkan.last_call(exe)
+        assert (traffic.uploads, traffic.downloads) == (uploads, 0)
+        assert shape == x.shape == (5, 3)
+    np.testing.assert_allclose(x.numpy(), expected, atol=1e-6)
+    # Reading it does not take it from the device, and it may be two arguments.
+    twice = relax.VirtualMachine(exe, rx.device("vulkan"))["main"](x, x)[0]
+    assert rx.vulkan.last_call(exe).uploads == 0
+    del exe
+    np.testing.assert_allclose(pickle.loads(pickle.dumps(twice)), expected * 1.5, atol=1e-6)
+
+    # Any other model takes it through the host.
+    negate = module(lambda bb, x: -x, [n, 3])
+    other = compiled(negate)
+    for result in rx.compile(negate)(x), other(x), rx.vulkan.call(other, x).numpy():
+        np.testing.assert_array_equal(result, -x.numpy())
+    assert rx.vulkan.call(other, floats(0, 3)).numpy().shape == (0, 3)
+    with pytest.raises(rx.Error, match="only a compiled model that runs on Vulkan"):
+        rx.vulkan.call(rx.compile(negate), x)
+    with pytest.raises(rx.Error, match="expected dtype float32"):
+        rx.vulkan.call(other, rx.vulkan.DeviceArray([[1, 2, 3]]))
+    assert type(other(step)) is np.ndarray
+
+
+def test_dropped_device_arrays_are_reused():
+    def resident_bytes():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+    exe = compiled(module(lambda bb, x: x + 1, [n], dtype="int64"))
+    x = rx.vulkan.call(exe, rx.vulkan.call(exe, np.zeros(1 << 17, "int64")))
+    before = resident_bytes()
+    for _ in range(60):
+        x = rx.vulkan.call(exe, x)
+    assert resident_bytes() - before < 30 << 20
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        for y in pool.map(lambda _: rx.vulkan.call(exe, x), range(6)):
+            assert (y.numpy() == 63).all()
 
 
 def test_calls_from_several_threads():

@@ -24,8 +24,8 @@ static void closeDevice(void *opaque) {
       vk->DestroyDescriptorSetLayout(device->handle, entry->bindings, NULL);
     }
   }
-  for (RxKept *kept; (kept = device->kept); free(kept))
-    device->kept = kept->next;
+  while (device->kept)
+    rx_kept_drop(device, &device->kept);
   rx_arena_destroy(device, &device->constants);
   if (device->handle)
     vk->DestroyDevice(device->handle, NULL);
@@ -136,9 +136,26 @@ static const char *findLack(const RxVulkanAdapter *adapter, const RxShader *shad
     return missing & RX_VULKAN_FLOAT64  ? "float64"
            : missing & RX_VULKAN_16_BIT ? "16-bit types"
                                         : "8-bit types";
-  if (shader->buffers + !!shader->assertions > limits->maxPerStageDescriptorStorageBuffers)
-    return "enough storage buffers";
-  return shader->sharedBytes > limits->maxComputeSharedMemorySize ? "enough shared memory" : NULL;
+  return shader->buffers + !!shader->assertions > limits->maxPerStageDescriptorStorageBuffers
+             ? "enough storage buffers"
+             : NULL;
+}
+
+static bool isWithin(RxSession *session, const char *name, uint32_t limit, uint32_t needed) {
+  if (needed > limit)
+    rx_report(session->context, "vulkan:%d has a %s of %u, but a kernel's schedule needs %u",
+              session->device->index, name, limit, needed);
+  return needed <= limit;
+}
+
+static bool fitsWorkgroup(RxSession *session, const RxShader *shader) {
+  const VkPhysicalDeviceLimits *limits = &session->device->adapter->properties.limits;
+  return isWithin(session, "maxComputeSharedMemorySize", limits->maxComputeSharedMemorySize,
+                  shader->sharedBytes) &&
+         isWithin(session, "maxComputeWorkGroupInvocations", limits->maxComputeWorkGroupInvocations,
+                  shader->invocations) &&
+         isWithin(session, "maxComputeWorkGroupSize[0]", limits->maxComputeWorkGroupSize[0],
+                  shader->invocations);
 }
 
 static VkResult createPipeline(RxDevice *device, const RxShader *shader, RxCached *entry) {
@@ -189,6 +206,8 @@ const RxCached *rx_device_pipeline(RxSession *session, const RxShader *shader) {
               device->index, lack);
     return NULL;
   }
+  if (!fitsWorkgroup(session, shader))
+    return NULL;
   pthread_mutex_lock(&device->lock);
   RxCached *entry = rx_device_cached(session, shader, 0);
   if (entry && !entry->pipeline &&

@@ -4,27 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/// Kept for the object that owns the storage. Without one, the elements are on the host alone.
-typedef struct RxMirror {
-  RxResidence residence;
-  struct RxMirror *next, **link;
-  RxObject *owner;
-  RxDeviceBlock *block;
-  RxKept *kept;
-  /// If neither holds, nothing has written the array yet.
-  bool onHost, onDevice;
-  bool startsZeroed, isConstant;
-} RxMirror;
-
 static _Thread_local RxVulkanCounts latestCounts;
 
 void rx_vulkan_counts(RxVulkanCounts *counts) { *counts = latestCounts; }
-
-static RxObject *ownerOf(RxObject *array) { return array->base ? array->base : array; }
-
-static uint64_t bytesOf(const RxObject *array) {
-  return (uint64_t)rx_array_bytes(array->value.dtype, array->value.rank, array->value.dims);
-}
 
 static void releaseMirror(RxContext *context, RxResidence *residence) {
   RxMirror *mirror = (RxMirror *)residence;
@@ -40,7 +22,7 @@ static void releaseMirror(RxContext *context, RxResidence *residence) {
   free(mirror);
 }
 
-static RxMirror *mirrorOf(RxContext *context, RxObject *owner) {
+RxMirror *rx_mirror_of(RxContext *context, RxObject *owner) {
   if (owner->residence)
     return (RxMirror *)owner->residence;
   RxSession *session = context->call->session;
@@ -64,7 +46,7 @@ RxObject *rx_vulkan_new_array(RxContext *context, int64_t dtype, int64_t rank, c
                               int64_t zeroed, const char *where) {
   // The host's pages stay untouched, and so cost nothing, unless the elements come back.
   RxObject *array = rx_new_array(context, dtype, rank, dims, false, where);
-  RxMirror *mirror = array ? mirrorOf(context, array) : NULL;
+  RxMirror *mirror = array ? rx_mirror_of(context, array) : NULL;
   if (!mirror)
     return NULL;
   mirror->onHost = false;
@@ -73,7 +55,7 @@ RxObject *rx_vulkan_new_array(RxContext *context, int64_t dtype, int64_t rank, c
 }
 
 int64_t rx_vulkan_constant(RxContext *context, RxObject *array) {
-  RxMirror *mirror = mirrorOf(context, array);
+  RxMirror *mirror = rx_mirror_of(context, array);
   if (mirror)
     mirror->isConstant = true;
   return !mirror;
@@ -106,7 +88,7 @@ RxDeviceBlock *rx_vulkan_on_device(RxContext *context, RxObject *array, int64_t 
   RxObject *owner = ownerOf(array);
   if (owner->references < 0)
     return constantOnDevice(session, owner);
-  RxMirror *mirror = mirrorOf(context, owner);
+  RxMirror *mirror = rx_mirror_of(context, owner);
   if (!mirror)
     return NULL;
   if (mirror->isConstant)
@@ -196,124 +178,32 @@ void rx_vulkan_free_scratch(RxContext *context, RxDeviceBlock *block) {
   rx_arena_free(&context->call->session->arena, block);
 }
 
-/// With the lock held.
-static RxKept *findKept(RxDevice *device, const RxValue *array) {
-  RxKept *kept = device->kept;
-  while (kept && !rx_overlaps(&kept->bytes, array))
-    kept = kept->next;
-  return kept;
-}
-
-/// Gives each kept array in `value` the mirror that the last call left.
-static bool resume(RxSession *session, RxObject *value) {
-  if (value->value.kind == RX_TUPLE)
-    for (int64_t index = 0; index < value->value.rank; ++index)
-      if (!resume(session, ((RxObject **)value->value.data)[index]))
-        return false;
-  RxKept *kept = value->value.kind == RX_ARRAY ? findKept(session->device, &value->value) : NULL;
-  if (!kept)
-    return true;
-  if (kept->user || kept->bytes.data != value->value.data ||
-      (uint64_t)kept->size != bytesOf(value)) {
-    rx_report(session->context,
-              "a resident array must be passed whole, once, and to one call at a time");
-    return false;
-  }
-  if (!kept->block)
-    kept->block = rx_arena_allocate(session, &session->device->constants, bytesOf(value));
-  RxMirror *mirror = kept->block ? mirrorOf(session->context, rx_retain(value)) : NULL;
-  if (!mirror)
-    return false;
-  kept->user = session;
-  mirror->kept = kept;
-  mirror->block = kept->block;
-  mirror->onHost = kept->onHost;
-  mirror->onDevice = kept->onDevice;
-  return true;
-}
-
 RxObject *rx_vulkan_run(RxContext *context, int64_t index, RxFunction function,
                         RxObject **arguments, int64_t count) {
+  bool leavesResults = rx_kept_take_request();
   RxDevice *device = rx_device_of(context, index);
   RxSession *session = context->call->session = device ? rx_session_begin(context, device) : NULL;
   if (!session)
     return NULL;
   bool failed = false;
-  pthread_mutex_lock(&device->lock);
   for (int64_t argument = 0; argument < count; ++argument)
-    failed |= !resume(session, rx_retain(arguments[argument]));
-  pthread_mutex_unlock(&device->lock);
+    failed |= !rx_kept_resume(session, rx_retain(arguments[argument]));
   RxObject *result = failed ? NULL : function(context, arguments);
+  if (result && leavesResults)
+    result = rx_kept_leave(session, result);
   failed = !result || rx_vulkan_on_host(context, result, false);
   // What the function wrote to the caller's buffers comes back too, even if it then failed.
   for (int64_t argument = 0; argument < count; ++argument) {
     const RxMirror *mirror = (RxMirror *)arguments[argument]->residence;
-    if (mirror && (!mirror->kept || mirror->kept->isLeaving))
+    if (mirror && !mirror->kept)
       failed |= rx_vulkan_on_host(context, arguments[argument], false) != 0;
     rx_release(context, arguments[argument]);
   }
   failed |= !rx_session_flush(session);
   while (session->mirrors)
     releaseMirror(context, &session->mirrors->residence);
-  pthread_mutex_lock(&device->lock);
-  for (RxKept **link = &device->kept, *kept; (kept = *link);) {
-    if (kept->user == session && kept->isLeaving) {
-      *link = kept->next;
-      rx_arena_free(&device->constants, kept->block);
-      free(kept);
-    } else {
-      kept->user = kept->user == session ? NULL : kept->user;
-      link = &kept->next;
-    }
-  }
-  pthread_mutex_unlock(&device->lock);
+  rx_kept_suspend(session, failed);
   latestCounts = session->counts;
   rx_session_end(session);
   return failed ? NULL : result;
-}
-
-static RxObject *nothing(RxContext *context, RxObject **arguments) {
-  (void)arguments;
-  return rx_new_tuple(context, 0, NULL);
-}
-
-RxObject *rx_vulkan_keep(RxContext *context, RxObject **arguments) {
-  RxDevice *device = rx_device_of(context, arguments[0]->words[0]);
-  if (!device)
-    return NULL;
-  pthread_mutex_lock(&device->lock);
-  bool isNew = !findKept(device, &arguments[1]->value);
-  RxKept *kept = isNew ? malloc(sizeof(RxKept)) : NULL;
-  if (kept) {
-    *kept = (RxKept){.next = device->kept,
-                     .bytes = {RX_ARRAY, RX_UINT8, 1, &kept->size, arguments[1]->value.data},
-                     .size = (int64_t)bytesOf(arguments[1]),
-                     .onHost = true};
-    device->kept = kept;
-  } else {
-    rx_report(context, isNew ? "out of memory" : "the array is resident already");
-  }
-  pthread_mutex_unlock(&device->lock);
-  return kept ? nothing(context, NULL) : NULL;
-}
-
-RxObject *rx_vulkan_give_back(RxContext *context, RxObject **arguments) {
-  RxDevice *device = rx_device_of(context, arguments[0]->words[0]);
-  if (!device)
-    return NULL;
-  pthread_mutex_lock(&device->lock);
-  RxKept *kept = findKept(device, &arguments[1]->value);
-  bool wasUsed = kept && kept->block;
-  if (wasUsed) {
-    kept->isLeaving = true;
-  } else if (kept) {
-    RxKept **link = &device->kept;
-    while (*link != kept)
-      link = &(*link)->next;
-    *link = kept->next;
-    free(kept);
-  }
-  pthread_mutex_unlock(&device->lock);
-  return wasUsed ? rx_vulkan_run(context, device->index, nothing, arguments + 1, 1)
-                 : nothing(context, NULL);
 }

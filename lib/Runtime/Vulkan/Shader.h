@@ -25,7 +25,8 @@ typedef struct RxShaderStatus {
 /// Followed by the SPIR-V, and then for each assertion a byte that counts its values and the pieces
 /// of its message. A shader with assertions binds the status after its buffers.
 typedef struct RxShader {
-  uint32_t features, buffers, arguments, assertions, sharedBytes, codeBytes;
+  uint16_t features, invocations;
+  uint32_t buffers, arguments, assertions, sharedBytes, codeBytes;
   /// A bit for each buffer.
   uint64_t written;
 } RxShader;

@@ -58,15 +58,37 @@ typedef struct RxVulkanCounts {
 
 typedef struct RxSession RxSession;
 
-/// A caller's array that stays on the device between calls.
+/// An array that stays on the device between calls. It goes by the address of its host's side.
 typedef struct RxKept {
   struct RxKept *next;
   RxValue bytes;
   int64_t size;
   RxDeviceBlock *block;
-  bool onHost, onDevice, isLeaving;
+  bool onHost, onDevice;
+  /// It was a result, so the host's side is the runtime's memory.
+  bool ownsBytes;
+  /// The call that has it, and what stands for it there: null if that call has made it.
   RxSession *user;
+  RxObject *object;
 } RxKept;
+
+/// Kept for the object that owns the storage. Without one, the elements are on the host alone.
+typedef struct RxMirror {
+  RxResidence residence;
+  struct RxMirror *next, **link;
+  RxObject *owner;
+  RxDeviceBlock *block;
+  RxKept *kept;
+  /// If neither holds, nothing has written the array yet.
+  bool onHost, onDevice;
+  bool startsZeroed, isConstant;
+} RxMirror;
+
+static inline RxObject *ownerOf(RxObject *array) { return array->base ? array->base : array; }
+
+static inline uint64_t bytesOf(const RxObject *array) {
+  return (uint64_t)rx_array_bytes(array->value.dtype, array->value.rank, array->value.dims);
+}
 
 typedef struct RxDevice {
   RxVulkan vk;
@@ -129,10 +151,33 @@ int64_t rx_vulkan_dispatch(RxContext *context, const RxShader *shader, int64_t g
 
 /// For the loader: the counts of this thread's latest call.
 RX_EXPORT void rx_vulkan_counts(RxVulkanCounts *counts);
-/// `RxFunction`s of a device's index and an array. Between them, calls leave the array on the
-/// device.
+/// `RxFunction`s of a device's index and an array. After the first, calls leave the array on the
+/// device. The second brings the host's side up to date.
 RX_EXPORT RxObject *rx_vulkan_keep(RxContext *context, RxObject **arguments);
-RX_EXPORT RxObject *rx_vulkan_give_back(RxContext *context, RxObject **arguments);
+RX_EXPORT RxObject *rx_vulkan_fetch(RxContext *context, RxObject **arguments);
+/// Frees the device's side of a kept array that no call has.
+RX_EXPORT void rx_vulkan_forget(RxInstance *instance, const void *data);
+/// Whether this thread's next call keeps the results that are on the device. Their kind is then
+/// `RX_KEPT_ARRAY`.
+RX_EXPORT void rx_vulkan_leave_results(int64_t wanted);
+enum { RX_KEPT_ARRAY = 256 };
+
+// Mirrors.c
+
+RxMirror *rx_mirror_of(RxContext *context, RxObject *owner);
+
+// Kept.c
+
+/// Reads and clears what `rx_vulkan_leave_results` set.
+bool rx_kept_take_request(void);
+/// Gives each kept array in `value` the mirror that the last call left.
+bool rx_kept_resume(RxSession *session, RxObject *value);
+/// Trades a result for one whose arrays on the device are kept.
+RxObject *rx_kept_leave(RxSession *session, RxObject *result);
+/// Ends a call's use of its kept arrays, and if it failed, drops those that it made.
+void rx_kept_suspend(RxSession *session, bool failed);
+/// With the lock held.
+void rx_kept_drop(RxDevice *device, RxKept **link);
 
 // Device.c
 

@@ -39,6 +39,8 @@ FailureOr<Nodes> addCache(const Step &step, Value buffer, ArrayRef<unsigned> ord
   std::string name = nest.nameOf(buffer) + "_" + suffix.str();
   auto shape = permuted(type.getShape(), order);
   Value cache = nest.newBuffer(shape, type.getElementType(), name, step.location);
+  if (!isWritten && suffix.starts_with("shared"))
+    cache.getDefiningOp()->setAttr(sharedAttrName, UnitAttr::get(cache.getContext()));
   for (Operation *access : stage->accesses(buffer)) {
     mutableIndices(access).assign(permuted(accessOf(access).second, order));
     access->replaceUsesOfWith(buffer, cache);

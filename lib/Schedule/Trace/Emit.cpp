@@ -24,7 +24,7 @@ public:
       while (!llvm::all_of(users, [&](Node *user) { return home->contains(user); }))
         home = home->parent;
       if (home->isLoop())
-        locals[buffer] = {home, nest.regionOf(buffer, nest.writersOf(buffer), home)};
+        locals[buffer] = {home, writtenIn(home, buffer)};
     }
   }
 
@@ -51,6 +51,19 @@ private:
     SmallVector<Node *> loops;
     Values partials;
   };
+
+  Region writtenIn(Node *home, Value buffer) {
+    Region region = nest.regionOf(buffer, nest.writersOf(buffer), home);
+    sym::Substitution around;
+    for (Node *loop = home; loop->isLoop(); loop = loop->parent)
+      around[loop->index] = b.expr(0);
+    Region demanded = nest.demanded.lookup(buffer);
+    for (auto [range, wanted] : llvm::zip(region, demanded))
+      if (range.start.isConstant(0) && wanted.start.isKnown() && namesLoop(wanted.start) &&
+          !namesLoop(sym::substitute(wanted.start, around)))
+        range = wanted;
+    return region;
+  }
 
   Value valueOf(Expr expr) { return materialize(b, expr, indices); }
 
@@ -181,8 +194,8 @@ private:
   /// The loops from `node` down to one stage, if they can be a `tir.block` and a `tir.reduce`.
   Node *findBox(Node *node, SmallVectorImpl<Node *> &spatial, SmallVectorImpl<Node *> &reducing) {
     for (Node *first = node; node->isLoop(); node = node->children.front()) {
-      bool isPlain =
-          node->kind == LoopKind::Plain || (node == first && node->kind == LoopKind::Tensorized);
+      bool isPlain = (node->kind == LoopKind::Plain && !node->binding()) ||
+                     (node == first && node->kind == LoopKind::Tensorized);
       if (!isPlain || node->children.size() != 1 || node->dependence == Dependence::Unknown ||
           namesLoop(node->extent) ||
           (!node->reduces && !reducing.empty() && first->kind != LoopKind::Tensorized))
@@ -253,6 +266,8 @@ private:
     }
     if (isAnnotated)
       annotate(op, loop);
+    else if (loop->binding())
+      op->setAttr(bindingAttrName, loop->binding());
     start(loop, op);
     body();
     stop(loop, op);
@@ -318,7 +333,9 @@ private:
       if (least != guard && namesLoop(least) && isAvailable(least) && !isProved(least, loop))
         whole.push_back(least);
     }
-    if (whole.empty())
+    // Threads that share a buffer must not part ways, and a GPU gains little by it.
+    bool isBound = llvm::any_of(stage->loopsAround(), [](Node *outer) { return outer->binding(); });
+    if (whole.empty() || isBound)
       return emitAll();
     Value isWhole = isNonNegative(whole.front());
     for (Expr fact : llvm::drop_begin(whole))
@@ -348,6 +365,8 @@ private:
       auto alloc = b.create<tir::AllocOp>(
           cast<tir::BufferType>(cast<tir::BufferType>(buffer.getType()).withDims(shape)));
       alloc->setLoc(buffer.getLoc());
+      if (isShared(buffer))
+        alloc->setAttr(sharedAttrName, b.getUnitAttr());
       buffers.map(buffer, alloc);
     }
     for (Node *node : parent->children) {

@@ -10,11 +10,15 @@ constexpr int64_t largestFactor = int64_t{1} << 31;
 
 static LogicalResult requirePlain(const Step &step, Node *loop) {
   if (loop->kind != LoopKind::Plain)
-    return step.refuse() << "the loop is already parallel, vectorized, unrolled or tensorized";
+    return step.refuse()
+           << "the loop is already parallel, bound, vectorized, unrolled or tensorized";
   return success();
 }
 
-static void substitute(Node *loop, const sym::Substitution &indices) {
+static void substitute(Nest &nest, Node *loop, const sym::Substitution &indices) {
+  for (auto &entry : nest.demanded)
+    for (Range &range : entry.second)
+      range.start = sym::substitute(range.start, indices);
   for (Node *node : loop->descendants()) {
     if (node->isLoop())
       node->extent = sym::substitute(node->extent, indices);
@@ -84,7 +88,7 @@ FailureOr<Nodes> split(const Step &step) {
       stage->guards.push_back(loop->extent - 1 - loop->index);
   sym::Substitution indices;
   indices[loop->index] = index;
-  substitute(loop, indices);
+  substitute(step.nest, loop, indices);
   replace(step.nest, loop, loop, chain);
   return chain;
 }
@@ -113,7 +117,7 @@ FailureOr<Nodes> fuse(const Step &step) {
     rest = sym::floorDiv(rest, loop->extent);
   }
   indices[loops.front()->index] = rest;
-  substitute(loops.front(), indices);
+  substitute(step.nest, loops.front(), indices);
   replace(step.nest, loops.front(), loops.back(), fused);
   return Nodes{fused};
 }
@@ -174,6 +178,27 @@ static FailureOr<Nodes> markIndependent(const Step &step, LoopKind kind) {
 }
 
 FailureOr<Nodes> parallel(const Step &step) { return markIndependent(step, LoopKind::Parallel); }
+
+FailureOr<Nodes> bindLoop(const Step &step) {
+  static const StringRef axes[] = {"blockIdx.x",  "blockIdx.y",  "blockIdx.z",
+                                   "threadIdx.x", "threadIdx.y", "threadIdx.z"};
+  Node *loop = step.operands.front();
+  auto axis = step.attributes.getAs<StringAttr>("axis");
+  if (!axis || !llvm::is_contained(axes, axis.getValue()))
+    return step.refuse() << "the axis must be one of " << llvm::join(ArrayRef(axes), ", ");
+  if (failed(requirePlain(step, loop)))
+    return failure();
+  if (namesLoop(loop->extent))
+    return step.refuse() << "the extent of the loop depends on another loop";
+  for (Node *stage : loop->stages())
+    if (bindsThreads(axis) && stage->isOnDemand && llvm::any_of(stage->writes(), isShared) &&
+        llvm::any_of(step.nest.readersOf(stage->writes().front()),
+                     [&](Node *reader) { return loop->contains(reader); }))
+      return step.refuse() << "'" << stage->name << "' would hold only one thread's part; bind the "
+                           << "loop before that is placed in it";
+  loop->annotations.set(bindingAttrName, axis);
+  return markIndependent(step, LoopKind::Parallel);
+}
 
 FailureOr<Nodes> vectorizeLoop(const Step &step) {
   return markIndependent(step, LoopKind::Vectorized);

@@ -172,12 +172,16 @@ sym::Dims Nest::indicesOf(Node *stage, Operation *access) {
   return indices;
 }
 
-Region Nest::regionOf(Value buffer, ArrayRef<Node *> stages, Node *scope) {
+Region Nest::regionOf(Value buffer, ArrayRef<Node *> stages, Node *scope, bool ofAllThreads) {
   Region region;
   for (auto [axis, size] : llvm::enumerate(cast<tir::BufferType>(buffer.getType()).getShape())) {
     Expr low, high;
     for (Node *stage : stages) {
-      SmallVector<tir::LoopAxis> inner = axesOf(stage->loopsAround(scope));
+      SmallVector<Node *> loops = stage->loopsAround();
+      llvm::erase_if(loops, [&](Node *loop) {
+        return loop->contains(scope) && !(ofAllThreads && bindsThreads(loop->binding()));
+      });
+      SmallVector<tir::LoopAxis> inner = axesOf(loops);
       for (Operation *access : stage->accesses(buffer)) {
         Expr index = indicesOf(stage, access)[axis];
         Expr least = tir::extremeValue(index, inner, false);
@@ -205,6 +209,10 @@ bool namesLoop(Expr expr) {
   sym::collectSymbols(expr, symbols);
   return llvm::any_of(symbols,
                       [](Expr symbol) { return symbol.getName().getValue().front() == indexMark; });
+}
+
+bool isShared(Value buffer) {
+  return buffer.getDefiningOp() && buffer.getDefiningOp()->hasAttr(sharedAttrName);
 }
 
 Value materialize(LoopBuilder &b, Expr expr, const DenseMap<Expr, Value> &indices) {

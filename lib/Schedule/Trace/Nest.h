@@ -5,6 +5,7 @@
 #include "dialect/Relax/Relax.h"
 #include "dialect/TIR/IndexAnalysis.h"
 #include "lib/Schedule/LoopBuilder.h"
+#include "lib/Schedule/Trace/Binding.h"
 
 #include <deque>
 
@@ -48,6 +49,8 @@ struct Node {
 
   bool isLoop() const { return static_cast<bool>(index); }
   bool isStage() const { return static_cast<bool>(block); }
+  /// Of a loop: what `bind` gave it, if anything.
+  Attribute binding() const { return annotations.get(bindingAttrName); }
   bool contains(const Node *other) const;
   size_t position() const { return llvm::find(parent->children, this) - parent->children.begin(); }
   /// The ancestor that is a child of the root.
@@ -98,8 +101,9 @@ public:
   bool isIntermediate(Value buffer);
   /// The indices of a stage's load or store, over the loops. `?` where they depend on data.
   sym::Dims indicesOf(Node *stage, Operation *access);
-  /// A box around what `stages` touch of a buffer in one iteration of `scope`.
-  Region regionOf(Value buffer, ArrayRef<Node *> stages, Node *scope);
+  /// A box around what `stages` touch of a buffer in one iteration of `scope`, on one thread or on
+  /// all of them.
+  Region regionOf(Value buffer, ArrayRef<Node *> stages, Node *scope, bool ofAllThreads = false);
 
   /// The kernel that the tree describes, verified. Null after an error.
   OwningOpRef<tir::PrimFuncOp> emit(Location location);
@@ -110,6 +114,8 @@ public:
   SmallVector<Operation *> prologue;
   /// Buffers that pass no value from one iteration to the next of the loop around all their uses.
   SetVector<Value> localBuffers;
+  /// What `compute_at` had a stage fill of such a buffer. Fusing its loops would hide that.
+  DenseMap<Value, Region> demanded;
   bool isScheduled = false;
 
 private:
@@ -120,6 +126,8 @@ private:
 
 SmallVector<tir::LoopAxis> axesOf(ArrayRef<Node *> loops);
 bool namesLoop(Expr expr);
+/// Whether `cache_read` made the buffer with the scope "shared".
+bool isShared(Value buffer);
 /// Computes an expression, given the values of the loop indices in it.
 Value materialize(LoopBuilder &builder, Expr expr, const DenseMap<Expr, Value> &indices);
 /// Whether the reduction's axes can be loops: the block has no other, and nothing before it writes.

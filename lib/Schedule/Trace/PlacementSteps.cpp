@@ -131,7 +131,8 @@ FailureOr<Nodes> computeAt(const Step &step) {
   if (failed(step.requireInputsUnchanged(stage, stage, loop)))
     return failure();
 
-  Region needed = step.nest.regionOf(producer->buffer, producer->consumers, loop);
+  Region needed =
+      step.nest.regionOf(producer->buffer, producer->consumers, loop, isShared(producer->buffer));
   Region region(stage->block.getAxes().size(), {step.nest.constant(0), step.nest.constant(1)});
   for (auto [position, range] : llvm::zip(*axesIndexing(producer->store, stage->block), needed))
     if (position >= 0)
@@ -142,6 +143,7 @@ FailureOr<Nodes> computeAt(const Step &step) {
     first = first->parent;
   step.nest.insert(step.nest.surround(stage, &region), loop, first->position());
   stage->isOnDemand = true;
+  step.nest.demanded[producer->buffer] = needed;
   step.nest.localBuffers.insert(producer->buffer);
   return Nodes();
 }

@@ -93,6 +93,7 @@ constexpr Primitive primitives[] = {
     {"fuse", "l*", Effect::Schedules, fuse},
     {"reorder", "l*", Effect::Schedules, reorder},
     {"parallel", "l", Effect::Schedules, parallel},
+    {"bind", "l", Effect::Schedules, bindLoop},
     {"vectorize", "l", Effect::Schedules, vectorizeLoop},
     {"unroll", "l", Effect::Schedules, unrollLoop},
     {"tensorize", "a", Effect::Schedules, tensorizeLoop},
@@ -224,7 +225,8 @@ DictionaryAttr Session::describe(int64_t handle) {
     return builder.getDictionaryAttr(
         builder.getNamedAttr("name", builder.getStringAttr(node->parent ? node->name : "root")));
   facts.set("extent", namesLoop(node->extent) ? Expr::unknown(module.getContext()) : node->extent);
-  facts.set("kind", builder.getStringAttr(kinds[static_cast<int>(node->kind)]));
+  facts.set("kind", builder.getStringAttr(node->binding() ? "thread_binding"
+                                                          : kinds[static_cast<int>(node->kind)]));
   facts.set("reduces", builder.getBoolAttr(node->reduces));
   return facts.getDictionary(module.getContext());
 }

@@ -43,6 +43,7 @@ FailureOr<Nodes> split(const Step &step);
 FailureOr<Nodes> fuse(const Step &step);
 FailureOr<Nodes> reorder(const Step &step);
 FailureOr<Nodes> parallel(const Step &step);
+FailureOr<Nodes> bindLoop(const Step &step);
 FailureOr<Nodes> vectorizeLoop(const Step &step);
 FailureOr<Nodes> unrollLoop(const Step &step);
 FailureOr<Nodes> tensorizeLoop(const Step &step);

@@ -45,6 +45,7 @@ def SplitOp : PrimitiveOp<"split", "Makes a loop for each of `factors`, of which
 def FuseOp : PrimitiveOp<"fuse", "Makes one loop of nested ones">;
 def ReorderOp : PrimitiveOp<"reorder", "Puts nested loops in the given order">;
 def ParallelOp : PrimitiveOp<"parallel", "Runs a loop on the thread pool">;
+def BindOp : PrimitiveOp<"bind", "Runs a loop on the workgroups or the invocations of a GPU, along `axis`">;
 def VectorizeOp : PrimitiveOp<"vectorize", "Runs a loop in vectors">;
 def UnrollOp : PrimitiveOp<"unroll", "Repeats the body of a loop of constant extent">;
 def TensorizeOp : PrimitiveOp<"tensorize", "Computes a contraction in register tiles, of `tile`">;

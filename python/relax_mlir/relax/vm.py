@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from .. import nd
+from .. import nd, vulkan
 from ..compiler import compile
 from ..errors import Error
 from ..ir.arguments import as_instance
@@ -50,17 +51,23 @@ def _wrapped(result: Any) -> Any:
 
 
 class VirtualMachine:
-    """`vm["main"](x)` calls the executable, and gives arrays that have `.numpy()`."""
+    """`vm["main"](x)` calls the executable, and gives arrays that have `.numpy()`.
+
+    If `device` is a Vulkan device that the executable uses, they stay there.
+    """
 
     def __init__(
         self, rt_mod: Executable, device: object = None, memory_cfg: object = None
     ) -> None:
         self.module = as_instance(rt_mod, Executable, "the executable")
+        self._is_on_device = nd._is_vulkan(device) and bool(vulkan.shaders(rt_mod))
         self._inputs: dict[str, tuple[tuple[Any, ...], dict[str, Any]]] = {}
         self._outputs: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         function = self.module[name]
+        if self._is_on_device:
+            return functools.partial(vulkan.call, function)
         return lambda *args, **kwargs: _wrapped(function(*args, **kwargs))
 
     def set_input(self, func_name: str, *args: Any, **kwargs: Any) -> None:

@@ -1,11 +1,12 @@
 """Python values to the runtime's `RxValue`s, and back."""
 
+import abc
 import ctypes
 import numbers
 import operator
 from collections.abc import Callable, Sequence
 from ctypes import c_int64, c_void_p
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,21 @@ from .signature import ValueType
 _CODES = {name: code for code, name in enumerate(abi.DTYPE_NAMES)}
 # Copying a smaller result costs less than allocating its memory again in the next call.
 _SMALLEST_DETACHED = 1 << 17
+# `RX_KEPT_ARRAY` of lib/Runtime/Vulkan.
+_KEPT_ARRAY = 256
+
+
+class OffHostArray(abc.ABC):
+    """An array whose elements may be elsewhere."""
+
+    @abc.abstractmethod
+    def _on_host(self, written: bool) -> NDArray[Any]: ...
+
+
+class KeptResult(NamedTuple):
+    """A result that stayed on the device, by its memory on the host, which is stale."""
+
+    memory: NDArray[Any]
 
 
 def _kind_of(value: object) -> str:
@@ -64,6 +80,8 @@ class Encoder:
             self._alive.append(scalar)
             return RxValue(abi.SCALAR, code, 0, None, scalar.ctypes.data)
 
+        if type(value) is not np.ndarray and isinstance(value, OffHostArray):
+            value = value._on_host(written)
         array = value if type(value) is np.ndarray else _as_ndarray(value, what)
         dtype, flags = abi.numpy_dtype(formal.dtype), array.flags
         if array.dtype != dtype and array.dtype.name != formal.dtype:
@@ -129,6 +147,9 @@ def decode(address: int, detach: Callable[[int], int | None] | None = None) -> A
     size = dtype.itemsize
     for length in shape:
         size *= length
+    if value.kind == _KEPT_ARRAY:
+        memory = (ctypes.c_char * size).from_address(value.data)
+        return KeptResult(np.frombuffer(memory, dtype).reshape(shape))
     if detach and size >= _SMALLEST_DETACHED and (block := detach(address)):
         return np.asarray(_DetachedMemory(block, value.data, size)).view(dtype).reshape(shape)
     array = np.empty(shape, dtype)

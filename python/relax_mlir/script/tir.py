@@ -239,7 +239,7 @@ unroll = _range("unroll")
 def thread_binding(
     start: Any, stop: Any = None, thread: str | None = None, *, annotations: _Annotations = None
 ) -> Loops:
-    """A loop in order, which keeps the name of its thread as an annotation."""
+    """A loop in order. Vulkan follows the binding if the iterations are evidently independent."""
     stop, thread = (None, stop) if isinstance(stop, str) else (stop, thread)
     marks = {"pragma_thread_binding": as_text(thread, "thread"), **(annotations or {})}
     return serial(start, stop, annotations=marks)

@@ -49,7 +49,7 @@ class Block(NamedTuple):
 class Loop(NamedTuple):
     #: None if it depends on another loop.
     extent: Size | None
-    #: "serial", "parallel", "vectorized", "unrolled" or "tensorized".
+    #: "serial", "parallel", "thread_binding", "vectorized", "unrolled" or "tensorized".
     kind: str
     is_reduction: bool
 
@@ -219,6 +219,10 @@ class Schedule:
     def parallel(self, loop: LoopRV) -> None:
         self._apply("parallel", loop)
 
+    def bind(self, loop: LoopRV, thread_axis: str) -> None:
+        """Runs a loop on a GPU's "blockIdx.x" to "threadIdx.z". On a CPU it is a parallel loop."""
+        self._apply("bind", loop, axis=as_name(thread_axis, "thread_axis"))
+
     def vectorize(self, loop: LoopRV) -> None:
         """Runs a spatial loop of any extent in vectors, with a masked tail."""
         self._apply("vectorize", loop)
@@ -252,7 +256,11 @@ class Schedule:
     def cache_read(
         self, block: _Block, read_buffer_index: int | str, storage_scope: str = "global"
     ) -> BlockRV:
-        """Lets the block read a copy. It gives the block that copies; the scope only names that."""
+        """Lets the block read a copy, and gives the block that copies.
+
+        With the scope "shared", `compute_at` fetches what all the threads of a workgroup need.
+        Another scope only names the copy.
+        """
         scope = as_name(storage_scope, "storage_scope")
         return self._blocks(
             "cache_read", block, buffer=self._buffer(read_buffer_index), scope=scope

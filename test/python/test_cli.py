@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnx.parser
@@ -21,6 +22,8 @@ def files(tmp_path, monkeypatch):
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 18]>
         g (float[n, 2] x, float[2] y) => (float[n, 2] z) { z = Sub(x, y) }""")
     onnx.save(model, "é model.onnx")
+    model.graph.node[0].CopyFrom(onnx.helper.make_node("RandomNormalLike", ["x"], ["z"]))
+    onnx.save(model, "random.onnx")
     np.save("x.npy", normal(3, 2))
     np.save("y.npy", normal(2))
     np.savez("both.npz", x=normal(3, 2), y=normal(2))
@@ -66,11 +69,78 @@ def test_bench(capsys):
         (["compile", "é model.onnx", "-o", "é model.onnx"], "is also an input"),
         (["compile", "é model.onnx", "-o", "m.so", "--target", "cuda"], "'cuda'"),
         (["bench", "é model.onnx", "--size", "m=2"], "the symbols are: n"),
+        (["run", "é model.onnx", "both.npz", "x=x.npy"], "'x' is given twice"),
+        (["compile", "é model.onnx", "-o", "missing/m.so"], "folder does not exist"),
+        (["show", "missing.pt2"], "cannot read 'missing.pt2'"),
+        (["show", "random.onnx"], "unsupported operators: RandomNormalLike, in node"),
     ],
 )
 def test_errors(arguments, message, capsys):
     assert main(arguments) == 1
-    assert message in capsys.readouterr().err
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert main([*arguments, "--json"]) == 1
+    assert message in json.loads(capsys.readouterr().out)["error"]
+
+
+def test_a_mistake_in_the_flags_is_one_line(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["compile", "é model.onnx"])
+    [line] = capsys.readouterr().err.splitlines()
+    assert "-o/--output; see 'relax compile --help'" in line
+
+
+def test_json(capsys):
+    def facts(*arguments):
+        assert main([*arguments, "--json"]) == 0
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    compiled = facts("compile", "é model.onnx", "-o", "m.so")
+    assert list(compiled["seconds"]) == ["read", "compile", "save"]
+    assert compiled["functions"] == facts("show", "m.so")["functions"]
+    assert [p["shape"] for p in compiled["functions"][0]["parameters"]] == [["n", 2], [2]]
+    np.save("x.npy", np.float32([[np.nan, 3], [-np.inf, 0]]))
+    np.save("y.npy", np.float32([1, 2]))
+    [result] = facts("run", "m.so", "x.npy", "y.npy")["results"]
+    assert (result["dtype"], result["values"]) == ("float32", [["nan", 1], ["-inf", -2]])
+    timed = facts("bench", "m.so", "--repeat", "3")
+    assert timed["median_ms"] == sorted(timed["times_ms"])[1]
+    assert facts("show", "é model.onnx")["text"] == str(from_onnx("é model.onnx"))
+
+
+def test_an_exported_program(capsys, tmp_path):
+    import torch
+
+    layer, x = torch.nn.Linear(2, 4), torch.from_numpy(normal(3, 2))
+    torch.export.save(torch.export.export(layer, (x,)), "é layer.pt2")
+    assert main(["run", "é layer.pt2", "x.npy", "-o", "z.npz"]) == 0
+    assert_same(np.load("z.npz")["output_0"], layer(x).detach().numpy())
+    (tmp_path / "both.npz").rename("both.pt2")
+    assert main(["show", "both.pt2"]) == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert "torch.export.save did not write it" in line
+
+
+def test_written_buffers_are_results(tmp_path):
+    text = """tir.prim_func @double(%state: inout !tir.buffer<[n], bf16>) {
+      tir.block [%i < n] {
+        %x = tir.load %state[%i] : !tir.buffer<[n], bf16>
+        %y = arith.addf %x, %x : bf16
+        tir.store %y, %state[%i] : !tir.buffer<[n], bf16>
+      }
+      tir.return
+    }"""
+    (tmp_path / "kernel.MLIR").write_text(text, "utf-8-sig", newline="\r\n")
+    np.save("state.npy", np.array([1, 3], ml_dtypes.bfloat16))
+    assert main(["run", "kernel.MLIR", "state.npy", "-o", "after.npz"]) == 0
+    assert np.load("after.npz")["state"].view(ml_dtypes.bfloat16).tolist() == [2, 6]
+
+
+@pytest.mark.parametrize("quiet", [False, True])
+def test_long_work_shows_progress(quiet, capsys, monkeypatch):
+    monkeypatch.setattr("relax_mlir.cli.progress._LOG_INTERVAL", 0.001)
+    assert main(["compile", "é model.onnx", "-o", "m.so", *["-q"] * quiet]) == 0
+    assert ("relax: compiling (0 s)\n" in capsys.readouterr().err) != quiet
 
 
 def test_the_language_server_knows_our_dialects():

@@ -1,50 +1,93 @@
 """The `relax` command."""
 
 import argparse
+import json
 import os
 import sys
+import traceback
 from collections.abc import Sequence
+from typing import NoReturn
 
 from .. import __version__
 from ..errors import Error
 from . import commands
+from .progress import Progress
 
 __all__ = ["main"]
 
-_SOURCE = "an .onnx model, an .mlir text, or a file that IRModule.save wrote"
+_SOURCE = (
+    "an .onnx model, a .pt2 program (loading one can run its code), an .mlir text, or a file that "
+    "IRModule.save wrote"
+)
+_EXAMPLES = {
+    "compile": ["model.onnx -o model.so", "model.pt2 -o model.so --target 'cpu -mcpu=x86-64-v3'"],
+    "run": ["model.so x.npy -o y.npy", "model.onnx input_ids=ids.npy others.npz --json"],
+    "bench": ["model.so --size sequence_length=128 --threads 1", "model.onnx inputs.npz"],
+    "show": ["model.onnx --pipeline relax-legalize,relax-fuse", "model.so"],
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"relax: error: {message}; see '{self.prog} --help'\n")
+
+
+def _examples(commands: Sequence[str], count: int) -> str:
+    lines = (f"  relax {name} {line}" for name in commands for line in _EXAMPLES[name][:count])
+    return "examples:\n" + "\n".join(lines)
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("relax", description="Compiles and runs tensor programs.")
+    parser = _Parser(
+        "relax",
+        description="Compiles and runs tensor programs.",
+        epilog=_examples([*_EXAMPLES], 1),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"relax-mlir {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def add(command: commands.Command, name: str, model: str) -> argparse.ArgumentParser:
-        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
-        subparser.set_defaults(command=command)
+        subparser = subparsers.add_parser(
+            name,
+            help=command.__doc__,
+            description=command.__doc__,
+            epilog=_examples([name], 2),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        subparser.set_defaults(command=command, parser=subparser)
         subparser.add_argument("model", help=model)
         subparser.add_argument(
             "--params", metavar="MODEL", help="the model that has the weights of an .mlir text"
         )
+        output = subparser.add_argument_group("messages").add_argument
+        output("--json", action="store_true", help="print the result, or the error, as JSON")
+        output("-q", "--quiet", action="store_true", help="show no progress on standard error")
+        output("--traceback", action="store_true", help="show where an error was raised")
         return subparser
 
     compile_ = add(commands.compile_model, "compile", _SOURCE)
     compile_.add_argument("-o", "--output", required=True, help="the file to write, as model.so")
-    compile_.add_argument("--target", default="cpu", help="for example 'cpu -mcpu=x86-64-v3'")
 
     run = add(commands.run, "run", f"a compiled .so, or {_SOURCE}")
     bench = add(commands.bench, "bench", f"a compiled .so, or {_SOURCE}")
     for subparser in (run, bench):
         subparser.add_argument(
-            "inputs", nargs="*", metavar="INPUT", help="FILE.npy, NAME=FILE.npy or FILE.npz"
+            "inputs",
+            nargs="*",
+            default=[],
+            metavar="INPUT",
+            help="FILE.npy goes by position; NAME=FILE.npy and the arrays of FILE.npz by name",
         )
         subparser.add_argument("--function", help="the function to call (default: main)")
     for subparser in (compile_, run, bench):
+        subparser.add_argument(
+            "--target", help="'cpu' (the default: this one), 'cpu -mcpu=x86-64-v3' or 'vulkan'"
+        )
         subparser.add_argument("--threads", type=int, help="default: every usable core")
         subparser.add_argument(
             "--precision",
             choices=("f32", "bf16", "int8-weights"),
-            default="f32",
             help="of the matrices that the model multiplies by (default: f32)",
         )
         subparser.add_argument(
@@ -62,27 +105,56 @@ def _parser() -> argparse.ArgumentParser:
     )
     bench.add_argument("--repeat", type=int, default=50, help="timed calls (default: 50)")
 
-    show = add(commands.show, "show", _SOURCE)
+    show = add(commands.show, "show", f"a compiled .so, or {_SOURCE}")
     show.add_argument("--pipeline", help="passes to run first, such as relax-legalize,relax-fuse")
     show.add_argument("--locations", action="store_true", help="say where each op came from")
     return parser
 
 
+def _describe(error: Exception) -> str:
+    """In one line."""
+    if isinstance(error, MemoryError):
+        return "there is not enough memory"
+    text = ""
+    for line in filter(None, map(str.strip, str(error).splitlines())):
+        text += (" " if text.endswith(":") else "; " if text else "") + line
+    if isinstance(error, Error | OSError):
+        return text
+    return f"unexpected {type(error).__name__}: {text} (--traceback shows where)"
+
+
+def _write(text: str) -> None:
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise Error(f"cannot write to standard output: {error.strerror}") from None
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    options, rest = parser.parse_known_args(arguments)
+    options, rest = _parser().parse_known_args(arguments)
     # argparse takes a list of positionals only if no option comes before it.
     if rest and (not hasattr(options, "inputs") or any(item.startswith("-") for item in rest)):
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        options.parser.error(f"unrecognized arguments: {' '.join(rest)}")
     getattr(options, "inputs", []).extend(rest)
+    progress = Progress(options.quiet)
     try:
-        options.command(options)
-        sys.stdout.flush()
-    except Error as error:
-        print(error if "error: " in str(error) else f"relax: error: {error}", file=sys.stderr)
-        return 1
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        report = options.command(options, progress)
+        if options.json:
+            _write(json.dumps({**report.facts(), "seconds": progress.seconds}) + "\n")
+        else:
+            _write(report.text)
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        if options.traceback:
+            traceback.print_exc()
+        message = _describe(error)
+        print(message if "error: " in message else f"relax: error: {message}", file=sys.stderr)
+        if options.json:
+            print(json.dumps({"error": message}))
+        return 1
     return 0

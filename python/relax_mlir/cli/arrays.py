@@ -1,9 +1,7 @@
 """The arrays that go into a call from the command line, and those that come out."""
 
-import io
 import os
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..errors import Error
 from ..files import replacing
+from ..runtime.abi import numpy_dtype
 from ..runtime.signature import Parameter
 
 type Arguments = tuple[list[NDArray[Any]], dict[str, NDArray[Any]]]
@@ -22,24 +21,41 @@ def split_input(spec: str) -> tuple[str, str]:
     return (name, path) if path and not os.path.exists(spec) else ("", spec)
 
 
+def _restored(array: object) -> NDArray[Any]:
+    if not isinstance(array, np.ndarray):
+        raise ValueError("an archive holds another kind of file")
+    # The format has no name for bfloat16, which NumPy saves as two bytes of no type.
+    return array.view(numpy_dtype("bfloat16")) if array.dtype == "V2" else array
+
+
+def _load(path: str) -> NDArray[Any] | dict[str, NDArray[Any]]:
+    try:
+        loaded = np.load(path)
+        if isinstance(loaded, np.ndarray):
+            return _restored(loaded)
+        with loaded:
+            return {name: _restored(array) for name, array in loaded.items()}
+    except OSError as error:
+        raise Error(f"cannot read '{path}': {error.strerror or error}") from None
+    except Exception as error:  # From NumPy, zipfile, zlib or the parser of the header.
+        raise Error(f"'{path}' is not an .npy or .npz file of numbers, or is damaged") from error
+
+
 def read_inputs(specs: Sequence[str]) -> Arguments:
     """`FILE.npy` goes by position, and `NAME=FILE.npy` and the arrays of `FILE.npz` by name."""
-    positional, named = [], {}
+    positional: list[NDArray[Any]] = []
+    named: dict[str, NDArray[Any]] = {}
     for spec in specs:
         name, path = split_input(spec)
-        try:
-            loaded = np.load(path)
-            if not isinstance(loaded, np.ndarray):
-                with loaded:
-                    named.update(loaded)
-            elif name:
-                named[name] = loaded
-            else:
-                positional.append(loaded)
-        except OSError as error:
-            raise Error(f"cannot read '{path}': {error.strerror or error}") from None
-        except (ValueError, EOFError, MemoryError, zipfile.BadZipFile):
-            raise Error(f"'{path}' is not an .npy or .npz file of numbers, or is damaged") from None
+        loaded = _load(path)
+        if isinstance(loaded, dict) and name:
+            raise Error(f"{spec}: the arrays of an .npz file have their own names")
+        if not isinstance(loaded, dict) and not name:
+            positional.append(loaded)
+            continue
+        for key, array in loaded.items() if isinstance(loaded, dict) else [(name, loaded)]:
+            if named.setdefault(key, array) is not array:
+                raise Error(f"the input '{key}' is given twice, the second time in '{path}'")
     return positional, named
 
 
@@ -64,7 +80,7 @@ def make_inputs(parameters: Sequence[Parameter], settings: Sequence[str]) -> Arg
             array = random.standard_normal(shape) if is_float else np.ones(shape)
         except (MemoryError, ValueError):
             raise Error(f"'{parameter.name}' of shape {shape} does not fit in memory") from None
-        arrays.append(np.asarray(array).astype(parameter.dtype))
+        arrays.append(np.asarray(array).astype(numpy_dtype(str(parameter.dtype))))
     return arrays, {}
 
 
@@ -74,14 +90,23 @@ def flatten(result: Any) -> list[NDArray[Any]]:
     return [] if result is None else [np.asarray(result)]
 
 
-def write_results(path: str, results: Sequence[NDArray[Any]]) -> None:
-    data = io.BytesIO()
-    if path.endswith(".npz"):
-        arrays: dict[str, Any] = {f"output_{i}": array for i, array in enumerate(results)}
-        np.savez(data, **arrays)
-    elif len(results) == 1:
-        np.save(data, results[0])
-    else:
+def as_json(array: NDArray[Any]) -> Any:
+    """Nested lists. What JSON has no number for is "nan", "inf" or "-inf"."""
+    if "float" not in array.dtype.name:
+        return array.tolist()
+    wide = array.astype("float64")
+    values, is_odd = wide.astype(object), ~np.isfinite(wide)
+    values[is_odd] = wide[is_odd].astype(str)
+    return values.tolist()
+
+
+def write_results(path: str, results: Mapping[str, NDArray[Any]]) -> None:
+    is_archive = path.lower().endswith(".npz")
+    if not is_archive and len(results) != 1:
         raise Error(f"there are {len(results)} results, so '{path}' must end in .npz")
-    with replacing(path) as partial:
-        partial.write_bytes(data.getbuffer())
+    with replacing(path) as partial, open(partial, "wb") as file:
+        if is_archive:
+            arrays: dict[str, Any] = dict(results)
+            np.savez(file, **arrays)
+        else:
+            np.save(file, next(iter(results.values())))

@@ -7,58 +7,55 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import relax_mlir as rx
 
+from ..runtime.signature import ValueType
 from . import arrays
+from .models import is_compiled, read_module
+from .progress import Progress
 
-type Command = Callable[[Namespace], None]
+
+class Report(NamedTuple):
+    """What a command has to say, to a person and with `--json`."""
+
+    text: str
+    facts: Callable[[], dict[str, Any]]
+
+
+type Command = Callable[[Namespace, Progress], Report]
 
 _WARM_UP_CALLS = 3
 
 
-def _is_compiled(path: str) -> bool:
-    return Path(path).suffix.lower() == ".so"
+def _read(options: Namespace, progress: Progress) -> rx.IRModule:
+    with progress.stage("read", "reading the model"):
+        return read_module(options.model, options.params)
 
 
-def _read_module(path: str, weights_from: str | None = None) -> rx.IRModule:
-    suffix = Path(path).suffix.lower()
-    if _is_compiled(path):
-        raise rx.Error(f"'{path}' is compiled already; give the model that it came from")
-    if weights_from and suffix != ".mlir":
-        raise rx.Error(f"--params is for .mlir texts, and '{path}' has its own weights")
-    if suffix == ".onnx":
-        from ..frontend.onnx import from_onnx
-
-        return from_onnx(path)
-    if suffix != ".mlir":
-        return rx.IRModule.load(path)
-    try:
-        text = Path(path).read_bytes()
-    except OSError as error:
-        raise rx.Error(f"cannot read '{path}': {error.strerror}") from None
-    params = _read_module(weights_from).params if weights_from else None
-    return rx.IRModule.parse(text, params, name=path.encode(errors="replace").decode())
+def _compile(options: Namespace, progress: Progress) -> rx.Executable:
+    mod = _read(options, progress)
+    with progress.stage("compile", "compiling"):
+        return rx.compile(
+            mod,
+            options.target,
+            options.threads,
+            precision=options.precision or "f32",
+            allow_external_code=options.allow_external_code,
+        )
 
 
-def _compile(options: Namespace) -> rx.Executable:
-    return rx.compile(
-        _read_module(options.model, options.params),
-        getattr(options, "target", None),
-        options.threads,
-        precision=options.precision,
-        allow_external_code=options.allow_external_code,
-    )
+def _load(options: Namespace, progress: Progress) -> rx.Executable:
+    for flag in "precision", "target", "params", "pipeline", "locations":
+        if getattr(options, flag, None):
+            raise rx.Error(f"'{options.model}' is compiled already, so --{flag} cannot apply")
+    with progress.stage("load", "loading the model"):
+        return rx.load(options.model, getattr(options, "threads", None))
 
 
-def _function(options: Namespace) -> Any:
-    if _is_compiled(options.model):
-        if options.precision != "f32":
-            raise rx.Error(f"'{options.model}' is compiled already, so its precision is fixed")
-        executable = rx.load(options.model, options.threads)
-    else:
-        executable = _compile(options)
+def _function(options: Namespace, progress: Progress) -> Any:
+    executable = (_load if is_compiled(options.model) else _compile)(options, progress)
     only = next(iter(executable.functions)) if len(executable.functions) == 1 else "main"
     return executable[options.function or only]
 
@@ -69,56 +66,142 @@ def _refuse_overwriting(output: str | None, sources: list[str]) -> None:
             raise rx.Error(f"the output '{output}' is also an input")
 
 
-def compile_model(options: Namespace) -> None:
-    """Compiles a model, with its weights, into one file."""
+def _type_facts(value: ValueType) -> dict[str, Any]:
+    if value.kind == "tuple":
+        return {"kind": "tuple", "items": [*map(_type_facts, value.items)]}
+    return {"kind": value.kind, "dtype": value.dtype, "shape": value.shape}
+
+
+def _type_text(value: ValueType) -> str:
+    if value.kind == "tuple":
+        return f"({', '.join(map(_type_text, value.items))})"
+    sizes = "..." if value.shape is None else ", ".join(map(str, value.shape))
+    return str(value.dtype) if value.kind == "scalar" else f"{value.dtype or 'shape'}[{sizes}]"
+
+
+def _interface(executable: rx.Executable) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "parameters": [
+                {"name": p.name, "access": p.access, **_type_facts(p)} for p in function.parameters
+            ],
+        }
+        for name, function in executable.functions.items()
+    ]
+
+
+def compile_model(options: Namespace, progress: Progress) -> Report:
+    """Compiles a model, with its weights, for all the sizes that it accepts."""
     _refuse_overwriting(options.output, [options.model, options.params])
-    _compile(options).save(options.output)
+    if not Path(options.output).resolve().parent.is_dir():
+        raise rx.Error(f"cannot save to '{options.output}': its folder does not exist")
+    executable = _compile(options, progress)
+    with progress.stage("save", "saving"):
+        executable.save(options.output)
+    return Report("", lambda: {"output": options.output, "functions": _interface(executable)})
 
 
-def run(options: Namespace) -> None:
+def run(options: Namespace, progress: Progress) -> Report:
     """Calls a model on arrays from files."""
     _refuse_overwriting(
         options.output,
         [options.model, options.params, *(arrays.split_input(spec)[1] for spec in options.inputs)],
     )
     positional, named = arrays.read_inputs(options.inputs)
-    results = arrays.flatten(_function(options)(*positional, **named))
+    function = _function(options, progress)
+    with progress.stage("run", "running"):
+        returned = arrays.flatten(function(*positional, **named))
+    results = {f"output_{index}": array for index, array in enumerate(returned)}
+    for index, parameter in enumerate(function.parameters):
+        if parameter.access != "read":
+            given = positional[index] if index < len(positional) else named[parameter.name]
+            results[parameter.name] = given
     if options.output:
         arrays.write_results(options.output, results)
-    for index, result in enumerate(results):
-        print(f"output_{index}: {result.dtype}{list(result.shape)}")
-        if not options.output:
-            print(result)
+    text = "".join(
+        f"{name}: {array.dtype}{list(array.shape)}\n" + ("" if options.output else f"{array}\n")
+        for name, array in results.items()
+    )
+    return Report(
+        text,
+        lambda: {
+            "function": function.name,
+            "output": options.output,
+            "results": [
+                {"name": name, "dtype": array.dtype.name, "shape": array.shape}
+                | ({} if options.output else {"values": arrays.as_json(array)})
+                for name, array in results.items()
+            ],
+        },
+    )
 
 
-def bench(options: Namespace) -> None:
+def bench(options: Namespace, progress: Progress) -> Report:
     """Measures the latency of a model."""
     if options.repeat < 1:
         raise rx.Error(f"--repeat must be at least 1, not {options.repeat}")
     if options.inputs and options.size:
         raise rx.Error("--size is for made-up inputs, so it cannot go with input files")
-    function = _function(options)
-    if options.inputs:
-        positional, named = arrays.read_inputs(options.inputs)
-    else:
+    positional, named = arrays.read_inputs(options.inputs)
+    function = _function(options, progress)
+    if not options.inputs:
         positional, named = arrays.make_inputs(function.parameters, options.size)
 
-    times = []
-    for _ in range(_WARM_UP_CALLS + options.repeat):
-        start = time.perf_counter()
-        function(*positional, **named)
-        times.append((time.perf_counter() - start) * 1000)
+    times, calls = [], _WARM_UP_CALLS + options.repeat
+    with progress.stage("run", "timing"):
+        for call in range(calls):
+            progress.detail = f" call {call + 1} of {calls}"
+            start = time.perf_counter()
+            function(*positional, **named)
+            times.append((time.perf_counter() - start) * 1000)
     times = times[_WARM_UP_CALLS:]
-    shapes = ", ".join(str(list(array.shape)) for array in (*positional, *named.values()))
-    print(
-        f"{function.name}({shapes}): median {statistics.median(times):.3f} ms, "
-        f"best {min(times):.3f} ms, of {len(times)} calls"
+    shapes = [list(array.shape) for array in (*positional, *named.values())]
+    median, best = statistics.median(times), min(times)
+    return Report(
+        f"{function.name}({', '.join(map(str, shapes))}): median {median:.3f} ms, "
+        f"best {best:.3f} ms, of {len(times)} calls\n",
+        lambda: {
+            "function": function.name,
+            "shapes": shapes,
+            "median_ms": median,
+            "best_ms": best,
+            "times_ms": times,
+        },
     )
 
 
-def show(options: Namespace) -> None:
-    """Prints a model's IR."""
-    mod = _read_module(options.model, options.params)
+def _show_compiled(executable: rx.Executable) -> Report:
+    lines = []
+    for name, function in executable.functions.items():
+        parameters = (
+            f"{p.name}: {'' if p.access == 'read' else p.access + ' '}{_type_text(p)}"
+            for p in function.parameters
+        )
+        lines.append(f"{name}({', '.join(parameters)})\n")
+    return Report("".join(lines), lambda: {"functions": _interface(executable)})
+
+
+def show(options: Namespace, progress: Progress) -> Report:
+    """Prints a model's IR, or the functions of a compiled one."""
+    if is_compiled(options.model):
+        return _show_compiled(_load(options, progress))
+    mod = _read(options, progress)
     if options.pipeline:
-        mod = rx.run_pipeline(mod, options.pipeline)
-    print(mod.text(locations=options.locations), end="")
+        with progress.stage("passes", "running passes"):
+            mod = rx.run_pipeline(mod, options.pipeline)
+    text = mod.text(locations=options.locations)
+    return Report(
+        text,
+        lambda: {
+            "functions": [
+                {"name": name, "type": str(function.struct_info)}
+                for name, function in mod.functions.items()
+            ],
+            "weights": [
+                {"name": name, "dtype": array.dtype.name, "shape": array.shape}
+                for name, array in mod.params.items()
+            ],
+            "text": text,
+        },
+    )

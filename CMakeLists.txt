@@ -28,17 +28,21 @@ if(RX_SANITIZE)
   target_link_options(RelaxOptions INTERFACE -fsanitize=address,undefined)
 endif()
 
-# Compiled once and linked twice: into the tools against libMLIR, and into the Python extension
-# against the copy of MLIR that the bindings hold.
+# Compiled once and linked twice: into a library for the tools against libMLIR, and into the Python
+# extension against the copy of MLIR that the bindings hold.
 add_library(RelaxCore OBJECT)
 target_link_libraries(RelaxCore PUBLIC RelaxOptions)
 target_precompile_headers(RelaxCore PRIVATE "${PROJECT_SOURCE_DIR}/lib/Precompiled.h")
 add_dependencies(RelaxCore RelaxGenerated)
 
+add_library(RelaxMLIR SHARED)
+target_link_libraries(RelaxMLIR PRIVATE RelaxCore PUBLIC MLIR LLVM)
+
 add_subdirectory(dialect)
 add_subdirectory(lib)
 add_subdirectory(tools/relax-opt)
 add_subdirectory(tools/relax-lsp-server)
+include(cmake/Package.cmake)
 configure_file(tools/relax "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/relax" COPYONLY)
 
 # PyTorch finds the back end by its entry point, in a checkout as in the wheel.

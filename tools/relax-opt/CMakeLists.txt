@@ -1,2 +1,2 @@
 add_executable(relax-opt relax-opt.cpp)
-target_link_libraries(relax-opt PRIVATE RelaxCore MLIR LLVM)
+target_link_libraries(relax-opt PRIVATE RelaxOptions RelaxMLIR)

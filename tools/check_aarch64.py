@@ -29,8 +29,9 @@ def run_emulated(mod: rx.IRModule, inputs: list[Any], directory: Path) -> bytes:
         path.write_bytes(contents)
     program = directory / "program"
     subprocess.run([*COMPILER, *objects, directory / "driver.o", "-lm", "-o", program], check=True)
-    request = np.array([code._interface["loaded"], len(code._weights), len(inputs)]).tobytes()
-    for array in (*code._weights, *inputs):
+    weights = [code._weights[weight["name"]] for weight in code._interface["weights"]]
+    request = np.array([code._interface["loaded"], len(weights), len(inputs)]).tobytes()
+    for array in (*weights, *inputs):
         header = [DTYPE_NAMES.index(array.dtype.name), array.ndim, *array.shape]
         request += np.array(header).tobytes() + array.tobytes()
     return subprocess.check_output(["qemu-aarch64", program], input=request)

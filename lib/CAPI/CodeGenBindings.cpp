@@ -1,4 +1,5 @@
 #include "lib/CAPI/Native.h"
+#include "lib/CAPI/Signals.h"
 #include "lib/CodeGen/Library.h"
 #include "lib/CodeGen/ObjectFile.h"
 #include "lib/CodeGen/ObjectSymbols.h"
@@ -18,26 +19,32 @@ void bindCodeGen(py::module_ &module) {
     };
     return py::make_tuple(symbols->kind, texts(symbols->strong), texts(symbols->weak));
   });
-  module.def("emit_objects", [](MlirModule handle, const std::string &cpuName, unsigned threads) {
-    ModuleOp lowered = unwrap(handle);
-    auto interface = lowered->getAttrOfType<StringAttr>(codegen::interfaceAttrName);
-    if (!interface)
-      throw UserError("the module has not been lowered to the LLVM dialect");
-    CheckedScope scope;
-    FailureOr<codegen::Cpu> cpu =
-        codegen::Cpu::lookup(cpuName, UnknownLoc::get(lowered.getContext()));
-    scope.require(cpu);
-    FailureOr<std::vector<std::string>> objects;
-    {
-      py::gil_scoped_release released;
-      objects = codegen::emitObjectFiles(lowered, *cpu, threads);
-    }
-    scope.require(objects);
-    py::list files;
-    for (const std::string &object : *objects)
-      files.append(py::bytes(object));
-    return py::make_tuple(files, toText(interface), cpu->getFeatures());
-  });
+  module.def(
+      "emit_objects",
+      [](MlirModule handle, const std::string &cpuName, unsigned threads,
+         const std::string &suffix) {
+        ModuleOp lowered = unwrap(handle);
+        auto interface = lowered->getAttrOfType<StringAttr>(codegen::interfaceAttrName);
+        if (!interface)
+          throw UserError("the module has not been lowered to the LLVM dialect");
+        CheckedScope scope;
+        FailureOr<codegen::Cpu> cpu =
+            codegen::Cpu::lookup(cpuName, UnknownLoc::get(lowered.getContext()));
+        scope.require(cpu);
+        FailureOr<std::vector<std::string>> objects;
+        SignalWatch signals;
+        {
+          py::gil_scoped_release released;
+          objects = codegen::emitObjectFiles(lowered, *cpu, threads, suffix, signals);
+        }
+        signals.rethrow();
+        scope.require(objects);
+        py::list files;
+        for (const std::string &object : *objects)
+          files.append(py::bytes(object));
+        return py::make_tuple(files, toText(interface), cpu->getFeatures());
+      },
+      py::arg("module"), py::arg("cpu"), py::arg("threads"), py::arg("suffix") = "");
 }
 
 } // namespace rx::python

@@ -4,8 +4,10 @@
 #include "lib/CAPI/Linking.h"
 #include "lib/CAPI/Native.h"
 #include "lib/CAPI/Placement.h"
+#include "lib/CAPI/Signals.h"
 #include "lib/CAPI/Tracing.h"
 #include "lib/CodeGen/Attributes.h"
+#include "lib/Pipelines/Interruption.h"
 #include "mlir/IR/Verifier.h"
 
 #include <pybind11/functional.h>
@@ -168,7 +170,13 @@ void bindModules(py::module_ &module) {
   });
   module.def("run_pipeline", [](MlirModule input, const std::string &pipeline, py::list remarks) {
     CheckedScope scope;
-    MlirModule result = produce(scope, [&] { return runPipeline(unwrap(input), pipeline); });
+    SignalWatch signals;
+    MlirModule result = produce(scope, [&] {
+      InterruptionScope interruptible(signals);
+      OwningOpRef<ModuleOp> output = runPipeline(unwrap(input), pipeline);
+      signals.rethrow();
+      return output;
+    });
     for (const std::string &remark : scope.remarks)
       remarks.append(toText(remark));
     return result;

@@ -15,4 +15,5 @@ target_sources(RelaxCore PRIVATE
   Matcher.cpp
   ObjectFile.cpp
   ObjectSymbols.cpp
-  Ownership.cpp)
+  Ownership.cpp
+  Parts.cpp)

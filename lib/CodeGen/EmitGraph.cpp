@@ -3,12 +3,17 @@
 #include "lib/CodeGen/Boxes.h"
 #include "lib/CodeGen/Functions.h"
 #include "lib/CodeGen/Ownership.h"
+#include "lib/CodeGen/Parts.h"
 #include "lib/Vulkan/Passes.h"
 
 namespace rx::codegen {
 namespace {
 
 using namespace relax;
+
+constexpr size_t opsPerPart = 128;
+
+bool isLong(Block &block) { return llvm::hasNItemsOrMore(block, 2 * opsPerPart); }
 
 /// Whether a foreign function may write this argument.
 bool isWritable(Value value) {
@@ -30,6 +35,10 @@ public:
   void emitFunction(FuncOp source) {
     callChecked("rx_check_stack", wordType, string("function '" + source.getName().str() + "': "));
     setLoc(getUnknownLoc());
+    source.walk([&](Block *block) {
+      if (!parts && isLong(*block))
+        parts.emplace(*this);
+    });
     Values arguments = loadArguments(*this, source);
     Matcher matcher(*this);
     for (auto [parameter, box] : llvm::zip(tir::getParameters(source), arguments))
@@ -43,6 +52,8 @@ public:
     Values returned = emitBlock(source.getBody().front(), arguments, {});
     if (library.loadIndex(source) >= 0)
       onHost(*this, returned.front());
+    if (parts)
+      parts->finish(returned.front());
     create<LLVM::ReturnOp>(returned.front());
   }
 
@@ -53,12 +64,17 @@ private:
     boxes.map(block.getArguments(), arguments);
     Ownership inner(*this, boxes, block, inherited);
     Ownership *outer = std::exchange(ownership, &inner);
-    for (Operation &op : block.without_terminator()) {
-      setLoc(op.getLoc());
-      inner.enter(&op);
-      boxes.map(op.getResults(), emitOp(&op));
-      inner.leave();
-    }
+    Operation *op = &block.front();
+    auto emitSome = [&] {
+      for (size_t left = opsPerPart; left && op != &block.back(); --left, op = op->getNextNode()) {
+        setLoc(op->getLoc());
+        inner.enter(op);
+        boxes.map(op->getResults(), emitOp(op));
+        inner.leave();
+      }
+    };
+    for (bool inParts = isLong(block); op != &block.back();)
+      inParts ? parts->add(emitSome) : emitSome();
     inner.enter(block.getTerminator());
     Values yielded = inner.take(block.getTerminator()->getOperands());
     ownership = outer;
@@ -274,6 +290,7 @@ private:
 
   IRMapping boxes;
   Ownership *ownership = nullptr;
+  std::optional<Parts> parts;
 };
 
 } // namespace

@@ -21,6 +21,16 @@ Emitter::Emitter(Library &library, LLVM::LLVMFuncOp function)
   setInsertionPointToEnd(&function.front());
 }
 
+void Emitter::emitInto(LLVM::LLVMFuncOp other, function_ref<void()> body) {
+  InsertionGuard guard(*this);
+  auto state = std::tie(function, failure, spillArea, spillWords);
+  auto outer = std::tuple(function, failure, spillArea, spillWords);
+  state = std::tuple(other, nullptr, LLVM::AllocaOp(), 0);
+  setInsertionPointToEnd(&other.front());
+  body();
+  state = outer;
+}
+
 Value Emitter::word(int64_t value) { return create<LLVM::ConstantOp>(wordType, value); }
 
 Value Emitter::compare(Predicate predicate, Value lhs, Value rhs) {

@@ -15,6 +15,9 @@ class Emitter : public ImplicitLocOpBuilder {
 public:
   Emitter(Library &library, LLVM::LLVMFuncOp function);
 
+  /// Lets `body` write the whole of another function.
+  void emitInto(LLVM::LLVMFuncOp other, function_ref<void()> body);
+
   Value word(int64_t value);
   Value compare(Predicate predicate, Value lhs, Value rhs);
   Value addressOf(Operation *symbol);

@@ -53,6 +53,8 @@ Library::Library(ModuleOp source)
     if (function->hasAttr(relax::RelaxDialect::atLoadAttrName) && !function.getNumArguments() &&
         !function.getImpure())
       loadTimeFunctions.push_back(function);
+  for (auto [index, function] : llvm::enumerate(loadTimeFunctions))
+    loadIndices[function] = static_cast<int64_t>(index);
   for (int64_t index : vulkan::devicesUsedBy(source))
     vulkanDevice = index;
 }
@@ -131,10 +133,14 @@ LLVM::LLVMFuncOp Library::codeOf(Operation *function) {
 int64_t Library::weightIndex(relax::WeightOp weight) {
   auto [entry, isNew] =
       weightIndices.try_emplace({weight.getNameAttr(), weight.getType()}, weights.size());
-  digests.set(weight.getNameAttr(), StringAttr::get(weight.getDigest(), weight.getType()));
+  digests[weight.getNameAttr()] = StringAttr::get(weight.getDigest(), weight.getType());
   if (isNew)
     weights.push_back(llvm::json::Object{{"name", toJson(weight.getName())},
-                                         {"type", describeType(weight.getType())}});
+                                         {"type", describeType(weight.getType())},
+                                         {"digest", toJson(weight.getDigest())},
+                                         {"only_at_load", true}});
+  if (loadIndex(weight->getParentOfType<FunctionOpInterface>()) < 0)
+    (*weights[entry->second].getAsObject())["only_at_load"] = false;
   return entry->second;
 }
 
@@ -193,10 +199,8 @@ LLVM::GlobalOp Library::addExternal(tir::PrimFuncOp kernel) {
 }
 
 int64_t Library::loadIndex(Operation *function) const {
-  if (!function->hasAttr(relax::RelaxDialect::atLoadAttrName))
-    return -1;
-  const auto *found = llvm::find(loadTimeFunctions, function);
-  return found == loadTimeFunctions.end() ? -1 : found - loadTimeFunctions.begin();
+  auto found = loadIndices.find(function);
+  return found == loadIndices.end() ? -1 : found->second;
 }
 
 void Library::finish() {
@@ -225,7 +229,9 @@ void Library::finish() {
     global.setUnnamedAddr(LLVM::UnnamedAddr::None);
   source.getBodyRegion().takeBody(output->getBodyRegion());
   source->removeAttr(relax::RelaxDialect::devicesAttrName);
-  source->setAttr(weightsAttrName, digests.getDictionary(source.getContext()));
+  auto named = llvm::map_to_vector(
+      digests, [](auto entry) { return NamedAttribute(entry.first, entry.second); });
+  source->setAttr(weightsAttrName, builder.getDictionaryAttr(named));
   source->setAttr(interfaceAttrName, builder.getStringAttr(interface));
 }
 

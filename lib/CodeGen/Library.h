@@ -64,8 +64,9 @@ private:
   llvm::StringMap<LLVM::LLVMFuncOp> declarations;
   DenseMap<std::pair<StringAttr, unsigned>, LLVM::GlobalOp> globals;
   DenseMap<std::pair<StringAttr, Type>, int64_t> weightIndices;
-  NamedAttrList digests;
+  DenseMap<StringAttr, Attribute> digests;
   SmallVector<relax::FuncOp> loadTimeFunctions;
+  DenseMap<Operation *, int64_t> loadIndices;
   SmallVector<std::pair<LLVM::GlobalOp, StringAttr>> externalPointers;
   llvm::json::Array entryPoints, externals, weights, sites, kernelCalls, shaders;
 };

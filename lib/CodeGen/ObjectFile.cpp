@@ -47,29 +47,39 @@ static std::string compile(llvm::Module &module, const Cpu &cpu) {
 }
 
 /// Each part goes through bitcode, to reach a context of its own.
-static std::vector<std::string> compileInParts(llvm::Module &module, const Cpu &cpu, unsigned count,
-                                               unsigned threads) {
+static FailureOr<std::vector<std::string>> compileInParts(llvm::Module &module, const Cpu &cpu,
+                                                          unsigned count, unsigned threads,
+                                                          function_ref<bool()> isInterrupted) {
   std::vector<std::string> parts;
   llvm::SplitModule(module, count, [&](std::unique_ptr<llvm::Module> part) {
     llvm::raw_string_ostream stream(parts.emplace_back());
-    llvm::WriteBitcodeToFile(*part, stream);
+    if (!isInterrupted())
+      llvm::WriteBitcodeToFile(*part, stream);
   });
   llvm::StdThreadPool pool(llvm::hardware_concurrency(std::min(threads, count)));
+  std::atomic<bool> stopped = isInterrupted();
+  std::vector<std::shared_future<void>> tasks;
   for (std::string &part : parts)
-    pool.async([&] {
+    tasks.push_back(pool.async([&] {
       llvm::LLVMContext context;
-      part = compile(*cantFail(parseBitcodeFile({part, "relax"}, context)), cpu);
-    });
-  pool.wait();
+      if (!stopped)
+        part = compile(*cantFail(parseBitcodeFile({part, "relax"}, context)), cpu);
+    }));
+  for (const std::shared_future<void> &task : tasks)
+    while (task.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout)
+      stopped = isInterrupted();
+  if (stopped)
+    return failure();
   return parts;
 }
 
 FailureOr<std::vector<std::string>> emitObjectFiles(ModuleOp source, const Cpu &cpu,
-                                                    unsigned threads) {
+                                                    unsigned threads, StringRef suffix,
+                                                    function_ref<bool()> isInterrupted) {
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(source, context, "relax");
-  if (!module)
+  if (!module || isInterrupted())
     return failure();
   llvm::TargetMachine &machine = cpu.getMachine();
   module->setTargetTriple(machine.getTargetTriple().str());
@@ -80,9 +90,13 @@ FailureOr<std::vector<std::string>> emitObjectFiles(ModuleOp source, const Cpu &
     // A recursive kernel must use stack, so that an endless one ends in an error.
     function.addFnAttr("disable-tail-calls", "true");
   }
+  for (llvm::GlobalValue &global : module->global_values())
+    if (!global.isDeclaration())
+      global.setName(global.getName() + suffix);
   unsigned count = std::min(module->getInstructionCount() / instructionsPerPart, mostParts);
-  return count > 1 ? compileInParts(*module, cpu, count, threads)
-                   : std::vector{compile(*module, cpu)};
+  if (count > 1)
+    return compileInParts(*module, cpu, count, threads, isInterrupted);
+  return std::vector{compile(*module, cpu)};
 }
 
 } // namespace rx::codegen

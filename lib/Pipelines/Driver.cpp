@@ -1,6 +1,7 @@
 #include "lib/Pipelines/Driver.h"
 
 #include "lib/Pipelines/Clone.h"
+#include "lib/Pipelines/Interruption.h"
 #include "lib/Pipelines/Registration.h"
 #include "lib/Pipelines/SourceLimits.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -115,6 +116,7 @@ void prepareContext(MLIRContext &context) {
   context.setThreadPool(pool);
   context.printOpOnDiagnostic(false);
   context.getDiagEngine().registerHandler(captureDiagnostic);
+  InterruptionScope::install(context);
 }
 
 DiagnosticCapture::DiagnosticCapture() : outer(std::exchange(currentCapture, this)) {}

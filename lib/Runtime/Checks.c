@@ -37,6 +37,13 @@ const char *rx_format_dims(char text[RX_MESSAGE_BYTES], int64_t rank, const int6
   return text;
 }
 
+const char *rx_dtype_name(int64_t dtype) {
+  static const char *const names[] = {"bool",     "int8",    "int16",  "int32",  "int64",
+                                      "uint8",    "uint16",  "uint32", "uint64", "float16",
+                                      "bfloat16", "float32", "float64"};
+  return names[dtype];
+}
+
 void rx_fail(RxContext *context, const char *pieces, int64_t count, const int64_t *values) {
   char text[RX_MESSAGE_BYTES] = "";
   for (int64_t index = 0; index < count; ++index, pieces += strlen(pieces) + 1)
@@ -48,14 +55,12 @@ static __attribute__((noinline, cold)) void reportMismatch(RxContext *context, c
                                                            int64_t kind, int64_t dtype,
                                                            int64_t rank, const char *what) {
   static const char *const kinds[] = {"an array", "a shape", "a scalar", "a tuple"};
-  static const char *const dtypes[] = {"bool",     "int8",    "int16",  "int32",  "int64",
-                                       "uint8",    "uint16",  "uint32", "uint64", "float16",
-                                       "bfloat16", "float32", "float64"};
   char text[RX_MESSAGE_BYTES];
   if (value->kind != kind)
     rx_report(context, "%s: expected %s, got %s", what, kinds[kind], kinds[value->kind]);
   else if (value->dtype != dtype)
-    rx_report(context, "%s: expected dtype %s, got %s", what, dtypes[dtype], dtypes[value->dtype]);
+    rx_report(context, "%s: expected dtype %s, got %s", what, rx_dtype_name(dtype),
+              rx_dtype_name(value->dtype));
   else if (kind == RX_ARRAY)
     rx_report(context, "%s: expected rank %" PRId64 ", got rank %" PRId64 " (shape %s)", what, rank,
               value->rank, rx_format_dims(text, value->rank, value->dims));

@@ -1,8 +1,16 @@
-#include "Heap.h"
+#include "Runtime.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+
+// Blocks are reused, so AddressSanitizer must be told which bytes are in use.
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#endif
 
 /// Sits in the `RX_ALIGNMENT` bytes before the memory that it describes.
 struct RxBlock {
@@ -13,6 +21,8 @@ struct RxBlock {
 };
 
 static const size_t largestBlock = (size_t)1 << 48;
+/// From this size on, asking whether there is memory costs nothing beside filling it.
+static const size_t largeBlock = (size_t)64 << 20;
 static const size_t page = 4096, hugePage = (size_t)2 << 20;
 /// What a heap may keep beyond twice the last call's needs.
 static const size_t spareBytes = (size_t)32 << 20;
@@ -57,7 +67,8 @@ static void *allocateGuarded(RxHeap *heap, size_t bytes) {
 
 static RxBlock *newBlock(RxHeap *heap, size_t bytes, int sizeClass) {
   void *memory;
-  if (posix_memalign(&memory, RX_ALIGNMENT, bytes + RX_ALIGNMENT))
+  if ((bytes >= largeBlock && !rx_has_memory(bytes)) ||
+      posix_memalign(&memory, RX_ALIGNMENT, bytes + RX_ALIGNMENT))
     return NULL;
   if (bytes >= 2 * hugePage) {
     uintptr_t start = ((uintptr_t)memory + hugePage - 1) & ~(hugePage - 1);
@@ -80,8 +91,18 @@ static void freeGuarded(RxHeap *heap, RxBlock *block) {
 }
 
 static void markUnused(RxHeap *heap, RxBlock *block) {
+  ASAN_POISON_MEMORY_REGION((char *)block + RX_ALIGNMENT, block->bytes);
   block->nextUnused = heap->unused[block->sizeClass];
   heap->unused[block->sizeClass] = block;
+}
+
+static void dropUnused(RxHeap *heap) {
+  for (int sizeClass = 0; sizeClass < RX_SIZE_CLASSES; ++sizeClass) {
+    for (RxBlock *block; (block = heap->unused[sizeClass]); free(block)) {
+      heap->unused[sizeClass] = block->nextUnused;
+      unlinkBlock(heap, block);
+    }
+  }
 }
 
 void *rx_heap_allocate(RxHeap *heap, size_t bytes) {
@@ -89,12 +110,18 @@ void *rx_heap_allocate(RxHeap *heap, size_t bytes) {
     return NULL;
   if (heap->isGuarded)
     return allocateGuarded(heap, bytes);
+  size_t asked = bytes;
   int sizeClass = roundToClass(&bytes);
   RxBlock *block = heap->unused[sizeClass];
-  if (block)
+  if (block) {
     heap->unused[sizeClass] = block->nextUnused;
-  else if (!(block = newBlock(heap, bytes, sizeClass)))
-    return NULL;
+  } else if (!(block = newBlock(heap, bytes, sizeClass))) {
+    dropUnused(heap);
+    if (!(block = newBlock(heap, bytes, sizeClass)))
+      return NULL;
+  }
+  ASAN_POISON_MEMORY_REGION((char *)block + RX_ALIGNMENT, bytes);
+  ASAN_UNPOISON_MEMORY_REGION((char *)block + RX_ALIGNMENT, asked);
   if (block->generation != heap->generation) {
     block->generation = heap->generation;
     heap->touchedBytes += bytes;

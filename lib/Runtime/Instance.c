@@ -33,15 +33,24 @@ static void *allocateForever(RxInstance *instance, size_t bytes) {
   return (char *)arena + arena->used - bytes;
 }
 
-static RxObject *copyForever(RxInstance *instance, const RxObject *object) {
-  const RxValue *value = &object->value;
+/// `source` has its sizes, its items or its scalar. Elements and items are still to be set.
+static RxObject *newForever(RxInstance *instance, const RxValue *value, const void *source) {
   size_t words = (size_t)(value->kind == RX_SCALAR ? 1 : value->rank) * sizeof(int64_t);
   RxObject *copy = allocateForever(instance, sizeof(RxObject) + words);
   if (!copy)
     return NULL;
   *copy = (RxObject){.value = {value->kind, value->dtype, value->rank, copy->words, copy->words},
                      .references = -1};
-  memcpy(copy->words, object->words, words);
+  if (words)
+    memcpy(copy->words, source, words);
+  return copy;
+}
+
+static RxObject *copyForever(RxInstance *instance, const RxObject *object) {
+  const RxValue *value = &object->value;
+  RxObject *copy = newForever(instance, value, object->words);
+  if (!copy)
+    return NULL;
   if (value->kind == RX_ARRAY) {
     size_t bytes = (size_t)rx_array_bytes(value->dtype, value->rank, value->dims);
     if (!(copy->value.data = allocateForever(instance, bytes)))
@@ -67,6 +76,17 @@ RxObject *rx_loaded(RxContext *context, int64_t index, RxFunction function) {
   if (!(instance->loaded[index] = copyForever(instance, result)))
     rx_report(context, "out of memory");
   rx_release(context, result);
+  return instance->loaded[index];
+}
+
+bool rx_set_loaded(RxInstance *instance, int64_t index, const RxValue *array) {
+  RxObject *object = instance->loaded[index] = newForever(instance, array, array->dims);
+  if (object)
+    object->value.data = array->data;
+  return object;
+}
+
+const RxObject *rx_get_loaded(const RxInstance *instance, int64_t index) {
   return instance->loaded[index];
 }
 

@@ -13,7 +13,7 @@
 
 #define RX_EXPORT __attribute__((visibility("default")))
 
-enum { RX_MAX_RANK = 64, RX_IDLE_CALLS = 8, RX_MESSAGE_BYTES = 4096 };
+enum { RX_MAX_RANK = 64, RX_IDLE_CALLS = 8, RX_MESSAGE_BYTES = 4096, RX_MOST_THREADS = 1024 };
 
 typedef struct RxCall RxCall;
 typedef struct RxInstance RxInstance;
@@ -76,6 +76,7 @@ struct RxCall {
 struct RxInstance {
   int64_t threads;
   RxHost host;
+  void *hostData;
   void *const *weights;
   /// The results of the functions that run at load time, and the memory that holds them.
   RxObject **loaded;
@@ -93,6 +94,9 @@ struct RxInstance {
 RX_EXPORT RxInstance *rx_create(int64_t threads, void *const *weights, int64_t loadedCount,
                                 RxHost host);
 RX_EXPORT void rx_destroy(RxInstance *instance);
+/// Gives a load-time function its result, so that it never runs. The elements are borrowed.
+RX_EXPORT bool rx_set_loaded(RxInstance *instance, int64_t index, const RxValue *array);
+RX_EXPORT const RxObject *rx_get_loaded(const RxInstance *instance, int64_t index);
 /// Calls a function on a tuple of borrowed arguments. Null if there is no memory for a workspace.
 /// `profile` is null, or has an entry for each kernel call to add to.
 RX_EXPORT RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxValue *arguments,
@@ -158,12 +162,16 @@ int64_t rx_check_stack(RxContext *context, const char *where);
 __attribute__((format(printf, 2, 3))) void rx_report(RxContext *context, const char *format, ...);
 /// `[2, 3]`, in `text`.
 const char *rx_format_dims(char text[RX_MESSAGE_BYTES], int64_t rank, const int64_t *dims);
+const char *rx_dtype_name(int64_t dtype);
 int64_t rx_element_bytes(int64_t dtype);
 /// Negative if a size is, or on overflow.
 int64_t rx_array_bytes(int64_t dtype, int64_t rank, const int64_t *dims);
 /// An object for `value`, whose arrays are borrowed unless `copy` is set.
 RxObject *rx_import(RxContext *context, const RxValue *value, bool copy);
 int64_t rx_nanoseconds(void);
+int64_t rx_cores(void);
+/// Linux grants more memory than it has, and kills the process that then uses it.
+bool rx_has_memory(size_t bytes);
 bool rx_is_unique(const RxObject *array);
 /// The address below which the calling thread has too little stack left.
 uintptr_t rx_stack_limit(void);

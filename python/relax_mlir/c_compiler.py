@@ -50,9 +50,11 @@ def compile_c(
     """`path` holds the source. A definition that differs from its declaration is an error."""
     header, output = path.with_name("declared_kernels.h"), path.with_suffix(".o")
     header.write_text("\n".join(["#include <stdint.h>", *map(prototype, externals), ""]))
+    # One copy serves the code for every CPU.
+    cpu = target.mcpu if len(target.mcpus) == 1 else "x86-64"
     command = [
         *_compiler(source),
-        *("-O2", "-fPIC", f"-march={target.mcpu}", "-include", header.name),
+        *("-O2", "-fPIC", f"-march={cpu}", "-include", header.name),
         *("-c", f"./{path.name}", "-o", f"./{output.name}"),
     ]
     compiled = subprocess.run(command, cwd=path.parent, capture_output=True, check=False)

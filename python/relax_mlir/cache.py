@@ -26,20 +26,21 @@ class Code(NamedTuple):
     features: list[str]
 
 
-def _directory() -> Path | None:
-    if (chosen := os.environ.get("RELAX_CACHE_DIR")) is not None:
-        return Path(chosen) if chosen else None
+def _directory() -> Path:
+    if chosen := os.environ.get("RELAX_CACHE_DIR"):
+        return Path(chosen)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(home, "relax-mlir", "code")
 
 
-def entry_for(*inputs: object) -> Path | None:
-    """None if caching is turned off."""
-    if not (directory := _directory()):
-        return None
+def is_on() -> bool:
+    return os.environ.get("RELAX_CACHE_DIR") != ""
+
+
+def entry_for(*inputs: object) -> Path:
     compiler = os.stat(native.__file__)
     key = repr((compiler.st_size, compiler.st_mtime_ns, *inputs))
-    return directory / f"{hashlib.sha256(key.encode()).hexdigest()}.zip"
+    return _directory() / f"{hashlib.sha256(key.encode()).hexdigest()}.zip"
 
 
 def read(entry: Path) -> Code | None:

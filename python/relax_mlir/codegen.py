@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from _relax_mlir import native
-from numpy.typing import NDArray
 
 from . import cache
 from .errors import Error
@@ -16,6 +15,7 @@ from .hardware import VULKAN_FEATURES, vulkan_device
 from .ir.arguments import as_name
 from .ir.external import ExternalCode
 from .ir.module import IRModule, as_module
+from .runtime.artifact import Bytes, Level
 from .runtime.processor import describe_host, thread_count
 from .target import Target, TargetLike
 from .transform import PassContext, native_pass
@@ -36,9 +36,13 @@ class RuntimeModule:
     external_code: tuple[ExternalCode, ...]
     _unvouched: tuple[ExternalCode, ...]
     _came_lowered: bool
-    _interface: dict[str, Any]
-    _features: list[str]
-    _weights: list[NDArray[Any]]
+    _levels: list[Level]
+    _weights: dict[str, Bytes]
+
+    @property
+    def _interface(self) -> dict[str, Any]:
+        """Its functions and external kernels are the same for every CPU."""
+        return self._levels[0].interface
 
     @property
     def functions(self) -> tuple[str, ...]:
@@ -53,15 +57,15 @@ class RuntimeModule:
         return f"<RuntimeModule for {self.target} with {', '.join(self.functions)}>"
 
 
-def _weights(mod: IRModule, interface: dict[str, Any]) -> list[NDArray[Any]]:
+def _weights(mod: IRModule, levels: list[Level]) -> dict[str, Bytes]:
     """Compiled code trusts their sizes, so those are checked here once more."""
-    params, arrays = mod.params, []
-    for weight in interface["weights"]:
+    params, arrays = mod.params, {}
+    for weight in (weight for level in levels for weight in level.interface["weights"]):
         name, dtype, shape = weight["name"], weight["type"]["dtype"], weight["type"]["shape"]
         array = params.get(name)
         if array is None or array.dtype.name != dtype or list(array.shape) != shape:
             raise Error(f"the module has no weight '{name}' of dtype {dtype} and shape {shape}")
-        arrays.append(np.require(array, requirements=["C", "A"]))
+        arrays[name] = np.require(array, requirements=["C", "A"]).reshape(-1).view(np.uint8)
     return arrays
 
 
@@ -95,18 +99,24 @@ def _vulkan_options(mod: IRModule, target: Target) -> dict[str, int]:
     }
 
 
-def _generate(mod: IRModule, **options: Any) -> cache.Code:
+def _demands(level: Level) -> tuple[int, ...]:
+    widths = ("avx512f", "avx2", "avx", "sse4.2")
+    return *(name in level.features for name in widths), len(level.features)
+
+
+def _generate(mod: IRModule, suffix: str, **options: Any) -> cache.Code:
     context = PassContext.current()
     is_plain = not (context.instruments or context.disabled_pass or context.config)
-    text = mod.text(locations=True) if is_plain else ""
-    entry = cache.entry_for(text, options, describe_host()) if is_plain else None
+    entry = None
+    if is_plain and cache.is_on():
+        entry = cache.entry_for(mod.text(locations=True), suffix, options, describe_host())
     if entry and (code := cache.read(entry)):
         return code
     start, remarks = time.monotonic(), list[str]()
     lowered = native_pass("relax-compile", **options)(mod, remarks=remarks)
     sys.stderr.writelines(remark + "\n" for remark in remarks)
     files, interface, features = native.emit_objects(
-        lowered._module, options["cpu"], thread_count(None)
+        lowered._module, options["cpu"], thread_count(None), suffix
     )
     code = cache.Code(files, json.loads(interface), features)
     if entry and not remarks and time.monotonic() - start > _LEAST_CACHED_SECONDS:
@@ -126,15 +136,22 @@ def generate_code(
     """The first half of `compile`, with its arguments. It leaves external code as it is."""
     mod, chosen = as_module(mod), _supported_target(target)
     threads = thread_count(chosen.num_cores if threads is None else threads)
-    files, interface, features = _generate(
-        mod,
-        cpu=chosen.mcpu,
-        threads=threads,
-        schedule=bool(schedule) and PassContext.current().opt_level > 0,
-        checked=bool(checked),
-        precision=as_name(precision, "precision"),
-        **_vulkan_options(mod, chosen),
-    )
+    files, levels = list[bytes](), list[Level]()
+    for index, cpu in enumerate(chosen.mcpus):
+        suffix = f".level{index}" if index else ""
+        code = _generate(
+            mod,
+            suffix,
+            cpu=cpu,
+            threads=threads,
+            schedule=bool(schedule) and PassContext.current().opt_level > 0,
+            checked=bool(checked),
+            precision=as_name(precision, "precision"),
+            **_vulkan_options(mod, chosen),
+        )
+        files += code.object_files
+        levels.append(Level(cpu, code.features, code.interface, suffix))
+    levels.sort(key=_demands, reverse=True)
     return RuntimeModule(
         tuple(files),
         chosen,
@@ -142,7 +159,6 @@ def generate_code(
         mod.external_code,
         tuple(mod._contents.unvouched),
         mod._contents.is_lowered,
-        interface,
-        features,
-        _weights(mod, interface),
+        levels,
+        _weights(mod, levels),
     )

@@ -25,7 +25,9 @@ def compile(
     """Compiles every public function and kernel of `mod`, for all the sizes that they accept.
 
     `target` is "cpu" for this machine, which is the default outside `with Target(...)`, or for
-    example "cpu -mcpu=x86-64-v3" or "vulkan". `threads` defaults to the process's cores.
+    example "cpu -mcpu=x86-64-v3" or "vulkan". "-mcpu=A,B" makes code for each CPU, of which loading
+    picks the best. `threads` defaults to the process's cores.
+
     Without `schedule` the code is plain loops, unfused, on one thread. With `checked`, every index
     that is not proved in range is tested at run time. `precision`, as "bf16" or "int8-weights",
     rounds the matrices that a model multiplies by, for speed. External code that came from a file

@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import hashlib
+import json
 import re
 import subprocess
 import tempfile
@@ -16,11 +18,15 @@ from .codegen import RuntimeModule
 from .errors import Error
 from .ir.arguments import as_instance
 from .ir.external import ExternalCode
-from .runtime.artifact import Artifact
+from .runtime.artifact import Artifact, Shared
 from .runtime.executable import Executable
+from .runtime.library import Library, ModelLibrary
+from .runtime.storage import HEADER_NAME
 
 __all__ = ["link"]
 
+_TOOLS = Path(native.__file__).parent
+_RUNTIME = _TOOLS / "librelax_runtime.a"
 _SYSTEM_LIBRARIES = (
     "libm.so.6",
     "libpthread.so.0",
@@ -68,10 +74,10 @@ def _prepare(code: ExternalCode, directory: Path, module: RuntimeModule) -> _Pie
     return _Piece(code, path, kind == "shared", strong, weak)
 
 
-def _find_definitions(module: RuntimeModule, pieces: list[_Piece]) -> list[_Piece]:
+def _find_definitions(externals: list[dict[str, Any]], pieces: list[_Piece]) -> list[_Piece]:
     """For each external kernel, the piece that defines it."""
     found, problems = [], []
-    for external in module._interface["externals"]:
+    for external in externals:
         symbol = external["symbol"]
         definers = [piece for piece in pieces if symbol in piece.strong]
         definers = definers or [piece for piece in pieces if symbol in piece.weak][:1]
@@ -89,17 +95,25 @@ def _find_definitions(module: RuntimeModule, pieces: list[_Piece]) -> list[_Piec
 
 
 def _run_linker(directory: Path, inputs: list[Any]) -> bytes:
-    tools, output = Path(native.__file__).parent, directory / "model.so"
+    output = directory / "model.so"
     command: list[Any] = [
-        *(tools / "ld.lld", "-shared", "-z", "defs", "-Bsymbolic", "--threads=1"),
+        *(_TOOLS / "ld.lld", "-shared", "-z", "defs", "-Bsymbolic", "--threads=1"),
         *("--no-dependent-libraries", "-o", output, *inputs),
-        *("--whole-archive", tools / "librelax_runtime.a", "--no-whole-archive"),
-        *("--as-needed", *_system_libraries(), tools / "libclang_rt.builtins.a"),
+        *("--whole-archive", _RUNTIME, "--no-whole-archive"),
+        *("--as-needed", *_system_libraries(), _TOOLS / "libclang_rt.builtins.a"),
     ]
     linked = subprocess.run(command, cwd=directory, capture_output=True, check=False)
     if linked.returncode:
         raise Error(f"linking failed:\n{linked.stderr.decode(errors='replace')}")
     return output.read_bytes()
+
+
+def _identity(module: RuntimeModule, code: list[ExternalCode]) -> bytes:
+    """The levels hold a digest of each weight."""
+    digest = hashlib.sha256(json.dumps(module._levels).encode())
+    for contents in (*module.object_files, *(piece.contents for piece in code)):
+        digest.update(contents)
+    return digest.digest()
 
 
 def _link_in(directory: Path, module: RuntimeModule, code: list[ExternalCode]) -> Artifact:
@@ -108,16 +122,25 @@ def _link_in(directory: Path, module: RuntimeModule, code: list[ExternalCode]) -
     for name, contents in zip(inputs, module.object_files, strict=True):
         (directory / name).write_bytes(contents)
     shared: dict[bytes, dict[str, str]] = {}
-    externals = module._interface["externals"]
-    for external, piece in zip(externals, _find_definitions(module, pieces), strict=True):
-        if piece.is_shared:
-            shared.setdefault(piece.code.contents, {})[external["pointer"]] = external["symbol"]
-        else:
-            inputs.append(f"--undefined={external['symbol']}")
+    for level in module._levels:
+        externals = level.interface["externals"]
+        for external, piece in zip(externals, _find_definitions(externals, pieces), strict=True):
+            if piece.is_shared:
+                symbols = shared.setdefault(piece.code.contents, {})
+                symbols[external["pointer"] + level.suffix] = external["symbol"]
+            else:
+                inputs.append(f"--undefined={external['symbol']}")
     inputs += [piece.path.relative_to(directory) for piece in pieces if not piece.is_shared]
-    library = _run_linker(directory, inputs)
+    identity = _identity(module, code)
+    (directory / "identity").write_bytes(identity)
+    inputs += ["--format=binary", "identity", "--format=elf"]
     return Artifact(
-        library, module._interface, module._features, module._weights, [*shared.items()]
+        ModelLibrary(_run_linker(directory, inputs)),
+        identity,
+        (_TOOLS / HEADER_NAME).read_text(encoding="utf-8"),
+        module._levels,
+        module._weights,
+        [Shared(Library(image), symbols) for image, symbols in shared.items()],
     )
 
 

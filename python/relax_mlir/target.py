@@ -65,7 +65,7 @@ class Target:
                     raise Error(
                         f"there is no back end for '{value}', only for Linux on x86_64 and aarch64"
                     )
-            elif key != "mcpu" or not re.fullmatch(r"[\w.-]+", value, re.ASCII):
+            elif key != "mcpu" or not re.fullmatch(r"[\w.-]+(,[\w.-]+)*", value, re.ASCII):
                 raise Error(
                     f"unknown target option '-{key}={value}'; there are -mcpu=NAME and -num-cores=N"
                 )
@@ -83,11 +83,16 @@ class Target:
         return self.kind in ("cpu", "llvm")
 
     @property
+    def mcpus(self) -> tuple[str, ...]:
+        """Each CPU that `-mcpu=A,B` names, as the `cpu` option of a pass takes it."""
+        prefix, default = ("aarch64:", "generic") if self.is_foreign else ("", "native")
+        names = dict.fromkeys(self._options.get("mcpu", default).split(","))
+        return tuple(prefix + name for name in names)
+
+    @property
     def mcpu(self) -> str:
-        """As the `cpu` option of a pass takes it."""
-        if self.is_foreign:
-            return "aarch64:" + self._options.get("mcpu", "generic")
-        return self._options.get("mcpu", "native")
+        """The first of them."""
+        return self.mcpus[0]
 
     @property
     def is_foreign(self) -> bool:

@@ -1,5 +1,6 @@
 """all-MiniLM-L6-v2, as published, against ONNX Runtime. The first run downloads 90 MB."""
 
+import os
 import subprocess
 import sys
 
@@ -96,6 +97,29 @@ def test_ops_that_no_pattern_names_follow_their_operands(mod, session, placement
     exe = rx.compile(rx.place(mod, placement))
     assert_matches(exe, session, tokens(2, 9))
     assert exe.last_call.device_copies == copies
+
+
+def test_the_c_example_needs_only_the_c_library(root, exe, session, tmp_path):
+    exe.save(tmp_path / "minilm.so")
+    program = tmp_path / "embed"
+    command = [os.environ["CC"], root / "examples" / "c" / "embed.c", "-o", program]
+    command += ["-I.", "-L.", "-l:minilm.so", "-lm", "-Wl,--allow-shlib-undefined"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    subprocess.run(["patchelf", "--set-rpath", "$ORIGIN", program], check=True)
+
+    inputs = tokens(1, 20)
+    ids = [str(token) for token in inputs["input_ids"][0]]
+    ran = subprocess.run([program, *ids], env={"LD_DEBUG": "files"}, capture_output=True, text=True)
+    loaded = {
+        line.split("file=")[1].split()[0] for line in ran.stderr.split("\n") if "file=" in line
+    }
+    assert {os.path.basename(name).split(".")[0] for name in loaded} <= {
+        *("minilm", "libc", "libm", "libdl", "libpthread")
+    }
+    for states, tolerance in [(exe(**inputs), 1e-8), (session.run(None, inputs)[0], 1e-5)]:
+        total = states[0].sum(0, np.float64)
+        expected = total / np.linalg.norm(total)
+        np.testing.assert_allclose(np.array(ran.stdout.split(), float), expected, atol=tolerance)
 
 
 def test_the_example_ranks_sentences(root):

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from ctypes import POINTER, c_char, c_int, c_int32, c_int64, c_void_p
+from ctypes import POINTER, c_bool, c_char, c_char_p, c_int, c_int32, c_int64, c_void_p
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ DTYPE_NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64"),
 )
+ELEMENT_BYTES = (1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8)
 
 
 @functools.cache
@@ -49,12 +50,24 @@ class RxCall(ctypes.Structure):
     )
 
 
+class RxError(ctypes.Structure):
+    _fields_ = (("message", c_char * 4096),)
+
+    def __str__(self) -> str:
+        return str(self.message, errors="replace")
+
+
 RxHost = ctypes.CFUNCTYPE(None, c_void_p, c_int64, c_void_p, POINTER(c_void_p))
 RxPackedFunction = ctypes.CFUNCTYPE(c_int, c_void_p, c_int64, POINTER(RxValue))
 
 _PROTOTYPES: dict[str, tuple[Any, list[Any]]] = {
     "rx_create": (c_void_p, [c_int64, c_void_p, c_int64, RxHost]),
     "rx_destroy": (None, [c_void_p]),
+    "rx_set_loaded": (c_bool, [c_void_p, c_int64, POINTER(RxValue)]),
+    "rx_get_loaded": (POINTER(RxValue), [c_void_p, c_int64]),
+    "rx_checksum": (c_bool, [c_int, c_int64, c_void_p]),
+    "rx_verify": (c_bool, [c_int, c_char_p, POINTER(RxError)]),
+    "rx_cpu_has": (c_bool, [c_char_p, POINTER(RxError)]),
     "rx_invoke": (c_void_p, [c_void_p, c_void_p, POINTER(RxValue), c_void_p]),
     "rx_detach": (c_void_p, [c_void_p, c_void_p]),
     "rx_finish": (None, [c_void_p]),

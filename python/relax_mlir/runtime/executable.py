@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
@@ -10,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..errors import Error
+from . import storage
 from .abi import DTYPE_NAMES
 from .artifact import Artifact
 from .instance import CallCounts, Instance
-from .processor import missing_features, thread_count
+from .processor import thread_count
 from .profile import KernelTime, Profile
 from .signature import Parameter, parameter_from_json
 from .values import Encoder
@@ -50,7 +52,8 @@ class Function:
         self._labels = [f"parameter '{p.name}' of '{self.name}'" for p in self.parameters]
         self._is_kernel: bool = entry["kernel"]
         self._artifact = artifact
-        self._code = instance and (instance, instance.address_of(entry["symbol"]))
+        symbol = entry["symbol"] + (artifact.level.suffix if artifact.level else "")
+        self._code = instance and (instance, instance.address_of(symbol))
         self._fast_entry = None
         if self._code and not self._is_kernel and all(p.kind == "tensor" for p in self.parameters):
             dtypes = [DTYPE_NAMES.index(str(parameter.dtype)) for parameter in self.parameters]
@@ -105,8 +108,7 @@ class Function:
         self, args: tuple[Any, ...], kwargs: dict[str, Any], profile: int | None = None
     ) -> Any:
         if not self._code:
-            missing = ", ".join(missing_features(self._artifact.features))
-            raise Error(f"this CPU lacks what the model was compiled for: {missing}")
+            raise Error(f"this CPU lacks what the model was compiled for: {self._artifact.lacking}")
         if kwargs or len(args) != len(self.parameters):
             args = self._arrange(args, kwargs)
         encoder = Encoder()
@@ -130,8 +132,9 @@ class Executable:
         self._artifact = artifact
         self._tracer: Callable[..., dict[str, Any]] | None = None
         # A model for another CPU can still be saved.
-        runs_here = not missing_features(artifact.features)
-        self._instance = Instance(artifact, self.threads) if runs_here else None
+        self._instance = (
+            Instance(artifact, artifact.level, self.threads) if artifact.level else None
+        )
         entries = artifact.interface["functions"]
         self.functions: Mapping[str, Function] = MappingProxyType(
             {entry["name"]: Function(entry, artifact, self._instance) for entry in entries}
@@ -173,12 +176,23 @@ class Executable:
         """The copies made by this thread's latest call."""
         return CallCounts(*getattr(self._instance and self._instance.latest, "counts", ()))
 
+    @property
+    def cpu(self) -> str | None:
+        """The `-mcpu` of the code that runs here, or None if this CPU can run none."""
+        return self._artifact.level.cpu if self._artifact.level else None
+
+    def _packed(self) -> Artifact:
+        return self._instance.packed() if self._instance else self._artifact
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the code and the weights as one file. A failure leaves any old file whole."""
-        self._artifact.save(path)
+        """Writes a shared library that holds the weights too, and `relax_model.h` beside it.
+
+        A failure leaves any old file whole.
+        """
+        storage.save(self._packed(), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Executable, (self._artifact, self.threads)
+        return Executable, (self._packed(), self.threads)
 
     def __repr__(self) -> str:
         return f"<Executable with {_quoted(self.functions)}>"
@@ -186,7 +200,10 @@ class Executable:
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> Executable:
     """Loads what `Executable.save` wrote. The file holds machine code: load only what you trust."""
-    artifact = Artifact.load(path)
-    if missing := missing_features(artifact.features):
-        raise Error(f"cannot load '{path}': this CPU lacks {', '.join(missing)}")
-    return Executable(artifact, threads)
+    artifact, mapping = storage.load(path)
+    if not artifact.level:
+        raise Error(f"cannot load '{path}': this CPU lacks {artifact.lacking}")
+    executable = Executable(artifact, threads)
+    # Weights that have just been packed are not read again.
+    mapping.madvise(mmap.MADV_DONTNEED)
+    return executable

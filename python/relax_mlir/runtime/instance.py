@@ -2,16 +2,18 @@
 
 import ctypes
 import functools
-import os
+import math
 import struct
-import tempfile
 import threading
 import weakref
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..errors import Error
 from . import abi
-from .artifact import Artifact
+from .artifact import Artifact, Level, Stored
 from .foreign import Host
 from .values import Encoder, decode
 
@@ -25,52 +27,63 @@ class CallCounts(NamedTuple):
     """Between a tensor and a buffer, because something else still held the storage."""
 
 
-def _open_library(image: bytes) -> ctypes.CDLL:
-    # The dynamic loader knows libraries by path, so each gets a new one.
-    try:
-        with tempfile.TemporaryDirectory(prefix="relax-") as directory:
-            path = os.path.join(directory, "model.so")
-            with open(path, "wb") as file:
-                file.write(image)
-            return ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
-    except OSError as error:
-        raise Error(f"cannot load the compiled library (is TMPDIR usable?): {error}") from error
+class _Borrowed:
+    """The base of an array over memory that `owner` holds."""
+
+    def __init__(self, owner: object, address: int, size: int) -> None:
+        self._owner = owner
+        self.__array_interface__ = {"data": (address, True), "shape": (size,), "typestr": "|u1"}
 
 
-def _unload(library: ctypes.CDLL, handle: int, externals: list[ctypes.CDLL]) -> None:
-    library.rx_destroy(handle)
-    for loaded in (library, *externals):
-        abi.process.dlclose(loaded._handle)
-
-
-def _bind_external(library: ctypes.CDLL, image: bytes, symbols: dict[str, str]) -> ctypes.CDLL:
-    external = _open_library(image)
-    for pointer, symbol in symbols.items():
-        address = ctypes.cast(external[symbol], ctypes.c_void_p).value
-        ctypes.c_void_p.in_dll(library, pointer).value = address
-    return external
+def _destroy(artifact: Artifact, handle: int) -> None:
+    artifact.library.functions.rx_destroy(handle)
 
 
 class Instance:
-    def __init__(self, artifact: Artifact, threads: int) -> None:
+    def __init__(self, artifact: Artifact, level: Level, threads: int) -> None:
         self.latest = threading.local()
-        self._library = library = _open_library(artifact.library)
-        abi.declare(library)
-        externals = [_bind_external(library, *shared) for shared in artifact.shared]
-        self._host = Host(library, artifact.interface["sites"])
-        self._weights = artifact.weights
-        self._pointers = (ctypes.c_void_p * len(self._weights))(
-            *(weight.ctypes.data for weight in self._weights)
+        self._artifact, self._level = artifact, level
+        self._library = library = artifact.library.functions
+        for external, symbols in artifact.shared:
+            for pointer, symbol in symbols.items():
+                address = ctypes.cast(external.symbols[symbol], ctypes.c_void_p).value
+                ctypes.c_void_p.in_dll(library, pointer).value = address
+        self._host = Host(library, level.interface["sites"])
+        weights = [artifact.weights.get(weight["name"]) for weight in level.interface["weights"]]
+        self._pointers = (ctypes.c_void_p * len(weights))(
+            *(None if weight is None else weight.ctypes.data for weight in weights)
         )
         self._handle = library.rx_create(
-            threads, self._pointers, artifact.interface["loaded"], self._host.callback
+            threads, self._pointers, level.interface["loaded"], self._host.callback
         )
         if not self._handle:
             raise Error("out of memory")
         # At exit, a daemon thread may still be running the library.
-        weakref.finalize(self, _unload, library, self._handle, externals).atexit = False
+        weakref.finalize(self, _destroy, artifact, self._handle).atexit = False
+        for index, (dtype, shape, data) in enumerate(artifact.stored):
+            dims = (ctypes.c_int64 * len(shape))(*shape)
+            array = abi.RxValue(abi.ARRAY, dtype, len(shape), dims, data.ctypes.data)
+            if not library.rx_set_loaded(self._handle, index, array):
+                raise Error("out of memory")
         encoder = Encoder()
-        self.invoke(self.address_of("rx_initialize"), encoder.tuple_of([]))
+        self.invoke(self.address_of("rx_initialize" + level.suffix), encoder.tuple_of([]))
+
+    def packed(self) -> Artifact:
+        """The model with what it computed at load time, in place of the weights that that used."""
+        artifact, interface = self._artifact, self._level.interface
+        values = [
+            self._library.rx_get_loaded(self._handle, i)[0] for i in range(interface["loaded"])
+        ]
+        # Each level packs in its own way, so several share the weights as they came.
+        if len(artifact.levels) > 1 or any(value.kind != abi.ARRAY for value in values):
+            return artifact
+        stored = []
+        for value in values:
+            shape = value.dims[: value.rank]
+            size = math.prod(shape) * abi.ELEMENT_BYTES[value.dtype]
+            stored.append(Stored(value.dtype, shape, np.asarray(_Borrowed(self, value.data, size))))
+        used = [weight["name"] for weight in interface["weights"] if not weight["only_at_load"]]
+        return replace(artifact, weights={n: artifact.weights[n] for n in used}, stored=stored)
 
     def address_of(self, symbol: str) -> ctypes.c_void_p:
         return ctypes.cast(self._library[symbol], ctypes.c_void_p)

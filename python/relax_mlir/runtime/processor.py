@@ -12,23 +12,6 @@ from ..errors import Error
 
 MOST_THREADS = 1024
 
-# The instruction sets that LLVM picks by itself, by its names and then Linux's.
-_FLAGS = {
-    **{name: name for name in ("ssse3", "sse4a", "popcnt", "movbe", "bmi2", "tbm", "gfni", "xop")},
-    **{name: name for name in ("avx", "avx2", "fma", "fma4", "f16c")},
-    **{f"avx512{name}": f"avx512{name}" for name in ("f", "bw", "cd", "dq", "vl", "ifma", "vbmi")},
-    **{
-        f"avx512{name}": f"avx512_{name}"
-        for name in ("bf16", "bitalg", "fp16", "vbmi2", "vnni", "vpopcntdq")
-    },
-    "sse3": "pni",
-    "sse4.1": "sse4_1",
-    "sse4.2": "sse4_2",
-    "bmi": "bmi1",
-    "lzcnt": "abm",
-    "avxvnni": "avx_vnni",
-}
-
 
 @functools.cache
 def _host_flags() -> frozenset[str]:
@@ -42,7 +25,8 @@ def describe_host() -> list[str]:
 
 
 def missing_features(features: Iterable[str]) -> list[str]:
-    return [name for name in features if name in _FLAGS and _FLAGS[name] not in _host_flags()]
+    """By Linux's names."""
+    return [name for name in features if name not in _host_flags()]
 
 
 def _available_cores() -> int:

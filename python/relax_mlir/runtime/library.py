@@ -1,0 +1,51 @@
+"""Shared libraries that are held as bytes."""
+
+import ctypes
+import functools
+import os
+import tempfile
+import weakref
+from typing import Any
+
+from ..errors import Error
+from . import abi
+
+
+class Library:
+    """It is loaded on first use, and unloaded with this object."""
+
+    def __init__(self, image: bytes) -> None:
+        self.image = image
+
+    @functools.cached_property
+    def symbols(self) -> ctypes.CDLL:
+        # The dynamic loader knows libraries by path, so each gets a new one.
+        try:
+            with tempfile.TemporaryDirectory(prefix="relax-") as directory:
+                path = os.path.join(directory, "model.so")
+                with open(path, "wb") as file:
+                    file.write(self.image)
+                loaded = ctypes.CDLL(path, os.RTLD_NOW | os.RTLD_LOCAL)
+        except OSError as error:
+            raise Error(f"cannot load the compiled library (is TMPDIR usable?): {error}") from error
+        # At exit, a daemon thread may still be running it.
+        weakref.finalize(self, abi.process.dlclose, loaded._handle).atexit = False
+        return loaded
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.image,)
+
+
+class ModelLibrary(Library):
+    """Generated code with the runtime, whose own code runs on any x86-64 CPU."""
+
+    @functools.cached_property
+    def functions(self) -> ctypes.CDLL:
+        abi.declare(self.symbols)
+        return self.symbols
+
+    def lacking(self, features: list[str]) -> str:
+        """Those of LLVM's instruction sets that this CPU lacks, as text."""
+        error = abi.RxError()
+        self.functions.rx_cpu_has(",".join(features).encode(), error)
+        return str(error)

@@ -1,6 +1,7 @@
 """The examples in the documentation. The Python blocks of a page run in turn, as one program."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 import relax_mlir as rx
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*ROOT.glob("README.md"), ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -45,6 +46,15 @@ def test_links_lead_somewhere(page):
         r"\]\(([\w./-]+)(?:#[\w-]+)?\)", re.sub(r"(?s)```.*?```", "", page.read_text())
     )
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_references_are_generated(tmp_path):
+    runpy.run_path(str(ROOT / "tools" / "reference.py"))["main"](tmp_path)
+    pages = {page.stem: page.read_text(encoding="utf-8") for page in tmp_path.iterdir()}
+    assert "`relax.matmul`" in pages["operators"] and "`tir.prim_func`" in pages["tir"]
+    assert "`-relax-realize-vdevice`" in pages["passes"]
+    for name in "compile", "BlockBuilder", "RealizeVDevice", "from_onnx":
+        assert f"### `{name}`" in pages["python"]
 
 
 def test_the_guarantees_name_tests_that_exist():

@@ -5,5 +5,5 @@ target_sources(RelaxCore PRIVATE
   LowerPrecision.cpp
   StencilKernel.cpp
   UnflattenProducts.cpp
-  UnrollDepthwise.cpp
+  UnrollWindows.cpp
   Winograd.cpp)

@@ -28,7 +28,8 @@ bool gainsFromLayout(ConvOp conv) {
   ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
   int64_t groups = conv.getGroupsAttr().getInt();
   return !conv.getChannelsLast() && weight[0].getConstant() >= fewestFilters &&
-         (groups == 1 || (weight[0].isConstant(groups) && weight[1].isConstant(1)));
+         (weight[0].getValue() >= fewestFilters * groups ||
+          (weight[0].isConstant(groups) && weight[1].isConstant(1)));
 }
 
 class Converter {

@@ -34,11 +34,11 @@ def UnflattenProducts : Pass<"relax-unflatten-products", "::mlir::ModuleOp"> {
   }];
 }
 
-def UnrollDepthwise : Pass<"relax-unroll-depthwise", "::mlir::ModuleOp"> {
-  let summary = "Computes depthwise convolutions tap by tap, without a padded copy of the image";
+def UnrollWindows : Pass<"relax-unroll-windows", "::mlir::ModuleOp"> {
+  let summary = "Computes depthwise convolutions and max pooling without a padded copy of the image";
   let description = [{
-    A channels-last `float32` convolution with a constant weight and one filter of up to 81 taps for
-    each channel becomes an elementwise kernel, which reads the weight with its channels last.
+    Such a channels-last `float32` operator, with a constant weight if any, becomes a kernel that
+    loops over the rows of its window and unrolls each row, of up to 31 taps.
   }];
 }
 

@@ -25,79 +25,114 @@ Value StencilKernel::addProduct(Value sum, Value x, Value y) {
   return sum ? create<arith::AddFOp>(product, sum, arith::FastMathFlags::contract) : product;
 }
 
-SmallVector<Value> StencilKernel::readWindow(Value image, ValueRange at, const Window &window,
-                                             ArrayRef<int64_t> taps) {
-  // A pixel of the margin is read at the nearest edge, and then masked: a selection would branch.
-  struct Pixel {
-    SmallVector<Value> indices;
-    Value isInside;
-  };
-  SmallVector<Pixel> pixels{{{at.front()}, create<arith::ConstantIntOp>(-1, 32)}};
-  for (auto [axis, count] : llvm::enumerate(taps)) {
-    Value last =
-        create<tir::DimOp>(cast<tir::BufferType>(image.getType()).getShape()[axis + 1] - 1);
-    SmallVector<Pixel> longer(pixels.size() * count);
-    for (int64_t tap = 0; tap < count; ++tap) {
-      int64_t offset = tap * window.dilation[axis] - window.padding[axis];
-      Value wanted = affine(at[axis + 1], window.strides[axis], index(offset));
-      Value nearest = offset < 0 ? create<arith::MaxSIOp>(wanted, index(0)) : wanted;
-      nearest = create<arith::MinSIOp>(nearest, last);
-      Value isInside = create<arith::ExtSIOp>(
-          getI32Type(), create<arith::CmpIOp>(arith::CmpIPredicate::eq, wanted, nearest));
-      for (auto [outer, pixel] : llvm::enumerate(pixels)) {
-        Pixel &next = longer[outer * count + tap] = pixel;
-        next.indices.push_back(nearest);
-        next.isInside = createOrFold<arith::AndIOp>(isInside, pixel.isInside);
-      }
-    }
-    pixels = longer;
+StencilKernel::Tap StencilKernel::locate(Value image, ValueRange at, const Window &window,
+                                         size_t axis, Value tap) {
+  Value last = create<tir::DimOp>(cast<tir::BufferType>(image.getType()).getShape()[axis + 1] - 1);
+  Value offset = affine(tap, window.dilation[axis], index(-window.padding[axis]));
+  Value wanted = affine(at[axis + 1], window.strides[axis], offset);
+  Value nearest = create<arith::MinSIOp>(create<arith::MaxSIOp>(wanted, index(0)), last);
+  return {nearest, create<arith::CmpIOp>(arith::CmpIPredicate::eq, wanted, nearest)};
+}
+
+Value StencilKernel::readOrZero(Value image, ValueRange indices, Value isInside) {
+  // A selection would branch.
+  Value bits = create<arith::BitcastOp>(getI32Type(), create<tir::LoadOp>(image, indices));
+  Value mask = create<arith::ExtSIOp>(getI32Type(), isInside);
+  return create<arith::BitcastOp>(getF32Type(), create<arith::AndIOp>(bits, mask));
+}
+
+SmallVector<Value> StencilKernel::readSquare(Value image, ValueRange at, const Window &window,
+                                             int64_t side) {
+  SmallVector<Tap> rows, columns;
+  for (int64_t tap = 0; tap < side; ++tap) {
+    rows.push_back(locate(image, at, window, 0, index(tap)));
+    columns.push_back(locate(image, at, window, 1, index(tap)));
   }
   SmallVector<Value> values;
-  for (Pixel &pixel : pixels) {
-    pixel.indices.push_back(at.back());
-    Value element = create<tir::LoadOp>(image, pixel.indices);
-    Value bits = create<arith::BitcastOp>(getI32Type(), element);
-    values.push_back(
-        create<arith::BitcastOp>(getF32Type(), create<arith::AndIOp>(bits, pixel.isInside)));
-  }
+  for (Tap row : rows)
+    for (Tap column : columns)
+      values.push_back(readOrZero(image, {at.front(), row.nearest, column.nearest, at.back()},
+                                  create<arith::AndIOp>(row.isInside, column.isInside)));
   return values;
 }
 
-bool suitsStencil(ConvOp conv) {
-  if (!conv.getChannelsLast() || !tensorType(conv).getElementType().isF32() ||
-      !isFullyKnown(conv.getX().getType()) || !isFullyKnown(conv.getType()))
+Value StencilKernel::foldWindow(Value image, ValueRange at, const Window &window,
+                                ArrayRef<int64_t> taps, Value initial, Step step) {
+  auto sizes = llvm::map_to_vector(
+      taps.drop_back(), [&](int64_t count) { return sym::Expr::constant(getContext(), count); });
+  if (sizes.empty())
+    sizes.push_back(sym::Expr::constant(getContext(), 1));
+  auto rows = create<tir::ReduceOp>(sizes, initial);
+  InsertionGuard guard(*this);
+  setInsertionPointToStart(rows.getBody());
+  SmallVector<Value> indices(at);
+  Value isInside = create<arith::ConstantIntOp>(1, 1), row = index(0), total = rows.getCarried()[0];
+  size_t across = taps.size() - 1;
+  for (size_t axis = 0; axis < across; ++axis) {
+    Tap tap = locate(image, at, window, axis, rows.getAxes()[axis]);
+    indices[axis + 1] = tap.nearest;
+    isInside = createOrFold<arith::AndIOp>(tap.isInside, isInside);
+    row = affine(row, taps[axis], rows.getAxes()[axis]);
+  }
+  auto branch = create<scf::IfOp>(total.getType(), isInside, /*withElseRegion=*/true);
+  create<tir::YieldOp>(branch.getResult(0));
+  setInsertionPointToStart(branch.elseBlock());
+  create<scf::YieldOp>(total);
+  setInsertionPointToStart(branch.thenBlock());
+  for (int64_t column = 0; column < taps.back(); ++column) {
+    Tap tap = locate(image, at, window, across, index(column));
+    indices[across + 1] = tap.nearest;
+    total = step(total, indices, tap.isInside, affine(row, taps.back(), index(column)));
+  }
+  create<scf::YieldOp>(total);
+  return rows.getResult(0);
+}
+
+/// Whether the margins are too narrow for a window to fit in an empty image.
+template <typename Op>
+static bool suitsStencil(Op op, ArrayRef<int64_t> taps) {
+  if (!op.getChannelsLast() || !tensorType(op).getElementType().isF32() ||
+      !isFullyKnown(op.getX().getType()) || !isFullyKnown(op.getType()))
     return false;
-  Window window = windowOf(conv);
-  return llvm::all_of(llvm::seq(window.strides.size()), [&](size_t axis) {
-    int64_t taps = dimsOf(conv.getWeight())[axis + 2].getValue();
-    return window.padding[axis] + window.padding[axis + window.strides.size()] <=
-           (taps - 1) * window.dilation[axis];
+  Window window = windowOf(op);
+  return llvm::all_of(llvm::seq(taps.size()), [&](size_t axis) {
+    return window.padding[axis] + window.padding[axis + taps.size()] <=
+           (taps[axis] - 1) * window.dilation[axis];
   });
 }
 
-void rewriteConvolutions(ModuleOp module, ConvRewrite rewrite) {
+SmallVector<int64_t> tapsOf(ConvOp conv) {
+  return llvm::map_to_vector(dimsOf(conv.getWeight()).drop_front(2),
+                             [](sym::Expr n) { return n.getValue(); });
+}
+
+void rewriteWindows(ModuleOp module, WindowRewrite rewrite) {
   SymbolTableCollection symbols;
   FunctionAdder adder(module, symbols);
   for (auto function : llvm::to_vector(module.getOps<FuncOp>())) {
     DenseSet<Operation *> constant = findConstantOps(function);
-    SmallVector<ConvOp> convolutions;
-    function.walk([&](ConvOp conv) {
-      if (constant.contains(conv.getWeight().getDefiningOp()) && suitsStencil(conv))
-        convolutions.push_back(conv);
+    SmallVector<Operation *> candidates;
+    function.walk([&](Operation *op) {
+      auto conv = dyn_cast<ConvOp>(op);
+      auto pool = dyn_cast<MaxPoolOp>(op);
+      if (conv ? constant.contains(conv.getWeight().getDefiningOp()) &&
+                     suitsStencil(conv, tapsOf(conv))
+               : pool && suitsStencil(pool, pool.getSize()))
+        candidates.push_back(op);
     });
-    for (ConvOp conv : convolutions) {
-      FailureOr<Derivation> derivation = derive(conv, symbols);
-      Operation *before = conv->getPrevNode();
-      Value result = succeeded(derivation) ? rewrite(conv, symbols, adder) : nullptr;
+    for (Operation *op : candidates) {
+      FailureOr<Derivation> derivation = derive(op, symbols);
+      Operation *before = op->getPrevNode();
+      Value result = succeeded(derivation) ? rewrite(op, symbols, adder) : nullptr;
       if (!result)
         continue;
-      OpBuilder builder(before ? before->getNextNode() : &conv->getBlock()->front());
+      OpBuilder builder(before ? before->getNextNode() : &op->getBlock()->front());
       derivation->emitChecks(builder);
-      result.getDefiningOp()->setLoc(conv.getLoc());
-      conv.replaceAllUsesWith(result);
-      conv.erase();
+      result.getDefiningOp()->setLoc(op->getLoc());
+      op->getResult(0).replaceAllUsesWith(result);
+      op->erase();
     }
-    if (!convolutions.empty())
+    if (!candidates.empty())
       attachSymbolOperands(function);
   }
 }

@@ -18,19 +18,34 @@ public:
   /// `sum + x * y`, in one instruction where there is one. `sum` may be null.
   Value addProduct(Value sum, Value x, Value y);
 
-  /// The pixels of the window at `[batch, position..., channel]` of a channels-last image, in
-  /// row-major order and with zeros in the margins. The image must not be empty.
-  SmallVector<Value> readWindow(Value image, ValueRange at, const relax::Window &window,
-                                ArrayRef<int64_t> taps);
+  // The following read the window at `[batch, position..., channel]` of a channels-last image,
+  // which must not be empty. A pixel of the margin is read at the nearest edge.
+
+  Value readOrZero(Value image, ValueRange indices, Value isInside);
+  /// In row-major order, with zeros in the margins.
+  SmallVector<Value> readSquare(Value image, ValueRange at, const relax::Window &window,
+                                int64_t side);
+  /// Gets the total so far, a pixel's indices, whether it is inside the image, and its tap's
+  /// number.
+  using Step = function_ref<Value(Value, ValueRange, Value, Value)>;
+  /// Loops over those rows of the window that are inside the image, and unrolls each.
+  Value foldWindow(Value image, ValueRange at, const relax::Window &window, ArrayRef<int64_t> taps,
+                   Value initial, Step step);
+
+private:
+  struct Tap {
+    Value nearest, isInside;
+  };
+  Tap locate(Value image, ValueRange at, const relax::Window &window, size_t axis, Value tap);
 };
 
-/// Whether a convolution is of `float32` with its channels last and all sizes known, and its
-/// margins are too narrow for a window to fit in an empty image.
-bool suitsStencil(relax::ConvOp conv);
+/// The sizes of the window of a convolution with a constant weight.
+SmallVector<int64_t> tapsOf(relax::ConvOp conv);
 
-/// Offers each convolution to `rewrite`, with the kernels' adder. That returns its replacement, or
-/// null. The convolution's run-time checks are kept.
-using ConvRewrite = function_ref<Value(relax::ConvOp, SymbolTableCollection &, FunctionAdder &)>;
-void rewriteConvolutions(ModuleOp module, ConvRewrite rewrite);
+/// Offers to `rewrite` each `float32` max pooling, and convolution with a constant weight, that has
+/// its channels last and never reads an empty image. That returns the replacement, or null. The
+/// op's run-time checks are kept.
+using WindowRewrite = function_ref<Value(Operation *, SymbolTableCollection &, FunctionAdder &)>;
+void rewriteWindows(ModuleOp module, WindowRewrite rewrite);
 
 } // namespace rx

@@ -149,8 +149,8 @@ private:
     Value x = k.input(conv.getX()), y = output(k, perTile({b.size(t.side * t.side), channels}));
     ValueRange at = k.enter(perTile(channels));
     const int64_t strides[] = {t.outputs, t.outputs};
-    Values square = k.readWindow(x, at, {strides, conv.getPadding(), conv.getDilation(), true},
-                                 {t.side, t.side});
+    Values square =
+        k.readSquare(x, at, {strides, conv.getPadding(), conv.getDilation(), true}, t.side);
     storeTile(k, k.transform(t.input, square), y, at);
     return call(k, "winograd_input");
   }
@@ -234,8 +234,9 @@ int64_t chooseTile(ConvOp conv) {
 
 struct Winograd : impl::WinogradBase<Winograd> {
   void runOnOperation() override {
-    rewriteConvolutions(getOperation(), [](ConvOp conv, auto &symbols, auto &adder) {
-      int64_t tile = chooseTile(conv);
+    rewriteWindows(getOperation(), [](Operation *op, auto &symbols, auto &adder) {
+      auto conv = dyn_cast<ConvOp>(op);
+      int64_t tile = conv ? chooseTile(conv) : 0;
       return tile ? Rewriter(conv, tile, symbols, adder).run() : Value();
     });
   }

@@ -39,6 +39,9 @@ tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
       return tensorize(*contraction, tile, hint.threads);
   if (canFuseAxes(block, hint.fuse))
     fuseAxes(block, hint.fuse);
+  if (BlockArgument axis = axisAt(block.getAxes(), hint.axis + 1, hint);
+      axis && hint.jam > 1 && canJam(axis))
+    block = jam(axis, hint.jam);
   if (BlockArgument axis = axisAt(block.getAxes(), hint.axis, hint)) {
     LaneAnalysis analysis(axis, hint.lanes);
     BlockArgument other = axisAt(block.getAxes(), hint.transpose, hint);

@@ -9,6 +9,7 @@ target_sources(RelaxCore PRIVATE
   Hint.cpp
   Independence.cpp
   Interchange.cpp
+  Jam.cpp
   LaneAnalysis.cpp
   LiftToLoadTime.cpp
   LoopBuilder.cpp
@@ -18,6 +19,7 @@ target_sources(RelaxCore PRIVATE
   Parallelize.cpp
   Slice.cpp
   Split.cpp
+  SplitGroups.cpp
   Steering.cpp
   Tensorize.cpp
   Trace/CacheSteps.cpp

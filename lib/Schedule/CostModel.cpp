@@ -57,6 +57,28 @@ VectorChoice chooseAxis(Block &body, ArrayRef<sym::Expr> extents, size_t firstAx
   return best;
 }
 
+/// Whether the block slides a window along `axis`: a reduction reads a buffer at several places
+/// that move with it.
+bool slidesWindow(tir::BlockOp block, BlockArgument axis) {
+  DenseMap<Value, int> reads;
+  int most = 0;
+  block.walk([&](tir::LoadOp load) {
+    if (load->getParentOfType<tir::ReduceOp>() && Slice::of(load, block).inputs.contains(axis))
+      most = std::max(most, ++reads[load.getBuffer()]);
+  });
+  return most > 1;
+}
+
+/// As many points as have registers for their sums and pixels, or a few less if they then divide
+/// the row.
+int64_t chooseJam(sym::Expr length) {
+  constexpr int64_t most = 7, fewest = 4;
+  for (int64_t count = most; count >= fewest; --count)
+    if (isMultipleOf(length, count))
+      return count;
+  return std::min(length.getConstant().value_or(fewest), fewest);
+}
+
 /// Fits a block's vectors to the way in which it goes through memory.
 void refine(tir::BlockOp block, size_t firstAxis, Hint &hint) {
   sym::Dims extents = block.getDomain();
@@ -67,6 +89,11 @@ void refine(tir::BlockOp block, size_t firstAxis, Hint &hint) {
       if (2 * sizeOf(extents[other]) > hint.lanes &&
           !findTransposedLoads(analysis, block.getAxes()[other]).empty())
         hint.transpose = extents.size() - other;
+    return;
+  }
+  if (position > firstAxis && slidesWindow(block, block.getAxes()[position - 1]) &&
+      canJam(block.getAxes()[position - 1])) {
+    hint.jam = chooseJam(sym::max(extents[position - 1], 0));
     return;
   }
   // Several vectors at once hide the latency of a carried value, and share the loop's overhead.

@@ -9,6 +9,7 @@ static const struct {
 } entries[] = {{"merge", &Hint::merge, 64},
                {"chunk", &Hint::chunk, 1 << 20},
                {"fuse", &Hint::fuse, 64},
+               {"jam", &Hint::jam, 16},
                {"transpose", &Hint::transpose, 64},
                {"interchange", &Hint::interchange, 1},
                {"lanes", &Hint::lanes, 64},

@@ -30,6 +30,8 @@ struct Hint {
   int64_t lanes = 0, axis = 0;
   /// How many trailing axes become one, before vectorising.
   int64_t fuse = 0;
+  /// How many points of the axis before the vectors' are computed together.
+  int64_t jam = 0;
   /// The axis, counted like `axis`, along which gathered loads are read and then transposed.
   int64_t transpose = 0;
   /// One, to run the block's reduction outside its vector axis.

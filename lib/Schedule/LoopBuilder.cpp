@@ -30,6 +30,13 @@ Values LoopBuilder::unflatten(Value flat, ArrayRef<sym::Expr> extents) {
   return point;
 }
 
+Value LoopBuilder::offsetOf(Value buffer, ValueRange indices) {
+  Value offset = index(0);
+  for (auto [at, size] : llvm::zip(indices, cast<tir::BufferType>(buffer.getType()).getShape()))
+    offset = add(mul(offset, index(size)), at);
+  return offset;
+}
+
 Value LoopBuilder::splat(Value scalar, int64_t lanes) {
   return createOrFold<vector::BroadcastOp>(VectorType::get(lanes, scalar.getType()), scalar);
 }

@@ -35,6 +35,9 @@ public:
   /// The point that comes `flat`th in a box, in row-major order.
   Values unflatten(Value flat, ArrayRef<sym::Expr> extents);
 
+  /// How many elements of a buffer come before the one at `indices`.
+  Value offsetOf(Value buffer, ValueRange indices);
+
   Value zero(Type type) { return create<arith::ConstantOp>(getZeroAttr(type)); }
   Value splat(Value scalar, int64_t lanes);
   /// 0, `stride`, `2 * stride` and so on.

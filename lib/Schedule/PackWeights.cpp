@@ -2,8 +2,8 @@
 #include "lib/Schedule/Contraction.h"
 #include "lib/Schedule/Hint.h"
 #include "lib/Schedule/LoadTime.h"
-#include "lib/Schedule/LoopBuilder.h"
 #include "lib/Schedule/Passes.h"
+#include "lib/Schedule/Primitives.h"
 
 #include <map>
 
@@ -194,6 +194,8 @@ PackedKernel packKernel(PrimFuncOp original, const std::vector<bool> &constant,
   copy->removeArgAttrsAttr();
   PackedKernel result;
   for (auto block : copy->getOps<tir::BlockOp>()) {
+    if (!block->hasAttr(hintAttrName))
+      splitGroups(block);
     std::optional<Contraction> contraction = Contraction::match(block);
     if (!contraction)
       continue;

@@ -23,6 +23,11 @@ bool canFuseAxes(tir::BlockOp block, size_t count);
 /// Makes them one axis, over views of those buffers.
 void fuseAxes(tir::BlockOp block, size_t count);
 
+/// Whether the points along an axis of a block may take turns op by op.
+bool canJam(BlockArgument axis);
+/// Returns a block in which that axis counts groups of `count` points, which share loops and loads.
+tir::BlockOp jam(BlockArgument axis, int64_t count);
+
 bool canVectorize(const LaneAnalysis &analysis);
 /// Runs one axis in vectors, innermost. Returns a block over the other axes and, if the axis is
 /// long and `split` is set, over pieces of it. With `tasks`, a short one is cut into so many too.
@@ -48,6 +53,9 @@ bool canVectorizeReduction(const LaneAnalysis &analysis);
 /// Keeps several `vectors` of them, to hide the latency of each step.
 void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors);
 
+/// Where a reduction reads by groups of the block's last axis, as a grouped convolution does, makes
+/// that an axis of groups and one within them. The block may then be a contraction.
+void splitGroups(tir::BlockOp block);
 /// Computes a contraction in register tiles. Returns a block over its independent pieces.
 tir::BlockOp tensorize(const Contraction &contraction, Tile tile, int64_t threads);
 

@@ -27,8 +27,9 @@ constexpr int64_t cachedRowBytes = 1536, bandColumns = 64;
 constexpr int64_t cacheLineBytes = 64;
 /// A single row is bound by memory, which a core reads faster from several places at once.
 constexpr int64_t mostStreams = 4, fewestStreamBytes = 12 << 10, fewestStreamedSteps = 64;
-/// An innermost reduction axis of up to so many steps, such as an image's colours, is unrolled.
-constexpr int64_t mostUnrolledSteps = 4;
+/// A whole tile takes so many steps in one turn of its loop. A core that is shared with another
+/// thread cannot otherwise issue the loop's own instructions and keep its multipliers busy.
+constexpr int64_t unrolledSteps = 4;
 
 class Tensorizer {
 public:
@@ -43,6 +44,7 @@ public:
     rows = sym::product(b.getContext(), rowExtents);
     if (!packed)
       return;
+    findDistantAccesses();
     group = packed.getBuffer().getType().getShape().back().getValue() / tile.columns();
     stepExtents.front() = sym::floorDiv(stepExtents.front(), group);
     int64_t steps = stepExtents.size() == 1 ? stepExtents.front().getConstant().value_or(0) : 0;
@@ -94,7 +96,7 @@ private:
     // Blocks are equal if that is possible, and start at whole vectors, for packing.
     if (std::optional<int64_t> steps = stepExtents.front().getConstant(); steps > 0)
       most = llvm::divideCeil(*steps, llvm::divideCeil(*steps, most));
-    return llvm::alignTo(most, stepExtents.size() == 1 ? tile.lanes : 1);
+    return llvm::alignTo(most, stepExtents.size() == 1 ? std::max(tile.lanes, unrolledSteps) : 1);
   }
 
   void divideSteps() {
@@ -137,6 +139,8 @@ private:
     firstRow = b.mul(chunk, b.index(chunkRows));
     rowCount = b.min(b.sub(b.index(rows), firstRow), b.index(chunkRows));
     tileCount = b.ceilDiv(rowCount, b.index(tile.rows));
+    prefetchStride =
+        b.ceilDiv(b.index(stepElements()), b.createOrFold<arith::MaxSIOp>(tileCount, b.index(1)));
     firstPanel = b.mul(band, bandPanels);
     panelCount = b.index(bandPanels);
     if (!isMultipleOf(sym::ceilDiv(columns, tile.columns()), bandPanels))
@@ -204,6 +208,7 @@ private:
       }
       current = {tileIndex, b.add(firstRow, done.front()), count,
                  b.add(firstSumOfPanel, b.mul(tileIndex, sumsPerTile)), resumes};
+      b.when(finishes, [&] { prefetchEpilogue(); });
       b.when(
           streams ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
           [&] { dispatchOnWidth(tile.vectors); });
@@ -262,21 +267,37 @@ private:
     };
     Values inits =
         b.choose(current.resumes, ValueRange(zeros).getTypes(), resume, [&] { return zeros; });
-    int64_t unrolled = stepExtents.size() > 1 ? stepExtents.back().getConstant().value_or(0) : 0;
-    unrolled = unrolled <= mostUnrolledSteps ? unrolled : 0;
-    auto body = [&](ValueRange outer, ValueRange carried) {
+    auto takeSteps = [&](ValueRange outer, Value first, int64_t count, ValueRange carried) {
       Values next(carried), point(outer);
-      point.resize(stepExtents.size());
-      for (int64_t step = 0; step < std::max<int64_t>(unrolled, 1); ++step) {
-        if (unrolled)
-          point.back() = b.index(step);
-        if (packed)
-          prefetchNextBlock(point, /*mayBeAlone=*/height < tile.rows);
+      point.push_back(first);
+      if (packed)
+        prefetchNextBlock(point, count, /*mayBeAlone=*/height < tile.rows);
+      for (int64_t step = 0; step < count; ++step) {
+        point.back() = b.add(first, step);
         next = emitStep(rowAxes, width, point, next);
       }
       return next;
     };
-    Values totals = b.foldNest(ValueRange(panel.stepCounts).drop_back(unrolled > 0), inits, body);
+    sym::Expr innermost = stepExtents.back();
+    int64_t perTurn = height == tile.rows && width == tile.vectors ? unrolledSteps : 1;
+    // A short axis, such as an image's colours, is one turn.
+    if (stepExtents.size() > 1 && innermost.getConstant() > 0 &&
+        innermost.getValue() <= unrolledSteps)
+      perTurn = innermost.getValue();
+    Values totals = b.foldNest(
+        ValueRange(panel.stepCounts).drop_back(), inits, [&](ValueRange outer, ValueRange carried) {
+          Value turns = b.div(panel.stepCounts.back(), b.index(perTurn));
+          Values next = b.fold(turns, carried, [&](Value turn, ValueRange partial) {
+            return takeSteps(outer, b.mul(turn, perTurn), perTurn, partial);
+          });
+          if (isMultipleOf(innermost, perTurn))
+            return next;
+          Value done = b.mul(turns, perTurn);
+          return b.fold(b.sub(panel.stepCounts.back(), done), next,
+                        [&](Value step, ValueRange partial) {
+                          return takeSteps(outer, b.add(done, step), 1, partial);
+                        });
+        });
     for (auto [index, total] : llvm::enumerate(totals))
       b.create<tir::StoreOp>(total, sums, sumIndices(index));
   }
@@ -359,25 +380,61 @@ private:
 
   /// Packed weights come from memory, and what is needed next follows this block of them. Fetching
   /// it is spread evenly over all the tiles that use this block.
-  void prefetchNextBlock(ValueRange point, bool mayBeAlone) {
+  void prefetchNextBlock(ValueRange point, int64_t steps, bool mayBeAlone) {
     Values start = factorPrefix;
     start.back() = nextPanel;
     start.push_back(nextStep);
     start.resize(packed.getIndices().size(), b.index(0));
-    Value offset = b.index(0), progress = current.index;
-    for (auto [index, size] : llvm::zip(start, packed.getBuffer().getType().getShape()))
-      offset = b.add(b.mul(offset, b.index(size)), index);
+    Value offset = b.offsetOf(factor, start), progress = current.index;
     for (auto [index, count] : llvm::zip(point, panel.stepCounts))
       progress = b.add(b.mul(progress, count), index);
-    Value stride = b.ceilDiv(b.index(stepElements()), tileCount);
-    offset = b.add(offset, b.mul(progress, stride));
+    offset = b.add(offset, b.mul(progress, prefetchStride));
     // Two tiles cover the block between them. A short one has the time to do so by itself.
-    int64_t lines =
-        llvm::divideCeil(stepElements() * elementBytes(), (mayBeAlone ? 1 : 2) * cacheLineBytes);
-
+    int64_t lines = llvm::divideCeil(steps * stepElements() * elementBytes(),
+                                     (mayBeAlone ? 1 : 2) * cacheLineBytes);
     for (int64_t line = 0; line < lines; ++line)
       b.create<tir::PrefetchOp>(factor, b.add(offset, line * cacheLineBytes / elementBytes()),
                                 /*locality=*/3);
+  }
+
+  /// A tile's rows lie far apart in the result and in a residual, where no hardware foresees them.
+  void prefetchEpilogue() {
+    if (distantAccesses.empty())
+      return;
+    b.forEach(current.rowCount, [&](Value row) {
+      IRMapping mapping = axesOfRow(row);
+      mapping.map(c.column, panel.firstColumn);
+      for (Operation *access : distantAccesses) {
+        auto [buffer, indices] = accessOf(access);
+        Values start(llvm::map_range(
+            indices, [&](Value index) { return Slice::of(index, c.block).clone(b, mapping); }));
+        Value offset = b.offsetOf(buffer, start);
+        int64_t perLine = cacheLineBytes * 8 /
+                          std::max(buffer.getType().getElementType().getIntOrFloatBitWidth(), 8u);
+        for (int64_t column = 0; column < tile.columns(); column += perLine)
+          b.create<tir::PrefetchOp>(buffer, b.add(offset, column), /*locality=*/3);
+      }
+    });
+  }
+
+  /// The epilogue's loads and stores that run along a row, at an address that follows from the
+  /// axes.
+  void findDistantAccesses() {
+    for (Operation &op : *c.block.getBody()) {
+      auto [buffer, indices] = accessOf(&op);
+      if (!buffer || !epilogue.isWide(&op) || !epilogue.isContiguous(&op) ||
+          c.block->isAncestor(buffer.getParentBlock()->getParentOp()))
+        continue;
+      bool variesByRow = false, isPlain = true;
+      for (Value index : indices) {
+        Slice slice = Slice::of(index, c.block);
+        isPlain &= llvm::all_of(slice.ops, [](Operation *part) { return isPure(part); });
+        variesByRow |=
+            llvm::any_of(c.rowAxes, [&](Value axis) { return slice.inputs.contains(axis); });
+      }
+      if (variesByRow && isPlain)
+        distantAccesses.push_back(&op);
+    }
   }
 
   void emitEpilogue() {
@@ -421,10 +478,11 @@ private:
   /// How many steps are taken at once, and in how many parts a single row is summed.
   int64_t group = 1, streams = 0;
   int64_t bandPanels = 1;
+  SmallVector<Operation *> distantAccesses;
 
   // The piece being emitted.
   IRMapping axes;
-  Value sums, factor, firstRow, rowCount, tileCount, sumsPerTile;
+  Value sums, factor, firstRow, rowCount, tileCount, sumsPerTile, prefetchStride;
   Value firstPanel, panelCount, firstSumOfPanel, nextPanel, nextStep;
   Values factorPrefix;
   Panel panel;

@@ -57,7 +57,7 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
     // The rest is shaped for a CPU's registers and caches.
     if (options.vulkan >= 0)
       return;
-    manager.addPass(createUnrollDepthwise());
+    manager.addPass(createUnrollWindows());
     manager.addPass(createWinograd());
   });
   if (options.schedule)

@@ -14,7 +14,7 @@ import mmap
 import os
 import struct
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -38,12 +38,12 @@ type _Span = tuple[int, int]
 
 
 class _Writer:
-    def __init__(self, file: io.BufferedRandom) -> None:
+    def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
     def data(self, data: Bytes | bytes, alignment: int = ALIGNMENT) -> _Span:
         self._file.write(bytes(-self._file.tell() % alignment))
-        start, view = self._file.tell(), memoryview(data)  # type: ignore[arg-type]
+        start, view = self._file.tell(), memoryview(data)
         # Small pieces fill the buffer to its end, whatever the sizes of the weights.
         for offset in range(0, len(view), 1 << 20):
             self._file.write(view[offset : offset + (1 << 20)])
@@ -104,7 +104,7 @@ class _Writer:
         return self.records((*self.text(a), *self.text(b)) for a, b in symbols.items())
 
 
-def _write(artifact: Artifact, file: io.BufferedRandom) -> None:
+def _write(artifact: Artifact, file: BinaryIO) -> None:
     writer = _Writer(file)
     library = writer.data(artifact.library.image)
     stored = [(each.dtype, each.shape, writer.data(each.data)) for each in artifact.stored]

@@ -20,7 +20,9 @@ BUILD = ROOT / (os.environ.get("RX_BUILD_DIR") or "build")
 TOOLCHAIN = Path(os.environ["RX_TOOLCHAIN"]).resolve()
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 STEM = f"{PROJECT['name'].replace('-', '_')}-{PROJECT['version']}"
-TAG = f"cp312-cp312-{sysconfig.get_platform().replace('-', '_')}"
+#: The wheel is for CPython 3.12 alone, which Requires-Python enforces. With the tag cp312, pip on
+#: another version would say only that the wheel is not supported, and not which Python it needs.
+TAG = f"py3-none-{sysconfig.get_platform().replace('-', '_')}"
 #: One process can hold only one copy of these, so the system's are used.
 SYSTEM_LIBRARIES = ("libstdc++", "libgcc_s")
 

@@ -4,9 +4,16 @@ Names are imported on first use, so that running a saved model does not load the
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING
 
 from .errors import Error
+
+if sys.version_info[:2] != (3, 12):
+    raise ImportError(
+        f"relax-mlir needs Python 3.12, and this is {sys.version.split()[0]}. Make an environment "
+        "with 'python3.12 -m venv DIR' or 'uv venv --python 3.12 DIR', and install it there."
+    )
 
 if TYPE_CHECKING:
     from . import (

@@ -12,6 +12,7 @@ BENCHMARKS = (
     "precision",
     "operators",
     "footprint",
+    "startup",
     "te_matmul",
     "hand_matmul",
     "inout_row",

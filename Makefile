@@ -4,7 +4,8 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 # Paths are given relative to the checkout, whose own path may hold spaces.
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
-.PHONY: build demo test test-models test-onnx test-vulkan test-aarch64 fuzz lint format tidy bench wheel reference clean
+.PHONY: build demo test test-models test-onnx test-vulkan test-aarch64 test-soak test-sanitize test-ray
+.PHONY: fuzz lint format tidy bench wheel reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -16,7 +17,7 @@ demo: build
 	$(ENV) python examples/demo.py
 
 test: build
-	$(ENV) pytest $(PYTEST_FLAGS)
+	$(ENV) pytest --numprocesses auto --maxprocesses 8 --dist loadfile $(PYTEST_FLAGS)
 
 fuzz: build
 	$(ENV) python -m relax_mlir.testing.fuzzing $(FUZZ_FLAGS)
@@ -30,6 +31,20 @@ test-onnx: build
 
 test-vulkan: build
 	RELAX_VULKAN_SEEDS=100 $(ENV) pytest test/python/test_vulkan.py test/models/on_vulkan.py $(PYTEST_FLAGS)
+
+test-soak: build
+	RELAX_SOAK=1 $(ENV) pytest -s test/python/test_endurance.py $(PYTEST_FLAGS)
+
+test-sanitize: build
+	RELAX_SOAK=1 $(ENV) pytest test/python/test_sanitizers.py $(PYTEST_FLAGS)
+
+test-ray: build $(BUILD)/ray/.complete
+	PYTHONPATH="$(abspath $(BUILD))/ray" $(ENV) pytest test/models/on_ray.py $(PYTEST_FLAGS)
+
+$(BUILD)/ray/.complete: tools/requirements-ray.txt
+	rm -rf $(@D)
+	$(ENV) pip install --quiet --target $(@D) --requirement $<
+	touch $@
 
 lint:
 	$(ENV) ruff check .

@@ -10,8 +10,13 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import safetensors.numpy
+
 import relax_mlir as rx
-from relax_mlir import testing
+from compiling import module_of
+from relax_mlir import relax, testing
+from relax_mlir.nn.checkpoints import Checkpoint
 
 PIECES = [
     b"\0",
@@ -53,8 +58,35 @@ def damaged(contents, choose):
     return bytes(data)
 
 
+def onnx_samples():
+    from onnx_conformance import node_tests
+    from relax_mlir.frontend.onnx import from_onnx
+
+    def read(path):
+        rx.run_pipeline(from_onnx(path), "relax-compile", remarks=[])
+
+    for name, test in node_tests().items():
+        if "expanded" not in name:
+            yield test.model.SerializeToString(), read
+
+
 def samples(kind, path):
     """Each whole file, with the function that reads one."""
+    if kind == "onnx":
+        yield from onnx_samples()
+    elif kind == "checkpoint":
+        arrays = {dtype: np.ones((2, 3), dtype) for dtype in ("float32", "float16", "int8", "bool")}
+        yield safetensors.numpy.save(arrays), lambda path: dict(Checkpoint(path))
+    elif kind == "compiled":
+        for target in ("cpu", "cpu -mcpu=x86-64-v2,x86-64"):
+            mod = module_of(lambda _, x: x @ relax.const(np.ones((200, 99), "f")), x=["n", 200])
+            rx.compile(mod, target).save(path)
+            yield path.read_bytes(), rx.load
+    else:
+        yield from module_samples(kind, path)
+
+
+def module_samples(kind, path):
     for seed in range(30):
         mod = testing.random_module(seed)
         if kind == "saved":

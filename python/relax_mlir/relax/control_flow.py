@@ -52,8 +52,9 @@ def emit_loop(
 
     returned = body(*carried)
     if not isinstance(returned, tuple) or len(returned) != 2:
+        given = f"{len(returned)} items" if isinstance(returned, tuple) else kind_of(returned)
         raise located_error(
-            f"a loop's body must return a condition and the next values, not {kind_of(returned)}"
+            f"a loop's body must return a condition and the next values, not {given}"
         )
     values = returned[1] if is_list else [returned[1]]
     if not isinstance(values, list | tuple) or len(values) != len(infos):

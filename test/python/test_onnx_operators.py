@@ -281,6 +281,8 @@ CASES = {
         ' out3 = MaxPool<kernel_shape = [3, 3], strides = [2, 2], auto_pad = "SAME_LOWER">(x)'
         ' out4 = AveragePool<kernel_shape = [3, 4], strides = [2, 2], auto_pad = "SAME_UPPER">(x)'
         " out5 = AveragePool<kernel_shape = [3, 3], pads = [1, 1, 2, 0], count_include_pad = 1>(x)"
+        " out10 = AveragePool<kernel_shape = [3, 99], strides = [2, 99], ceil_mode = 1,"
+        " count_include_pad = 1>(x)"
         " v, i = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x) s = Shape(x)"
         " out6 = MaxUnpool<kernel_shape = [2, 2], strides = [2, 2]>(v, i, s)"
         " out7 = GlobalLpPool<p = 3>(x) out8 = LRN<size = 3, alpha = 0.5>(x) out9 ="

@@ -167,9 +167,10 @@ def _max_pool(node: Node) -> list[Expr]:
 @converts("AveragePool")
 def _average_pool(node: Node) -> Expr:
     options = _pooling(node)
-    if not node.attribute("count_include_pad", 0):
-        return op.nn.avg_pool(node[0], **options)
-    # Unlike in PyTorch, the overhang of `ceil_mode` counts too.
+    counts_margins = bool(node.attribute("count_include_pad", 0))
+    if not counts_margins or node.opset < 22:
+        return op.nn.avg_pool(node[0], **options, count_include_pad=counts_margins)
+    # The text leaves open whether the overhang of `ceil_mode` counts. This opset's tests count it.
     sums = op.nn.sum_pool(widened(node[0]), **options)
     return narrowed(sums / math.prod(options["pool_size"]), node[0])
 

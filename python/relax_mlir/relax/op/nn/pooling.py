@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from .... import te, tir
@@ -16,11 +16,27 @@ from ..reduction import mean
 from .window import Ints, Sizes, Window, as_sizes, in_layout, per_axis
 
 
+def _without_overhang(
+    sizes: Sequence[Size], taps: tuple[int, ...], window: Window
+) -> tuple[tuple[int, ...], Window]:
+    """Shrinks a window that is longer than its axis, which models use to pool all of it."""
+    kept, strides = list(taps), list(window.strides)
+    for axis, (size, step) in enumerate(zip(sizes, window.dilation, strict=True)):
+        length = size + window.before[axis] + window.after[axis]
+        if (
+            isinstance(length, int)
+            and 0 < length <= (taps[axis] - 1) * step < length + strides[axis] - 1
+        ):
+            kept[axis], strides[axis] = -(-length // step), length + step
+    return tuple(kept), dataclasses.replace(window, strides=tuple(strides))
+
+
 def _pool(
     s: Steps, kind: str, data: Expr, size: Ints, window: Window, ceil_mode: bool, fill: Any = 0
 ) -> Expr:
     taps = per_axis(s, size, len(window.strides), "pool_size")
     if ceil_mode:
+        taps, window = _without_overhang(sizes_of(data)[window.spatial], taps, window)
         steps = zip(window.after, window.strides, taps, window.dilation, strict=True)
         after = [tir.max(n, tir.min(n + stride - 1, (k - 1) * d)) for n, stride, k, d in steps]
         window = dataclasses.replace(window, after=tuple(map(simplify, after)))

@@ -108,7 +108,8 @@ void writeSoftmax(OperatorKernel &kernel, Value x, int64_t axis, bool logarithmi
     return math.subtract(element, kernel.load(peaks, rows.rowOf(at)));
   };
   auto exponential = [&](ValueRange at) -> Value {
-    return kernel.create<math::ExpOp>(shifted(at));
+    // The minimum changes nothing, but tells a vector form that it cannot overflow.
+    return kernel.create<math::ExpOp>(math.minimum(shifted(at), math.constant(0)));
   };
   if (logarithmic) {
     Value logs = rows.perRow([&](ValueRange row) -> Value {

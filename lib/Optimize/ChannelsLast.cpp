@@ -32,12 +32,23 @@ bool gainsFromLayout(ConvOp conv) {
           (weight[0].isConstant(groups) && weight[1].isConstant(1)));
 }
 
+bool putsChannelsFirst(PermuteDimsOp permute) {
+  int64_t rank = tensorType(permute).getRank();
+  return rank > 2 && permute.getAxes() &&
+         llvm::all_of(llvm::enumerate(*permute.getAxes()), [&](auto axis) {
+           return normalizeAxis(axis.value(), rank) == movedAxis(axis.index(), rank);
+         });
+}
+
 class Converter {
 public:
   void visit(Operation *op) {
     if (!op->hasTrait<Operator>() || !llvm::all_of(op->getOperandTypes(), isFullyKnown) ||
         !isFullyKnown(op->getResult(0).getType()))
       return;
+    if (auto permute = dyn_cast<PermuteDimsOp>(op);
+        permute && !findMoved(op) && putsChannelsFirst(permute))
+      moved[permute] = permute.getX();
     auto conv = dyn_cast<ConvOp>(op);
     Value leader = conv && gainsFromLayout(conv) ? conv.getX() : findMoved(op);
     if (!leader || (conv && !gainsFromLayout(conv)))
@@ -94,6 +105,10 @@ private:
     } else if (isa<PermuteDimsOp>(op) && attributes.get("axes")) {
       moveList("axes");
       keepsLayout = false;
+      Value known = moved.lookup(operands.front());
+      if (llvm::is_sorted(cast<DenseI64ArrayAttr>(attributes.get("axes")).asArrayRef()) &&
+          known.getType() == op->getResult(0).getType())
+        return op->getResult(0).replaceAllUsesWith(known);
     } else if (isa<SumOp, MeanOp, MaxOp, MinOp>(op) && attributes.get("axis")) {
       llvm::BitVector reduced = axisMask(cast<DenseI64ArrayAttr>(attributes.get("axis")), rank);
       // Otherwise the channels would follow a spatial axis of the result.

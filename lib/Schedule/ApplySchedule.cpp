@@ -1,4 +1,5 @@
 #include "lib/Schedule/Hint.h"
+#include "lib/Schedule/PackPanel.h"
 #include "lib/Schedule/Passes.h"
 #include "lib/Schedule/Primitives.h"
 
@@ -31,12 +32,29 @@ void scheduleReduction(tir::ReduceOp reduce) {
   scheduleRegions(reduce, false);
 }
 
+Tile tileOf(const Hint &hint) { return {hint.rows, hint.vectors, hint.lanes}; }
+
+/// Missing unless the hint asks for tiles that the block can have.
+std::optional<Contraction> matchTiled(tir::BlockOp block, const Hint &hint) {
+  std::optional<Contraction> found =
+      hint.rows && hint.vectors && hint.lanes ? Contraction::match(block) : std::nullopt;
+  return found && found->canTile(tileOf(hint)) ? found : std::nullopt;
+}
+
+/// The factors that every chunk multiplies by are packed once, before the first.
+Block &chunkAndPack(ArrayRef<tir::BlockOp> stages, int64_t rows) {
+  Block &chunk = chunkRows(stages, rows);
+  LoopBuilder b(chunk.getParentOp());
+  for (tir::BlockOp stage : stages)
+    if (std::optional<Contraction> contraction = matchTiled(stage, Hint::of(stage)))
+      packAhead(b, *contraction, tileOf(Hint::of(stage)));
+  return chunk;
+}
+
 /// Returns the block that is left to spread over threads.
 tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
-  if (Tile tile{hint.rows, hint.vectors, hint.lanes}; tile.rows && tile.vectors && tile.lanes)
-    if (std::optional<Contraction> contraction = Contraction::match(block);
-        contraction && contraction->canTile(tile))
-      return tensorize(*contraction, tile, hint.threads);
+  if (std::optional<Contraction> contraction = matchTiled(block, hint))
+    return tensorize(*contraction, tileOf(hint), hint.threads);
   if (canFuseAxes(block, hint.fuse))
     fuseAxes(block, hint.fuse);
   if (BlockArgument axis = axisAt(block.getAxes(), hint.axis + 1, hint);
@@ -92,7 +110,7 @@ void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
     sym::Expr work = estimateWork(outer);
     ArrayRef<tir::BlockOp> stages = blocks.take_front(count);
     if (count > 1 && hint.chunk && !mergedAxes && canChunkRows(stages, 0))
-      scheduleBody(chunkRows(stages, hint.chunk), depth, false);
+      scheduleBody(chunkAndPack(stages, hint.chunk), depth, false);
     else if (count > 1)
       scheduleBody(*outer.getBody(), mergedAxes + depth, false);
     else

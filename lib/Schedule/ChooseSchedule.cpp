@@ -14,8 +14,9 @@ namespace {
 
 /// Bounds the time spent on a kernel of very many blocks.
 constexpr size_t mostMergedBlocks = 16;
-/// Keeps what passes between the stages of attention in L2. Fewer rows would pack panels too often.
-constexpr int64_t mostStageRows = 132, fewestStageRows = 60, stageElements = 1 << 16;
+/// Keeps what passes between the stages of attention in L2. Fewer rows would read the panels too
+/// often.
+constexpr int64_t mostStageRows = 66, fewestStageRows = 36, stageElements = 1 << 15;
 
 /// The number of axes, without the trailing ones of extent one.
 size_t effectiveRank(tir::BlockOp block) {

@@ -66,11 +66,22 @@ sym::Expr Contraction::extentOf(BlockArgument axis) const {
 
 Tile Contraction::chooseTile(const codegen::Cpu &cpu) const {
   int64_t lanes = cpu.getVectorBits() / elementType().getIntOrFloatBitWidth();
-  int64_t registers = cpu.getVectorRegisters(), vectors = registers / 8;
-  if (std::optional<int64_t> columns = extentOf(column).getConstant())
-    vectors = std::clamp<int64_t>(llvm::divideCeil(*columns, lanes), 1, vectors);
+  int64_t registers = cpu.getVectorRegisters();
   // One register for each vector of `b` and one for `a`. More than eight rows run out of pointers.
-  return {std::min<int64_t>((registers - vectors - 1) / vectors, 8), vectors, lanes};
+  auto tileOf = [&](int64_t vectors) {
+    return Tile{std::min<int64_t>((registers - vectors - 1) / vectors, 8), vectors, lanes};
+  };
+  Tile usual = tileOf(registers / 8), other = tileOf(3);
+  std::optional<int64_t> columns = extentOf(column).getConstant();
+  if (!columns)
+    return usual;
+  int64_t vectors = std::max<int64_t>(llvm::divideCeil(*columns, lanes), 1);
+  if (vectors <= usual.vectors)
+    return tileOf(vectors);
+  // A narrow last panel waits for its multiply-adds, which matters where the panels are few.
+  return vectors % usual.vectors && vectors % other.vectors == 0 && vectors < 8 * usual.vectors
+             ? other
+             : usual;
 }
 
 bool Contraction::canTile(Tile tile) const {

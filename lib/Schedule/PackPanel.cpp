@@ -1,11 +1,12 @@
 #include "lib/Schedule/PackPanel.h"
 
 #include "lib/Schedule/Widener.h"
+#include "mlir/IR/Dominance.h"
 
 namespace rx::schedule {
 
 void packPanel(LoopBuilder &b, const Contraction &contraction, int64_t lanes,
-               const IRMapping &outer, const Panel &panel, Value scratch) {
+               const IRMapping &outer, const Panel &panel, Value scratch, ValueRange prefix) {
   const Slice &factor = contraction.b;
   auto steps = contraction.reduce.getAxes();
   LaneAnalysis alongColumns(contraction.column, lanes), alongSteps(steps.back(), lanes);
@@ -16,7 +17,8 @@ void packPanel(LoopBuilder &b, const Contraction &contraction, int64_t lanes,
     return axes;
   };
   auto store = [&](Value vector, ValueRange point, Value column) {
-    Values indices(point);
+    Values indices(prefix);
+    llvm::append_range(indices, point);
     indices.push_back(column);
     b.create<tir::StoreOp>(vector, scratch, indices);
   };
@@ -58,6 +60,53 @@ void packPanel(LoopBuilder &b, const Contraction &contraction, int64_t lanes,
     }
     return Values();
   });
+}
+
+void readPackedFactor(const Contraction &c, Value buffer, int64_t columns, int64_t group) {
+  LoopBuilder b(&c.reduce.getBody()->front());
+  Value panel = b.create<arith::FloorDivSIOp>(c.column, b.index(columns));
+  Values indices(c.batchAxes.begin(), c.batchAxes.end());
+  indices.push_back(panel);
+  llvm::append_range(indices, c.reduce.getAxes());
+  indices.push_back(b.sub(c.column, b.mul(panel, columns)));
+  if (group > 1) {
+    Value &step = indices[indices.size() - 2];
+    Value together = b.create<arith::FloorDivSIOp>(step, b.index(group));
+    indices.back() = b.add(b.mul(b.sub(indices.back(), together), group), step);
+    step = together;
+  }
+  Value factor = c.widen(b, b.create<tir::LoadOp>(buffer, indices));
+  Value(c.b.value).replaceUsesWithIf(
+      factor, [&](OpOperand &use) { return c.reduce->isProperAncestor(use.getOwner()); });
+  for (Operation *op : llvm::reverse(c.b.ops))
+    if (isOpTriviallyDead(op))
+      op->erase();
+}
+
+void packAhead(LoopBuilder &b, const Contraction &c, Tile tile) {
+  Operation *place = &*b.getInsertionPoint();
+  bool isAvailable = llvm::all_of(c.b.inputs, [&](Value input) {
+    return input == c.column || llvm::is_contained(c.reduce.getAxes(), input) ||
+           DominanceInfo().properlyDominates(input, place);
+  });
+  if (!isAvailable || c.storedFactor() != c.b.value || c.packedFactor(tile.columns()))
+    return;
+  sym::Expr columns = c.extentOf(c.column), panels = sym::ceilDiv(columns, tile.columns());
+  sym::Dims shape{panels};
+  Panel panel{{}, {}, b.index(0), {}};
+  for (BlockArgument axis : c.reduce.getAxes()) {
+    shape.push_back(c.extentOf(axis));
+    panel.stepCounts.push_back(b.index(shape.back()));
+  }
+  shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
+  shape.push_back(b.expr(tile.columns()));
+  Value buffer = b.create<tir::AllocOp>(tir::BufferType::get(shape, c.elementType()));
+  b.forEach(b.index(panels), [&](Value index) {
+    panel.firstColumn = b.mul(index, tile.columns());
+    panel.columnCount = b.min(b.sub(b.index(columns), panel.firstColumn), b.index(tile.columns()));
+    packPanel(b, c, tile.lanes, {}, panel, buffer, index);
+  });
+  readPackedFactor(c, buffer, tile.columns(), 1);
 }
 
 } // namespace rx::schedule

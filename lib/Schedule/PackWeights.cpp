@@ -2,6 +2,7 @@
 #include "lib/Schedule/Contraction.h"
 #include "lib/Schedule/Hint.h"
 #include "lib/Schedule/LoadTime.h"
+#include "lib/Schedule/PackPanel.h"
 #include "lib/Schedule/Passes.h"
 #include "lib/Schedule/Primitives.h"
 
@@ -134,25 +135,7 @@ private:
     parameters.push_back(packed);
     tir::setParameters(owner, parameters);
     Value buffer = owner.front().addArgument(packed.type, packed.location);
-
-    LoopBuilder b(&c.reduce.getBody()->front());
-    Value panel = b.create<arith::FloorDivSIOp>(c.column, b.index(columns));
-    Values indices(c.batchAxes.begin(), c.batchAxes.end());
-    indices.push_back(panel);
-    llvm::append_range(indices, c.reduce.getAxes());
-    indices.push_back(b.sub(c.column, b.mul(panel, columns)));
-    if (group > 1) {
-      Value &step = indices[indices.size() - 2];
-      Value pair = b.create<arith::FloorDivSIOp>(step, b.index(group));
-      indices.back() = b.add(b.mul(b.sub(indices.back(), pair), group), step);
-      step = pair;
-    }
-    Value factor = c.widen(b, b.create<tir::LoadOp>(buffer, indices));
-    Value(c.b.value).replaceUsesWithIf(
-        factor, [&](OpOperand &use) { return c.reduce->isProperAncestor(use.getOwner()); });
-    for (Operation *op : llvm::reverse(c.b.ops))
-      if (isOpTriviallyDead(op))
-        op->erase();
+    readPackedFactor(c, buffer, columns, group);
   }
 
   const Contraction &c;

@@ -419,11 +419,12 @@ private:
 
   /// The epilogue's loads and stores that run along a row, at an address that follows from the
   /// axes.
+  /// What is allocated inside a loop is in the cache already.
   void findDistantAccesses() {
     for (Operation &op : *c.block.getBody()) {
       auto [buffer, indices] = accessOf(&op);
       if (!buffer || !epilogue.isWide(&op) || !epilogue.isContiguous(&op) ||
-          c.block->isAncestor(buffer.getParentBlock()->getParentOp()))
+          !isa<tir::PrimFuncOp>(buffer.getParentBlock()->getParentOp()))
         continue;
       bool variesByRow = false, isPlain = true;
       for (Value index : indices) {

@@ -19,23 +19,21 @@ public:
       : b(builder), floats(shape.clone(b.getF32Type())), integers(shape.clone(b.getI32Type())) {}
 
   Value exp(Value x) {
-    // Adding this rounds to an integer, and leaves that in the low bits.
-    constexpr float rounder = 0x1.8p23f;
+    // An exact zero spares masked attention scores the slow path that some processors take on
+    // underflow.
     Value underflows = compare(Order::OLT, x, -104);
-    Value clamped = clamp(x, -104, 89);
-    Value shifted = fma(clamped, real(M_LOG2E), real(rounder));
-    Value n = b.create<arith::SubFOp>(shifted, real(rounder));
-    Value r = fma(n, real(-ln2Low), fma(n, real(-ln2High), clamped));
-    Value power = polynomial(r, {1, 1, 4.999999345e-01, 1.666652069e-01, 4.166838736e-02,
-                                 8.368709832e-03, 1.381461309e-03});
-    // Two factors of 2^n reach both the subnormal numbers and infinity. An exact zero spares masked
-    // attention scores the slow path that some processors take on underflow.
-    Value exponent =
-        b.sub(bitsOf(shifted), integer(llvm::bit_cast<int32_t>(rounder) - 2 * exponentBias));
-    Value half = b.create<arith::ShRUIOp>(exponent, integer(1));
     auto powerOfTwo = [&](Value biased) {
       return fromBits(b.create<arith::ShLIOp>(biased, integer(mantissaBits)));
     };
+    // Without infinity to reach, a scaled polynomial leaves 2^n room for the subnormal numbers.
+    if (isAtMostZero(x)) {
+      auto [power, shifted] =
+          splitExp(b.create<arith::MaximumFOp>(x, real(-104)), 0x1p-32f, exponentBias + 32);
+      return mul(power, select(underflows, real(0), powerOfTwo(bitsOf(shifted))));
+    }
+    // Two factors of 2^n reach both the subnormal numbers and infinity.
+    auto [power, shifted] = splitExp(clamp(x, -104, 89), 1, 2 * exponentBias);
+    Value exponent = bitsOf(shifted), half = b.create<arith::ShRUIOp>(exponent, integer(1));
     Value last = select(underflows, real(0), powerOfTwo(b.sub(exponent, half)));
     return mul(mul(power, powerOfTwo(half)), last);
   }
@@ -78,6 +76,25 @@ public:
   Value cos(Value x) { return withLibmForLarge<math::CosOp>(x, sineAfter(x, 0.5)); }
 
 private:
+  static bool isAtMostZero(Value x) {
+    auto least = x.getDefiningOp<arith::MinimumFOp>();
+    return least && matchPattern(least.getRhs(), m_AnyZeroFloat());
+  }
+
+  /// With `exp(x) = 2^n * y`: `scale * y`, and a number whose low bits are `n + bias`.
+  std::pair<Value, Value> splitExp(Value x, float scale, int bias) {
+    // Adding this rounds to an integer, and leaves that in the low bits.
+    float rounder = 0x1.8p23f + static_cast<float>(bias);
+    Value shifted = fma(x, real(M_LOG2E), real(rounder));
+    Value n = b.create<arith::SubFOp>(shifted, real(rounder));
+    Value r = fma(n, real(-ln2Low), fma(n, real(-ln2High), x));
+    SmallVector<float> series{
+        1, 1, 4.999999345e-01, 1.666652069e-01, 4.166838736e-02, 8.368709832e-03, 1.381461309e-03};
+    for (float &coefficient : series)
+      coefficient *= scale;
+    return {polynomial(r, series), shifted};
+  }
+
   /// `sin(x + phase * pi)`. The argument is reduced in doubles, which keeps it right near zeros.
   Value sineAfter(Value x, double phase) {
     VectorType doubles = floats.clone(b.getF64Type());

@@ -119,8 +119,11 @@ private:
                  maxInlinedOps;
         }))
       return false;
+    // A window reads each element many times, so one copy in the window's own layout is cheaper.
     if (kind == StageKind::Movement)
-      return true;
+      return llvm::count_if(loads, [&](LoadOp load) {
+               return isa<scf::IfOp>(load->getParentOp()) && load->getParentOfType<tir::ReduceOp>();
+             }) < 2;
     if (!llvm::all_of(loads, readsEachOnce))
       return false;
     // A contraction's factors stay plain loads, whatever its shape.

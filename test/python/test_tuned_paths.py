@@ -51,7 +51,7 @@ rx.compile(bb.get().with_external_code(code))()
 
 @tuned_paths
 @pytest.mark.parametrize(
-    ("depth", "columns"), [(1, 1), (64, 15), (68, 17), (257, 63), (772, 65), (385, 150)]
+    ("depth", "columns"), [(1, 1), (64, 15), (68, 17), (33, 24), (257, 63), (772, 65), (385, 150)]
 )
 def test_products_with_a_weight(options, depth, columns):
     def body(bb, x):
@@ -120,6 +120,7 @@ def test_winograd(options, channels, filters):
         (17, (5, 3), {"padding": (2, 1, 2, 1), "strides": 2}),
         (32, (3,), {"padding": (4, 0), "dilation": 2}),
         (9, (3, 3), {"padding": 3}),
+        (8, (7, 7), {"padding": 3}),
     ],
 )
 def test_depthwise(options, channels, taps, window):
@@ -128,6 +129,40 @@ def test_depthwise(options, channels, taps, window):
 
     mod = module_of(body, x=["n", channels, "h", "w"][: 2 + len(taps)])
     assert_agrees(mod, options, [(n, channels, h, w)[: 2 + len(taps)] for n, h, w in IMAGES])
+
+
+@tuned_paths
+@pytest.mark.parametrize("width", [3, 14, 23])
+def test_windows_over_rows_of_a_known_width(options, width):
+    def body(bb, x):
+        y = bb.emit(op.nn.conv2d(x, weight(12, 1, 3, 3), padding=1, groups=12))
+        return y, op.nn.max_pool2d(y, 3, 2, 1), op.nn.max_pool2d(y, 2, 2, ceil_mode=True)
+
+    mod = module_of(body, x=["n", 12, 5, width])
+    assert "max_pool" in rx.run_pipeline(mod, "relax-channels-last,relax-unroll-windows")
+    assert_agrees(mod, options, [(n, 12, 5, width) for n in (0, 2)])
+
+
+@tuned_paths
+@pytest.mark.parametrize(("groups", "channels", "filters"), [(2, 3, 5), (3, 24, 24)])
+def test_grouped_convolutions(options, groups, channels, filters):
+    def body(bb, x):
+        filter_ = weight(groups * filters, channels, 3, 3)
+        return op.nn.relu(op.nn.conv2d(x, filter_, padding=1, groups=groups))
+
+    mod = module_of(body, x=["n", groups * channels, "h", "w"])
+    assert_agrees(mod, options, [(n, groups * channels, h, w) for n, h, w in IMAGES])
+
+
+def test_an_image_that_is_permuted_to_channels_first_and_back_stays_as_it_is():
+    def body(bb, x):
+        y = op.nn.conv2d(op.permute_dims(x, [0, 3, 1, 2]), weight(8, 8, 1, 1))
+        return op.permute_dims(y, [0, 2, 3, 1])
+
+    mod = module_of(body, x=["n", "h", "w", 8])
+    moved = rx.run_pipeline(mod, "relax-channels-last,canonicalize")
+    assert count(moved, "relax.permute_dims") == 0
+    assert_agrees(mod, {}, [(n, h, w, 8) for n, h, w in IMAGES])
 
 
 def network(bb, x):

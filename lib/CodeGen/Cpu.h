@@ -23,6 +23,8 @@ public:
   bool has(llvm::StringRef feature) const;
   /// Whether it sums products of `bfloat16` pairs in one instruction.
   bool hasBFloat16() const { return has("avx512bf16"); }
+  /// Whether it sums four products of an unsigned and a signed byte in one instruction.
+  bool hasByteProducts() const { return has(has("avx512f") ? "avx512vnni" : "avxvnni"); }
   unsigned getVectorBits() const;
   unsigned getVectorRegisters() const;
   llvm::TargetMachine &getMachine() const { return *machine; }

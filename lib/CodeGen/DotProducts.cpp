@@ -64,10 +64,31 @@ static void useDotProduct(llvm::Instruction &sum, llvm::Value *products, const C
       {carried, builder.CreateBitCast(x, halves), builder.CreateBitCast(y, halves)}));
 }
 
+/// `sum` adds up `pairs` in pairs, and so the products of bytes in fours.
+static void useByteProducts(llvm::Instruction &sum, llvm::Value *pairs, const Cpu &cpu) {
+  namespace id = llvm::Intrinsic;
+  auto *inner = llvm::dyn_cast<llvm::Instruction>(pairs);
+  llvm::Value *products = inner ? summedInPairs(*inner) : nullptr;
+  llvm::Value *x = nullptr, *y = nullptr, *carried = nullptr;
+  uint64_t bits = sum.getType()->getPrimitiveSizeInBits();
+  if (!products || !cpu.hasByteProducts() || bits != cpu.getVectorBits() ||
+      !match(products, m_Mul(m_ZExt(m_Value(x)), m_SExt(m_Value(y)))) ||
+      x->getType() != y->getType() || x->getType()->getScalarSizeInBits() != 8 ||
+      sum.getType()->getScalarSizeInBits() != 32 || !sum.hasOneUse() ||
+      !match(sum.user_back(), m_Add(m_Value(carried), m_Specific(&sum))))
+    return;
+  llvm::IRBuilder<> builder(sum.user_back());
+  sum.user_back()->replaceAllUsesWith(builder.CreateIntrinsic(
+      bits == 512 ? id::x86_avx512_vpdpbusd_512 : id::x86_avx512_vpdpbusd_256, {},
+      {carried, builder.CreateBitCast(x, sum.getType()), builder.CreateBitCast(y, sum.getType())}));
+}
+
 void useDotProducts(llvm::Function &function, const Cpu &cpu) {
   for (llvm::Instruction &instruction : llvm::instructions(function))
-    if (llvm::Value *products = summedInPairs(instruction))
+    if (llvm::Value *products = summedInPairs(instruction)) {
+      useByteProducts(instruction, products, cpu);
       useDotProduct(instruction, products, cpu);
+    }
 }
 
 } // namespace rx::codegen

@@ -3,6 +3,7 @@ target_sources(RelaxCore PRIVATE
   ChannelsLast.cpp
   GraphBuilder.cpp
   LowerPrecision.cpp
+  MultiplyBytes.cpp
   StencilKernel.cpp
   UnflattenProducts.cpp
   UnrollWindows.cpp

@@ -10,6 +10,16 @@ Value GraphBuilder::derived(StringRef name, ValueRange operands,
   return (*createDerived(*this, state, symbols))->getResult(0);
 }
 
+Value GraphBuilder::convert(Value tensor, Type dtype) {
+  return derived(AstypeOp::getOperationName(), tensor, getNamedAttr("dtype", TypeAttr::get(dtype)));
+}
+
+Value GraphBuilder::scalar(TypedAttr value) {
+  auto elements = DenseElementsAttr::get(RankedTensorType::get({}, value.getType()),
+                                         ArrayRef<Attribute>(value));
+  return derived(ConstantOp::getOperationName(), {}, getNamedAttr("value", elements));
+}
+
 Value GraphBuilder::permute(Value tensor, ArrayRef<int64_t> axes) {
   return derived(PermuteDimsOp::getOperationName(), tensor,
                  getNamedAttr("axes", getDenseI64ArrayAttr(axes)));

@@ -13,6 +13,13 @@ public:
       : ImplicitLocOpBuilder(relax::originOf(op->getLoc()), op), symbols(symbols) {}
 
   Value derived(StringRef name, ValueRange operands, ArrayRef<NamedAttribute> attributes = {});
+  template <typename Op>
+  Value apply(ValueRange operands) {
+    return derived(Op::getOperationName(), operands);
+  }
+  Value convert(Value tensor, Type dtype);
+  /// A tensor of rank 0.
+  Value scalar(TypedAttr value);
   Value permute(Value tensor, ArrayRef<int64_t> axes);
   Value reshape(Value tensor, ArrayRef<sym::Expr> shape);
   sym::Expr size(int64_t value) { return sym::Expr::constant(getContext(), value); }

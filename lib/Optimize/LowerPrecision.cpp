@@ -30,37 +30,26 @@ public:
       : matmul(matmul), b(matmul, symbols), adder(adder) {}
 
   Value inBFloat16() {
-    Value x = convert(matmul.getLhs(), b.getBF16Type());
-    return b.derived(MatmulOp::getOperationName(), {x, convert(matmul.getRhs(), b.getBF16Type())},
+    Value x = b.convert(matmul.getLhs(), b.getBF16Type());
+    return b.derived(MatmulOp::getOperationName(), {x, b.convert(matmul.getRhs(), b.getBF16Type())},
                      b.getNamedAttr("out_dtype", TypeAttr::get(b.getF32Type())));
   }
 
-  Value withBFloat16Weight() { return timesNarrow(convert(matmul.getRhs(), b.getBF16Type())); }
+  Value withBFloat16Weight() { return timesNarrow(b.convert(matmul.getRhs(), b.getBF16Type())); }
 
   /// Each column is scaled so that its largest magnitude becomes 127.
   Value withInt8Weight() {
     Value weight = matmul.getRhs();
-    Value largest = b.derived(MaxOp::getOperationName(), apply<AbsOp>(weight),
+    Value largest = b.derived(MaxOp::getOperationName(), b.apply<AbsOp>(weight),
                               b.getNamedAttr("axis", b.getDenseI64ArrayAttr(0)));
-    Value scales = apply<MaximumOp>(
-        {apply<DivideOp>({largest, number(127)}), number(std::numeric_limits<float>::min())});
-    Value steps = convert(apply<RoundOp>(apply<DivideOp>({weight, scales})), b.getI8Type());
-    return apply<MultiplyOp>({timesNarrow(steps), scales});
+    Value scales = b.apply<MaximumOp>(
+        {b.apply<DivideOp>({largest, number(127)}), number(std::numeric_limits<float>::min())});
+    Value steps = b.convert(b.apply<RoundOp>(b.apply<DivideOp>({weight, scales})), b.getI8Type());
+    return b.apply<MultiplyOp>({timesNarrow(steps), scales});
   }
 
 private:
-  template <typename Op>
-  Value apply(ValueRange operands) {
-    return b.derived(Op::getOperationName(), operands);
-  }
-  Value convert(Value tensor, Type dtype) {
-    return b.derived(AstypeOp::getOperationName(), tensor,
-                     b.getNamedAttr("dtype", TypeAttr::get(dtype)));
-  }
-  Value number(float value) {
-    auto elements = DenseElementsAttr::get(RankedTensorType::get({}, b.getF32Type()), value);
-    return b.derived(ConstantOp::getOperationName(), {}, b.getNamedAttr("value", elements));
-  }
+  Value number(float value) { return b.scalar(b.getF32FloatAttr(value)); }
 
   /// A kernel that widens the weight as it reads it.
   Value timesNarrow(Value weight) {

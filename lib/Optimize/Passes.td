@@ -25,6 +25,15 @@ def LowerPrecision : Pass<"relax-lower-precision", "::mlir::ModuleOp"> {
   ];
 }
 
+def MultiplyBytes : Pass<"relax-multiply-bytes", "::mlir::ModuleOp"> {
+  let summary = "Multiplies quantised matrices as bytes, on a processor with VNNI";
+  let description = [{
+    A product of `int16` factors that are bytes less their zero points, the second of them constant,
+    becomes a product of unsigned with signed bytes, and two corrections. The result is the same.
+  }];
+  let options = [Option<"cpu", "cpu", "std::string", "\"native\"", "The processor">];
+}
+
 def UnflattenProducts : Pass<"relax-unflatten-products", "::mlir::ModuleOp"> {
   let summary = "Moves a reshape of rows in front of the matrix product that makes them";
   let description = [{

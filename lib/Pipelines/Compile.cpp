@@ -57,6 +57,8 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
     // The rest is shaped for a CPU's registers and caches.
     if (options.vulkan >= 0)
       return;
+    manager.addPass(createMultiplyBytes({options.cpu}));
+    manager.addPass(createEliminateCommonSubexpr());
     manager.addPass(createUnrollWindows());
     manager.addPass(createWinograd());
   });

@@ -111,20 +111,23 @@ Value Contraction::widen(OpBuilder &builder, Value stored) const {
   return cast->getResult(0);
 }
 
-tir::LoadOp Contraction::pairedLoad() const {
+int64_t Contraction::stepsAtOnce() const {
   Type narrow = storedFactor().getType();
   Operation *cast = a.value.getDefiningOp();
-  if (!(narrow.isBF16() ? elementType().isF32()
-                        : narrow.isInteger(16) && elementType().isInteger(32)) ||
-      !cast || cast->getName() != b.value.getDefiningOp()->getName() ||
-      reduce.getAxes().size() != 1)
-    return nullptr;
+  if (!cast || narrow == elementType() || reduce.getAxes().size() != 1)
+    return 1;
+  bool areInts = elementType().isInteger(32);
+  bool areHalves = (narrow.isBF16() ? elementType().isF32() : narrow.isInteger(16) && areInts) &&
+                   cast->getName() == b.value.getDefiningOp()->getName();
+  if (!areHalves && !(narrow.isInteger(8) && areInts && isa<arith::ExtUIOp>(cast)))
+    return 1;
+  int64_t count = areHalves ? 2 : 4;
   BlockArgument step = reduce.getAxes().front();
   auto load = cast->getOperand(0).getDefiningOp<tir::LoadOp>();
-  bool isEven = extentOf(step).getConstant().value_or(1) % 2 == 0;
-  return isEven && load && load.getType() == narrow && LaneAnalysis(step, 2).isContiguous(load)
-             ? load
-             : nullptr;
+  bool divides = extentOf(step).getConstant().value_or(1) % count == 0;
+  return divides && load && load.getType() == narrow && LaneAnalysis(step, count).isContiguous(load)
+             ? count
+             : 1;
 }
 
 tir::LoadOp Contraction::packedFactor(int64_t columns) const {
@@ -133,18 +136,18 @@ tir::LoadOp Contraction::packedFactor(int64_t columns) const {
   if (!load || load.getIndices().size() < depth + 2)
     return nullptr;
   sym::Expr width = load.getBuffer().getType().getShape().back();
-  bool isPaired = width.isConstant(2 * columns) && pairedLoad();
-  if (!isPaired && !width.isConstant(columns))
+  int64_t group = width.isConstant(columns) ? 1 : stepsAtOnce();
+  if (!width.isConstant(group * columns))
     return nullptr;
   tir::IndexAnalysis analysis;
   sym::Expr n = analysis.toExpr(column), panel = sym::floorDiv(n, columns);
   sym::Dims indices = analysis.toExprs(load.getIndices()), expected{panel};
   llvm::append_range(expected, analysis.toExprs(reduce.getAxes()));
   expected.push_back(n - panel * columns);
-  if (isPaired)
-    expected = {panel, sym::floorDiv(expected[1], 2),
-                expected[2] * 2 +
-                    sym::floorMod(expected[1], sym::Expr::constant(n.getContext(), 2))};
+  if (group > 1) {
+    sym::Expr together = sym::floorDiv(expected[1], group);
+    expected = {panel, together, (expected[2] - together) * group + expected[1]};
+  }
   auto isBatch = [&](Value index) { return llvm::is_contained(batchAxes, index); };
   bool matches =
       ArrayRef<sym::Expr>(indices).take_back(depth + 2) == ArrayRef<sym::Expr>(expected) &&

@@ -28,10 +28,11 @@ struct Contraction {
   Value storedFactor() const;
   /// Converts a scalar or a vector of the stored factor's type as `b` does.
   Value widen(OpBuilder &builder, Value stored) const;
-  /// The load that `a` widens, if both factors have 16 bits and two steps can be taken at once.
-  tir::LoadOp pairedLoad() const;
+  /// How many steps one instruction could take: two if both factors have 16 bits, and four if `a`
+  /// has unsigned bytes and `b` signed ones. Then `a` widens a load that runs along the steps.
+  int64_t stepsAtOnce() const;
   /// The load that the stored factor is, if that reads `[..., n / columns, k..., n % columns]`, or
-  /// in pairs of steps `[..., n / columns, k / 2, 2 * (n % columns) + k % 2]`.
+  /// with `g` steps at once `[..., n / columns, k / g, g * (n % columns) + k % g]`.
   tir::LoadOp packedFactor(int64_t columns) const;
 
   mutable tir::BlockOp block;

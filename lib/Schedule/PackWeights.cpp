@@ -46,12 +46,18 @@ double countElements(ArrayRef<sym::Expr> shape) {
   return elements;
 }
 
+int64_t chooseGroup(const Contraction &c, const codegen::Cpu &cpu) {
+  int64_t group = c.stepsAtOnce();
+  bool hasInstruction =
+      group == 4 ? cpu.hasByteProducts() : !c.elementType().isF32() || cpu.hasBFloat16();
+  return hasInstruction ? group : 1;
+}
+
 class FactorPacker {
 public:
   FactorPacker(const Contraction &contraction, int64_t columns, const codegen::Cpu &cpu)
       : c(contraction), columns(columns), stored(Slice::of(c.storedFactor(), c.block)),
-        group(c.pairedLoad() && (!c.elementType().isF32() || cpu.hasBFloat16()) ? 2 : 1),
-        owner(c.block->getParentOfType<PrimFuncOp>()) {
+        group(chooseGroup(c, cpu)), owner(c.block->getParentOfType<PrimFuncOp>()) {
     for (BlockArgument axis : c.batchAxes)
       shape.push_back(c.extentOf(axis));
     shape.push_back(sym::ceilDiv(c.extentOf(c.column), columns));

@@ -330,31 +330,38 @@ private:
     return isa<FloatType>(c.elementType()) ? b.create<arith::AddFOp>(x, y, flags) : b.add(x, y);
   }
 
-  /// `a` in every lane, or with pairs of steps its two values in every two lanes.
+  /// `a` in every lane, or with a group of steps its values in every group of lanes.
   Value spreadRow(IRMapping &mapping) {
     Value element = c.a.clone(b, mapping);
     if (group == 1)
       return b.splat(element, tile.lanes);
-    auto load = mapping.lookup(c.pairedLoad().getResult()).getDefiningOp<tir::LoadOp>();
-    Value pair = b.loadVector(load.getBuffer(), load.getIndices(), group);
+    Operation *cast = element.getDefiningOp();
+    auto load = cast->getOperand(0).getDefiningOp<tir::LoadOp>();
+    Value steps = b.loadVector(load.getBuffer(), load.getIndices(), group);
     auto picks =
-        llvm::map_to_vector(llvm::seq(group * tile.lanes), [](int64_t i) { return i % 2; });
-    return c.widen(b, b.create<vector::ShuffleOp>(pair, pair, picks));
+        llvm::map_to_vector(llvm::seq(group * tile.lanes), [&](int64_t i) { return i % group; });
+    Value spread = b.create<vector::ShuffleOp>(steps, steps, picks);
+    Type wide = VectorType::get(group * tile.lanes, c.elementType());
+    return b.OpBuilder::create(b.getLoc(), cast->getName().getIdentifier(), spread, wide)
+        ->getResult(0);
   }
 
   Value addProducts(Value sum, Value lhs, Value rhs) {
     bool isFloat = isa<FloatType>(c.elementType());
     if (group == 1)
       return isFloat ? b.create<vector::FMAOp>(lhs, rhs, sum) : b.add(sum, b.mul(lhs, rhs));
-    // Code generation knows this form as the processor's dot product of pairs.
-    Value products = isFloat ? b.create<arith::MulFOp>(lhs, rhs) : b.mul(lhs, rhs);
-    auto half = [&](int64_t first) -> Value {
-      return b.create<vector::ShuffleOp>(
-          products, products,
-          llvm::map_to_vector(llvm::seq(tile.lanes), [&](int64_t i) { return first + 2 * i; }));
-    };
-    Value even = half(0), odd = half(1);
-    return add(sum, add(even, odd, arith::FastMathFlags::reassoc));
+    // Code generation knows this form as the processor's dot products.
+    Value terms = isFloat ? b.create<arith::MulFOp>(lhs, rhs) : b.mul(lhs, rhs);
+    for (int64_t lanes = group * tile.lanes / 2; lanes >= tile.lanes; lanes /= 2) {
+      auto half = [&](int64_t first) -> Value {
+        return b.create<vector::ShuffleOp>(
+            terms, terms,
+            llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) { return first + 2 * i; }));
+      };
+      Value even = half(0), odd = half(1);
+      terms = add(even, odd, arith::FastMathFlags::reassoc);
+    }
+    return add(sum, terms);
   }
 
   Values emitStep(MutableArrayRef<IRMapping> rowAxes, int64_t width, ValueRange point,
@@ -418,8 +425,7 @@ private:
   }
 
   /// The epilogue's loads and stores that run along a row, at an address that follows from the
-  /// axes.
-  /// What is allocated inside a loop is in the cache already.
+  /// axes. What is allocated inside a loop is in the cache already.
   void findDistantAccesses() {
     for (Operation &op : *c.block.getBody()) {
       auto [buffer, indices] = accessOf(&op);

@@ -258,6 +258,55 @@ def test_the_bfloat16_schedule_of_another_processor_computes_the_product(tmp_pat
     )
 
 
+def quantized_layer(x_dtype, w_dtype, x_zero, w_zero):
+    """With what NumPy makes of it."""
+    w = np.random.default_rng(0).choice([-128, -1, 0, 3, 127], (132, 65)).astype(w_dtype)
+
+    def centered(bytes_, zero):
+        wide = bytes_.astype("int16")
+        return wide if zero is None else wide - relax.const(zero).astype("int16")
+
+    def body(bb, x):
+        return op.matmul(centered(x, x_zero), centered(relax.const(w), w_zero), "int32")
+
+    def reference(x):
+        zeros = [0 if zero is None else zero for zero in (x_zero, w_zero)]
+        return (x.astype("i") - zeros[0]) @ (w.astype("i") - zeros[1])
+
+    return module_of(body, x_dtype, x=[2, "n", 132]), reference
+
+
+@pytest.mark.parametrize(
+    ("cpu", "layer"),
+    [
+        ("znver4", ("uint8", "int8", np.uint8(200), np.arange(-128, -63, dtype="int8"))),
+        ("alderlake", ("int8", "uint8", None, np.uint8(255))),
+        ("alderlake", ("uint8", "int8", np.array([[[3]], [[250]]], "uint8"), None)),
+    ],
+)
+def test_products_of_bytes_are_exact(cpu, layer, tmp_path):
+    mod, reference = quantized_layer(*layer)
+    scheduled = rx.run_pipeline(
+        mod,
+        f"relax-multiply-bytes{{cpu={cpu}}},relax-legalize,relax-fuse,"
+        f"relax-pack-weights{{cpu={cpu}}},relax-lift-to-load-time,relax-schedule{{cpu={cpu}}}",
+    )
+    for exe in rx.compile(scheduled, schedule=False), rx.compile(mod):
+        for n in ROWS:
+            x = np.random.default_rng(n).integers(256, size=(2, n, 132)).astype(layer[0])
+            assert_same(exe(guarded(x, True)), reference(x))
+    code = ""
+    for image in rx.generate_code(mod, f"cpu -mcpu={cpu}").object_files:
+        (tmp_path / "code.o").write_bytes(image)
+        code += subprocess.check_output(["llvm-objdump", "-d", tmp_path / "code.o"], text=True)
+    assert "vpdpbusd" in code and "vpmaddwd" not in code
+
+
+def test_a_zero_point_that_varies_along_the_sum_is_left_alone():
+    mod, _ = quantized_layer("uint8", "int8", np.arange(132, dtype="uint8"), None)
+    assert count(rx.run_pipeline(mod, "relax-multiply-bytes{cpu=znver4}"), "relax.matmul") == 1
+
+
 def test_a_profile_names_each_kernel_and_counts_its_runs():
     def body(bb, x):
         first = bb.emit(x @ weight(64, 64))

@@ -46,8 +46,10 @@ public:
     if (!op->hasTrait<Operator>() || !llvm::all_of(op->getOperandTypes(), isFullyKnown) ||
         !isFullyKnown(op->getResult(0).getType()))
       return;
+    // Without a convolution, such a permute need not be of an image: it may make a sequence of one.
     if (auto permute = dyn_cast<PermuteDimsOp>(op);
-        permute && !findMoved(op) && putsChannelsFirst(permute))
+        permute && !findMoved(op) && putsChannelsFirst(permute) &&
+        llvm::any_of(op->getUsers(), llvm::IsaPred<ConvOp>))
       moved[permute] = permute.getX();
     auto conv = dyn_cast<ConvOp>(op);
     Value leader = conv && gainsFromLayout(conv) ? conv.getX() : findMoved(op);
@@ -69,6 +71,10 @@ private:
   Value last(GraphBuilder &b, Value x, int64_t rank) {
     if (Value known = moved.lookup(x); known && tensorType(x).getRank() == rank)
       return known;
+    if (auto permute = x.getDefiningOp<PermuteDimsOp>();
+        permute && tensorType(x).getRank() == rank && putsChannelsFirst(permute) &&
+        isFullyKnown(permute.getX().getType()))
+      return permute.getX();
     sym::Dims shape(dimsOf(x));
     auto isOne = [](sym::Expr size) { return size.isConstant(1); };
     if (llvm::all_of(shape, isOne))

@@ -165,6 +165,16 @@ def test_an_image_that_is_permuted_to_channels_first_and_back_stays_as_it_is():
     assert_agrees(mod, {}, [(n, h, w, 8) for n, h, w in IMAGES])
 
 
+def test_a_sequence_of_patches_keeps_its_layout():
+    def body(bb, x):
+        patches = op.reshape(op.nn.conv2d(x, weight(8, 3, 2, 2), strides=2), [1, 8, 6])
+        tokens = bb.emit(op.permute_dims(patches, [0, 2, 1]) + weight(6, 8))
+        return tokens + tokens @ weight(8, 8)
+
+    moved = str(transform.ChannelsLast()(module_of(body, x=[1, 3, 4, 6])))
+    assert not [line for line in moved.splitlines() if "relax.add" in line and "8, 6]" in line]
+
+
 def network(bb, x):
     stem = bb.emit(op.nn.relu(op.nn.conv2d(x, weight(9, 3, 3, 3), strides=2, padding=1)))
     pooled = bb.emit(op.nn.max_pool2d(stem, 3, 1, 1) * weight(9, 1, 1))

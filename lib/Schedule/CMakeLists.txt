@@ -22,6 +22,7 @@ target_sources(RelaxCore PRIVATE
   SplitGroups.cpp
   Steering.cpp
   Tensorize.cpp
+  Tiling.cpp
   Trace/CacheSteps.cpp
   Trace/Emit.cpp
   Trace/Lift.cpp

@@ -8,65 +8,26 @@
 //         after the last block, run the epilogue on them
 #include "lib/Schedule/PackPanel.h"
 #include "lib/Schedule/Primitives.h"
+#include "lib/Schedule/Tiling.h"
 #include "lib/Schedule/Widener.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace rx::schedule {
 namespace {
 
-/// The most rows in a chunk, and the fewest that a chunk is cut down to for the sake of threads.
-constexpr int64_t mostChunkRows = 144, fewestChunkRows = 24;
-/// The most bytes of a panel in one block of the reduction, to stay in L2.
-constexpr int64_t largeBlockBytes = 128 << 10;
-/// With few rows, weights come from memory nearly as fast as they are used. Blocks that fit in L1
-/// then keep the prefetches close ahead, and their flow even.
-constexpr int64_t fewRows = 48, smallBlockBytes = 16 << 10;
-/// Longer rows than this leave L2 before the next panel needs them. Narrow panels then go through
-/// each block of the reduction together, in a band of so many columns.
-constexpr int64_t cachedRowBytes = 1536, bandColumns = 64;
 constexpr int64_t cacheLineBytes = 64;
-/// A single row is bound by memory, which a core reads faster from several places at once.
-constexpr int64_t mostStreams = 4, fewestStreamBytes = 12 << 10, fewestStreamedSteps = 64;
-/// A whole tile takes so many steps in one turn of its loop. A core that is shared with another
-/// thread cannot otherwise issue the loop's own instructions and keep its multipliers busy.
-constexpr int64_t unrolledSteps = 4;
 
-class Tensorizer {
+class Tensorizer : Tiling {
 public:
-  Tensorizer(const Contraction &contraction, Tile tile)
-      : c(contraction), tile(tile), b(c.block), columns(c.extentOf(c.column)),
-        packed(c.packedFactor(tile.columns())), epilogue(c.column, tile.lanes),
+  explicit Tensorizer(const Tiling &tiling)
+      : Tiling(tiling), b(c.block), epilogue(c.column, tile.lanes),
         vectorType(VectorType::get(tile.lanes, c.elementType())) {
-    for (BlockArgument axis : c.rowAxes)
-      rowExtents.push_back(c.extentOf(axis));
-    for (BlockArgument axis : c.reduce.getAxes())
-      stepExtents.push_back(c.extentOf(axis));
-    rows = sym::product(b.getContext(), rowExtents);
-    if (!packed)
-      return;
-    findDistantAccesses();
-    group = packed.getBuffer().getType().getShape().back().getValue() / tile.columns();
-    stepExtents.front() = sym::floorDiv(stepExtents.front(), group);
-    int64_t steps = stepExtents.size() == 1 ? stepExtents.front().getConstant().value_or(0) : 0;
-    if (!sym::provesAtMost(b.expr(2), rows) && steps % mostStreams == 0 &&
-        steps >= fewestStreamedSteps)
-      streams = steps * stepElements() * elementBytes() >= mostStreams * fewestStreamBytes
-                    ? mostStreams
-                    : mostStreams / 2;
+    if (packed)
+      findDistantAccesses();
   }
 
-  tir::BlockOp run(int64_t threads) {
-    sym::Dims extents;
-    for (BlockArgument axis : c.batchAxes)
-      extents.push_back(c.extentOf(axis));
-    if (packed && stepExtents.size() == 1 &&
-        stepExtents.front().getConstant() > cachedRowBytes / stepBytesOfRow())
-      bandPanels = std::max<int64_t>(bandColumns / tile.columns(), 1);
-    sym::Expr bands = sym::ceilDiv(columns, bandPanels * tile.columns());
-    divideRows(bands * sym::product(b.getContext(), extents), threads);
-    divideSteps();
-    extents.append({divideUp(rows, chunkRows), bands});
-    auto pieces = b.create<tir::BlockOp>(extents);
+  tir::BlockOp run() {
+    auto pieces = b.create<tir::BlockOp>(pieceExtents);
     b.setInsertionPointToStart(pieces.getBody());
     axes.map(c.batchAxes, pieces.getAxes());
     emitPiece(pieces.getAxes().drop_back().back(), pieces.getAxes().back());
@@ -75,47 +36,6 @@ public:
   }
 
 private:
-  static sym::Expr divideUp(sym::Expr a, sym::Expr b) { return sym::floorDiv(a + b - 1, b); }
-
-  void divideRows(sym::Expr otherPieces, int64_t threads) {
-    sym::Expr chunks = sym::ceilDiv(rows, mostChunkRows);
-    if (threads > 1) {
-      sym::Expr wanted = divideUp(b.expr(2 * threads), sym::max(otherPieces, 1));
-      chunks = sym::max(chunks, sym::min(wanted, sym::floorDiv(rows, fewestChunkRows)));
-    }
-    chunkRows =
-        sym::max(sym::ceilDiv(divideUp(rows, sym::max(chunks, 1)), tile.rows), 1) * tile.rows;
-  }
-
-  /// How many steps of the first reduction axis make a block of at most so many bytes.
-  int64_t stepsWithin(int64_t bytes) const {
-    int64_t most = bytes / (stepElements() * elementBytes());
-    for (sym::Expr extent : ArrayRef<sym::Expr>(stepExtents).drop_front())
-      most /= std::max<int64_t>(extent.getConstant().value_or(8), 1);
-    most = std::max<int64_t>(most, 1);
-    // Blocks are equal if that is possible, and start at whole vectors, for packing.
-    if (std::optional<int64_t> steps = stepExtents.front().getConstant(); steps > 0)
-      most = llvm::divideCeil(*steps, llvm::divideCeil(*steps, most));
-    return llvm::alignTo(most, stepExtents.size() == 1 ? std::max(tile.lanes, unrolledSteps) : 1);
-  }
-
-  void divideSteps() {
-    largeBlock = stepsWithin(bandPanels == 1 ? largeBlockBytes
-                                             : cachedRowBytes / stepBytesOfRow() * stepElements() *
-                                                   elementBytes());
-    bool mayHaveFewRows = !sym::provesAtMost(b.expr(fewRows + 1), rows);
-    smallBlock =
-        packed && mayHaveFewRows ? std::min(stepsWithin(smallBlockBytes), largeBlock) : largeBlock;
-    isBlocked = !sym::provesAtMost(stepExtents.front(), b.expr(smallBlock));
-  }
-
-  /// Of an element of the panel.
-  int64_t elementBytes() const {
-    return (packed ? c.storedFactor().getType() : c.elementType()).getIntOrFloatBitWidth() / 8;
-  }
-  int64_t stepElements() const { return tile.columns() * group; }
-  int64_t stepBytesOfRow() const { return c.elementType().getIntOrFloatBitWidth() / 8; }
-  int64_t sumRows() const { return llvm::alignTo(isBlocked ? mostChunkRows : 1, tile.rows); }
   Value isOneRow() { return b.less(b.index(rows), b.index(2)); }
 
   Value allocate(sym::Dims shape) {
@@ -471,20 +391,9 @@ private:
     });
   }
 
-  const Contraction &c;
-  const Tile tile;
   LoopBuilder b;
-  const sym::Expr columns;
-  tir::LoadOp packed;
   const LaneAnalysis epilogue;
   const VectorType vectorType;
-  sym::Dims rowExtents, stepExtents;
-  sym::Expr rows, chunkRows;
-  int64_t smallBlock = 0, largeBlock = 0;
-  bool isBlocked = false;
-  /// How many steps are taken at once, and in how many parts a single row is summed.
-  int64_t group = 1, streams = 0;
-  int64_t bandPanels = 1;
   SmallVector<Operation *> distantAccesses;
 
   // The piece being emitted.
@@ -502,7 +411,7 @@ private:
 } // namespace
 
 tir::BlockOp tensorize(const Contraction &contraction, Tile tile, int64_t threads) {
-  return Tensorizer(contraction, tile).run(threads);
+  return Tensorizer(Tiling(contraction, tile, threads)).run();
 }
 
 } // namespace rx::schedule

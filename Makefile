@@ -64,8 +64,14 @@ tidy: build
 test-aarch64: build
 	$(ENV) python tools/check_aarch64.py
 
-bench: build
-	$(ENV) python tools/bench
+bench: build $(BUILD)/openvino/.complete
+	PYTHONPATH="$(abspath $(BUILD))/openvino" $(ENV) python tools/bench $(BENCHMARKS)
+
+# Without its dependencies, of which one reports home.
+$(BUILD)/openvino/.complete:
+	rm -rf $(@D)
+	$(ENV) pip install --quiet --no-deps --target $(@D) openvino
+	touch $@
 
 wheel: build
 	$(ENV) python tools/assemble_wheel.py dist

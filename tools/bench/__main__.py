@@ -9,6 +9,7 @@ from timing import describe_machine
 
 BENCHMARKS = (
     "models",
+    "beside_compilers",
     "precision",
     "operators",
     "footprint",

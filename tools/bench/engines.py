@@ -2,7 +2,11 @@
 
 import importlib.util
 import os
-from collections.abc import Callable
+import pickle
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 type Run = Callable[[list[Any]], Any]
@@ -57,6 +61,35 @@ def pytorch(module: Any, threads: int) -> Run:
         return (result[0] if isinstance(result, tuple) else result).numpy()
 
     return run
+
+
+def peers_command(script: str, *arguments: object) -> list[str] | None:
+    """How to run a script of this folder on the Python that has IREE and TVM, if one is named."""
+    python = os.environ.get("RX_BENCH_PEERS_PYTHON")
+    words = python, "-E", Path(__file__).with_name(script), *arguments
+    return list(map(str, words)) if python else None
+
+
+@contextmanager
+def compiler(engine: str, path: str, threads: int, inputs: list[Any]) -> Iterator[Run | None]:
+    """IREE or TVM for just these inputs, in another process. None if it is absent, or fails."""
+    if not (command := peers_command("compilers.py", engine, path, threads)):
+        yield None
+        return
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        requests, answers = process.stdin, process.stdout
+        assert requests and answers
+        pickle.dump(inputs, requests)
+        requests.flush()
+        result = pickle.load(answers) if answers.peek(1) else None
+
+        def run(_: list[Any]) -> Any:
+            requests.write(b".")
+            requests.flush()
+            assert answers.read(1), f"{engine} has stopped"
+            return result
+
+        yield None if result is None else run
 
 
 def onnx_peers() -> dict[str, Callable[[str, int], Run]]:

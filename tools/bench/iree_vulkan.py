@@ -5,34 +5,15 @@ It runs on the peers' Python, since IREE brings another LLVM. The sizes are fixe
 
 import ctypes
 import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import iree.runtime
 import numpy as np
-import onnx
+from compilers import compile_with_iree, iree_entry, with_sizes_of
 from timing import seconds
 
 # IREE's default target is its only portable one, and has no 64-bit integers.
 _FLAGS = "--iree-hal-target-device=vulkan", "--iree-input-demote-i64-to-i32"
-
-
-def compile_model(path: str, inputs: list[np.ndarray], scratch: Path) -> bytes:
-    model = onnx.load(path)
-    for parameter, array in zip(model.graph.input, inputs, strict=True):
-        for dimension, size in zip(parameter.type.tensor_type.shape.dim, array.shape, strict=True):
-            dimension.dim_value = size
-    del model.graph.value_info[:]
-    onnx.save(model, scratch / "model.onnx")
-    tools, opset = Path(sys.executable).parent, str(max(17, model.opset_import[0].version))
-    for command in (
-        [tools / "iree-import-onnx", "model.onnx", "--opset-version", opset, "-o", "model.mlir"],
-        [tools / "iree-compile", "model.mlir", *_FLAGS, "-o", "model.vmfb"],
-    ):
-        subprocess.run(command, cwd=scratch, check=True)
-    return (scratch / "model.vmfb").read_bytes()
 
 
 def download(array: iree.runtime.DeviceArray) -> np.ndarray:
@@ -52,17 +33,13 @@ def download(array: iree.runtime.DeviceArray) -> np.ndarray:
 
 def main(path: str, inputs_path: str, result_path: str) -> None:
     inputs = list(np.load(inputs_path).values())
-    with tempfile.TemporaryDirectory() as scratch:
-        code = compile_model(path, inputs, Path(scratch))
+    code = compile_with_iree(with_sizes_of(inputs, path), *_FLAGS)
     # IREE asks for the loader by name, and so gets the one that is loaded.
     ctypes.CDLL(os.environ.get("RELAX_VULKAN_LOADER") or "libvulkan.so.1")
-    module = iree.runtime.load_vm_flatbuffer(code, driver="vulkan")
-    [name] = [
-        name for name in module.vm_module.function_names if "$" not in name and name != "__init"
-    ]
+    function = iree_entry(code, "vulkan")
 
     def call() -> np.ndarray:
-        return download(module[name](*inputs))
+        return download(function(*inputs))
 
     result = call()
     np.savez(result_path, result=result, seconds=[seconds(call) for _ in range(3)])

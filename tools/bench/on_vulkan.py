@@ -1,7 +1,6 @@
 """Whole models on the first Vulkan device. A software driver's times say nothing about a GPU."""
 
 import functools
-import os
 import statistics
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from engines import peers_command
 from timing import seconds
 from workloads import WORKLOADS
 
@@ -18,15 +18,12 @@ from relax_mlir.frontend.onnx import from_onnx
 
 def time_iree(path: str, inputs: list[np.ndarray], expected: np.ndarray) -> str:
     """Its median in ms, on the same driver, or why there is none."""
-    python = os.environ.get("RX_BENCH_PEERS_PYTHON")
-    if not python or not Path(python).with_name("iree-compile").exists():
-        return "not installed"
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     with tempfile.TemporaryDirectory() as scratch:
         given, returned = Path(scratch, "inputs.npz"), Path(scratch, "result.npz")
+        if not (command := peers_command("iree_vulkan.py", path, given, returned)):
+            return "not installed"
         np.savez(given, *inputs)
-        command = [python, Path(__file__).with_name("iree_vulkan.py"), path, given, returned]
-        run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        run = subprocess.run(command, capture_output=True, text=True, check=False)
         if run.returncode:
             print(f"IREE failed: {run.stderr[:300]}", file=sys.stderr)
             return "fails"

@@ -6,6 +6,7 @@ it is imported.
 """
 
 import gc
+import os
 import re
 import subprocess
 import sys
@@ -48,7 +49,8 @@ def measure_all():
 
     paths = [model.path(suffix) for model in MODELS.values() for suffix in (".onnx", ".pt2")]
     for path in [*paths, hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx")]:
-        subprocess.run([sys.executable, __file__, path], check=True)
+        uncached = os.environ | {"RELAX_CACHE_DIR": ""}
+        subprocess.run([sys.executable, __file__, path], env=uncached, check=True)
 
 
 if __name__ == "__main__":

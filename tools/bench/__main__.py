@@ -1,6 +1,7 @@
 """Runs the benchmarks: `tools/env python tools/bench [NAME...]`. Keep the machine idle."""
 
 import argparse
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -30,12 +31,13 @@ def main() -> int:
     if unknown := [name for name in names if name not in BENCHMARKS]:
         parser.error(f"no benchmark is named {', '.join(unknown)}")
     print(describe_machine(), flush=True)
-    failures = 0
+    failures, uncached = 0, os.environ | {"RELAX_CACHE_DIR": ""}
     for name in names:
         print(flush=True)
         # A process each, so that none sees another's memory or threads.
         script = Path(__file__).with_name(f"{name}.py")
-        failures += subprocess.run([sys.executable, script], check=False).returncode != 0
+        run = subprocess.run([sys.executable, script], env=uncached, check=False)
+        failures += run.returncode != 0
     return int(failures > 0)
 
 

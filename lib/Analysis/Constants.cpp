@@ -1,7 +1,5 @@
 #include "lib/Analysis/Constants.h"
 
-#include "mlir/Analysis/TopologicalSortUtils.h"
-
 namespace rx {
 
 using namespace relax;
@@ -45,13 +43,20 @@ bool isWorthKeeping(Operation *op) {
              mostGrowth * countElements(op->getOperandTypes()) + freeElements;
 }
 
-SetVector<Operation *> collectProducers(Value value) {
+SetVector<Operation *> collectProducers(Value value, function_ref<bool(Operation *)> admits) {
   SetVector<Operation *> ops;
-  ops.insert(value.getDefiningOp());
-  for (size_t index = 0; index < ops.size(); ++index)
-    for (Value operand : ops[index]->getOperands())
-      ops.insert(operand.getDefiningOp());
-  return topologicalSort(ops);
+  SmallVector<std::pair<Operation *, unsigned>> path{{value.getDefiningOp(), 0}};
+  while (!path.empty()) {
+    auto &[op, next] = path.back();
+    if (next == op->getNumOperands()) {
+      ops.insert(path.pop_back_val().first);
+      continue;
+    }
+    Operation *producer = op->getOperand(next++).getDefiningOp();
+    if (producer && !ops.contains(producer) && (!admits || admits(producer)))
+      path.emplace_back(producer, 0);
+  }
+  return ops;
 }
 
 } // namespace rx

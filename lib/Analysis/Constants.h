@@ -13,7 +13,9 @@ DenseSet<Operation *> findConstantOps(Operation *root,
 /// its operands only as padding does.
 bool isWorthKeeping(Operation *op);
 
-/// The op that makes `value`, and all that it depends on, in order. None may be a parameter.
-SetVector<Operation *> collectProducers(Value value);
+/// The op that makes `value`, and all that it depends on through admitted ops, each after its
+/// operands' ops. Unlike MLIR's `topologicalSort`, it does not walk the rest of their block.
+SetVector<Operation *> collectProducers(Value value,
+                                        function_ref<bool(Operation *)> admits = nullptr);
 
 } // namespace rx

@@ -1,8 +1,8 @@
 #include "lib/Transforms/Devices/Recomputation.h"
 
+#include "lib/Analysis/Constants.h"
 #include "lib/Dialect/SilencedDiagnostics.h"
 #include "lib/Transforms/Devices/DeviceConstraints.h"
-#include "mlir/Analysis/TopologicalSortUtils.h"
 
 namespace rx {
 namespace {
@@ -32,15 +32,10 @@ OpSet findUntied(ModuleOp module) {
 }
 
 void recomputeFor(OpOperand &use, const OpSet &untied) {
-  OpSet producers;
-  producers.insert(use.get().getDefiningOp());
-  for (size_t index = 0; index < producers.size(); ++index)
-    for (Value operand : producers[index]->getOperands())
-      if (untied.contains(operand.getDefiningOp()))
-        producers.insert(operand.getDefiningOp());
+  OpSet producers = collectProducers(use.get(), [&](Operation *op) { return untied.contains(op); });
   OpBuilder builder(use.getOwner());
   IRMapping copies;
-  for (Operation *op : topologicalSort(producers))
+  for (Operation *op : producers)
     builder.clone(*op, copies);
   use.set(copies.lookup(use.get()));
 }

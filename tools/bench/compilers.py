@@ -15,6 +15,8 @@ from typing import Any
 
 import onnx
 
+_BRIEF = "--mlir-print-op-on-diagnostic=false"
+
 
 def with_sizes_of(inputs: list[Any], path: str) -> onnx.ModelProto:
     model = onnx.load(path)
@@ -31,7 +33,7 @@ def compile_with_iree(model: onnx.ModelProto, *flags: str) -> bytes:
         onnx.save(model, Path(scratch, "in.onnx"))
         for command in (
             [tools / "iree-import-onnx", "in.onnx", "--opset-version", opset, "-o", "in.mlir"],
-            [tools / "iree-compile", "in.mlir", *flags, "-o", "out.vmfb"],
+            [tools / "iree-compile", "in.mlir", *flags, _BRIEF, "-o", "out.vmfb"],
         ):
             subprocess.run(command, cwd=scratch, check=True)
         return Path(scratch, "out.vmfb").read_bytes()
@@ -55,6 +57,7 @@ def iree(model: onnx.ModelProto, inputs: list[Any], threads: str) -> Callable[[]
         "--iree-llvmcpu-target-cpu=host",
         "--iree-opt-level=O3",
         "--iree-opt-data-tiling",
+        "--iree-llvmcpu-stack-allocation-limit=131072",
     )
     iree.runtime.flags.parse_flags(f"--task_topology_group_count={threads}")
     function = iree_entry(code, "local-task")

@@ -15,7 +15,9 @@ def cosine(a: Any, b: Any) -> float:
     return float(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
 
 
-print("| Workload, one thread | Precision | ms | ONNX Runtime | Speed | Cosine to float32 |")
+print(
+    "| Workload, one thread | Precision | ms | ONNX Runtime | Speed | Cosine | Error, of the range |"
+)
 for name, precision in [
     ("minilm-1x128", "bf16"),
     ("vit-base", "bf16"),
@@ -34,7 +36,9 @@ for name, precision in [
         ours, theirs = engines.relax_mlir(path, 1), engines.onnx_runtime(path, 1)
     else:
         ours = engines.relax_mlir(model.path(), 1, precision=precision)
-    similarity = cosine(ours(inputs), exact)
+    result = ours(inputs)
+    # Logits share an offset, which alone makes their cosine nearly one.
+    errors = f"{cosine(result, exact):.5f} | {np.abs(result - exact).max() / np.ptp(exact):.2%}"
     a, b = median_seconds([partial(ours, inputs), partial(theirs, inputs)], turns=3)
-    cells = f"{a * 1e3:.2f} | {b * 1e3:.2f} | {b / a:.2f}x | {similarity:.5f}"
+    cells = f"{a * 1e3:.2f} | {b * 1e3:.2f} | {b / a:.2f}x | {errors}"
     print(f"| {name} | {precision} | {cells} |", flush=True)

@@ -91,8 +91,15 @@ def _ensure_compilers() -> Path:
             _report("installing Python packages")
             pip = [prefix / "bin" / "python", "-m", "pip"]
             _run(*pip, "install", "--quiet", "--requirement", REQUIREMENTS_FILE)
+            _share_cxx_library(prefix)
             complete.write_bytes(wanted)
     return prefix
+
+
+def _share_cxx_library(prefix: Path) -> None:
+    """Imported first, ONNX Runtime would load the system's libstdc++, too old for our PyTorch."""
+    libraries = prefix.glob("lib/python3.12/site-packages/onnxruntime/capi/*.so")
+    _run(prefix / "bin" / "patchelf", "--add-rpath", prefix / "lib", *libraries)
 
 
 def _report(message: str) -> None:

@@ -1,5 +1,8 @@
 """Users of ONNX Runtime switch by changing an import."""
 
+import subprocess
+import sys
+
 import onnx.parser
 import onnxruntime
 import pytest
@@ -38,3 +41,9 @@ def test_misuse():
         session.run(["w"], FEED)
     with pytest.raises(rx.Error, match="missing 'y'"):
         session.run(None, {"x": FEED["x"]})
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_it_shares_a_process_with_its_peers(order):
+    modules = ["onnxruntime", "relax_mlir.relax", "torch"][::order]
+    subprocess.run([sys.executable, "-c", f"import {', '.join(modules)}"], check=True)

@@ -1,4 +1,5 @@
 #include "dialect/TIR/AccessAnalysis.h"
+#include "lib/Transforms/Devices/Recomputation.h"
 #include "lib/Transforms/Passes.h"
 #include "lib/Transforms/TypeRefiner.h"
 
@@ -102,6 +103,9 @@ struct LowerCallTIR : impl::LowerCallTIRBase<LowerCallTIR> {
                                                                                 symbols, stale);
     InOrderRewriter rewriter(std::move(patterns));
 
+    // A value that two devices need can be computed twice only while it is a tensor.
+    if (module->hasAttr(RelaxDialect::devicesAttrName))
+      recomputeForEachDevice(module);
     module.walk([&](DataflowOp dataflow) {
       if (llvm::any_of(dataflow.getOps(), [](Operation &op) { return isKernelCall(&op); }))
         dissolve(rewriter, dataflow);

@@ -178,3 +178,12 @@ def test_only_cpus_compile():
     run = rx.compile(transform.UpdateVDevice(rx.VDevice("cpu", 1), 1)(mod))
     assert_close(run(normal(4)), np.exp(normal(4)) + 1)
     assert run.last_call.device_copies == 1
+
+
+def test_a_value_that_two_devices_share_survives_bufferizing():
+    def body(bb, x, y):
+        shared = bb.emit(op.negative(relax.const(2.0)))
+        return [hint(x, CPU) + shared, hint(y, CUDA) + shared]
+
+    lowered = rx.run_pipeline(program(["x", "y"], body), "relax-legalize-ops,relax-bufferize")
+    assert count(realize(lowered), "relax.to_vdevice") == 0

@@ -40,9 +40,25 @@ bool putsChannelsFirst(PermuteDimsOp permute) {
          });
 }
 
+/// Whether a reshape changes only the axes after the channels, as between an image and a sequence.
+bool keepsChannels(ReshapeOp reshape) {
+  if (!isFullyKnown(reshape.getX().getType()) || !isFullyKnown(reshape.getType()))
+    return false;
+  ArrayRef<sym::Expr> from = dimsOf(reshape.getX()), to = dimsOf(reshape);
+  return from.size() > 2 && to.size() > 2 && from.take_front(2) == to.take_front(2);
+}
+
+sym::Dims withChannelsLast(ArrayRef<sym::Expr> shape) {
+  sym::Dims moved(shape);
+  std::rotate(moved.begin() + 1, moved.begin() + 2, moved.end());
+  return moved;
+}
+
 class Converter {
 public:
   void visit(Operation *op) {
+    if (auto reshape = dyn_cast<ReshapeOp>(op); reshape && keepsChannels(reshape))
+      return visitReshape(reshape);
     if (!op->hasTrait<Operator>() || !llvm::all_of(op->getOperandTypes(), isFullyKnown) ||
         !isFullyKnown(op->getResult(0).getType()))
       return;
@@ -60,6 +76,35 @@ public:
   }
 
 private:
+  void visitReshape(ReshapeOp reshape) {
+    Value known = moved.lookup(reshape.getX());
+    if (auto permute = reshape.getX().getDefiningOp<PermuteDimsOp>();
+        !known && permute && putsChannelsFirst(permute) && isFullyKnown(permute.getX().getType()) &&
+        llvm::any_of(reshape->getUsers(), llvm::IsaPred<ConvOp>))
+      known = permute.getX();
+    if (!known)
+      return;
+    GraphBuilder b(reshape, symbols);
+    Value result = b.reshape(known, withChannelsLast(dimsOf(reshape)));
+    result.getDefiningOp()->setLoc(reshape.getLoc());
+    replace(reshape, first(b, result, reshape.getType()));
+  }
+
+  /// The value of `type` that has the channels of `x` first.
+  Value first(GraphBuilder &b, Value x, Type type) {
+    int64_t rank = tensorType(x).getRank();
+    Value result = b.create<PermuteDimsOp>(
+        type, x, b.getDenseI64ArrayAttr(movedAxes(llvm::to_vector(llvm::seq(rank)), rank)));
+    moved[result] = x;
+    return result;
+  }
+
+  static void replace(Operation *op, Value result) {
+    result.getDefiningOp()->setLoc(op->getLoc());
+    op->getResult(0).replaceAllUsesWith(result);
+    op->erase();
+  }
+
   Value findMoved(Operation *op) const {
     for (Value operand : op->getOperands())
       if (moved.contains(operand))
@@ -80,10 +125,8 @@ private:
     if (llvm::all_of(shape, isOne))
       return x;
     shape.insert(shape.begin(), rank - shape.size(), b.size(1));
-    if (isOne(shape[1]) || llvm::all_of(llvm::drop_begin(shape, 2), isOne)) {
-      std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
-      return b.reshape(x, shape);
-    }
+    if (isOne(shape[1]) || llvm::all_of(llvm::drop_begin(shape, 2), isOne))
+      return b.reshape(x, withChannelsLast(shape));
     Axes axes = llvm::to_vector<6>(llvm::seq<int64_t>(rank));
     std::rotate(axes.begin() + 1, axes.begin() + 2, axes.end());
     return b.permute(tensorType(x).getRank() == rank ? x : b.reshape(x, shape), axes);
@@ -130,15 +173,10 @@ private:
     Value result = b.derived(op->getName().getStringRef(), operands, attributes);
     Type type = op->getResult(0).getType();
     // A size may have come out in another form, as a broadcast one does.
-    if (keepsLayout) {
-      Value first = b.create<PermuteDimsOp>(
-          type, result, b.getDenseI64ArrayAttr(movedAxes(llvm::to_vector(llvm::seq(rank)), rank)));
-      moved[first] = std::exchange(result, first);
-    }
+    if (keepsLayout)
+      result = first(b, result, type);
     result.setType(type);
-    result.getDefiningOp()->setLoc(op->getLoc());
-    op->getResult(0).replaceAllUsesWith(result);
-    op->erase();
+    replace(op, result);
   }
 
   SymbolTableCollection symbols;

@@ -6,9 +6,9 @@ include "mlir/Pass/PassBase.td"
 def ChannelsLast : Pass<"relax-channels-last", "::mlir::ModuleOp"> {
   let summary = "Puts the channels of convolutions last, where vectors run along them";
   let description = [{
-    The layout spreads to the pools, elementwise operators, reductions, slices and concatenations
-    that follow, so a network is permuted once at each end. Before: `conv(relu(conv(%x)))`. After:
-    `permute_dims(conv(relu(conv(permute_dims(%x)))))`.
+    The layout spreads to the pools, elementwise operators, reductions, slices, concatenations and
+    reshapes of pixels that follow, so a network is permuted once at each end. Before:
+    `conv(relu(conv(%x)))`. After: `permute_dims(conv(relu(conv(permute_dims(%x)))))`.
   }];
 }
 

@@ -65,6 +65,15 @@ bool readsEachOnce(LoadOp load) {
   return true;
 }
 
+/// The axis along which a stage's first store is contiguous, if there is one.
+BlockArgument storedAxis(BlockOp stage) {
+  for (StoreOp store : stage.getOps<StoreOp>())
+    for (Value index : llvm::reverse(store.getIndices()))
+      if (auto axis = dyn_cast<BlockArgument>(index))
+        return axis;
+  return {};
+}
+
 class StageFuser {
 public:
   explicit StageFuser(tir::PrimFuncOp kernel)
@@ -217,6 +226,11 @@ private:
       std::optional<SmallVector<Value>> axes =
           producer ? pairAxes(producer, consumer, loads) : std::nullopt;
       if (!axes)
+        continue;
+      // Stored transposed, a product would have its rows for columns, and no weight to pack.
+      if (BlockArgument column = storedAxis(consumer);
+          column && classifyStage(producer) == StageKind::Contraction &&
+          (*axes)[column.getArgNumber()] != storedAxis(producer))
         continue;
 
       llvm::SetVector<Value> forwarded;

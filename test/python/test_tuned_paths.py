@@ -175,6 +175,27 @@ def test_a_sequence_of_patches_keeps_its_layout():
     assert not [line for line in moved.splitlines() if "relax.add" in line and "8, 6]" in line]
 
 
+def test_a_convolution_between_sequences_needs_no_permute():
+    def body(bb, x):
+        n = x.struct_info.shape[0]
+        image = op.reshape(op.permute_dims(x, [0, 2, 1]), [n, 8, 3, 5])
+        mixed = op.nn.conv2d(image, weight(8, 1, 3, 3), padding=1, groups=8)
+        return op.permute_dims(op.reshape(mixed, [n, 8, 15]), [0, 2, 1])
+
+    mod = module_of(body, x=["n", 15, 8])
+    assert count(transform.ChannelsLast()(mod), "relax.permute_dims") == 0
+    x = normal(2, 15, 8)
+    assert_same(rx.compile(mod)(x), testing.interpret(mod, x), 1e-5)
+
+
+@tuned_paths
+def test_a_product_that_is_then_transposed_packs_its_weight(options):
+    mod = module_of(lambda _, x: op.permute_dims(x @ weight(40, 70) + weight(70)), x=["n", 40])
+    profile = rx.compile(mod, **options).profile(normal(9, 40))
+    assert any("packed" in entry.kernel for entry in profile)
+    assert_agrees(mod, options, [(n, 40) for n in ROWS])
+
+
 def network(bb, x):
     stem = bb.emit(op.nn.relu(op.nn.conv2d(x, weight(9, 3, 3, 3), strides=2, padding=1)))
     pooled = bb.emit(op.nn.max_pool2d(stem, 3, 1, 1) * weight(9, 1, 1))

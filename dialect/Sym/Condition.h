@@ -42,8 +42,7 @@ public:
   LogicalResult require(Expr lhs, Relation relation, Expr rhs, Describe describe,
                         function_ref<void(InFlightDiagnostic &)> note = nullptr);
 
-  /// Conditions on `?` are not listed: they can be stated only once it is bound to a symbol.
-  ArrayRef<Condition> getConditions() const { return conditions; }
+  /// A condition on `?` is unproved, and can be stated only once that is bound to a symbol.
   bool allProved() const { return conditions.empty() && !dependsOnUnknown; }
   void markUnproved() { dependsOnUnknown = true; }
   Location getLoc() const { return location; }

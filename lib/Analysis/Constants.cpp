@@ -25,7 +25,7 @@ DenseSet<Operation *> findConstantOps(Operation *root, function_ref<bool(Operati
   return ops;
 }
 
-static double countElements(TypeRange types) {
+double countElements(TypeRange types) {
   double total = 0;
   for (auto tensor : llvm::make_filter_range(types, llvm::IsaPred<relax::TensorType>)) {
     double elements = 1;

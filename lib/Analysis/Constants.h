@@ -9,6 +9,9 @@ namespace rx {
 DenseSet<Operation *> findConstantOps(Operation *root,
                                       function_ref<bool(Operation *)> admits = nullptr);
 
+/// Of the tensors among `types`, which have constant sizes.
+double countElements(TypeRange types);
+
 /// Whether an op's results, which have constant sizes, are worth keeping for good: they outgrow
 /// its operands only as padding does.
 bool isWorthKeeping(Operation *op);

@@ -1,3 +1,4 @@
+#include "lib/Analysis/Constants.h"
 #include "lib/Analysis/KernelEvaluation.h"
 #include "lib/Transforms/DeadCode.h"
 #include "lib/Transforms/Passes.h"
@@ -39,17 +40,6 @@ Attribute constantOf(Value value) {
   if (value.getDefiningOp<sym::ValueOp>())
     return Builder(value.getContext()).getI64IntegerAttr(sizes->front());
   return value.getDefiningOp<ShapeOp>() ? TypeAttr::get(value.getType()) : Attribute();
-}
-
-double countElements(TypeRange types) {
-  double total = 0;
-  for (Type type : llvm::make_filter_range(types, llvm::IsaPred<relax::TensorType>)) {
-    double elements = 1;
-    for (sym::Expr dim : cast<relax::TensorType>(type).getShape())
-      elements *= static_cast<double>(dim.getValue());
-    total += elements;
-  }
-  return total;
 }
 
 using Tensors = SmallVector<DenseElementsAttr>;

@@ -4,6 +4,8 @@
 #include "lib/CodeGen/ObjectFile.h"
 #include "lib/CodeGen/ObjectSymbols.h"
 
+#include <malloc.h>
+
 namespace rx::python {
 
 void bindCodeGen(py::module_ &module) {
@@ -36,6 +38,8 @@ void bindCodeGen(py::module_ &module) {
         {
           py::gil_scoped_release released;
           objects = codegen::emitObjectFiles(lowered, *cpu, threads, suffix, signals);
+          // Otherwise what LLVM has freed stays resident while the weights are packed.
+          malloc_trim(0);
         }
         signals.rethrow();
         scope.require(objects);

@@ -145,9 +145,10 @@ def Relax_ConvOp : Relax_Operator<"conv", "Convolution, without flipping the wei
     `x` and the result are `[batch, channels, spatial...]`, or `[batch, spatial..., channels]` with
     `channels_last`. `weight` is `[result channels, channels / groups, spatial...]` in both layouts.
     `padding` lists the zeros before each spatial axis, and then those after. A window must fit in
-    the padded input. Floats are summed in at least 32 bits.
+    the padded input. The types of the result and of the sums are as in `matmul`.
   }];
-  let arguments = !con((ins Relax_Tensor:$x, Relax_Tensor:$weight, I64Attr:$groups), Relax_Window);
+  let arguments = !con((ins Relax_Tensor:$x, Relax_Tensor:$weight, I64Attr:$groups), Relax_Window,
+                       (ins OptionalAttr<TypeAttr>:$out_dtype));
 }
 
 class Relax_Pool<string mnemonic, string text>

@@ -6,6 +6,14 @@ Arithmetic::Arithmetic(ImplicitLocOpBuilder &builder, Type elementType)
     : builder(builder),
       type(elementType.isF16() || elementType.isBF16() ? builder.getF32Type() : elementType) {}
 
+Arithmetic Arithmetic::forProducts(ImplicitLocOpBuilder &builder, Type factorType,
+                                   Type resultType) {
+  auto capacity = [](Type type) {
+    return std::pair(isa<FloatType>(type), type.getIntOrFloatBitWidth());
+  };
+  return {builder, capacity(resultType) > capacity(factorType) ? resultType : factorType};
+}
+
 Value Arithmetic::convert(Value value, Type sourceType, Type targetType) {
   if (sourceType == targetType)
     return value;

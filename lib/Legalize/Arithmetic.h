@@ -11,6 +11,9 @@ public:
   /// Types narrower than `f32` are computed in `f32`: convert with `from` and `to`.
   Arithmetic(ImplicitLocOpBuilder &builder, Type elementType);
 
+  /// For a sum of products that becomes a `resultType`: the wider of the two types.
+  static Arithmetic forProducts(ImplicitLocOpBuilder &builder, Type factorType, Type resultType);
+
   Value from(Value value, Type sourceType) { return convert(value, sourceType, type); }
   Value to(Value value, Type targetType) { return convert(value, type, targetType); }
   Value convert(Value value, Type sourceType, Type targetType);

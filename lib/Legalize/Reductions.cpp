@@ -164,10 +164,7 @@ void writeLayerNorm(OperatorKernel &kernel, LayerNormOp op) {
 
 void writeMatmul(OperatorKernel &kernel, MatmulOp op) {
   Type dtype = op.getLhs().getType().getElementType(), outType = kernel.resultType.getElementType();
-  auto capacity = [](Type type) {
-    return std::pair(isa<FloatType>(type), type.getIntOrFloatBitWidth());
-  };
-  Arithmetic math(kernel, capacity(outType) > capacity(dtype) ? outType : dtype);
+  Arithmetic math = Arithmetic::forProducts(kernel, dtype, outType);
   ArrayRef<sym::Expr> a = dimsOf(op.getLhs()), b = dimsOf(op.getRhs());
   bool hasRows = a.size() > 1, hasColumns = b.size() > 1;
   ArrayRef<sym::Expr> batch = kernel.resultType.getShape().drop_back(hasRows + hasColumns);

@@ -12,11 +12,12 @@ using sym::Expr;
 /// An operator's input with its margins filled in, so that no window needs a test.
 class PaddedInput {
 public:
+  /// The copy, and what `fill` returns, are of `storedType`.
   PaddedInput(OperatorKernel &kernel, Arithmetic &math, Value x, const Window &window,
-              function_ref<Value()> fill)
-      : kernel(kernel), math(math), x(x), window(window) {
+              Type storedType, function_ref<Value()> fill)
+      : kernel(kernel), math(math), x(x), window(window), storedType(storedType) {
     if (llvm::any_of(window.padding, [](int64_t margin) { return margin != 0; }))
-      padded = kernel.computeBuffer(window.paddedShape(dimsOf(x)), math.type,
+      padded = kernel.computeBuffer(window.paddedShape(dimsOf(x)), storedType,
                                     [&](ValueRange at) { return elementOrFill(at, fill); });
   }
 
@@ -27,7 +28,7 @@ public:
       Value start = scaled(index, window.strides[axis]);
       index = kernel.create<arith::AddIOp>(start, scaled(offset, window.dilation[axis]));
     }
-    return padded ? kernel.load(padded, at) : element(at);
+    return math.from(padded ? kernel.load(padded, at) : element(at), storedType);
   }
 
 private:
@@ -38,7 +39,7 @@ private:
   }
 
   Value element(ValueRange at) {
-    return math.from(kernel.read(x, at), tensorType(x).getElementType());
+    return math.convert(kernel.read(x, at), tensorType(x).getElementType(), storedType);
   }
 
   Value elementOrFill(Indices at, function_ref<Value()> fill) {
@@ -57,7 +58,7 @@ private:
         require(arith::CmpIPredicate::slt, at[position], kernel.size(dimsOf(x)[position]));
     }
     auto branch =
-        kernel.create<scf::IfOp>(tir::computeType(math.type), inside, /*withElseRegion=*/true);
+        kernel.create<scf::IfOp>(tir::computeType(storedType), inside, /*withElseRegion=*/true);
     OpBuilder::InsertionGuard guard(kernel);
     kernel.setInsertionPointToStart(branch.thenBlock());
     kernel.create<scf::YieldOp>(element(at));
@@ -70,6 +71,7 @@ private:
   Arithmetic &math;
   Value x, padded;
   const Window &window;
+  Type storedType;
 };
 
 /// The input channel that the output channel `filter` reads as its `channel`th.
@@ -90,9 +92,13 @@ Value inputChannel(OperatorKernel &kernel, ConvOp op, Value filter, Value channe
 
 void writeConv(OperatorKernel &kernel, ConvOp op) {
   Window window = windowOf(op);
-  Type dtype = kernel.resultType.getElementType();
-  Arithmetic math(kernel, dtype);
-  PaddedInput input(kernel, math, op.getX(), window, [&] { return math.constant(0); });
+  Type dtype = op.getX().getType().getElementType(), outType = kernel.resultType.getElementType();
+  Arithmetic math = Arithmetic::forProducts(kernel, dtype, outType);
+  // Factors that are narrower than the result stay so, for a processor's dot products.
+  Type stored = dtype == outType ? math.type : dtype;
+  PaddedInput input(kernel, math, op.getX(), window, stored, [&] {
+    return kernel.create<arith::ConstantOp>(kernel.getZeroAttr(tir::computeType(stored)));
+  });
   kernel.computeResult([&](ValueRange at) {
     Value filter = at[window.channelAxis()];
     // The innermost axis of the sum is the one along which the image is consecutive.
@@ -113,7 +119,7 @@ void writeConv(OperatorKernel &kernel, ConvOp op) {
       Value weight = math.from(kernel.read(op.getWeight(), tap), dtype);
       return math.add(accumulated, math.multiply(x, weight));
     };
-    return math.to(kernel.reduce(domain, math.constant(0), step), dtype);
+    return math.to(kernel.reduce(domain, math.constant(0), step), outType);
   });
 }
 
@@ -124,7 +130,7 @@ void writePool(OperatorKernel &kernel, Op op) {
   Type dtype = kernel.resultType.getElementType();
   Arithmetic math(kernel, dtype);
   auto identity = [&] { return isMax ? math.limit(false) : math.constant(0); };
-  PaddedInput input(kernel, math, op.getX(), window, identity);
+  PaddedInput input(kernel, math, op.getX(), window, math.type, identity);
   sym::Dims sizes(
       llvm::map_range(op.getSize(), [&](int64_t n) { return Expr::constant(op.getContext(), n); }));
   kernel.computeResult([&](ValueRange at) {

@@ -3,6 +3,7 @@
 #include "lib/Optimize/GraphBuilder.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/StencilKernel.h"
+#include "lib/Optimize/Winograd.h"
 
 namespace rx {
 #define GEN_PASS_DEF_LOWERPRECISION
@@ -15,25 +16,50 @@ using namespace relax;
 /// Smaller weights cost little, and are often the ones that need their precision.
 constexpr int64_t fewestSide = 32;
 
-bool isWorthLowering(MatmulOp matmul) {
-  ArrayRef<sym::Expr> weight = dimsOf(matmul.getRhs());
-  return matmul.getLhs().getType().getElementType().isF32() &&
-         tensorType(matmul).getElementType().isF32() && isFullyKnown(matmul.getLhs().getType()) &&
-         isFullyKnown(matmul.getType()) && weight.size() == 2 &&
-         dimsOf(matmul.getLhs()).back() == weight[0] &&
-         std::min(weight[0].getValue(), weight[1].getValue()) >= fewestSide;
+bool isKnownFloat32(Type type) {
+  return isFullyKnown(type) && cast<relax::TensorType>(type).getElementType().isF32();
 }
 
-class Lowering {
-public:
-  Lowering(MatmulOp matmul, SymbolTableCollection &symbols, FunctionAdder &adder)
-      : matmul(matmul), b(matmul, symbols), adder(adder) {}
+bool mayBeLarge(sym::Expr side) { return side.getConstant().value_or(fewestSide) >= fewestSide; }
 
-  Value inBFloat16() {
-    Value x = b.convert(matmul.getLhs(), b.getBF16Type());
-    return b.derived(MatmulOp::getOperationName(), {x, b.convert(matmul.getRhs(), b.getBF16Type())},
-                     b.getNamedAttr("out_dtype", TypeAttr::get(b.getF32Type())));
-  }
+/// One instruction takes two steps of a sum in `bfloat16`.
+bool isInPairs(sym::Expr steps) { return steps.getConstant().value_or(1) % 2 == 0; }
+
+bool hasLargeMatrix(MatmulOp matmul) {
+  ArrayRef<sym::Expr> weight = dimsOf(matmul.getRhs());
+  return weight.size() == 2 && dimsOf(matmul.getLhs()).back() == weight[0] &&
+         llvm::all_of(weight, mayBeLarge);
+}
+
+/// Converting factors that are computed pays only if each element is used many times.
+bool gainsFromBFloat16(MatmulOp matmul) {
+  ArrayRef<sym::Expr> lhs = dimsOf(matmul.getLhs()), rhs = dimsOf(matmul.getRhs());
+  return lhs.size() >= 2 && rhs.size() >= 2 && isInPairs(lhs.back()) &&
+         lhs.back() == rhs.drop_back().back() && llvm::all_of(lhs.take_back(2), mayBeLarge) &&
+         mayBeLarge(rhs.back());
+}
+
+/// Winograd's large tiles save more than `bfloat16` does, and would magnify its rounding.
+bool gainsFromBFloat16(ConvOp conv) {
+  ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
+  return isInPairs(weight[1]) && mayBeLarge(weight[1]) &&
+         mayBeLarge(sym::floorDiv(weight[0], conv.getGroupsAttr().getInt())) &&
+         chooseWinogradTile(conv) < 4;
+}
+
+Value inBFloat16(Operation *product, SymbolTableCollection &symbols) {
+  GraphBuilder b(product, symbols);
+  NamedAttrList attributes(product->getAttrDictionary());
+  attributes.set("out_dtype", TypeAttr::get(b.getF32Type()));
+  auto factors = llvm::map_to_vector(
+      product->getOperands(), [&](Value factor) { return b.convert(factor, b.getBF16Type()); });
+  return b.derived(product->getName().getStringRef(), factors, attributes);
+}
+
+class WeightNarrower {
+public:
+  WeightNarrower(MatmulOp matmul, SymbolTableCollection &symbols, FunctionAdder &adder)
+      : matmul(matmul), b(matmul, symbols), adder(adder) {}
 
   Value withBFloat16Weight() { return timesNarrow(b.convert(matmul.getRhs(), b.getBF16Type())); }
 
@@ -89,25 +115,34 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
                          << "'; try f32, bf16 or int8-weights";
       return signalPassFailure();
     }
-    auto lower = precision != "bf16"        ? &Lowering::withInt8Weight
-                 : processor->hasBFloat16() ? &Lowering::inBFloat16
-                                            : &Lowering::withBFloat16Weight;
+    bool roundsBoth = precision == "bf16" && processor->hasBFloat16();
+    auto narrow =
+        precision == "bf16" ? &WeightNarrower::withBFloat16Weight : &WeightNarrower::withInt8Weight;
     SymbolTableCollection symbols;
     FunctionAdder adder(getOperation(), symbols);
     for (auto function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
       DenseSet<Operation *> constant = findConstantOps(function);
-      SmallVector<MatmulOp> products;
-      function.walk([&](MatmulOp matmul) {
-        if (constant.contains(matmul.getRhs().getDefiningOp()) && !constant.contains(matmul) &&
-            isWorthLowering(matmul))
-          products.push_back(matmul);
+      SmallVector<Operation *> products;
+      function.walk([&](Operation *op) {
+        if (!isa<MatmulOp, ConvOp>(op) || constant.contains(op) ||
+            !isKnownFloat32(op->getResult(0).getType()) ||
+            !isKnownFloat32(op->getOperand(0).getType()) ||
+            !isKnownFloat32(op->getOperand(1).getType()))
+          return;
+        bool hasWeight = constant.contains(op->getOperand(1).getDefiningOp());
+        auto matmul = dyn_cast<MatmulOp>(op);
+        if (!matmul     ? roundsBoth && hasWeight && gainsFromBFloat16(cast<ConvOp>(op))
+            : hasWeight ? hasLargeMatrix(matmul)
+                        : roundsBoth && gainsFromBFloat16(matmul))
+          products.push_back(op);
       });
-      for (MatmulOp matmul : products) {
-        Value result = (Lowering(matmul, symbols, adder).*lower)();
-        result.setType(matmul.getType());
-        result.getDefiningOp()->setLoc(matmul.getLoc());
-        matmul.replaceAllUsesWith(result);
-        matmul.erase();
+      for (Operation *op : products) {
+        Value result = roundsBoth ? inBFloat16(op, symbols)
+                                  : (WeightNarrower(cast<MatmulOp>(op), symbols, adder).*narrow)();
+        result.setType(op->getResult(0).getType());
+        result.getDefiningOp()->setLoc(op->getLoc());
+        op->getResult(0).replaceAllUsesWith(result);
+        op->erase();
       }
       attachSymbolOperands(function);
     }

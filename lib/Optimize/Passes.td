@@ -13,11 +13,12 @@ def ChannelsLast : Pass<"relax-channels-last", "::mlir::ModuleOp"> {
 }
 
 def LowerPrecision : Pass<"relax-lower-precision", "::mlir::ModuleOp"> {
-  let summary = "On request, multiplies by narrower forms of constant `float32` matrices";
+  let summary = "On request, computes `float32` products from narrower factors";
   let description = [{
-    With `bf16` the matrix is rounded to `bfloat16`, and so is the other factor on a processor that
-    multiplies those. With `int8-weights` each column is scaled and rounded to `int8`. Sums stay in
-    `float32`. A matrix with a side under 32 is left as it is.
+    With `bf16` a constant matrix is rounded to `bfloat16`. On a processor that multiplies those, so
+    is the other factor, and both factors of the convolutions and other products that gain from it.
+    With `int8-weights` each column of a constant matrix is scaled and rounded to `int8`. Sums stay
+    in `float32`. A matrix with a side under 32 is left as it is.
   }];
   let options = [
     Option<"precision", "precision", "std::string", "\"f32\"", "f32, bf16 or int8-weights">,

@@ -92,7 +92,8 @@ Value StencilKernel::foldWindow(Value image, ValueRange at, const Window &window
 template <typename Op>
 static bool suitsStencil(Op op, ArrayRef<int64_t> taps) {
   if (!op.getChannelsLast() || !tensorType(op).getElementType().isF32() ||
-      !isFullyKnown(op.getX().getType()) || !isFullyKnown(op.getType()))
+      !op.getX().getType().getElementType().isF32() || !isFullyKnown(op.getX().getType()) ||
+      !isFullyKnown(op.getType()))
     return false;
   Window window = windowOf(op);
   return llvm::all_of(llvm::seq(taps.size()), [&](size_t axis) {

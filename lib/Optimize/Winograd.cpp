@@ -1,5 +1,7 @@
 // Winograd's minimal filtering: y = A' ((G w G') * (B' x B)) A on each tile, where the matrices
 // evaluate and interpolate polynomials at a few points and at infinity.
+#include "lib/Optimize/Winograd.h"
+
 #include "lib/Optimize/GraphBuilder.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/StencilKernel.h"
@@ -212,19 +214,31 @@ private:
   sym::Dims tiles;
 };
 
-/// The side of an output tile; zero where the direct form is better.
-int64_t chooseTile(ConvOp conv) {
+struct Winograd : impl::WinogradBase<Winograd> {
+  void runOnOperation() override {
+    rewriteWindows(getOperation(), [](Operation *op, auto &symbols, auto &adder) {
+      auto conv = dyn_cast<ConvOp>(op);
+      int64_t tile = conv ? chooseWinogradTile(conv) : 0;
+      return tile ? Rewriter(conv, tile, symbols, adder).run() : Value();
+    });
+  }
+};
+
+} // namespace
+
+int64_t chooseWinogradTile(ConvOp conv) {
   auto isOne = [](int64_t value) { return value == 1; };
   if (conv.getStrides().size() != 2 || conv.getGroups() != 1 ||
       !llvm::all_of(conv.getStrides(), isOne) || !llvm::all_of(conv.getDilation(), isOne))
     return 0;
-  ArrayRef<Expr> weight = dimsOf(conv.getWeight()), shape = dimsOf(conv);
+  ArrayRef<Expr> weight = dimsOf(conv.getWeight()),
+                 image = dimsOf(conv).drop_front(windowOf(conv).firstSpatialAxis());
   int64_t filters = weight[0].getValue(), channels = weight[1].getValue();
   if (!weight[2].isConstant(taps) || !weight[3].isConstant(taps) ||
       std::min(filters, channels) < fewestChannels)
     return 0;
   auto hasTiles = [&](int64_t side, int64_t count) {
-    Expr tiles = sym::ceilDiv(shape[1], side) * sym::ceilDiv(shape[2], side);
+    Expr tiles = sym::ceilDiv(image[0], side) * sym::ceilDiv(image[1], side);
     return tiles.getConstant() ? std::optional(tiles.getValue() >= count) : std::nullopt;
   };
   if (hasTiles(4, 12).value_or(filters * channels <= mostForLargeTiles))
@@ -232,15 +246,4 @@ int64_t chooseTile(ConvOp conv) {
   return hasTiles(2, 12).value_or(filters * channels <= mostForSmallTiles) ? 2 : 0;
 }
 
-struct Winograd : impl::WinogradBase<Winograd> {
-  void runOnOperation() override {
-    rewriteWindows(getOperation(), [](Operation *op, auto &symbols, auto &adder) {
-      auto conv = dyn_cast<ConvOp>(op);
-      int64_t tile = conv ? chooseTile(conv) : 0;
-      return tile ? Rewriter(conv, tile, symbols, adder).run() : Value();
-    });
-  }
-};
-
-} // namespace
 } // namespace rx

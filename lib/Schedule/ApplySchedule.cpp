@@ -32,7 +32,7 @@ void scheduleReduction(tir::ReduceOp reduce) {
   scheduleRegions(reduce, false);
 }
 
-Tile tileOf(const Hint &hint) { return {hint.rows, hint.vectors, hint.lanes}; }
+Tile tileOf(const Hint &hint) { return {hint.rows, hint.vectors, hint.lanes, hint.pairs != 0}; }
 
 /// Missing unless the hint asks for tiles that the block can have.
 std::optional<Contraction> matchTiled(tir::BlockOp block, const Hint &hint) {

@@ -66,8 +66,11 @@ private:
     bool hasRows = llvm::any_of(contraction->rowAxes, [&](BlockArgument axis) {
       return !contraction->extentOf(axis).isConstant(1);
     });
-    if (contraction->canTile(tile) && (hasRows || contraction->packedFactor(tile.columns())))
-      hint.rows = tile.rows, hint.vectors = tile.vectors, hint.lanes = tile.lanes;
+    bool isPacked = contraction->packedFactor(tile.columns());
+    if (!contraction->canTile(tile) || !(hasRows || isPacked))
+      return;
+    hint.rows = tile.rows, hint.vectors = tile.vectors, hint.lanes = tile.lanes;
+    hint.pairs = !isPacked && contraction->stepsAtOnce(cpu) == 2;
   }
 
   /// Softmax and its kin: blocks over rows, between blocks over the rows' elements. Returns how

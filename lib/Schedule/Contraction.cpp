@@ -114,7 +114,7 @@ Value Contraction::widen(OpBuilder &builder, Value stored) const {
 int64_t Contraction::stepsAtOnce() const {
   Type narrow = storedFactor().getType();
   Operation *cast = a.value.getDefiningOp();
-  if (!cast || narrow == elementType() || reduce.getAxes().size() != 1)
+  if (!cast || narrow == elementType())
     return 1;
   bool areInts = elementType().isInteger(32);
   bool areHalves = (narrow.isBF16() ? elementType().isF32() : narrow.isInteger(16) && areInts) &&
@@ -122,12 +122,19 @@ int64_t Contraction::stepsAtOnce() const {
   if (!areHalves && !(narrow.isInteger(8) && areInts && isa<arith::ExtUIOp>(cast)))
     return 1;
   int64_t count = areHalves ? 2 : 4;
-  BlockArgument step = reduce.getAxes().front();
+  BlockArgument step = reduce.getAxes().back();
   auto load = cast->getOperand(0).getDefiningOp<tir::LoadOp>();
   bool divides = extentOf(step).getConstant().value_or(1) % count == 0;
   return divides && load && load.getType() == narrow && LaneAnalysis(step, count).isContiguous(load)
              ? count
              : 1;
+}
+
+int64_t Contraction::stepsAtOnce(const codegen::Cpu &cpu) const {
+  int64_t count = stepsAtOnce();
+  bool hasInstruction =
+      count == 4 ? cpu.hasByteProducts() : !elementType().isF32() || cpu.hasBFloat16();
+  return hasInstruction ? count : 1;
 }
 
 tir::LoadOp Contraction::packedFactor(int64_t columns) const {
@@ -145,8 +152,9 @@ tir::LoadOp Contraction::packedFactor(int64_t columns) const {
   llvm::append_range(expected, analysis.toExprs(reduce.getAxes()));
   expected.push_back(n - panel * columns);
   if (group > 1) {
-    sym::Expr together = sym::floorDiv(expected[1], group);
-    expected = {panel, together, (expected[2] - together) * group + expected[1]};
+    sym::Expr step = expected[depth];
+    expected[depth] = sym::floorDiv(step, group);
+    expected.back() = (expected.back() - expected[depth]) * group + step;
   }
   auto isBatch = [&](Value index) { return llvm::is_contained(batchAxes, index); };
   bool matches =

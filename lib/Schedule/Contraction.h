@@ -12,6 +12,8 @@ namespace rx::schedule {
 /// The accumulators that stay in registers: `rows` by `vectors` vectors of `lanes`.
 struct Tile {
   int64_t rows, vectors, lanes;
+  /// Whether a `b` of 16 bits that is packed at run time gets two steps side by side.
+  bool pairs = false;
   int64_t columns() const { return vectors * lanes; }
 };
 
@@ -29,10 +31,15 @@ struct Contraction {
   /// Converts a scalar or a vector of the stored factor's type as `b` does.
   Value widen(OpBuilder &builder, Value stored) const;
   /// How many steps one instruction could take: two if both factors have 16 bits, and four if `a`
-  /// has unsigned bytes and `b` signed ones. Then `a` widens a load that runs along the steps.
+  /// has unsigned bytes and `b` signed ones. Then `a` widens a load that runs along the last
+  /// reduction axis.
   int64_t stepsAtOnce() const;
+  /// The same, or one if the processor has no such instruction.
+  int64_t stepsAtOnce(const codegen::Cpu &cpu) const;
+  /// How many steps lie side by side where `b` is packed at run time.
+  int64_t groupOf(Tile tile) const { return tile.pairs && stepsAtOnce() == 2 ? 2 : 1; }
   /// The load that the stored factor is, if that reads `[..., n / columns, k..., n % columns]`, or
-  /// with `g` steps at once `[..., n / columns, k / g, g * (n % columns) + k % g]`.
+  /// with `g` steps at once `[..., n / columns, ..., k / g, g * (n % columns) + k % g]`.
   tir::LoadOp packedFactor(int64_t columns) const;
 
   mutable tir::BlockOp block;

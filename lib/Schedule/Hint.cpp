@@ -6,19 +6,13 @@ static const struct {
   StringLiteral name;
   int64_t Hint::*member;
   int64_t most;
-} entries[] = {{"merge", &Hint::merge, 64},
-               {"chunk", &Hint::chunk, 1 << 20},
-               {"fuse", &Hint::fuse, 64},
-               {"jam", &Hint::jam, 16},
-               {"transpose", &Hint::transpose, 64},
-               {"interchange", &Hint::interchange, 1},
-               {"lanes", &Hint::lanes, 64},
-               {"axis", &Hint::axis, 64},
-               {"rows", &Hint::rows, 16},
-               {"vectors", &Hint::vectors, 8},
-               {"threads", &Hint::threads, 1024},
-               {"tasks", &Hint::tasks, 1 << 20},
-               {"unroll", &Hint::unroll, mostUnrolledCopies}};
+} entries[] = {{"merge", &Hint::merge, 64},         {"chunk", &Hint::chunk, 1 << 20},
+               {"fuse", &Hint::fuse, 64},           {"jam", &Hint::jam, 16},
+               {"transpose", &Hint::transpose, 64}, {"interchange", &Hint::interchange, 1},
+               {"lanes", &Hint::lanes, 64},         {"axis", &Hint::axis, 64},
+               {"rows", &Hint::rows, 16},           {"vectors", &Hint::vectors, 8},
+               {"pairs", &Hint::pairs, 1},          {"threads", &Hint::threads, 1024},
+               {"tasks", &Hint::tasks, 1 << 20},    {"unroll", &Hint::unroll, mostUnrolledCopies}};
 
 Hint Hint::of(Operation *op) {
   Hint hint;

@@ -38,6 +38,8 @@ struct Hint {
   int64_t interchange = 0;
   /// A contraction's register tile: so many rows of so many vectors. A reduction has only vectors.
   int64_t rows = 0, vectors = 0;
+  /// One, to take the steps of a contraction of 16-bit factors in pairs.
+  int64_t pairs = 0;
   /// Run on the thread pool, with enough tasks for so many threads.
   int64_t threads = 0;
   /// With `threads`: make up to so many tasks, however little work each gets.

@@ -58,6 +58,14 @@ Value LoopBuilder::loadVector(Value buffer, ValueRange indices, int64_t lanes, V
   return create<tir::LoadOp>(VectorType::get(lanes, element), buffer, indices, mask);
 }
 
+Value LoopBuilder::interleave(Value first, Value second) {
+  int64_t lanes = cast<VectorType>(first.getType()).getNumElements();
+  SmallVector<int64_t> picks;
+  for (int64_t lane = 0; lane < lanes; ++lane)
+    llvm::append_values(picks, lane, lanes + lane);
+  return create<vector::ShuffleOp>(first, second, picks);
+}
+
 Values LoopBuilder::transpose(Values rows) {
   // Interleaves the two halves once for each bit of an index.
   int64_t size = rows.size();

@@ -35,6 +35,9 @@ public:
   /// The point that comes `flat`th in a box, in row-major order.
   Values unflatten(Value flat, ArrayRef<sym::Expr> extents);
 
+  Value allocate(ArrayRef<sym::Expr> shape, Type element) {
+    return create<tir::AllocOp>(tir::BufferType::get(shape, element));
+  }
   /// How many elements of a buffer come before the one at `indices`.
   Value offsetOf(Value buffer, ValueRange indices);
 
@@ -45,6 +48,8 @@ public:
   /// A mask of the first `count` lanes.
   Value firstLanes(Value count, int64_t lanes);
   Value loadVector(Value buffer, ValueRange indices, int64_t lanes, Value mask = {});
+  /// The lanes of two vectors in turn.
+  Value interleave(Value first, Value second);
   /// Of a square of vectors, whose side is a power of two.
   Values transpose(Values rows);
 

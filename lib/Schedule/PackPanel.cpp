@@ -5,32 +5,40 @@
 
 namespace rx::schedule {
 
-void packPanel(LoopBuilder &b, const Contraction &contraction, int64_t lanes,
-               const IRMapping &outer, const Panel &panel, Value scratch, ValueRange prefix) {
-  const Slice &factor = contraction.b;
+void packPanel(LoopBuilder &b, const Contraction &contraction, Tile tile, const IRMapping &outer,
+               const Panel &panel, Value scratch, ValueRange prefix) {
+  int64_t lanes = tile.lanes, group = contraction.groupOf(tile);
+  Slice factor =
+      group > 1 ? Slice::of(contraction.storedFactor(), contraction.block) : contraction.b;
   auto steps = contraction.reduce.getAxes();
   LaneAnalysis alongColumns(contraction.column, lanes), alongSteps(steps.back(), lanes);
-  auto axesAt = [&](ValueRange point) {
+  auto axesAt = [&](Values point, int64_t withinGroup) {
+    point.front() = b.add(panel.firstStep, point.front());
+    point.back() = b.add(b.mul(point.back(), group), withinGroup);
     IRMapping axes = outer;
     axes.map(steps, point);
-    axes.map(steps.front(), b.add(panel.firstStep, point.front()));
     return axes;
   };
-  auto store = [&](Value vector, ValueRange point, Value column) {
+  auto store = [&](ValueRange vectors, ValueRange point, Value column) {
     Values indices(prefix);
     llvm::append_range(indices, point);
-    indices.push_back(column);
+    indices.push_back(b.mul(column, group));
+    Value vector = group > 1 ? b.interleave(vectors[0], vectors[1]) : vectors[0];
     b.create<tir::StoreOp>(vector, scratch, indices);
   };
 
   if (factor.isDense(alongColumns) || !factor.isDense(alongSteps)) {
     bool tail = !isMultipleOf(contraction.extentOf(contraction.column), lanes);
     b.foldNest(panel.stepCounts, {}, [&](ValueRange point, ValueRange) {
-      IRMapping axes = axesAt(point);
+      auto axes =
+          llvm::map_to_vector<2>(llvm::seq(group), [&](int64_t i) { return axesAt(point, i); });
       return b.foldVectors(
           panel.columnCount, lanes, tail, {}, [&](Value column, Value mask, ValueRange) {
-            Widener widener(b, alongColumns, axes, b.add(panel.firstColumn, column), mask);
-            return store(widener.widen(factor), point, column), Values();
+            Value first = b.add(panel.firstColumn, column);
+            Values vectors;
+            for (IRMapping &step : axes)
+              vectors.push_back(Widener(b, alongColumns, step, first, mask).widen(factor));
+            return store(vectors, point, column), Values();
           });
     });
     return;
@@ -40,13 +48,14 @@ void packPanel(LoopBuilder &b, const Contraction &contraction, int64_t lanes,
   bool tail = !isMultipleOf(contraction.extentOf(steps.back()), lanes);
   Values extents{b.ceilDiv(panel.columnCount, b.index(lanes))};
   llvm::append_range(extents, panel.stepCounts);
-  extents.back() = b.ceilDiv(extents.back(), b.index(lanes));
+  extents.back() = b.ceilDiv(extents.back(), b.index(lanes / group));
   b.foldNest(extents, {}, [&](ValueRange square, ValueRange) {
     Value column = b.mul(square.front(), lanes);
     Values point(square.drop_front());
-    Value step = point.back() = b.mul(point.back(), lanes);
-    Value mask = tail ? b.firstLanes(b.sub(panel.stepCounts.back(), step), lanes) : Value();
-    IRMapping axes = axesAt(point);
+    Value step = point.back() = b.mul(point.back(), lanes / group);
+    Value mask =
+        tail ? b.firstLanes(b.mul(b.sub(panel.stepCounts.back(), step), group), lanes) : Value();
+    IRMapping axes = axesAt(point, 0);
     Values rows;
     for (int64_t lane = 0; lane < lanes; ++lane) {
       Value clamped = b.min(b.add(column, lane), b.add(panel.columnCount, -1));
@@ -54,9 +63,10 @@ void packPanel(LoopBuilder &b, const Contraction &contraction, int64_t lanes,
       rows.push_back(
           Widener(b, alongSteps, axes, axes.lookup(Value(steps.back())), mask).widen(factor));
     }
-    for (auto [lane, vector] : llvm::enumerate(b.transpose(rows))) {
-      point.back() = b.add(step, lane);
-      store(vector, point, column);
+    rows = b.transpose(rows);
+    for (int64_t lane = 0; lane < lanes; lane += group) {
+      point.back() = b.add(step, lane / group);
+      store(ArrayRef(rows).slice(lane, group), point, column);
     }
     return Values();
   });
@@ -89,24 +99,26 @@ void packAhead(LoopBuilder &b, const Contraction &c, Tile tile) {
     return input == c.column || llvm::is_contained(c.reduce.getAxes(), input) ||
            DominanceInfo().properlyDominates(input, place);
   });
-  if (!isAvailable || c.storedFactor() != c.b.value || c.packedFactor(tile.columns()))
+  int64_t group = c.groupOf(tile);
+  if (!isAvailable || (group == 1 && c.storedFactor() != c.b.value) ||
+      c.packedFactor(tile.columns()))
     return;
   sym::Expr columns = c.extentOf(c.column), panels = sym::ceilDiv(columns, tile.columns());
   sym::Dims shape{panels};
   Panel panel{{}, {}, b.index(0), {}};
   for (BlockArgument axis : c.reduce.getAxes()) {
-    shape.push_back(c.extentOf(axis));
+    shape.push_back(sym::floorDiv(c.extentOf(axis), axis == c.reduce.getAxes().back() ? group : 1));
     panel.stepCounts.push_back(b.index(shape.back()));
   }
   shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
-  shape.push_back(b.expr(tile.columns()));
-  Value buffer = b.create<tir::AllocOp>(tir::BufferType::get(shape, c.elementType()));
+  shape.push_back(b.expr(tile.columns() * group));
+  Value buffer = b.allocate(shape, c.storedFactor().getType());
   b.forEach(b.index(panels), [&](Value index) {
     panel.firstColumn = b.mul(index, tile.columns());
     panel.columnCount = b.min(b.sub(b.index(columns), panel.firstColumn), b.index(tile.columns()));
-    packPanel(b, c, tile.lanes, {}, panel, buffer, index);
+    packPanel(b, c, tile, {}, panel, buffer, index);
   });
-  readPackedFactor(c, buffer, tile.columns(), 1);
+  readPackedFactor(c, buffer, tile.columns(), group);
 }
 
 } // namespace rx::schedule

@@ -5,7 +5,8 @@
 
 namespace rx::schedule {
 
-/// A part of a contraction's `b`: some columns, and a range of the first reduction axis.
+/// A part of a contraction's `b`: some columns, and a range of the first reduction axis. The last
+/// one is counted in groups of steps.
 struct Panel {
   Value firstColumn, columnCount;
   Value firstStep;
@@ -15,7 +16,7 @@ struct Panel {
 
 /// Evaluates a panel into `scratch[prefix..., k..., column]`, in whole vectors along both the last
 /// reduction axis and the columns. `axes` maps the batch axes.
-void packPanel(LoopBuilder &builder, const Contraction &contraction, int64_t lanes,
+void packPanel(LoopBuilder &builder, const Contraction &contraction, Tile tile,
                const IRMapping &axes, const Panel &panel, Value scratch, ValueRange prefix = {});
 
 /// Makes the contraction read `b` from `buffer`, in the layout of `Contraction::packedFactor`, with

@@ -46,23 +46,17 @@ double countElements(ArrayRef<sym::Expr> shape) {
   return elements;
 }
 
-int64_t chooseGroup(const Contraction &c, const codegen::Cpu &cpu) {
-  int64_t group = c.stepsAtOnce();
-  bool hasInstruction =
-      group == 4 ? cpu.hasByteProducts() : !c.elementType().isF32() || cpu.hasBFloat16();
-  return hasInstruction ? group : 1;
-}
-
 class FactorPacker {
 public:
   FactorPacker(const Contraction &contraction, int64_t columns, const codegen::Cpu &cpu)
       : c(contraction), columns(columns), stored(Slice::of(c.storedFactor(), c.block)),
-        group(chooseGroup(c, cpu)), owner(c.block->getParentOfType<PrimFuncOp>()) {
+        group(c.stepsAtOnce(cpu)), owner(c.block->getParentOfType<PrimFuncOp>()) {
     for (BlockArgument axis : c.batchAxes)
       shape.push_back(c.extentOf(axis));
     shape.push_back(sym::ceilDiv(c.extentOf(c.column), columns));
     for (BlockArgument axis : c.reduce.getAxes())
-      shape.push_back(sym::floorDiv(c.extentOf(axis), group));
+      shape.push_back(c.extentOf(axis));
+    shape.back() = sym::floorDiv(shape.back(), group);
     shape.push_back(sym::Expr::constant(owner.getContext(), columns * group));
   }
 
@@ -123,7 +117,7 @@ private:
     Value lane = b.div(axes.back(), b.index(group));
     Value column = b.add(b.mul(axes[c.batchAxes.size()], columns), lane);
     if (group > 1)
-      mapping.map(c.reduce.getAxes().front(),
+      mapping.map(c.reduce.getAxes().back(),
                   b.add(b.mul(b.sub(axes.drop_back().back(), lane), group), axes.back()));
     mapping.map(c.column, column);
     sym::Expr width = c.extentOf(c.column);

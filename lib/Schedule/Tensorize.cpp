@@ -38,13 +38,8 @@ public:
 private:
   Value isOneRow() { return b.less(b.index(rows), b.index(2)); }
 
-  Value allocate(sym::Dims shape) {
-    shape.push_back(b.expr(tile.columns()));
-    return b.create<tir::AllocOp>(tir::BufferType::get(shape, c.elementType()));
-  }
-
   void emitPiece(Value chunk, Value band) {
-    sums = allocate({b.expr(bandPanels * sumRows())});
+    sums = b.allocate({b.expr(bandPanels * sumRows()), b.expr(tile.columns())}, c.elementType());
     if (packed) {
       factor = packed.getBuffer();
       for (Value axis : packed.getIndices().drop_back(stepExtents.size() + 2))
@@ -54,7 +49,8 @@ private:
       sym::Dims shape = stepExtents;
       shape.front() = sym::min(shape.front(), largeBlock);
       shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
-      factor = allocate(shape);
+      shape.push_back(b.expr(stepElements()));
+      factor = b.allocate(shape, panelType());
     }
     firstRow = b.mul(chunk, b.index(chunkRows));
     rowCount = b.min(b.sub(b.index(rows), firstRow), b.index(chunkRows));
@@ -112,7 +108,7 @@ private:
       b.forEach(panelCount, [&](Value within) {
         enterPanel(within, isLast);
         if (!packed)
-          packPanel(b, c, tile.lanes, axes, panel, factor);
+          packPanel(b, c, tile, axes, panel, factor);
         emitTiles(b.less(b.index(0), block), isLast);
       });
     });
@@ -293,9 +289,9 @@ private:
     for (int64_t vector = 0; vector < width; ++vector) {
       indices.back() = b.index(vector * tile.lanes * group);
       Value stored = b.loadVector(factor, indices, tile.lanes * group);
-      vectors.push_back(packed ? c.widen(b, stored) : stored);
+      vectors.push_back(panelType() == c.elementType() ? stored : c.widen(b, stored));
     }
-    step.front() = b.mul(step.front(), group);
+    step.back() = b.mul(step.back(), group);
     for (IRMapping &mapping : rowAxes) {
       mapping.map(c.reduce.getAxes(), step);
       Value lhs = spreadRow(mapping);

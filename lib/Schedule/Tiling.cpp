@@ -23,6 +23,9 @@ Tiling::Tiling(const Contraction &contraction, Tile tile, int64_t threads)
   for (BlockArgument axis : c.batchAxes)
     pieceExtents.push_back(c.extentOf(axis));
   rows = sym::product(columns.getContext(), rowExtents);
+  group = packed ? packed.getBuffer().getType().getShape().back().getValue() / tile.columns()
+                 : c.groupOf(tile);
+  stepExtents.back() = sym::floorDiv(stepExtents.back(), group);
   if (packed)
     fitToPackedFactor();
   sym::Expr bands = sym::ceilDiv(columns, bandPanels * tile.columns());
@@ -31,8 +34,8 @@ Tiling::Tiling(const Contraction &contraction, Tile tile, int64_t threads)
   pieceExtents.append({divideUp(rows, chunkRows), bands});
 }
 
-int64_t Tiling::elementBytes() const {
-  return (packed ? c.storedFactor().getType() : c.elementType()).getIntOrFloatBitWidth() / 8;
+Type Tiling::panelType() const {
+  return packed || group > 1 ? c.storedFactor().getType() : c.elementType();
 }
 
 int64_t Tiling::sumRows() const { return llvm::alignTo(isBlocked ? mostChunkRows : 1, tile.rows); }
@@ -42,8 +45,6 @@ int64_t Tiling::cachedSteps() const {
 }
 
 void Tiling::fitToPackedFactor() {
-  group = packed.getBuffer().getType().getShape().back().getValue() / tile.columns();
-  stepExtents.front() = sym::floorDiv(stepExtents.front(), group);
   int64_t steps = stepExtents.size() == 1 ? stepExtents.front().getConstant().value_or(0) : 0;
   if (!sym::provesAtMost(expr(2), rows) && steps % mostStreams == 0 && steps >= fewestStreamedSteps)
     streams = steps * stepElements() * elementBytes() >= mostStreams * fewestStreamBytes

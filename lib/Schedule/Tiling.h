@@ -21,7 +21,8 @@ public:
   Tiling(const Contraction &contraction, Tile tile, int64_t threads);
 
   /// Of an element of the panel.
-  int64_t elementBytes() const;
+  Type panelType() const;
+  int64_t elementBytes() const { return panelType().getIntOrFloatBitWidth() / 8; }
   int64_t stepElements() const { return tile.columns() * group; }
   /// How many rows of sums a panel keeps from one block to the next.
   int64_t sumRows() const;

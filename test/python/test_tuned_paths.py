@@ -270,23 +270,104 @@ def test_narrow_weights_are_what_numpy_rounds_them_to():
             assert_same(exe(guarded(normal(n, 128), True)), normal(n, 128) @ matrix, 1e-4)
 
 
-def test_the_bfloat16_schedule_of_another_processor_computes_the_product(tmp_path):
+def disassembly(mod, cpu, folder, **options):
+    code = ""
+    for image in rx.generate_code(mod, f"cpu -mcpu={cpu}", **options).object_files:
+        (folder / "code.o").write_bytes(image)
+        code += subprocess.check_output(["llvm-objdump", "-d", folder / "code.o"], text=True)
+    return code
+
+
+def in_bfloat16(mod, folder):
+    """With the schedule of a processor that multiplies it, whether or not this one does."""
+    assert "vdpbf16ps" in disassembly(mod, "znver4", folder, precision="bf16")
     scheduled = rx.run_pipeline(
-        DENSE,
-        "relax-lower-precision{precision=bf16 cpu=znver4},relax-legalize,relax-fuse,"
-        "relax-pack-weights{cpu=znver4},relax-lift-to-load-time,relax-schedule{cpu=znver4}",
+        mod,
+        "relax-lower-precision{precision=bf16 cpu=znver4},relax-legalize,"
+        "relax-fuse,relax-pack-weights{cpu=znver4},relax-lift-to-load-time,"
+        "relax-schedule{cpu=znver4}",
     )
-    exe = rx.compile(scheduled, schedule=False)
+    return rx.compile(scheduled, schedule=False)
+
+
+def test_a_product_with_a_weight_in_bfloat16(tmp_path):
+    exe = in_bfloat16(DENSE, tmp_path)
     for n in ROWS:
         assert_same(
             exe(guarded(normal(n, 128), True)), rounded(normal(n, 128)) @ rounded(MATRIX), 1e-4
         )
-    (tmp_path / "code.o").write_bytes(
-        rx.generate_code(DENSE, "cpu -mcpu=znver4", precision="bf16").object_files[0]
-    )
-    assert "vdpbf16ps" in subprocess.check_output(
-        ["llvm-objdump", "-d", tmp_path / "code.o"], text=True
-    )
+
+
+@pytest.mark.parametrize(("depth", "transposed"), [(34, False), (34, True), (1062, True)])
+def test_a_product_of_two_inputs_in_bfloat16(depth, transposed, tmp_path):
+    def body(bb, x, y):
+        return op.nn.softmax(x @ (op.permute_dims(y, [0, 2, 1]) if transposed else y) / depth)
+
+    shape = [3, "m", depth] if transposed else [3, depth, "m"]
+    exe = in_bfloat16(module_of(body, x=[3, "n", depth], y=shape), tmp_path)
+    for n, m in zip(ROWS, reversed(ROWS[1:]), strict=False):
+        for rows in n, 145:
+            x, y = normal(3, rows, depth), normal(3, depth, m, seed=1)
+            scores = np.exp(rounded(x) @ rounded(y) / depth)
+            result = exe(guarded(x, True), guarded(y.mT.copy() if transposed else y, True))
+            assert_same(result, scores / scores.sum(-1, keepdims=True), 1e-5)
+
+
+CONVOLUTIONS = pytest.mark.parametrize(
+    ("channels", "taps", "window"),
+    [
+        (34, (1, 1), {}),
+        (66, (3, 3), {"stride": 2, "padding": 1}),
+        (32, (1, 3), {"padding": (0, 2), "dilation": 2, "groups": 2}),
+    ],
+)
+
+
+def convolution(w, window, dtype, out_dtype=None):
+    """A module, and what PyTorch makes of it."""
+    import torch
+
+    def body(bb, x):
+        geometry = {key.replace("stride", "strides"): value for key, value in window.items()}
+        return op.nn.conv(x, relax.const(w), channels_last=True, out_dtype=out_dtype, **geometry)
+
+    def reference(x, w):
+        doubles = (torch.from_numpy(each.astype("float64")) for each in (np.moveaxis(x, 3, 1), w))
+        return np.moveaxis(torch.conv2d(*doubles, **window).numpy(), 1, 3).astype(
+            out_dtype or dtype
+        )
+
+    channels = w.shape[1] * window.get("groups", 1)
+    return module_of(body, dtype, x=["n", "h", "w", channels]), channels, reference
+
+
+@CONVOLUTIONS
+def test_a_convolution_in_bfloat16(channels, taps, window, tmp_path):
+    w = normal(70, channels, *taps) / 8
+    mod, channels, reference = convolution(w, window, "float32")
+    exe = in_bfloat16(mod, tmp_path)
+    for image in IMAGES:
+        x = normal(*image, channels)
+        assert_same(exe(guarded(x, True)), reference(rounded(x), rounded(w)), 1e-4)
+
+
+@tuned_paths
+@CONVOLUTIONS
+def test_a_convolution_of_int16_is_exact_in_int32(options, channels, taps, window, tmp_path):
+    random = np.random.default_rng(0)
+    w = random.integers(-255, 256, (70, channels, *taps), "int16")
+    mod, channels, reference = convolution(w, window, "int16", "int32")
+    assert "vpmaddwd" in disassembly(mod, "x86-64-v3", tmp_path)
+    exe = rx.compile(mod, **options)
+    for image in IMAGES:
+        x = random.integers(-255, 256, (*image, channels), "int16")
+        assert_same(exe(guarded(x, True)), reference(x, w))
+    assert_same(testing.interpret(mod, x), reference(x, w))
+
+
+def test_winograd_keeps_float32():
+    mod = module_of(lambda _, x: op.nn.conv2d(x, weight(32, 32, 3, 3)), x=[1, 32, 30, 30])
+    rx.assert_structural_equal(transform.LowerPrecision(precision="bf16", cpu="znver4")(mod), mod)
 
 
 def quantized_layer(x_dtype, w_dtype, x_zero, w_zero):
@@ -326,10 +407,7 @@ def test_products_of_bytes_are_exact(cpu, layer, tmp_path):
         for n in ROWS:
             x = np.random.default_rng(n).integers(256, size=(2, n, 132)).astype(layer[0])
             assert_same(exe(guarded(x, True)), reference(x))
-    code = ""
-    for image in rx.generate_code(mod, f"cpu -mcpu={cpu}").object_files:
-        (tmp_path / "code.o").write_bytes(image)
-        code += subprocess.check_output(["llvm-objdump", "-d", tmp_path / "code.o"], text=True)
+    code = disassembly(mod, cpu, tmp_path)
     assert "vpdpbusd" in code and "vpmaddwd" not in code
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import engines
 import numpy as np
+import torch
 from model import minilm_path
 from timing import median_seconds
 from workloads import WORKLOADS
@@ -20,6 +21,7 @@ print(
 )
 for name, precision in [
     ("minilm-1x128", "bf16"),
+    ("resnet-50", "bf16"),
     ("vit-base", "bf16"),
     ("whisper-tiny-encoder", "bf16"),
     ("distilgpt2-decode-128", "bf16"),
@@ -28,6 +30,7 @@ for name, precision in [
     ("minilm-1x128", "quantised"),
 ]:
     model, batch, length = WORKLOADS[name]
+    torch.manual_seed(0)
     inputs = [tensor.numpy() for tensor in model.inputs(batch, length)]
     theirs = engines.onnx_runtime(model.path(), 1)
     exact = theirs(inputs)

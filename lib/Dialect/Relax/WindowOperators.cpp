@@ -71,7 +71,9 @@ LogicalResult ConvOp::deriveTypes(Derivation &derivation) {
       failed(expectRank(derivation, window, getX(), "the input")) ||
       failed(expectRank(derivation, window, getWeight(), "the weight")))
     return failure();
-  Type dtype = getX().getType().getElementType();
+  Type dtype = getOutDtype().value_or(getX().getType().getElementType());
+  if (dtype.isInteger(1))
+    return derivation.error() << "out_dtype cannot be bool";
   if (!allRanked(getOperands()))
     return derivation.addTensor(std::nullopt, dtype);
 

@@ -333,10 +333,17 @@ def tensor_info(value: Expr, op: str, *, ranked: bool = False) -> TensorStructIn
     return info
 
 
-def operator(op: str, *args: object, **attributes: object) -> Expr:
+def operator(
+    op: str, *args: object, out_dtype: DTypeLike | None = None, **attributes: object
+) -> Expr:
     """One op of the relax dialect. Attributes that are None or False are left out."""
     given = {key: v for key, v in attributes.items() if v is not None and v is not False}
-    return OpCall(op, args, lambda emitter, operands: emitter.operator(op, operands, given))
+    if out_dtype is None:
+        return OpCall(op, args, lambda e, operands: e.operator(op, operands, given))
+    dtype = as_dtype(out_dtype)
+    return OpCall(
+        op, args, lambda e, xs: e.operator(op, xs, given | {"out_dtype": e.types.element(dtype)})
+    )
 
 
 def composite(op: str, args: Iterable[object], expand: Callable[..., Expr]) -> Expr:

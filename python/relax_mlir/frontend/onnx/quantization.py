@@ -54,17 +54,19 @@ def _dynamic_quantize(node: Node) -> list[Expr]:
     return [op.quantize(node[0], scale, zero, out_dtype="uint8"), scale, zero]
 
 
-def _centered(
-    node: Node, index: int, zero: int, align: Callable[[Expr], Expr], dtype: str = "int32"
-) -> Expr:
+def _factor_dtype(node: Node, weight: int) -> str:
+    # Differences of bytes fit in 16 bits, of which processors multiply two pairs at once.
+    are_bytes = {dtype_of(node[index]) for index in (0, weight)} <= {"int8", "uint8"}
+    return "int16" if are_bytes else "int32"
+
+
+def _centered(node: Node, index: int, zero: int, align: Callable[[Expr], Expr], dtype: str) -> Expr:
     x = node.cast(node.indices(node[index]), dtype)
     return x - align(node[zero]).astype(dtype) if node.has(zero) else x
 
 
 def _integer_product(node: Node, x_zero: int, weight: int, weight_zero: int) -> Expr:
-    # Differences of bytes fit in 16 bits, of which processors multiply two pairs at once.
-    are_bytes = {dtype_of(node[index]) for index in (0, weight)} <= {"int8", "uint8"}
-    dtype = "int16" if are_bytes else "int32"
+    dtype = _factor_dtype(node, weight)
     x = _centered(node, 0, x_zero, _per_row, dtype)
     return op.matmul(x, _centered(node, weight, weight_zero, _single, dtype), "int32")
 
@@ -101,10 +103,12 @@ def _qlinear_matmul(node: Node) -> Expr:
 
 
 def _integer_convolution(node: Node, x_zero: int, weight: int, weight_zero: int) -> Expr:
+    dtype = _factor_dtype(node, weight)
+    x = _centered(node, 0, x_zero, lambda p: op.reshape(p, []), dtype)
     filters = _centered(
-        node, weight, weight_zero, lambda p: op.expand_dims(per_filter(node, p), -1)
+        node, weight, weight_zero, lambda p: op.expand_dims(per_filter(node, p), -1), dtype
     )
-    return convolve(node, _centered(node, 0, x_zero, lambda p: op.reshape(p, [])), filters)
+    return convolve(node, x, filters, "int32")
 
 
 @converts("ConvInteger")

@@ -64,9 +64,9 @@ def per_filter(node: Node, vector: Expr) -> Expr:
     return op.reshape(vector, [math.prod(sizes_of(vector)), *[1] * len(_spatial(node))])
 
 
-def convolve(node: Node, x: Expr, weight: Expr) -> Expr:
+def convolve(node: Node, x: Expr, weight: Expr, out_dtype: str | None = None) -> Expr:
     geometry = _geometry(node, _taps(node, weight := node.emit(weight)))
-    return op.nn.conv(x, weight, groups=node.attribute("group", 1), **geometry)
+    return op.nn.conv(x, weight, groups=node.attribute("group", 1), out_dtype=out_dtype, **geometry)
 
 
 def _biased(node: Node, result: Expr, index: int) -> Expr:

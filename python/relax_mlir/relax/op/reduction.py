@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ...ir.arguments import DTypeLike, as_dtype, as_ints
-from ..expr import Expr, OpCall, operator
+from ...ir.arguments import DTypeLike, as_ints
+from ..expr import Expr, operator
 from .arithmetic import add, sqrt, square, subtract
 from .layout import permute_dims
 
@@ -45,14 +45,7 @@ def std(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
 
 def matmul(x1: Expr, x2: Expr, out_dtype: DTypeLike | None = None) -> Expr:
     """The matrix product, as NumPy's."""
-    if out_dtype is None:
-        return operator("matmul", x1, x2)
-    dtype = as_dtype(out_dtype)
-    return OpCall(
-        "matmul",
-        [x1, x2],
-        lambda e, operands: e.operator("matmul", operands, {"out_dtype": e.types.element(dtype)}),
-    )
+    return operator("matmul", x1, x2, out_dtype=out_dtype)
 
 
 def linear(

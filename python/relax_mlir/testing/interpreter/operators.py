@@ -72,10 +72,13 @@ def _layer_norm(x: Array, gamma: Array, beta: Array, axes: Sequence[int], epsilo
     return np.moveaxis(centered / deviation * gamma + beta, last, axes)
 
 
-def _matmul(x: Array, y: Array, out_dtype: np.dtype[Any] | None = None) -> Array:
-    if out_dtype is None or is_float(x.dtype):
-        return x @ y
-    return x.astype("float64" if is_float(out_dtype) else "int64") @ y.astype("int64")
+def _widening(product: Callable[..., Array]) -> Callable[..., Array]:
+    def call(x: Array, y: Array, out_dtype: np.dtype[Any] | None = None, **others: Any) -> Array:
+        if out_dtype is not None and not is_float(x.dtype):
+            x, y = x.astype("float64" if is_float(out_dtype) else "int64"), y.astype("int64")
+        return product(x, y, **others)
+
+    return call
 
 
 def _windows(
@@ -165,8 +168,8 @@ OPERATORS: dict[str, Callable[..., Array]] = {
     "softmax": lambda x, axis: np.exp(_log_softmax(x, axis)),
     "log_softmax": _log_softmax,
     "layer_norm": _layer_norm,
-    "matmul": _matmul,
-    "conv": _in_layout(_conv),
+    "matmul": _widening(np.matmul),
+    "conv": _widening(_in_layout(_conv)),
     "max_pool": _in_layout(_max_pool),
     "sum_pool": _in_layout(_sum_pool),
     "permute_dims": lambda x, axes=None: np.transpose(x, axes),

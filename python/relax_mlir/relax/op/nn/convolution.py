@@ -25,10 +25,13 @@ def conv(
     dilation: Ints = 1,
     groups: int = 1,
     channels_last: bool = False,
+    out_dtype: DTypeLike | None = None,
 ) -> Expr:
     """Over any number of spatial axes, with a weight `[out, in / groups, spatial...]`."""
     x, attributes = Window.of(s, data, strides, padding, dilation, channels_last).slid(data, 0)
-    return operator("conv", x, weight, groups=as_int(groups, "groups"), **attributes)
+    return operator(
+        "conv", x, weight, groups=as_int(groups, "groups"), out_dtype=out_dtype, **attributes
+    )
 
 
 def overlap_add(s: Steps, patches: Expr, sizes: Sequence[Size], window: Window) -> Expr:

@@ -164,6 +164,8 @@ private:
       if (!keepsLayout && !reduced[1] && reduced.find_first_unset_in(2, rank) >= 0)
         return;
       moveList("axis");
+    } else if (isa<SumOp, MeanOp, MaxOp, MinOp>(op)) {
+      keepsLayout = false;
     } else {
       return;
     }

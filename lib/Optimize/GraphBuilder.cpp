@@ -29,4 +29,21 @@ Value GraphBuilder::reshape(Value tensor, ArrayRef<sym::Expr> shape) {
   return derived(ReshapeOp::getOperationName(), {tensor, create<ShapeOp>(shape)});
 }
 
+void replaceResult(Operation *op, Value result) {
+  result.setType(op->getResult(0).getType());
+  result.getDefiningOp()->setLoc(op->getLoc());
+  op->getResult(0).replaceAllUsesWith(result);
+  op->erase();
+}
+
+bool isKnownProduct(Operation *op) {
+  return isa<MatmulOp, ConvOp>(op) && llvm::all_of(op->getOperandTypes(), isFullyKnown) &&
+         isFullyKnown(op->getResult(0).getType());
+}
+
+bool isFloat32Product(Operation *op) {
+  return isKnownProduct(op) && tensorType(op->getOperand(0)).getElementType().isF32() &&
+         tensorType(op->getResult(0)).getElementType().isF32();
+}
+
 } // namespace rx

@@ -28,4 +28,12 @@ private:
   SymbolTableCollection &symbols;
 };
 
+/// Gives `result` the type, the location and the uses of the one result of `op`, and erases that.
+void replaceResult(Operation *op, Value result);
+
+/// Whether `op` is a `matmul` or a `conv` whose shapes are all known.
+bool isKnownProduct(Operation *op);
+/// Such a product with `float32` factors and sums.
+bool isFloat32Product(Operation *op);
+
 } // namespace rx

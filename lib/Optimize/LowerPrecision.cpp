@@ -16,10 +16,6 @@ using namespace relax;
 /// Smaller weights cost little, and are often the ones that need their precision.
 constexpr int64_t fewestSide = 32;
 
-bool isKnownFloat32(Type type) {
-  return isFullyKnown(type) && cast<relax::TensorType>(type).getElementType().isF32();
-}
-
 bool mayBeLarge(sym::Expr side) { return side.getConstant().value_or(fewestSide) >= fewestSide; }
 
 /// One instruction takes two steps of a sum in `bfloat16`.
@@ -124,10 +120,7 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
       DenseSet<Operation *> constant = findConstantOps(function);
       SmallVector<Operation *> products;
       function.walk([&](Operation *op) {
-        if (!isa<MatmulOp, ConvOp>(op) || constant.contains(op) ||
-            !isKnownFloat32(op->getResult(0).getType()) ||
-            !isKnownFloat32(op->getOperand(0).getType()) ||
-            !isKnownFloat32(op->getOperand(1).getType()))
+        if (!isFloat32Product(op) || constant.contains(op))
           return;
         bool hasWeight = constant.contains(op->getOperand(1).getDefiningOp());
         auto matmul = dyn_cast<MatmulOp>(op);
@@ -139,10 +132,7 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
       for (Operation *op : products) {
         Value result = roundsBoth ? inBFloat16(op, symbols)
                                   : (WeightNarrower(cast<MatmulOp>(op), symbols, adder).*narrow)();
-        result.setType(op->getResult(0).getType());
-        result.getDefiningOp()->setLoc(op->getLoc());
-        op->getResult(0).replaceAllUsesWith(result);
-        op->erase();
+        replaceResult(op, result);
       }
       attachSymbolOperands(function);
     }

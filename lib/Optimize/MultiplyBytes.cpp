@@ -1,7 +1,8 @@
 #include "lib/Analysis/Constants.h"
 #include "lib/CodeGen/Cpu.h"
-#include "lib/Optimize/GraphBuilder.h"
+#include "lib/Optimize/ByteKernels.h"
 #include "lib/Optimize/Passes.h"
+#include "lib/Optimize/QuantizedFactor.h"
 #include "lib/Optimize/StencilKernel.h"
 #include "lib/Transforms/DeadCode.h"
 
@@ -13,20 +14,6 @@ namespace {
 
 using namespace relax;
 
-/// `bytes - zero`, in 16 bits. The zero point may be null.
-struct Quantized {
-  Value bytes, zero;
-};
-
-Type dtypeOf(Value tensor) { return cast<relax::TensorType>(tensor.getType()).getElementType(); }
-
-Value widenedBytes(Value tensor) {
-  auto cast = tensor.getDefiningOp<AstypeOp>();
-  return cast && dtypeOf(cast.getX()).isInteger(8) && isFullyKnown(cast.getX().getType())
-             ? cast.getX()
-             : Value();
-}
-
 /// Such a zero point cannot make the difference wrap.
 bool isSmall(Value zero) {
   auto constant = zero.getDefiningOp<ConstantOp>();
@@ -35,54 +22,64 @@ bool isSmall(Value zero) {
                   : bool(widenedBytes(zero));
 }
 
-/// The zero point must be the same along the sum, whose axis is the `fromEnd`th last.
-Quantized matchFactor(Value factor, size_t fromEnd) {
-  if (!isFullyKnown(factor.getType()) || !dtypeOf(factor).isSignlessInteger(16))
-    return {};
-  auto difference = factor.getDefiningOp<SubtractOp>();
-  if (!difference)
-    return {widenedBytes(factor), {}};
-  Value bytes = widenedBytes(difference.getLhs()), zero = difference.getRhs();
-  if (!bytes || dimsOf(bytes) != dimsOf(factor) || !isFullyKnown(zero.getType()) || !isSmall(zero))
-    return {};
-  for (auto [index, size, whole] :
-       llvm::enumerate(llvm::reverse(dimsOf(zero)),
-                       llvm::reverse(dimsOf(factor).take_back(dimsOf(zero).size()))))
-    if (!size.isConstant(1) && (size != whole || index + 1 == fromEnd))
-      return {};
-  return {bytes, zero};
+/// The zero point must be the same along the sum.
+Centered matchFactor(Value factor, ArrayRef<int64_t> summed) {
+  Centered found = Centered::match(factor);
+  bool suits = found.bytes && dtypeOf(factor).isSignlessInteger(16) &&
+               isSameAlong(found.zero, factor, summed) && (!found.zero || isSmall(found.zero));
+  return suits ? found : Centered();
 }
 
 /// The sum of `(x - p) * (w - q)` is that of `x * w`, less `q * sum(x)` and `p * sum(w - q)`.
 class ByteProduct {
 public:
-  ByteProduct(MatmulOp matmul, SymbolTableCollection &symbols, FunctionAdder &adder)
-      : matmul(matmul), b(matmul, symbols), adder(adder) {}
+  ByteProduct(Operation *product, Centered first, Centered second, SymbolTableCollection &symbols,
+              FunctionAdder &adder)
+      : b(product, symbols), adder(adder),
+        x(convertTo(first, b.getIntegerType(8, /*isSigned=*/false), 128)),
+        w(convertTo(second, b.getI8Type(), -128)) {}
 
-  Value build(Quantized x, Quantized w) {
-    x = convertTo(x, b.getIntegerType(8, /*isSigned=*/false), 128);
-    w = convertTo(w, b.getI8Type(), -128);
-    Value result = multiply(x.bytes, w.bytes);
+  Value build(MatmulOp matmul) {
+    Value result = multiplyBytes(b, adder, matmul, x.bytes, w.bytes);
     if (w.zero)
-      result = b.apply<SubtractOp>({result, b.apply<MultiplyOp>({w.zero, sum(x.bytes, 1)})});
-    if (x.zero)
-      result =
-          b.apply<SubtractOp>({result, b.apply<MultiplyOp>({x.zero, sum(matmul.getRhs(), 2)})});
-    return result;
+      result = less(result, w.zero, sum(x.bytes, dimsOf(x.bytes).size() - 1));
+    return x.zero ? less(result, x.zero, sum(matmul.getRhs(), 0)) : result;
+  }
+
+  Value build(ConvOp conv) {
+    Window window = windowOf(conv);
+    Value fill = x.zero ? b.reshape(x.zero, {}) : b.scalar(b.getI32IntegerAttr(0));
+    Value image = padImage(b, adder, x.bytes, window, b.convert(fill, dtypeOf(x.bytes)));
+    Value result = convolveBytes(b, adder, conv, image, w.bytes);
+    if (w.zero) {
+      NamedAttrList pool(conv->getAttrDictionary());
+      pool.erase("groups"), pool.erase("out_dtype");
+      pool.set("size", b.getDenseI64ArrayAttr(tapsOf(conv)));
+      pool.set("padding", b.getDenseI64ArrayAttr(SmallVector<int64_t>(window.padding.size())));
+      Value pixels = sum(image, window.channelAxis());
+      result = less(result, flat(w.zero), b.derived(SumPoolOp::getOperationName(), pixels, pool));
+    }
+    return x.zero ? less(result, x.zero, flat(sum(conv.getWeight(), summedAxes(conv)[1]))) : result;
   }
 
 private:
   Value widen(Value tensor) { return b.convert(tensor, b.getI32Type()); }
+  Value flat(Value tensor) {
+    return b.reshape(tensor, sym::product(b.getContext(), dimsOf(tensor)));
+  }
 
-  Value sum(Value tensor, int64_t fromEnd) {
-    int64_t axis = static_cast<int64_t>(dimsOf(tensor).size()) - fromEnd;
+  Value less(Value result, Value zero, Value sums) {
+    return b.apply<SubtractOp>({result, b.apply<MultiplyOp>({zero, sums})});
+  }
+
+  Value sum(Value tensor, ArrayRef<int64_t> axes) {
     return b.derived(SumOp::getOperationName(), widen(tensor),
-                     {b.getNamedAttr("axis", b.getDenseI64ArrayAttr(axis)),
+                     {b.getNamedAttr("axis", b.getDenseI64ArrayAttr(axes)),
                       b.getNamedAttr("keepdims", b.getUnitAttr())});
   }
 
   /// Bytes of the other sign move by `shift`, along with their zero point. That gets 32 bits.
-  Quantized convertTo(Quantized factor, Type dtype, int32_t shift) {
+  Centered convertTo(Centered factor, Type dtype, int32_t shift) {
     Value zero = factor.zero ? widen(factor.zero) : Value();
     if (dtypeOf(factor.bytes) == dtype)
       return {factor.bytes, zero};
@@ -91,33 +88,23 @@ private:
             zero ? b.apply<AddOp>({zero, offset}) : offset};
   }
 
-  Value multiply(Value unsignedBytes, Value signedBytes) {
-    StencilKernel k(b.getLoc());
-    Value x = k.input(unsignedBytes), w = k.input(signedBytes), y = k.output(tensorType(matmul));
-    ValueRange at = k.enter(dimsOf(matmul));
-    Value nothing = k.create<arith::ConstantIntOp>(0, 32);
-    auto total = k.create<tir::ReduceOp>(dimsOf(signedBytes).take_front(), nothing);
-    k.create<tir::StoreOp>(total.getResult(0), y, at);
-    k.setInsertionPointToStart(total.getBody());
-    SmallVector<Value> row(at);
-    row.back() = total.getAxes()[0];
-    Value lhs = k.create<arith::ExtUIOp>(k.getI32Type(), k.create<tir::LoadOp>(x, row));
-    Value rhs = k.create<arith::ExtSIOp>(
-        k.getI32Type(), k.create<tir::LoadOp>(w, ValueRange{row.back(), at.back()}));
-    Value next = k.create<arith::AddIOp>(total.getCarried()[0], k.create<arith::MulIOp>(lhs, rhs));
-    k.create<tir::YieldOp>(next);
-    return k.finish(b, b.getLoc(), adder, "matmul").getResult(0);
-  }
-
-  MatmulOp matmul;
   GraphBuilder b;
   FunctionAdder &adder;
+  const Centered x, w;
 };
 
-bool hasWholeSteps(MatmulOp matmul) {
+bool suitsBytes(MatmulOp matmul) {
   ArrayRef<sym::Expr> x = dimsOf(matmul.getLhs()), weight = dimsOf(matmul.getRhs());
   return x.size() >= 2 && weight.size() == 2 && x.back() == weight[0] &&
          weight[0].getValue() % 4 == 0;
+}
+
+/// The margins are filled with the zero point, which must therefore be one of the bytes.
+bool suitsBytes(ConvOp conv, Centered x) {
+  Value zero = x.zero ? widenedBytes(x.zero) : x.bytes;
+  return conv.getChannelsLast() && conv.getGroups() == 1 &&
+         dimsOf(conv.getWeight())[1].getValue() % 4 == 0 && zero &&
+         dtypeOf(zero) == dtypeOf(x.bytes);
 }
 
 struct MultiplyBytes : impl::MultiplyBytesBase<MultiplyBytes> {
@@ -133,16 +120,23 @@ struct MultiplyBytes : impl::MultiplyBytesBase<MultiplyBytes> {
     FunctionAdder adder(getOperation(), symbols);
     for (auto function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
       DenseSet<Operation *> constant = findConstantOps(function);
-      function.walk([&](MatmulOp matmul) {
-        Quantized x = matchFactor(matmul.getLhs(), 1), w = matchFactor(matmul.getRhs(), 2);
-        if (!x.bytes || !w.bytes || !constant.contains(matmul.getRhs().getDefiningOp()) ||
-            !isFullyKnown(matmul.getType()) || !dtypeOf(matmul).isSignlessInteger(32) ||
-            !hasWholeSteps(matmul))
+      function.walk([&](Operation *op) {
+        if (!isKnownProduct(op) || !dtypeOf(op->getResult(0)).isSignlessInteger(32) ||
+            constant.contains(op) || !constant.contains(op->getOperand(1).getDefiningOp()))
           return;
-        Value result = ByteProduct(matmul, symbols, adder).build(x, w);
-        result.setType(matmul.getType());
-        result.getDefiningOp()->setLoc(matmul.getLoc());
-        matmul.replaceAllUsesWith(result);
+        auto [alongX, alongWeight] = summedAxes(op);
+        Centered x = matchFactor(op->getOperand(0), alongX);
+        Centered w = matchFactor(op->getOperand(1), alongWeight);
+        auto conv = dyn_cast<ConvOp>(op);
+        if (!x.bytes || !w.bytes || !(conv ? suitsBytes(conv, x) : suitsBytes(cast<MatmulOp>(op))))
+          return;
+        FailureOr<Derivation> derivation = derive(op, symbols);
+        if (failed(derivation))
+          return;
+        OpBuilder builder(op);
+        derivation->emitChecks(builder);
+        ByteProduct product(op, x, w, symbols, adder);
+        replaceResult(op, conv ? product.build(conv) : product.build(cast<MatmulOp>(op)));
       });
       attachSymbolOperands(function);
       eraseDeadOps(function);

@@ -49,6 +49,8 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
   buildLegalizePipeline(manager, options.checked, [&] {
     if (options.schedule)
       manager.addPass(createUnflattenProducts());
+    if (options.schedule && options.vulkan < 0)
+      manager.addPass(createMultiplyIntegers({options.cpu}));
     manager.addPass(createLowerPrecision({options.precision, options.cpu}));
     if (!options.schedule)
       return;

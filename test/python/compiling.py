@@ -11,6 +11,10 @@ from relax_mlir import relax, tir
 
 HAS_AVX2 = " avx2 " in Path("/proc/cpuinfo").read_text()
 
+# Sizes around those of tiles: rows, and the batch, height and width of images.
+ROWS = (0, 1, 2, 3, 5, 6, 7, 13, 49, 145)
+IMAGES = [(0, 4, 4), (1, 1, 1), (1, 3, 5), (2, 4, 4), (1, 5, 9), (1, 13, 8)]
+
 # Keyword arguments of `rx.compile`. Three threads divide little evenly.
 PLAIN = pytest.param({"schedule": False}, id="plain")
 NATIVE = pytest.param({"threads": 3}, id="native")

@@ -8,12 +8,10 @@ import pytest
 
 import relax_mlir as rx
 from building import assert_same, count, normal
-from compiling import module_of, tuned_paths
+from compiling import IMAGES, ROWS, module_of, tuned_paths
 from guarded import guarded
 from relax_mlir import relax, testing, tir
 from relax_mlir.relax import op, transform
-
-ROWS = (0, 1, 2, 3, 5, 6, 7, 13, 49, 145)
 
 
 @pytest.fixture(autouse=True)
@@ -94,9 +92,6 @@ def test_a_flattened_batch_does_not_split_a_layer():
     fused = rx.run_pipeline(mod, "relax-unflatten-products,relax-legalize,relax-fuse")
     assert (count(fused, "relax.call_tir"), count(fused, "relax.reshape")) == (1, 0)
     assert_agrees(mod, {}, [(0, 3, 8), (1, 1, 8), (3, 5, 8)])
-
-
-IMAGES = [(0, 4, 4), (1, 1, 1), (1, 3, 5), (2, 4, 4), (1, 5, 9), (1, 13, 8)]
 
 
 @tuned_paths
@@ -202,7 +197,13 @@ def network(bb, x):
     gate = op.sigmoid(op.nn.conv2d(op.mean(pooled, [2, 3], True), weight(9, 9, 1, 1)))
     joined = op.concat([pooled * gate, op.strided_slice(stem, [1], [2], [7])], 1)
     mixed = bb.emit(op.nn.conv2d(joined, weight(17, 14, 1, 1)))
-    return mixed, op.max(mixed, [2, 3]), op.sum(mixed, 2), op.permute_dims(mixed, [0, 3, 2, 1])
+    return (
+        mixed,
+        op.max(mixed, [2, 3]),
+        op.sum(mixed, 2),
+        op.min(mixed),
+        op.permute_dims(mixed, [0, 3, 2, 1]),
+    )
 
 
 def test_a_network_is_permuted_only_at_its_ends():
@@ -245,175 +246,6 @@ def test_vectors_convert_to_integers_as_numpy_does_after_clipping(options):
         assert_same(
             exe(x), [whole.clip(np.iinfo(t).min, np.iinfo(t).max).astype(t) for t in dtypes]
         )
-
-
-MATRIX = normal(128, 65, seed=2)
-DENSE = module_of(lambda bb, x: x @ relax.const(MATRIX), x=["n", 128])
-
-
-def rounded(array):
-    return array.astype("bfloat16").astype("float32")
-
-
-def test_precision_is_never_lowered_unasked():
-    rx.assert_structural_equal(transform.LowerPrecision()(DENSE), DENSE)
-    with pytest.raises(rx.Error, match="unknown precision 'f8'"):
-        rx.compile(DENSE, precision="f8")
-
-
-def test_narrow_weights_are_what_numpy_rounds_them_to():
-    scales = np.abs(MATRIX).max(0) / 127
-    narrow = {"bf16": rounded(MATRIX), "int8-weights": np.rint(MATRIX / scales) * scales}
-    for precision, matrix in narrow.items():
-        exe = rx.compile(DENSE, "cpu -mcpu=x86-64-v2", precision=precision)
-        for n in ROWS:
-            assert_same(exe(guarded(normal(n, 128), True)), normal(n, 128) @ matrix, 1e-4)
-
-
-def disassembly(mod, cpu, folder, **options):
-    code = ""
-    for image in rx.generate_code(mod, f"cpu -mcpu={cpu}", **options).object_files:
-        (folder / "code.o").write_bytes(image)
-        code += subprocess.check_output(["llvm-objdump", "-d", folder / "code.o"], text=True)
-    return code
-
-
-def in_bfloat16(mod, folder):
-    """With the schedule of a processor that multiplies it, whether or not this one does."""
-    assert "vdpbf16ps" in disassembly(mod, "znver4", folder, precision="bf16")
-    scheduled = rx.run_pipeline(
-        mod,
-        "relax-lower-precision{precision=bf16 cpu=znver4},relax-legalize,"
-        "relax-fuse,relax-pack-weights{cpu=znver4},relax-lift-to-load-time,"
-        "relax-schedule{cpu=znver4}",
-    )
-    return rx.compile(scheduled, schedule=False)
-
-
-def test_a_product_with_a_weight_in_bfloat16(tmp_path):
-    exe = in_bfloat16(DENSE, tmp_path)
-    for n in ROWS:
-        assert_same(
-            exe(guarded(normal(n, 128), True)), rounded(normal(n, 128)) @ rounded(MATRIX), 1e-4
-        )
-
-
-@pytest.mark.parametrize(("depth", "transposed"), [(34, False), (34, True), (1062, True)])
-def test_a_product_of_two_inputs_in_bfloat16(depth, transposed, tmp_path):
-    def body(bb, x, y):
-        return op.nn.softmax(x @ (op.permute_dims(y, [0, 2, 1]) if transposed else y) / depth)
-
-    shape = [3, "m", depth] if transposed else [3, depth, "m"]
-    exe = in_bfloat16(module_of(body, x=[3, "n", depth], y=shape), tmp_path)
-    for n, m in zip(ROWS, reversed(ROWS[1:]), strict=False):
-        for rows in n, 145:
-            x, y = normal(3, rows, depth), normal(3, depth, m, seed=1)
-            scores = np.exp(rounded(x) @ rounded(y) / depth)
-            result = exe(guarded(x, True), guarded(y.mT.copy() if transposed else y, True))
-            assert_same(result, scores / scores.sum(-1, keepdims=True), 1e-5)
-
-
-CONVOLUTIONS = pytest.mark.parametrize(
-    ("channels", "taps", "window"),
-    [
-        (34, (1, 1), {}),
-        (66, (3, 3), {"stride": 2, "padding": 1}),
-        (32, (1, 3), {"padding": (0, 2), "dilation": 2, "groups": 2}),
-    ],
-)
-
-
-def convolution(w, window, dtype, out_dtype=None):
-    """A module, and what PyTorch makes of it."""
-    import torch
-
-    def body(bb, x):
-        geometry = {key.replace("stride", "strides"): value for key, value in window.items()}
-        return op.nn.conv(x, relax.const(w), channels_last=True, out_dtype=out_dtype, **geometry)
-
-    def reference(x, w):
-        doubles = (torch.from_numpy(each.astype("float64")) for each in (np.moveaxis(x, 3, 1), w))
-        return np.moveaxis(torch.conv2d(*doubles, **window).numpy(), 1, 3).astype(
-            out_dtype or dtype
-        )
-
-    channels = w.shape[1] * window.get("groups", 1)
-    return module_of(body, dtype, x=["n", "h", "w", channels]), channels, reference
-
-
-@CONVOLUTIONS
-def test_a_convolution_in_bfloat16(channels, taps, window, tmp_path):
-    w = normal(70, channels, *taps) / 8
-    mod, channels, reference = convolution(w, window, "float32")
-    exe = in_bfloat16(mod, tmp_path)
-    for image in IMAGES:
-        x = normal(*image, channels)
-        assert_same(exe(guarded(x, True)), reference(rounded(x), rounded(w)), 1e-4)
-
-
-@tuned_paths
-@CONVOLUTIONS
-def test_a_convolution_of_int16_is_exact_in_int32(options, channels, taps, window, tmp_path):
-    random = np.random.default_rng(0)
-    w = random.integers(-255, 256, (70, channels, *taps), "int16")
-    mod, channels, reference = convolution(w, window, "int16", "int32")
-    assert "vpmaddwd" in disassembly(mod, "x86-64-v3", tmp_path)
-    exe = rx.compile(mod, **options)
-    for image in IMAGES:
-        x = random.integers(-255, 256, (*image, channels), "int16")
-        assert_same(exe(guarded(x, True)), reference(x, w))
-    assert_same(testing.interpret(mod, x), reference(x, w))
-
-
-def test_winograd_keeps_float32():
-    mod = module_of(lambda _, x: op.nn.conv2d(x, weight(32, 32, 3, 3)), x=[1, 32, 30, 30])
-    rx.assert_structural_equal(transform.LowerPrecision(precision="bf16", cpu="znver4")(mod), mod)
-
-
-def quantized_layer(x_dtype, w_dtype, x_zero, w_zero):
-    """With what NumPy makes of it."""
-    w = np.random.default_rng(0).choice([-128, -1, 0, 3, 127], (132, 65)).astype(w_dtype)
-
-    def centered(bytes_, zero):
-        wide = bytes_.astype("int16")
-        return wide if zero is None else wide - relax.const(zero).astype("int16")
-
-    def body(bb, x):
-        return op.matmul(centered(x, x_zero), centered(relax.const(w), w_zero), "int32")
-
-    def reference(x):
-        zeros = [0 if zero is None else zero for zero in (x_zero, w_zero)]
-        return (x.astype("i") - zeros[0]) @ (w.astype("i") - zeros[1])
-
-    return module_of(body, x_dtype, x=[2, "n", 132]), reference
-
-
-@pytest.mark.parametrize(
-    ("cpu", "layer"),
-    [
-        ("znver4", ("uint8", "int8", np.uint8(200), np.arange(-128, -63, dtype="int8"))),
-        ("alderlake", ("int8", "uint8", None, np.uint8(255))),
-        ("alderlake", ("uint8", "int8", np.array([[[3]], [[250]]], "uint8"), None)),
-    ],
-)
-def test_products_of_bytes_are_exact(cpu, layer, tmp_path):
-    mod, reference = quantized_layer(*layer)
-    scheduled = rx.run_pipeline(
-        mod,
-        f"relax-multiply-bytes{{cpu={cpu}}},relax-legalize,relax-fuse,"
-        f"relax-pack-weights{{cpu={cpu}}},relax-lift-to-load-time,relax-schedule{{cpu={cpu}}}",
-    )
-    for exe in rx.compile(scheduled, schedule=False), rx.compile(mod):
-        for n in ROWS:
-            x = np.random.default_rng(n).integers(256, size=(2, n, 132)).astype(layer[0])
-            assert_same(exe(guarded(x, True)), reference(x))
-    code = disassembly(mod, cpu, tmp_path)
-    assert "vpdpbusd" in code and "vpmaddwd" not in code
-
-
-def test_a_zero_point_that_varies_along_the_sum_is_left_alone():
-    mod, _ = quantized_layer("uint8", "int8", np.arange(132, dtype="uint8"), None)
-    assert count(rx.run_pipeline(mod, "relax-multiply-bytes{cpu=znver4}"), "relax.matmul") == 1
 
 
 def test_a_profile_names_each_kernel_and_counts_its_runs():

@@ -6,7 +6,7 @@ from typing import Any
 import engines
 import numpy as np
 import torch
-from model import minilm_path
+from quantised import quantised_path
 from timing import median_seconds
 from workloads import WORKLOADS
 
@@ -26,20 +26,23 @@ for name, precision in [
     ("whisper-tiny-encoder", "bf16"),
     ("distilgpt2-decode-128", "bf16"),
     ("distilgpt2-decode-128", "int8-weights"),
-    ("minilm-1x16", "quantised"),
-    ("minilm-1x128", "quantised"),
+    ("minilm-1x16", "dynamic int8"),
+    ("minilm-1x128", "dynamic int8"),
+    ("minilm-1x128", "static int8"),
+    ("resnet-50", "dynamic int8"),
+    ("resnet-50", "static int8"),
 ]:
     model, batch, length = WORKLOADS[name]
     torch.manual_seed(0)
     inputs = [tensor.numpy() for tensor in model.inputs(batch, length)]
-    theirs = engines.onnx_runtime(model.path(), 1)
-    exact = theirs(inputs)
-    if precision == "quantised":
-        path = minilm_path("model_quantized")
-        ours, theirs = engines.relax_mlir(path, 1), engines.onnx_runtime(path, 1)
+    if precision.endswith(" int8"):
+        path = quantised_path(model, inputs, static=precision == "static int8")
+        ours = engines.relax_mlir(path, 1)
     else:
-        ours = engines.relax_mlir(model.path(), 1, precision=precision)
-    result = ours(inputs)
+        path = model.path()
+        ours = engines.relax_mlir(path, 1, precision=precision)
+    theirs = engines.onnx_runtime(path, 1)
+    result, exact = ours(inputs), theirs(inputs)
     # Logits share an offset, which alone makes their cosine nearly one.
     errors = f"{cosine(result, exact):.5f} | {np.abs(result - exact).max() / np.ptp(exact):.2%}"
     a, b = median_seconds([partial(ours, inputs), partial(theirs, inputs)], turns=3)

@@ -16,9 +16,7 @@ def cosine(a: Any, b: Any) -> float:
     return float(a @ b / np.linalg.norm(a) / np.linalg.norm(b))
 
 
-print(
-    "| Workload, one thread | Precision | ms | ONNX Runtime | Speed | Cosine | Error, of the range |"
-)
+print("| Workload, one thread | Precision | ms | ONNX Runtime | Speed | Cosine | Error, of range |")
 for name, precision in [
     ("minilm-1x128", "bf16"),
     ("resnet-50", "bf16"),

@@ -43,7 +43,7 @@ public:
                                                : sym::Truth::Unknown;
     size_t pairs = 0;
     for (const Footprint &read : footprints) {
-      if (read.writes)
+      if (read.writes || readsNothing(read))
         continue;
       pairs += writes.size();
       if (pairs <= maxPairs && followsItsWrites(read))
@@ -92,8 +92,17 @@ private:
     return prover;
   }
 
+  bool isEmpty() { return sym::product(context, shape).isConstant(0); }
+
+  /// Such a read must stay valid when a pass removes the writes of an empty loop before it.
+  bool readsNothing(const Footprint &read) {
+    return isEmpty() || llvm::any_of(indices.axesAround(read.op), [](const LoopAxis &axis) {
+             return axis.extent.getConstant().value_or(1) <= 0;
+           });
+  }
+
   bool isFullyWritten() {
-    if (sym::product(context, shape).isConstant(0))
+    if (isEmpty())
       return true;
     sym::Prover prover = assumingNonEmpty({});
     return llvm::any_of(std::array{Coordinates::Axes, Coordinates::Flat}, [&](auto coordinates) {

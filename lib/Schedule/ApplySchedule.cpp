@@ -79,9 +79,7 @@ tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
 tir::BlockOp keepingAttributes(tir::BlockOp block, function_ref<tir::BlockOp()> replace) {
   DictionaryAttr optional = block->getDiscardableAttrDictionary();
   tir::BlockOp successor = replace();
-  for (NamedAttribute attribute : optional)
-    if (!attribute.getName().getValue().starts_with("meta_schedule."))
-      successor->setAttr(attribute.getName(), attribute.getValue());
+  inheritAttributes(successor, optional);
   return successor;
 }
 

@@ -51,6 +51,7 @@ private:
 
   void copyReduction(tir::ReduceOp reduce) {
     auto joint = b.create<tir::ReduceOp>(reduce.getDomain(), lookup(reduce.getInits()));
+    inheritAttributes(joint, reduce->getDiscardableAttrDictionary());
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToStart(joint.getBody());
     share(reduce.getAxes(), joint.getAxes());

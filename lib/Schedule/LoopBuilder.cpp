@@ -13,6 +13,13 @@ bool isMultipleOf(sym::Expr extent, int64_t factor) {
   return sym::floorDiv(extent, factor) * factor == extent;
 }
 
+void inheritAttributes(Operation *successor, DictionaryAttr optional) {
+  for (NamedAttribute attribute : optional)
+    if (StringRef name = attribute.getName();
+        !name.starts_with("meta_schedule.") && !name.starts_with("tir."))
+      successor->setAttr(name, attribute.getValue());
+}
+
 Value LoopBuilder::index(sym::Expr value) {
   return value.getConstant() ? index(value.getValue()) : create<tir::DimOp>(value);
 }

@@ -11,6 +11,9 @@ using Values = SmallVector<Value, 4>;
 /// The number of points in a box. An axis whose extent is negative has none.
 sym::Expr volume(MLIRContext *context, ArrayRef<sym::Expr> extents);
 bool isMultipleOf(sym::Expr extent, int64_t factor);
+/// Gives a loop the attributes of the one that it replaces, but for those that the schedule used
+/// up.
+void inheritAttributes(Operation *successor, DictionaryAttr optional);
 
 class LoopBuilder : public ImplicitLocOpBuilder {
 public:

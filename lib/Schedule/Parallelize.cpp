@@ -38,6 +38,7 @@ void parallelize(tir::BlockOp block, sym::Expr work, int64_t mostTasks) {
     perTask = b.ceilDiv(b.index(leastTaskWork), perPoint);
   }
   auto tasks = b.create<tir::ForOp>(b.ceilDiv(count, perTask), ValueRange(), /*parallel=*/true);
+  inheritAttributes(tasks, block->getDiscardableAttrDictionary());
   b.setInsertionPointToStart(tasks.getBody());
   // The points of one task take turns with its scratch.
   for (auto alloc : llvm::make_early_inc_range(block.getOps<tir::AllocOp>()))

@@ -111,6 +111,11 @@ Value Widener::widenLoad(tir::LoadOp load) {
 Values Widener::widenLoop(Operation *loop, ValueRange extents, ValueRange inits) {
   Block &body = loop->getRegion(0).front();
   return b.foldNest(extents, vectorsOf(inits), [&](ValueRange point, ValueRange carried) {
+    // The index of a loop of one step is a constant.
+    for (Value index : point)
+      if (isa<BlockArgument>(index))
+        inheritAttributes(index.getParentBlock()->getParentOp(),
+                          loop->getDiscardableAttrDictionary());
     scalars.map(body.getArguments().take_front(point.size()), point);
     vectors.map(body.getArguments().drop_front(point.size()), carried);
     return widen(body);

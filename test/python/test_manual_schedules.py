@@ -318,3 +318,26 @@ def test_an_illegal_hint_is_dropped_with_a_remark():
     mod, [remark] = steered(main, "root")
     assert "'meta_schedule.parallel' is dropped: the iterations" in remark
     assert "tir.for parallel" not in str(mod) and "vector<8xi32>" in str(mod)
+
+
+@pytest.mark.parametrize("hint", ["parallel", "vectorize"])
+def test_steered_loops_keep_unknown_attributes(hint):
+    @T.prim_func
+    def main(A: T.Buffer((64,), "int32"), B: T.Buffer((64,), "int32")):
+        for i in T.serial(64, annotations={f"meta_schedule.{hint}": 4, "user.outer": 1}):
+            B[i] = 0
+            for k in T.serial(50, annotations={"user.inner": 2}):
+                B[i] += A[i] * k
+
+    mod, _ = steered(main, "root")
+    assert {"parallel": "tir.for parallel", "vectorize": "vector<4xi32>"}[hint] in str(mod)
+    assert "user.outer = 1" in str(mod) and "user.inner = 2" in str(mod)
+
+
+def test_a_schedule_may_remove_the_writes_of_an_empty_loop():
+    a = te.placeholder((0,), name="A")
+    k = te.reduce_axis((0, 2), "k")
+    b = te.compute((0,), lambda i: te.sum(a[i], axis=k), "B")
+    c = te.compute((0,), lambda i: b[i] + 1, "C")
+    mod, _ = steered(te.create_prim_func([a, b, c]), "B", vectorize=4)
+    assert "%B: out" in str(mod) and "tir.reduce" not in str(mod)

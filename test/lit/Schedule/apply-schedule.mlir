@@ -187,3 +187,19 @@ tir.prim_func @no_chunks_of_an_update(%x: read !cube, %y: inout !cube) {
   }
   tir.return
 }
+
+// CHECK-LABEL: @jam
+// One reduction serves both points, and keeps its attributes.
+// CHECK: :2 = tir.reduce {{.*}} attributes {user.note}
+tir.prim_func @jam(%x: read !tir.buffer<[8, 3], f32>, %y: out !tir.buffer<[8, 1], f32>) {
+  %zero = arith.constant 0.0 : f32
+  tir.block [%i < 8, %j < 1] attributes {tir.schedule = {axis = 1, lanes = 4, jam = 2}} {
+    %sum = tir.reduce [%k < 3] carry(%acc = %zero : f32) attributes {user.note} {
+      %0 = tir.load %x[%i, %k] : !tir.buffer<[8, 3], f32>
+      %1 = arith.addf %acc, %0 : f32
+      tir.yield %1 : f32
+    }
+    tir.store %sum, %y[%i, %j] : !tir.buffer<[8, 1], f32>
+  }
+  tir.return
+}

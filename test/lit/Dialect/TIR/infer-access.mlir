@@ -56,3 +56,15 @@ tir.prim_func @through_calls(%whole: !tir.buffer<[1, n], f32>, %half: !tir.buffe
   tir.call @read_first(inout %updated) : !v
   tir.return
 }
+
+// CHECK: @read_that_never_runs(%a: out
+tir.prim_func @read_that_never_runs(%a: !v, %s: f32) {
+  tir.block [%i < 0] {
+    %x = tir.load %a[%i] : !v
+    tir.store %x, %a[%i] : !v
+  }
+  tir.block [%i < n] {
+    tir.store %s, %a[%i] : !v
+  }
+  tir.return
+}

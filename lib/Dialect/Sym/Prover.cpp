@@ -164,7 +164,29 @@ void Prover::assumeNonNegative(Expr fact) {
     facts.push_back(fact);
 }
 
-bool Prover::provesNonNegative(Expr expr) const { return ProofSearch(*this).prove(expr); }
+/// Whether `expr` is negative for large sizes and first indices, where every assumption holds.
+static bool hasCounterexample(Expr expr, ArrayRef<std::pair<Expr, Expr>> indices,
+                              ArrayRef<Expr> facts) {
+  Expr first = Expr::constant(expr.getContext(), 0), large = first + 1024;
+  auto sample = [&](Expr atom) {
+    if (!atom.isSymbol())
+      return Expr();
+    return llvm::is_contained(llvm::make_first_range(indices), atom) ? first : large;
+  };
+  auto valueOf = [&](Expr whole) { return replaceAtoms(whole, sample).getConstant(); };
+  return valueOf(expr).value_or(0) < 0 &&
+         llvm::all_of(
+             llvm::make_second_range(indices),
+             [&](Expr extent) { return valueOf(extent).value_or(0) > 0; }) &&
+         llvm::all_of(facts, [&](Expr fact) { return valueOf(fact).value_or(-1) >= 0; });
+}
+
+bool Prover::provesNonNegative(Expr expr) const {
+  if (isEvidentlyNonNegative(expr))
+    return true;
+  // Most claims that reach here are false, and the search would spend all its steps on them.
+  return !hasCounterexample(expr, indices, facts) && ProofSearch(*this).prove(expr);
+}
 
 Truth Prover::atMost(Expr a, Expr b) const {
   if (a.getConstant() && b.getConstant())

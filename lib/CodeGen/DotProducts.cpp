@@ -53,7 +53,7 @@ static void useDotProduct(llvm::Instruction &sum, llvm::Value *products, const C
     return;
   }
   llvm::Value *carried = nullptr;
-  if (bits != 512 || !cpu.hasBFloat16() || !match(products, m_FMul(widened(x), widened(y))) ||
+  if (bits != 512 || !cpu.hasFastBFloat16() || !match(products, m_FMul(widened(x), widened(y))) ||
       !haveHalves() || !sum.hasOneUse() ||
       !match(sum.user_back(), m_FAdd(m_Value(carried), m_Specific(&sum))))
     return;

@@ -111,7 +111,7 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
                          << "'; try f32, bf16 or int8-weights";
       return signalPassFailure();
     }
-    bool roundsBoth = precision == "bf16" && processor->hasBFloat16();
+    bool roundsBoth = precision == "bf16" && processor->hasFastBFloat16();
     auto narrow =
         precision == "bf16" ? &WeightNarrower::withBFloat16Weight : &WeightNarrower::withInt8Weight;
     SymbolTableCollection symbols;

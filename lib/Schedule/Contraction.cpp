@@ -133,7 +133,7 @@ int64_t Contraction::stepsAtOnce() const {
 int64_t Contraction::stepsAtOnce(const codegen::Cpu &cpu) const {
   int64_t count = stepsAtOnce();
   bool hasInstruction =
-      count == 4 ? cpu.hasByteProducts() : !elementType().isF32() || cpu.hasBFloat16();
+      count == 4 ? cpu.hasByteProducts() : !elementType().isF32() || cpu.hasFastBFloat16();
   return hasInstruction ? count : 1;
 }
 

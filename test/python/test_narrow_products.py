@@ -71,6 +71,14 @@ def test_a_product_with_a_weight_in_bfloat16(tmp_path):
         )
 
 
+def test_only_the_weight_is_rounded_where_the_bfloat16_instruction_is_slow(tmp_path):
+    cpu = "sapphirerapids"
+    assert "vdpbf16ps" not in disassembly(DENSE, cpu, tmp_path, precision="bf16")
+    exe = scheduled_for(cpu, DENSE, f"relax-lower-precision{{precision=bf16 cpu={cpu}}}")
+    for n in ROWS:
+        assert_same(exe(guarded(normal(n, 128), True)), normal(n, 128) @ rounded(MATRIX), 1e-4)
+
+
 @pytest.mark.parametrize(("depth", "transposed"), [(34, False), (34, True), (1062, True)])
 def test_a_product_of_two_inputs_in_bfloat16(depth, transposed, tmp_path):
     def body(bb, x, y):

@@ -129,8 +129,9 @@ def TIR_ReduceOp : TIR_LoopOp<"reduce"> {
   let description = [{
     Carries values through every point of a box, and gives the initial values if the box is empty.
     The body writes no memory. Where it combines the carried value with a term by one associative
-    operation (add, multiply, minimum, maximum, and, or), a schedule may regroup the terms. Otherwise
-    they are taken in row-major order.
+    operation (add, multiply, minimum, maximum, and, or), a schedule may regroup the terms. So it may
+    where the body only adds to a float, under conditions or in inner reductions. Otherwise the terms
+    are taken in row-major order.
   }];
   let arguments = (ins Sym_ExprArray:$extents, Variadic<AnyType>:$inits);
   let results = (outs Variadic<AnyType>:$results);

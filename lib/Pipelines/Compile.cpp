@@ -64,6 +64,7 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
     manager.addPass(createUnrollWindows());
     manager.addPass(createWinograd());
   });
+  manager.addPass(schedule::createWidenSums());
   if (options.schedule)
     buildFusePipeline(manager);
   manager.addPass(vulkan::createAssignKernels(
@@ -78,6 +79,7 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
   buildBufferizePipeline(manager);
   if (options.schedule)
     buildSchedulePipeline(manager, options.cpu, options.threads);
+  manager.addPass(schedule::createBlockSums());
   manager.addPass(codegen::createCheckLowerable());
   manager.addPass(codegen::createLowerToLLVM());
 }

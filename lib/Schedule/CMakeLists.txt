@@ -2,6 +2,8 @@ rx_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name Schedule)
 rx_tablegen_pair(Trace/TransformOps.td TransformOps op)
 target_sources(RelaxCore PRIVATE
   ApplySchedule.cpp
+  BlockSums.cpp
+  BlockedSum.cpp
   ChooseSchedule.cpp
   Contraction.cpp
   CostModel.cpp
@@ -39,4 +41,5 @@ target_sources(RelaxCore PRIVATE
   VectorMath.cpp
   Vectorize.cpp
   VectorizeReduction.cpp
+  WidenSums.cpp
   Widener.cpp)

@@ -121,6 +121,11 @@ Values LoopBuilder::foldNest(ValueRange extents, ValueRange inits,
   });
 }
 
+void LoopBuilder::markLoopsWithin(Block *outer, DictionaryAttr optional) {
+  for (Block *body = getInsertionBlock(); body != outer; body = body->getParentOp()->getBlock())
+    inheritAttributes(body->getParentOp(), optional);
+}
+
 Values LoopBuilder::choose(Value condition, TypeRange types, function_ref<Values()> thenBody,
                            function_ref<Values()> elseBody) {
   if (matchPattern(condition, m_One()))
@@ -152,11 +157,13 @@ Values LoopBuilder::foldVectors(Value count, int64_t lanes, bool tail, ValueRang
   Values results = fold(whole, inits, [&](Value step, ValueRange carried) {
     return body(mul(step, lanes), {}, carried);
   });
-  if (!tail)
-    return results;
-  Value done = mul(whole, lanes);
-  auto finish = [&] { return body(done, firstLanes(sub(count, done), lanes), results); };
-  auto keep = [&] { return results; };
+  return tail ? foldTail(mul(whole, lanes), count, lanes, results, body) : results;
+}
+
+Values LoopBuilder::foldTail(Value done, Value count, int64_t lanes, ValueRange inits,
+                             VectorBody body) {
+  auto finish = [&] { return body(done, firstLanes(sub(count, done), lanes), inits); };
+  auto keep = [&] { return Values(inits); };
   return choose(less(done, count), inits.getTypes(), finish,
                 inits.empty() ? nullptr : function_ref<Values()>(keep));
 }

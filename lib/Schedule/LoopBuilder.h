@@ -23,6 +23,9 @@ public:
   sym::Expr expr(int64_t value) { return sym::Expr::constant(getContext(), value); }
   Value index(int64_t value) { return create<arith::ConstantIndexOp>(value); }
   Value index(sym::Expr value);
+  Values indices(ArrayRef<sym::Expr> values) {
+    return Values(llvm::map_range(values, [&](sym::Expr value) { return index(value); }));
+  }
   Value add(Value a, Value b) { return createOrFold<arith::AddIOp>(a, b); }
   Value add(Value a, int64_t b) { return b ? add(a, index(b)) : a; }
   Value sub(Value a, Value b) { return createOrFold<arith::SubIOp>(a, b); }
@@ -61,6 +64,8 @@ public:
   /// One `fold` inside the next.
   Values foldNest(ValueRange extents, ValueRange inits,
                   function_ref<Values(ValueRange, ValueRange)> body);
+  /// `inheritAttributes` for the loops around the insertion point that lie in `outer`.
+  void markLoopsWithin(Block *outer, DictionaryAttr optional);
   Values choose(Value condition, TypeRange types, function_ref<Values()> thenBody,
                 function_ref<Values()> elseBody);
   void when(Value condition, function_ref<void()> thenBody,
@@ -70,6 +75,8 @@ public:
   using VectorBody = function_ref<Values(Value, Value, ValueRange)>;
   /// Covers `count` indices with whole vectors and then, if there may be a `tail`, a masked one.
   Values foldVectors(Value count, int64_t lanes, bool tail, ValueRange inits, VectorBody body);
+  /// One masked vector for the indices from `done` up to `count`, if there are any.
+  Values foldTail(Value done, Value count, int64_t lanes, ValueRange inits, VectorBody body);
 };
 
 } // namespace rx::schedule

@@ -4,8 +4,9 @@
 //     for each block of the reduction, and panel of the band    their parts of a and b stay in L2
 //       pack b, unless it is packed already
 //       for each tile of rows
-//         accumulate in registers, then store the sums in scratch
+//         accumulate in registers, then add the sums to those in scratch
 //         after the last block, run the epilogue on them
+#include "lib/Schedule/BlockedSum.h"
 #include "lib/Schedule/PackPanel.h"
 #include "lib/Schedule/Primitives.h"
 #include "lib/Schedule/Tiling.h"
@@ -39,7 +40,9 @@ private:
   Value isOneRow() { return b.less(b.index(rows), b.index(2)); }
 
   void emitPiece(Value chunk, Value band) {
-    sums = b.allocate({b.expr(bandPanels * sumRows()), b.expr(tile.columns())}, c.elementType());
+    sums =
+        b.allocate({b.expr((1 + mayBeVeryLong) * bandPanels * sumRows()), b.expr(tile.columns())},
+                   c.elementType());
     if (packed) {
       factor = packed.getBuffer();
       for (Value axis : packed.getIndices().drop_back(stepExtents.size() + 2))
@@ -109,12 +112,13 @@ private:
         enterPanel(within, isLast);
         if (!packed)
           packPanel(b, c, tile, axes, panel, factor);
-        emitTiles(b.less(b.index(0), block), isLast);
+        emitTiles(block, isLast);
       });
     });
   }
 
-  void emitTiles(Value resumes, Value finishes) {
+  void emitTiles(Value block, Value finishes) {
+    Value resumes = b.less(b.index(0), block);
     b.fold(tileCount, b.index(0), [&](Value tileIndex, ValueRange done) {
       Value left = b.sub(rowCount, done.front()), count = b.min(left, b.index(tile.rows));
       // Two tiles of four rows hide the latency of an FMA, where the last of six and two would not.
@@ -128,8 +132,29 @@ private:
       b.when(
           streams ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
           [&] { dispatchOnWidth(tile.vectors); });
+      if (mayBeVeryLong)
+        settleSums(block, finishes);
       b.when(finishes, [&] { emitEpilogue(); });
       return Values{b.add(done.front(), count)};
+    });
+  }
+
+  /// After every so many blocks, moves the tile's sums to totals in the second half of the scratch.
+  void settleSums(Value block, Value finishes) {
+    Value period = b.index(stepsInSumBlock), hasTotals = b.less(b.add(period, -1), block);
+    Value endsPeriod = b.less(b.div(block, period), b.div(b.add(block, 1), period));
+    b.when(b.create<arith::SelectOp>(finishes, hasTotals, endsPeriod), [&] {
+      Value vectors = b.ceilDiv(panel.columnCount, b.index(tile.lanes));
+      b.foldNest({current.rowCount, vectors}, {}, [&](ValueRange at, ValueRange) {
+        Values own{b.add(current.firstSum, at[0]), b.mul(at[1], tile.lanes)};
+        Values kept{b.add(own[0], bandPanels * sumRows()), own[1]};
+        Value before = b.create<arith::SelectOp>(hasTotals, b.loadVector(sums, kept, tile.lanes),
+                                                 b.zero(vectorType));
+        auto [total, lost] = addCompensated(b, before, b.loadVector(sums, own, tile.lanes));
+        b.create<tir::StoreOp>(total, sums, kept);
+        b.create<tir::StoreOp>(b.create<arith::SelectOp>(finishes, total, lost), sums, own);
+        return Values();
+      });
     });
   }
 
@@ -176,13 +201,7 @@ private:
       return Values{b.add(current.firstSum, index / width), b.index(index % width * tile.lanes)};
     };
     Values zeros(height * width, b.zero(vectorType));
-    auto resume = [&] {
-      return Values(llvm::map_range(llvm::seq(height * width), [&](int64_t index) {
-        return b.loadVector(sums, sumIndices(index), tile.lanes);
-      }));
-    };
-    Values inits =
-        b.choose(current.resumes, ValueRange(zeros).getTypes(), resume, [&] { return zeros; });
+    llvm::SmallBitVector areSums(zeros.size(), isa<FloatType>(c.elementType()));
     auto takeSteps = [&](ValueRange outer, Value first, int64_t count, ValueRange carried) {
       Values next(carried), point(outer);
       point.push_back(first);
@@ -200,20 +219,44 @@ private:
     if (stepExtents.size() > 1 && innermost.getConstant() > 0 &&
         innermost.getValue() <= unrolledSteps)
       perTurn = innermost.getValue();
-    Values totals = b.foldNest(
-        ValueRange(panel.stepCounts).drop_back(), inits, [&](ValueRange outer, ValueRange carried) {
-          Value turns = b.div(panel.stepCounts.back(), b.index(perTurn));
-          Values next = b.fold(turns, carried, [&](Value turn, ValueRange partial) {
-            return takeSteps(outer, b.mul(turn, perTurn), perTurn, partial);
-          });
-          if (isMultipleOf(innermost, perTurn))
-            return next;
-          Value done = b.mul(turns, perTurn);
-          return b.fold(b.sub(panel.stepCounts.back(), done), next,
-                        [&](Value step, ValueRange partial) {
-                          return takeSteps(outer, b.add(done, step), 1, partial);
-                        });
-        });
+    auto foldInnermost = [&](ValueRange outer, ValueRange carried) {
+      auto turn = [&](ValueRange index, ValueRange partial) {
+        return takeSteps(outer, b.mul(index.front(), perTurn), perTurn, partial);
+      };
+      Value turns = b.div(panel.stepCounts.back(), b.index(perTurn));
+      Values next = outer.empty() ? b.foldNest(turns, carried, turn)
+                                  : foldSums(b, sym::floorDiv(innermost, perTurn), carried, areSums,
+                                             turn, mostInnerSteps / perTurn);
+      if (isMultipleOf(innermost, perTurn))
+        return next;
+      Value done = b.mul(turns, perTurn);
+      return b.fold(b.sub(panel.stepCounts.back(), done), next,
+                    [&](Value step, ValueRange partial) {
+                      return takeSteps(outer, b.add(done, step), 1, partial);
+                    });
+    };
+    // Blocks cut only the first axis, so the others may be long enough to need blocks too.
+    auto foldMiddle = [&](Value first, ValueRange carried) {
+      auto row = [&](ValueRange middle, ValueRange partial) {
+        Values outer{first};
+        llvm::append_range(outer, middle);
+        return foldInnermost(outer, partial);
+      };
+      int64_t rowsInBlock =
+          mostInnerSteps / std::max<int64_t>(innermost.getConstant().value_or(1), 1);
+      return foldSums(b, ArrayRef<sym::Expr>(stepExtents).drop_front().drop_back(), carried,
+                      areSums, row, std::max(rowsInBlock, stepsInSumBlock));
+    };
+    Values totals = stepExtents.size() == 1 ? foldInnermost({}, zeros)
+                                            : b.fold(panel.stepCounts.front(), zeros, foldMiddle);
+    // A block that went on from the earlier ones' sums would round each step to their size.
+    auto withEarlier = [&] {
+      return Values(llvm::map_range(llvm::seq(height * width), [&](int64_t index) {
+        return add(b.loadVector(sums, sumIndices(index), tile.lanes), totals[index]);
+      }));
+    };
+    totals = b.choose(current.resumes, ValueRange(zeros).getTypes(), withEarlier,
+                      [&] { return totals; });
     for (auto [index, total] : llvm::enumerate(totals))
       b.create<tir::StoreOp>(total, sums, sumIndices(index));
   }
@@ -223,17 +266,19 @@ private:
     int64_t steps = stepExtents.front().getValue();
     // Separate sums hide the latency of an FMA. With fewer streams, each has several.
     Values zeros(mostStreams * tile.vectors, b.zero(vectorType));
+    auto takeRound = [&](ValueRange round, ValueRange carried) {
+      Values next;
+      for (int64_t set = 0; set < mostStreams; ++set) {
+        Value step = b.add(b.mul(round.front(), mostStreams / streams),
+                           set % streams * (steps / streams) + set / streams);
+        llvm::append_range(
+            next, emitStep(rowAxes, tile.vectors, step, carried.slice(next.size(), tile.vectors)));
+      }
+      return next;
+    };
+    llvm::SmallBitVector areSums(zeros.size(), isa<FloatType>(c.elementType()));
     Values totals =
-        b.fold(b.index(steps / mostStreams), zeros, [&](Value round, ValueRange carried) {
-          Values next;
-          for (int64_t set = 0; set < mostStreams; ++set) {
-            Value step = b.add(b.mul(round, mostStreams / streams),
-                               set % streams * (steps / streams) + set / streams);
-            llvm::append_range(next, emitStep(rowAxes, tile.vectors, step,
-                                              carried.slice(next.size(), tile.vectors)));
-          }
-          return next;
-        });
+        foldSums(b, b.expr(steps / mostStreams), zeros, areSums, takeRound, mostStepsInBlock);
     for (int64_t vector = 0; vector < tile.vectors; ++vector) {
       Value total = totals[vector];
       for (int64_t set = 1; set < mostStreams; ++set)
@@ -398,7 +443,7 @@ private:
   Value firstPanel, panelCount, firstSumOfPanel, nextPanel, nextStep;
   Values factorPrefix;
   Panel panel;
-  /// The tile being emitted. It `resumes` from the sums of the previous block.
+  /// The tile being emitted. It `resumes` if earlier blocks have left sums.
   struct {
     Value index, firstRow, rowCount, firstSum, resumes;
   } current;

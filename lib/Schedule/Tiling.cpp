@@ -1,5 +1,7 @@
 #include "lib/Schedule/Tiling.h"
 
+#include "lib/Schedule/BlockedSum.h"
+
 namespace rx::schedule {
 
 /// The most rows in a chunk, and the fewest that a chunk is cut down to for the sake of threads.
@@ -66,6 +68,8 @@ void Tiling::divideRows(sym::Expr otherPieces, int64_t threads) {
 /// How many steps of the first reduction axis make a block of at most so many bytes.
 int64_t Tiling::stepsWithin(int64_t bytes) const {
   int64_t most = bytes / (stepElements() * elementBytes());
+  if (isa<FloatType>(c.elementType()))
+    most = std::min(most, mostStepsInBlock);
   for (sym::Expr extent : ArrayRef<sym::Expr>(stepExtents).drop_front())
     most /= std::max<int64_t>(extent.getConstant().value_or(8), 1);
   most = std::max<int64_t>(most, 1);
@@ -82,6 +86,8 @@ void Tiling::divideSteps() {
   smallBlock =
       packed && mayHaveFewRows ? std::min(stepsWithin(smallBlockBytes), largeBlock) : largeBlock;
   isBlocked = !sym::provesAtMost(stepExtents.front(), expr(smallBlock));
+  mayBeVeryLong = isa<FloatType>(c.elementType()) &&
+                  mayNeedBlocks(stepExtents.front(), stepsInSumBlock * smallBlock);
 }
 
 } // namespace rx::schedule

@@ -13,6 +13,9 @@ constexpr int64_t mostStreams = 4;
 /// A whole tile takes so many steps in one turn of its loop. A core that is shared with another
 /// thread cannot otherwise issue the loop's own instructions and keep its multipliers busy.
 constexpr int64_t unrolledSteps = 4;
+/// Floats are summed in order for at most so many steps of the first axis, and of the others. That
+/// rounds about as a BLAS does.
+constexpr int64_t mostStepsInBlock = 512, mostInnerSteps = 2048;
 
 /// Rows are divided into chunks, columns into bands of panels, and the steps of the first reduction
 /// axis into blocks.
@@ -39,6 +42,8 @@ public:
   /// The steps of a block, with `fewRows` and with more.
   int64_t smallBlock = 0, largeBlock = 0;
   bool isBlocked = false;
+  /// Whether there may be so many blocks of floats that their own sum needs blocks.
+  bool mayBeVeryLong = false;
   /// How many steps are taken at once, and in how many parts a single row is summed.
   int64_t group = 1, streams = 0;
 

@@ -1,3 +1,4 @@
+#include "lib/Schedule/BlockedSum.h"
 #include "lib/Schedule/Primitives.h"
 #include "lib/Schedule/Widener.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -57,10 +58,11 @@ void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors) {
   LoopBuilder b(reduce);
   size_t position = analysis.axis.getArgNumber();
   sym::Expr length = sym::max(reduce.getDomain()[position], 0);
-  Values outerExtents, outerAxes, identities;
+  sym::Dims outerExtents;
+  Values outerAxes, identities;
   for (auto [axis, extent] : llvm::zip(reduce.getAxes(), reduce.getDomain()))
     if (axis != analysis.axis)
-      outerAxes.push_back(axis), outerExtents.push_back(b.index(extent));
+      outerAxes.push_back(axis), outerExtents.push_back(extent);
   SmallVector<Operation *> combiners;
   for (auto [index, init] : llvm::enumerate(reduce.getInits())) {
     Operation *combiner = combiners.emplace_back(findCombiner(reduce, index));
@@ -70,9 +72,16 @@ void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors) {
   int64_t lanes = analysis.lanes;
   size_t width = identities.size();
   Values inits;
-  for (int64_t vector = 0; vector < vectors; ++vector)
+  llvm::SmallBitVector sums;
+  for (int64_t vector = 0; vector < vectors; ++vector) {
     llvm::append_range(inits, identities);
-  Values all = b.foldNest(outerExtents, inits, [&](ValueRange point, ValueRange outer) {
+    for (Operation *combiner : combiners)
+      sums.push_back(isa<arith::AddFOp>(combiner));
+  }
+  // Whole groups of vectors first. The rest goes to the first vector.
+  sym::Expr groups = sym::floorDiv(length, vectors * lanes);
+  sym::Expr rest = length - groups * (vectors * lanes);
+  auto foldRow = [&](ValueRange point, ValueRange outer) {
     IRMapping axes;
     axes.map(outerAxes, point);
     auto step = [&](Value first, Value mask, ValueRange carried) {
@@ -85,24 +94,29 @@ void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors) {
           value = b.create<arith::SelectOp>(mask, value, previous);
       return next;
     };
-    Value groups = vectors > 1 ? b.div(b.index(length), b.index(vectors * lanes)) : b.index(0);
-    Values state = b.fold(groups, outer, [&](Value group, ValueRange carried) {
+    Values state = foldSums(b, groups, outer, sums, [&](ValueRange group, ValueRange carried) {
       Values next;
       for (int64_t vector = 0; vector < vectors; ++vector)
-        next.append(step(b.add(b.mul(group, vectors * lanes), vector * lanes), {},
+        next.append(step(b.add(b.mul(group.front(), vectors * lanes), vector * lanes), {},
                          carried.slice(vector * width, width)));
       return next;
     });
-    // The rest goes to the first vector.
-    Value done = b.mul(groups, vectors * lanes);
-    Values rest = b.foldVectors(b.sub(b.index(length), done), lanes, !isMultipleOf(length, lanes),
-                                ValueRange(state).take_front(width),
-                                [&](Value first, Value mask, ValueRange carried) {
-                                  return step(b.add(done, first), mask, carried);
-                                });
-    llvm::copy(rest, state.begin());
+    Value done = b.mul(b.index(groups), vectors * lanes);
+    auto stepAfter = [&](Value first, Value mask, ValueRange carried) {
+      return step(b.add(done, first), mask, carried);
+    };
+    ValueRange firstVector = ValueRange(state).take_front(width);
+    bool hasTail = !isMultipleOf(length, lanes);
+    llvm::copy(vectors > 1 ? b.foldVectors(b.index(rest), lanes, hasTail, firstVector, stepAfter)
+               : hasTail   ? b.foldTail(b.index(0), b.index(rest), lanes, firstVector, stepAfter)
+                           : Values(),
+               state.begin());
     return state;
-  });
+  };
+  int64_t stepsInRow =
+      sym::ceilDiv(length, vectors * lanes).getConstant().value_or(stepsInSumBlock);
+  Values all = foldSums(b, outerExtents, inits, sums, foldRow,
+                        llvm::divideCeil(stepsInSumBlock, std::max<int64_t>(stepsInRow, 1)));
 
   Values partials(ArrayRef<Value>(all).take_front(width));
   for (auto [index, partial] : llvm::enumerate(partials)) {

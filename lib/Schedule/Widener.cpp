@@ -1,5 +1,6 @@
 #include "lib/Schedule/Widener.h"
 
+#include "lib/Schedule/BlockedSum.h"
 #include "lib/Schedule/VectorMath.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
@@ -69,16 +70,7 @@ void Widener::widen(Operation *op) {
                                    indicesOf(store), mask);
             return Values();
           })
-          .Case([&](tir::ForOp loop) {
-            return widenLoop(loop, scalars.lookupOrDefault(Value(loop.getExtent())),
-                             loop.getInits());
-          })
-          .Case([&](tir::ReduceOp reduce) {
-            Values extents;
-            for (sym::Expr extent : reduce.getDomain())
-              extents.push_back(b.index(extent));
-            return widenLoop(reduce, extents, reduce.getInits());
-          })
+          .Case<tir::ForOp, tir::ReduceOp>([&](Operation *) { return widenLoop(op); })
           .Case([&](scf::IfOp branch) { return widenBranch(branch); })
           .Default([&](Operation *) { return widenElementwise(op); });
   vectors.map(op->getResults(), results);
@@ -108,18 +100,20 @@ Value Widener::widenLoad(tir::LoadOp load) {
       .front();
 }
 
-Values Widener::widenLoop(Operation *loop, ValueRange extents, ValueRange inits) {
-  Block &body = loop->getRegion(0).front();
-  return b.foldNest(extents, vectorsOf(inits), [&](ValueRange point, ValueRange carried) {
-    // The index of a loop of one step is a constant.
-    for (Value index : point)
-      if (isa<BlockArgument>(index))
-        inheritAttributes(index.getParentBlock()->getParentOp(),
-                          loop->getDiscardableAttrDictionary());
+Values Widener::widenLoop(Operation *loop) {
+  Block &body = loop->getRegion(0).front(), *outer = b.getInsertionBlock();
+  auto step = [&](ValueRange point, ValueRange carried) {
+    b.markLoopsWithin(outer, loop->getDiscardableAttrDictionary());
     scalars.map(body.getArguments().take_front(point.size()), point);
     vectors.map(body.getArguments().drop_front(point.size()), carried);
     return widen(body);
-  });
+  };
+  if (auto reduce = dyn_cast<tir::ReduceOp>(loop))
+    return foldSums(b, reduce.getDomain(), vectorsOf(reduce.getInits()), findRunningSums(reduce),
+                    step);
+  auto inOrder = cast<tir::ForOp>(loop);
+  return b.foldNest(scalars.lookupOrDefault(Value(inOrder.getExtent())),
+                    vectorsOf(inOrder.getInits()), step);
 }
 
 Values Widener::widenBranch(scf::IfOp branch) {

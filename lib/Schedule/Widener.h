@@ -24,7 +24,7 @@ private:
   Values vectorsOf(ValueRange values);
   Values indicesOf(Operation *access);
   Value widenLoad(tir::LoadOp load);
-  Values widenLoop(Operation *loop, ValueRange extents, ValueRange inits);
+  Values widenLoop(Operation *loop);
   Values widenBranch(scf::IfOp branch);
   Values widenElementwise(Operation *op);
   SmallVector<Type> vectorTypes(TypeRange types) const;

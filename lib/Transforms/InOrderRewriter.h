@@ -10,8 +10,23 @@ namespace rx {
 class InOrderRewriter : public PatternRewriter {
 public:
   explicit InOrderRewriter(RewritePatternSet patterns);
+  /// Makes each of the `Patterns` from the context and the `arguments`.
+  template <typename... Patterns, typename... Arguments>
+  static InOrderRewriter with(MLIRContext *context, Arguments &&...arguments) {
+    RewritePatternSet patterns(context);
+    patterns.add<Patterns...>(context, arguments...);
+    return InOrderRewriter(std::move(patterns));
+  }
 
   void rewrite(Operation *op);
+  /// Offers the ops of one kind, each before those that it holds.
+  template <typename Op>
+  void rewriteOutermostFirst(Operation *root) {
+    SmallVector<Operation *> ops;
+    root->walk<WalkOrder::PreOrder>([&](Op op) { ops.push_back(op); });
+    for (Operation *op : ops)
+      rewrite(op);
+  }
   /// Rewrites a whole function, and gives the new ops their symbol operands.
   void rewriteBody(relax::FuncOp function);
 

@@ -1,5 +1,6 @@
 // How a block's points are spread over workgroups and their invocations.
 #include "lib/CodeGen/Arithmetic.h"
+#include "lib/Schedule/BlockedSum.h"
 #include "lib/Vulkan/BoundLoops.h"
 
 namespace rx::vulkan {
@@ -10,6 +11,8 @@ constexpr uint32_t groupSize = 128;
 constexpr uint32_t reductionSize = 64;
 /// An invocation keeps 4 by 4 sums in registers, and a workgroup takes 16 terms at a time.
 constexpr uint32_t patch = 4, tileRows = 32, tileColumns = 64, tileDepth = 16;
+/// Tiles sum so many terms in order, and then compensate as any other sum does at each step.
+constexpr uint32_t blockDepth = 512;
 
 struct Axes {
   SmallVector<BlockArgument> values;
@@ -128,10 +131,11 @@ void emitReduction(ShaderEmitter &b, tir::BlockOp block, Fold fold) {
   Pointer partial =
       b.array(codegen::lowerType(fold.term.getType()), reductionSize, Storage::Workgroup);
   b.when(b.below(lane, steps), [&] {
-    Ids own = b.loop(b.add(lane, b.u32(reductionSize)), steps, reductionSize, fold.termAt(b, lane),
-                     [&](Id step, ArrayRef<Id> sum) {
-                       return Ids{fold.merge(b, sum[0], fold.termAt(b, step))};
-                     });
+    Ids own =
+        b.sumLoop(b.add(lane, b.u32(reductionSize)), steps, reductionSize, fold.termAt(b, lane),
+                  schedule::findRunningSums(fold.reduce), [&](Id step, ArrayRef<Id> sum) {
+                    return Ids{fold.merge(b, sum[0], fold.termAt(b, step))};
+                  });
     b.store(b.element(partial, lane), own[0]);
   });
   for (uint32_t half = reductionSize / 2; half; half /= 2) {
@@ -226,7 +230,7 @@ void emitTiles(ShaderEmitter &b, tir::BlockOp block, Fold fold, const Product &p
   Axes depth = axesOf(fold.reduce);
   Id steps = b.count(depth.points(context));
   Ids zeros(size_t(patch) * patch, b.integer(type, 0));
-  Ids sums = b.loop(b.u32(0), steps, tileDepth, zeros, [&](Id start, ArrayRef<Id> before) {
+  auto takeTile = [&](Id start, ArrayRef<Id> before) {
     left.fetch(b, depth, start, steps);
     right.fetch(b, depth, start, steps);
     b.barrier();
@@ -235,7 +239,15 @@ void emitTiles(ShaderEmitter &b, tir::BlockOp block, Fold fold, const Product &p
       after = accumulate(b.u32(step), after);
     b.barrier();
     return after;
-  });
+  };
+  auto takeBlock = [&](Id start, ArrayRef<Id> before) {
+    Id end = b.glsl(Glsl::UMin, {b.add(start, b.u32(blockDepth)), steps});
+    return b.loop(start, end, tileDepth, before, takeTile);
+  };
+  Ids sums = schedule::mayNeedBlocks(depth.extents, blockDepth)
+                 ? b.sumLoop(b.u32(0), steps, blockDepth, zeros,
+                             llvm::SmallBitVector(zeros.size(), true), takeBlock)
+                 : b.loop(b.u32(0), steps, tileDepth, zeros, takeTile);
 
   Pointer results = b.array(type, sums.size(), Storage::Function);
   for (auto [index, sum] : llvm::enumerate(sums))

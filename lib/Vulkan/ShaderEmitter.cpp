@@ -2,6 +2,7 @@
 
 #include "dialect/Relax/Relax.h"
 #include "lib/CodeGen/Arithmetic.h"
+#include "lib/Schedule/BlockedSum.h"
 #include "lib/Vulkan/Scalars.h"
 
 namespace rx::vulkan {
@@ -134,7 +135,14 @@ Ids ShaderEmitter::emitNest(Block &body, ArrayRef<sym::Expr> extents, unsigned a
       bind(argument, id);
     return emitBlock(body);
   }
-  return loop(u32(0), count(extents[axis]), 1, carried, [&](Id index, ArrayRef<Id> inner) {
+  auto reduce = dyn_cast<tir::ReduceOp>(body.getParentOp());
+  llvm::SmallBitVector sums;
+  if (reduce && schedule::mayNeedBlocks(extents.drop_front(axis)))
+    sums = schedule::findRunningSums(reduce);
+  // Halves are carried as their bits.
+  for (size_t index = 0; index < sums.size(); ++index)
+    sums[index] = sums[index] && isa<FloatType>(carried[index].type);
+  return sumLoop(u32(0), count(extents[axis]), 1, carried, sums, [&](Id index, ArrayRef<Id> inner) {
     bindSmall(body.getArgument(axis), index);
     return emitNest(body, extents, axis + 1, inner);
   });

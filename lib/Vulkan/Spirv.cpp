@@ -84,6 +84,40 @@ Id Spirv::glsl(Glsl instruction, ArrayRef<Id> operands) {
   return op(Code::OpExtInst, operands[0].type, all);
 }
 
+std::pair<Id, Id> Spirv::addCompensated(Id total, Id part) {
+  // A driver may otherwise simplify the difference to zero.
+  auto exact = [&](Code code, Id lhs, Id rhs) {
+    Id result = op(code, {lhs, rhs});
+    decorate(result.id, spirv::Decoration::NoContraction);
+    return result;
+  };
+  Id sum = exact(Code::OpFAdd, total, part);
+  Id lost = exact(Code::OpFSub, part, exact(Code::OpFSub, sum, total));
+  Id isFinite = test(Code::OpFOrdLessThan, glsl(Glsl::FAbs, lost), like(lost, INFINITY));
+  return {sum, select(isFinite, lost, like(lost, 0))};
+}
+
+Ids Spirv::sumLoop(Id begin, Id end, uint32_t step, ArrayRef<Id> inits,
+                   const llvm::SmallBitVector &sums, function_ref<Ids(Id, ArrayRef<Id>)> emit) {
+  // What an iteration carries, and then the total of each sum.
+  Ids state(inits);
+  for (unsigned index : sums.set_bits())
+    state.push_back(std::exchange(state[index], like(inits[index], 0)));
+  state = loop(begin, end, step, state, [&](Id iteration, ArrayRef<Id> before) {
+    Ids after = emit(iteration, before.take_front(inits.size()));
+    for (unsigned index : sums.set_bits()) {
+      auto [total, lost] = addCompensated(before[after.size()], after[index]);
+      after[index] = lost;
+      after.push_back(total);
+    }
+    return after;
+  });
+  for (size_t index = sums.size(); index-- > 0;)
+    if (sums[index])
+      state[index] = state.pop_back_val();
+  return state;
+}
+
 Id Spirv::unpackHalf(Id bits) {
   Id wide = resize(bits, i32);
   uint32_t type = declare(Code::OpTypeVector, {typeOf(f32), 2}), pair = nextId++;

@@ -3,6 +3,7 @@
 
 #include "dialect/TIR/TIR.h"
 #include "mlir/Dialect/SPIRV/IR/SPIRVEnums.h"
+#include "llvm/ADT/SmallBitVector.h"
 
 #include <map>
 
@@ -106,6 +107,10 @@ public:
   /// A 64-bit index is signed, and a 32-bit one unsigned.
   Ids loop(Id begin, Id end, uint32_t step, ArrayRef<Id> inits,
            function_ref<Ids(Id, ArrayRef<Id>)> body);
+  /// The same, where each iteration adds to the carried `sums` from nearly zero, and its part joins
+  /// the total as in Kahan's summation.
+  Ids sumLoop(Id begin, Id end, uint32_t step, ArrayRef<Id> inits, const llvm::SmallBitVector &sums,
+              function_ref<Ids(Id, ArrayRef<Id>)> body);
 
   std::vector<uint32_t> finish(uint32_t invocations);
 
@@ -115,6 +120,8 @@ public:
 private:
   using Words = std::vector<uint32_t>;
   static void write(Words &section, Code code, ArrayRef<uint32_t> operands);
+  /// `total + part`, and what rounding leaves out of that.
+  std::pair<Id, Id> addCompensated(Id total, Id part);
   uint32_t typeOf(Type type);
   /// A type or, with `type`, a constant. Equal ones are one.
   uint32_t declare(Code code, Words operands, uint32_t type = 0);

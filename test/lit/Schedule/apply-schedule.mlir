@@ -134,7 +134,8 @@ tir.prim_func @transpose(%x: read !tir.buffer<[8, 8], f32>, %y: out !tir.buffer<
 // CHECK-LABEL: @interchange
 // CHECK: tir.alloc : !tir.buffer<[2048], f32>
 // CHECK: tir.store
-// CHECK: tir.for %[[K:.*]] < %
+// CHECK: tir.dim[floordiv(m + 31, 32)]
+// CHECK: %[[K:.*]] = arith.addi
 // CHECK-NEXT: tir.for
 // CHECK: tir.load %x[%[[K]], {{.*}} vector<4xf32>
 tir.prim_func @interchange(%x: read !c, %y: out !tir.buffer<[100], f32>) {

@@ -58,8 +58,7 @@ def _variance(c: Call, x: Expr, dims: _Dims) -> Expr | list[Expr]:
         c.tensor(n, wide)
         for n in (math.prod(sizes_of(x)[k] for k in axes), c.option("correction", 1))
     )
-    squares = op.sum(op.square(widened(x) - op.mean(widened(x), axes, True)), axes, keepdim)
-    variance = squares / op.maximum(count - lost, 0)
+    variance = op.variance(widened(x), axes, keepdim) * (count / op.maximum(count - lost, 0))
     return variance if c.name == "var" else [variance, op.mean(x, axes, keepdim)]
 
 

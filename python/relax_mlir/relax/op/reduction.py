@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from ...ir.arguments import DTypeLike, as_ints
-from ..expr import Expr, operator
-from .arithmetic import add, sqrt, square, subtract
+from ...ir.arguments import FLOATS, DTypeLike, as_ints
+from ..expr import Expr, composite, operator
+from .arithmetic import add, maximum, sqrt, square, subtract
+from .definition import dtype_of, narrowed, widened
 from .layout import permute_dims
 
 type Axes = int | Sequence[int] | None
@@ -35,12 +36,23 @@ def min(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
     return _reduce("min", x, axis, keepdims)
 
 
+def _variance(x: Expr, axis: Axes, keepdims: bool) -> Expr:
+    """In the dtype that `x` is computed in."""
+    wide = widened(x)
+    deviation = subtract(wide, mean(wide, axis, keepdims=True))
+    squares = mean(square(deviation), axis, keepdims)
+    if dtype_of(x) not in FLOATS:
+        return squares
+    # Even a mean that is correctly rounded is far off, for data that vary little beside it.
+    return maximum(squares - square(mean(deviation, axis, keepdims)), 0)
+
+
 def variance(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
-    return mean(square(subtract(x, mean(x, axis, keepdims=True))), axis, keepdims)
+    return composite("variance", [x], lambda x: narrowed(_variance(x, axis, keepdims), x))
 
 
 def std(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
-    return sqrt(variance(x, axis, keepdims))
+    return composite("std", [x], lambda x: narrowed(sqrt(_variance(x, axis, keepdims)), x))
 
 
 def matmul(x1: Expr, x2: Expr, out_dtype: DTypeLike | None = None) -> Expr:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import tir
-from ...ir.arguments import DTypeLike, as_dtype
+from ...ir.arguments import FLOATS, DTypeLike, as_dtype
 from ...ir.prim_expr import PrimExpr
 from ..expr import Expr
-from .definition import Loops, Steps, definition, dtype_of, sizes_of, working_dtype
+from .definition import Loops, Steps, definition, dtype_of, sizes_of
 from .layout import flatten, reshape
 
 
@@ -20,13 +20,13 @@ def _scan(
     exclusive: bool,
     identity: float,
     combine: Callable[[PrimExpr, PrimExpr], PrimExpr],
-    working: str | None = None,
 ) -> Expr:
     element = dtype_of(data) if dtype is None else as_dtype(dtype)
     if element == "bool":
         raise s.error("needs numeric elements, not bool; give a dtype")
     x = s.cast(flatten(data) if axis is None else data, element)
-    sizes, working = sizes_of(x), working or working_dtype(element)
+    # A total in float32 would lose more of each term as it grows.
+    sizes, working = sizes_of(x), "float64" if element in FLOATS else element
     along = s.axis(axis or 0, len(sizes))
     outer, length, inner = math.prod(sizes[:along]), sizes[along], math.prod(sizes[along + 1 :])
 
@@ -76,4 +76,4 @@ def logcumsumexp(s: Steps, data: Expr, axis: int | None = None, exclusive: bool 
     def combine(a: PrimExpr, b: PrimExpr) -> PrimExpr:
         return tir.max(a, b) + tir.log(1 + tir.exp(tir.Select(a == b, 0, -abs(a - b))))
 
-    return _scan(s, s.floats(data), axis, None, exclusive, -math.inf, combine, "float64")
+    return _scan(s, s.floats(data), axis, None, exclusive, -math.inf, combine)

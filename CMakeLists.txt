@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(relax-mlir LANGUAGES C CXX)
 
 option(RX_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RX_ASSERTIONS "Keep the assertions of our code, and of MLIR's and the C++ library's headers" OFF)
 
 find_package(MLIR 19.1 REQUIRED CONFIG)
 include(cmake/TableGen.cmake)
@@ -19,7 +20,11 @@ add_library(RelaxOptions INTERFACE)
 target_include_directories(RelaxOptions INTERFACE "${PROJECT_SOURCE_DIR}")
 target_include_directories(RelaxOptions SYSTEM INTERFACE
   "${PROJECT_BINARY_DIR}/generated" ${MLIR_INCLUDE_DIRS})
-target_compile_definitions(RelaxOptions INTERFACE NDEBUG)
+if(RX_ASSERTIONS)
+  target_compile_definitions(RelaxOptions INTERFACE _GLIBCXX_ASSERTIONS)
+else()
+  target_compile_definitions(RelaxOptions INTERFACE NDEBUG)
+endif()
 target_compile_options(RelaxOptions INTERFACE
   -O1 -Wall -Wextra -Wno-unused-parameter -Wno-maybe-uninitialized -Werror -fvisibility-inlines-hidden)
 target_link_options(RelaxOptions INTERFACE -fuse-ld=lld "-B${LLVM_TOOLS_BINARY_DIR}")

@@ -5,7 +5,7 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build demo test test-models test-onnx test-vulkan test-aarch64 test-soak test-sanitize test-ray
-.PHONY: fuzz lint format tidy bench wheel reference clean
+.PHONY: test-assertions fuzz lint format tidy bench wheel reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -37,6 +37,17 @@ test-soak: build
 
 test-sanitize: build
 	RELAX_SOAK=1 $(ENV) pytest test/python/test_sanitizers.py $(PYTEST_FLAGS)
+
+# Only what the lit suite runs is built. `ASSERTIONS=all` builds the rest, and runs every test.
+test-assertions: export RX_BUILD_DIR := $(BUILD)/assertions
+test-assertions:
+ifeq ($(ASSERTIONS),all)
+	$(MAKE) test CMAKE_FLAGS=-DRX_ASSERTIONS=ON
+else
+	$(MAKE) $(RX_BUILD_DIR)/build.ninja CMAKE_FLAGS=-DRX_ASSERTIONS=ON
+	$(ENV) ninja -C $(RX_BUILD_DIR) relax-opt
+	$(ENV) lit -sv test/lit
+endif
 
 test-ray: build $(BUILD)/ray/.complete
 	PYTHONPATH="$(abspath $(BUILD))/ray" $(ENV) pytest test/models/on_ray.py $(PYTEST_FLAGS)

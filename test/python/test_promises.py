@@ -30,8 +30,17 @@ def test_a_slice_of_the_fuzzer_finds_no_fault(seed):
 
 
 def test_the_fuzzer_tries_every_registered_pass():
-    alone = {trial[0] for seed in range(16) for trial in fuzzing._trials(seed, PASSES)}
+    alone = {trial[-1] for seed in range(16) for trial in fuzzing._trials(seed, PASSES)}
     assert alone == set(PASSES)
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_every_pass_changes_a_generated_module_and_keeps_its_promises(name, generated):
+    for seed, mod in enumerate(generated):
+        if fuzzing.fires(name, mod, seed):
+            break
+    else:
+        pytest.fail("the generator makes nothing that this pass changes")
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,8 @@ from .generation.attributes import FUNCTIONS_AND_LOOPS
 from .interpreter import NotInterpretableError, interpret
 
 type PassLike = str | Callable[[IRModule], IRModule]
+#: Calls a module whose signatures have changed: it gets a way to find functions, and the arguments.
+type Caller = Callable[..., Any]
 
 #: The sizes that symbols are tried with: ordinary ones, then the edges.
 _SIZES = ((2, 3), (0, 1, 2))
@@ -114,21 +116,28 @@ class Baseline:
         self._expected = self._interpret(mod) or self._compile(mod, schedule=False)
         self._agreeing = set[str]()
 
-    def _interpret(self, mod: IRModule) -> list[Outcome] | None:
-        if not self._interpreted:
-            return None
-        outcomes = [
-            observe(functools.partial(interpret, mod, function=name), arguments)
+    def _observe(self, find: Callable[[str], Any], caller: Caller | None) -> list[Outcome]:
+        return [
+            observe(functools.partial(caller, find) if caller else find(name), arguments)
             for name, arguments in self.calls
         ]
+
+    def _interpret(self, mod: IRModule, caller: Caller | None = None) -> list[Outcome] | None:
+        if not self._interpreted:
+            return None
+        outcomes = self._observe(
+            lambda name: functools.partial(interpret, mod, function=name), caller
+        )
         is_below_tir = any(isinstance(o.failure, NotInterpretableError) for o in outcomes)
         return None if is_below_tir else outcomes
 
-    def _compile(self, mod: IRModule, schedule: bool) -> list[Outcome]:
+    def _compile(
+        self, mod: IRModule, schedule: bool, caller: Caller | None = None
+    ) -> list[Outcome]:
         # The code that a pass leaves in the LLVM dialect is the caller's own.
         trusted = mod._contents.is_lowered and not self.mod._contents.unvouched
         executable = compile(mod, threads=2, schedule=schedule, allow_external_code=trusted)
-        return [observe(executable[name], arguments) for name, arguments in self.calls]
+        return self._observe(executable.__getitem__, caller)
 
     def _compare(self, how: str, outcomes: list[Outcome] | None) -> str | None:
         for (name, _), actual, expected in zip(
@@ -138,22 +147,24 @@ class Baseline:
                 return f"when '{name}' is {how}, {difference}"
         return None
 
-    def find_difference(self, mod: IRModule, schedule: bool = False) -> str | None:
+    def find_difference(
+        self, mod: IRModule, schedule: bool = False, caller: Caller | None = None
+    ) -> str | None:
         """How `mod` behaves otherwise, interpreted or compiled."""
         key = f"{schedule} {mod}"
         if key in self._agreeing:
             return None
         try:
-            difference = self._compare("interpreted", self._interpret(mod)) or self._compare(
-                "compiled", self._compile(mod, schedule)
-            )
+            difference = self._compare(
+                "interpreted", self._interpret(mod, caller)
+            ) or self._compare("compiled", self._compile(mod, schedule, caller))
         except Error as error:
             return f"it no longer compiles: {error}"
         if not difference:
             self._agreeing.add(key)
         return difference
 
-    def check(self, pass_: PassLike, mod: IRModule) -> IRModule:
+    def check(self, pass_: PassLike, mod: IRModule, caller: Caller | None = None) -> IRModule:
         """Runs a pass on the baseline's module or a descendant, and returns what it makes."""
         run, before = as_callable(pass_), _snapshot(mod)
 
@@ -176,7 +187,7 @@ class Baseline:
             raise broken(f"makes a module that cannot be stored: {fault}")
         if lost := _find_lost_attribute(mod, result):
             raise broken(f"drops {lost}")
-        if difference := self.find_difference(result):
+        if difference := self.find_difference(result, caller=caller):
             raise broken(f"changes what the module does: {difference}")
         return result
 

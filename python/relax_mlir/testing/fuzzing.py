@@ -6,20 +6,19 @@ import multiprocessing
 import random
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 
 from ..errors import Error
 from ..ir.module import IRModule
-from ..ir.prim_expr import variables_in
-from ..relax import transform
 from ..transform import registered_passes
-from .behaviour import random_inputs
-from .checking import Baseline, BrokenPromiseError, PassLike
+from .checking import Baseline, BrokenPromiseError, as_callable
 from .generation import random_module
+from .trials import NARROWINGS, PRELUDES, configured
 
-#: They refuse a module that is at too early a stage.
+#: They refuse a module that is at too early a stage, which is how they fire.
 GUARDS = ("relax-check-lowerable",)
 #: On one module, so many passes are run alone and so many in a row.
 _ALONE, _IN_A_ROW = 10, 10
@@ -28,52 +27,62 @@ _ALONE, _IN_A_ROW = 10, 10
 @dataclass
 class Report:
     pairs: int = 0
-    #: The passes that changed a module.
-    active: set[str] = field(default_factory=set)
+    #: How many modules each pass changed.
+    fired: Counter[str] = field(default_factory=Counter)
     faults: list[str] = field(default_factory=list)
 
 
-def _configured(name: str, mod: IRModule) -> PassLike | None:
-    if name == "relax-update-vdevice":
-        return transform.UpdateVDevice(f"cpu:{9 + len(str(mod))}", 0) if mod.vdevices else None
-    return name
-
-
-def _check(baseline: Baseline, name: str, mod: IRModule, report: Report) -> IRModule:
-    if (pass_ := _configured(name, mod)) is None:
+def _check(
+    baseline: Baseline, name: str, mod: IRModule, choose: random.Random, report: Report
+) -> IRModule:
+    if (pass_ := configured(name, mod, choose)) is None:
         return mod
     report.pairs += 1
     try:
         result = baseline.check(pass_, mod)
     except BrokenPromiseError as error:
-        if name in GUARDS and isinstance(error.__cause__, Error):
-            return mod
-        raise
-    if str(result) != str(mod):
-        report.active.add(name)
+        if name not in GUARDS or not isinstance(error.__cause__, Error):
+            raise
+        report.fired[name] += 1
+        return mod
+    report.fired[name] += str(result) != str(mod)
     return result
 
 
-def _check_binding(mod: IRModule, report: Report) -> None:
-    """This pass narrows what `main` takes, so it is tried on inputs that still fit."""
-    main = mod["main"]
-    for symbol in variables_in(*main.struct_info.params[0].sizes())[:1]:
+def _check_narrowing(name: str, mod: IRModule, report: Report) -> None:
+    if trial := NARROWINGS[name](mod):
         report.pairs += 1
-        bind = transform.BindSymbolicVars({symbol.name: 2}, "main")
-        Baseline(mod, random_inputs(main, 0, [2])).check(bind, mod)
-        report.active.add(bind.name)
+        result = Baseline(trial.mod, trial.inputs).check(trial.pass_, trial.mod, trial.caller)
+        report.fired[name] += str(result) != str(trial.mod)
+
+
+def fires(name: str, mod: IRModule, seed: int) -> bool:
+    """Whether the pass changes the module. Only then is it held to its promises."""
+    report, choose = Report(), random.Random(seed)
+    if name in NARROWINGS:
+        _check_narrowing(name, mod, report)
+        return bool(report.fired[name])
+    ready = mod
+    for step in PRELUDES.get(name, []):
+        ready = as_callable(configured(step, ready, choose) or step)(ready)
+    pass_ = configured(name, ready, random.Random(seed))
+    if name in GUARDS or (pass_ and str(as_callable(pass_)(ready)) != str(ready)):
+        _check(Baseline(mod), name, ready, random.Random(seed), report)
+    return bool(report.fired[name])
 
 
 def _trials(seed: int, names: list[str]) -> Iterator[list[str]]:
     choose = random.Random(seed)
-    yield from ([names[(seed * _ALONE + i) % len(names)]] for i in range(_ALONE))
+    for i in range(_ALONE):
+        name = names[(seed * _ALONE + i) % len(names)]
+        yield [*PRELUDES.get(name, []), name] if choose.random() < 0.5 else [name]
     yield choose.choices(names, k=_IN_A_ROW)
 
 
 def fuzz(seed: int, names: list[str] | None = None) -> Report:
     """Checks some passes alone, and a random sequence, on one module."""
     names = names or [info.name for info in registered_passes()]
-    report, original = Report(), random_module(seed)
+    report, original, choose = Report(), random_module(seed), random.Random(seed)
     baseline = Baseline(original)
     if difference := baseline.find_difference(original):
         return Report(faults=[f"module {seed}, before any pass: {difference}"])
@@ -81,10 +90,10 @@ def fuzz(seed: int, names: list[str] | None = None) -> Report:
         mod, done = original, []
         try:
             for name in trial:
-                mod = _check(baseline, name, mod, report)
+                mod = _check(baseline, name, mod, choose, report)
                 done.append(name)
-            if trial == ["relax-bind-symbolic-vars"]:
-                _check_binding(original, report)
+            if trial[0] in NARROWINGS:
+                _check_narrowing(trial[0], original, report)
         except BrokenPromiseError as error:
             report.faults.append(f"module {seed}, after [{','.join(done)}]: {error}")
     return report
@@ -106,6 +115,7 @@ def main() -> int:
     with ProcessPoolExecutor(options.jobs, spawning, faulthandler.enable) as pool:
         for count, report in enumerate(pool.map(_fuzz_in_worker, seeds), 1):
             total.pairs += report.pairs
+            total.fired += report.fired
             total.faults += report.faults
             sys.stdout.writelines(f"{fault}\n" for fault in report.faults)
             if count % 100 == 0 or total.pairs >= options.pairs:
@@ -115,7 +125,11 @@ def main() -> int:
             if total.pairs >= options.pairs:
                 break
         pool.shutdown(cancel_futures=True)
-    return bool(total.faults)
+    names = sorted(info.name for info in registered_passes())
+    sys.stdout.writelines(f"{total.fired[name]:6} {name}\n" for name in names)
+    if idle := [name for name in names if not total.fired[name]]:
+        print(f"never fired: {', '.join(idle)}")
+    return bool(total.faults or idle)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ... import relax
 from ...ir.module import IRModule
 from ...transform import PassContext, run_pipeline
-from . import control, kernels, operators
+from . import control, kernels, layers, operators
 from .attributes import with_attributes
 from .draft import Draft, Tensor
 
@@ -37,13 +37,13 @@ def _write_main(d: Draft, steps: int) -> None:
     if d.chance(0.3):
         d.state = relax.Var("state", relax.BufferStructInfo(shape, "float32", access="inout"))
         params.append(d.state)
-    with d.builder.function("main", params):
+    with d.builder.function("main", params, pure=False if d.chance(0.1) else None):
         d.grow(steps)
         d.builder.emit_func_output([d.tensors[-1].var, d.pick().var, *d.extras[-2:]])
 
 
 def _draw_module(choose: random.Random, steps: int) -> IRModule:
-    values = [*operators.STEPS, *kernels.VALUE_STEPS, *control.VALUE_STEPS]
+    values = [*operators.STEPS, *layers.STEPS, *kernels.VALUE_STEPS, *control.VALUE_STEPS]
     d = Draft(choose, values, [*control.OTHER_STEPS, *kernels.OTHER_STEPS])
     _write_main(d, steps)
     mod = d.builder.get().with_external_code(*d.code)

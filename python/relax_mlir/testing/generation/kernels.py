@@ -75,6 +75,22 @@ def _te(d: Draft, x: Tensor) -> None:
     d.add_bounded(d.builder.emit_te(window, x.var)[d.choose.randrange(2)], x.is_exact)
 
 
+def _long_sum(d: Draft, x: Tensor) -> None:
+    def repeated(a: te.Tensor) -> Any:
+        k = te.reduce_axis((0, count), "k")
+        # Every total is a small whole number, in any order.
+        sign = (1 - k % 2 * 2).astype(dtype)
+        return te.compute(a.shape, lambda *at: te.sum(a(*at) * sign, axis=k, where=where(k)))
+
+    def where(k: tir.PrimExpr) -> Any:
+        return k > 1 if is_conditional else None
+
+    count, is_conditional = d.choose.choice([65, 99]), d.chance(0.3)
+    dtype = d.choose.choice(["float32", "float16", "bfloat16"])
+    small = op.clip(d.exact(x).var, -2.0, 2.0).astype(dtype)
+    d.add(d.builder.emit_te(repeated, small).astype("float32"), True)
+
+
 def _by_hand(d: Draft, x: Tensor) -> None:
     rows = op.reshape(x.var, [math.prod(x.shape[:-1]), x.shape[-1]])
     if d.chance(0.5):
@@ -126,5 +142,5 @@ def _negate(buffer: Any) -> None:
     buffer *= -1
 
 
-VALUE_STEPS: list[Step] = [_te, _by_hand, _in_place, _external]
+VALUE_STEPS: list[Step] = [_te, _long_sum, _by_hand, _in_place, _external]
 OTHER_STEPS: list[Step] = [_buffer, _state]

@@ -43,7 +43,8 @@ def _unary(d: Draft, x: Tensor) -> None:
 
 
 def _smooth(d: Draft, x: Tensor) -> None:
-    d.add(d.choose.choice(_SMOOTH)(x.var), False)
+    first, second = d.choose.sample(_SMOOTH, 2)
+    d.add(second(first(x.var)), False)
 
 
 def _jump(d: Draft, x: Tensor) -> None:
@@ -135,6 +136,8 @@ def _normalize(d: Draft, x: Tensor) -> None:
 
 
 def _matmul(d: Draft, x: Tensor) -> None:
+    # A lower precision may round the factors of a deep product.
+    x = d.exact(x) if isinstance(x.shape[-1], int) and x.shape[-1] >= 32 else x
     if isinstance(depth := x.shape[-1], int) and d.chance(0.7):
         weight = relax.const(d.numbers(depth, d.choose.choice([2, 17])))
         d.add_bounded(x.var @ weight + 1, x.is_exact)

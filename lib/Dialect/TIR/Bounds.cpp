@@ -35,6 +35,13 @@ static Expr findStrayValue(Expr index, Expr size, ArrayRef<LoopAxis> axes,
   return {};
 }
 
+/// Whether the loop runs unless a size is zero. One over whole vectors of a row does not.
+static bool runsForAnySize(const LoopAxis &axis) {
+  Expr least =
+      sym::replaceAtoms(axis.extent, [](Expr atom) { return atom.isSymbol() ? atom + 1 : Expr(); });
+  return sym::Prover().provesNonNegative(least - 1);
+}
+
 /// The indices that were tried already, each with its size and its block.
 using Tried = DenseSet<std::tuple<Expr, Expr, Block *>>;
 
@@ -58,7 +65,9 @@ static LogicalResult verifyIndices(Operation *access, Value buffer, ValueRange p
                      [&, size = size](auto &a) { return a.index == index && a.extent == size; }))
       continue;
     Expr stray = findStrayValue(index, size, axes, indices.proverAt(access));
-    if (!stray)
+    // Callers may check the sizes against a short buffer, and so keep such a loop from running.
+    Expr largest = Expr::constant(access->getContext(), std::numeric_limits<int32_t>::max());
+    if (!stray || (sym::provesAtMost(size, largest) && !llvm::all_of(axes, runsForAnySize)))
       continue;
     InFlightDiagnostic error = emitError(access->getLoc())
                                << "index out of bounds: it reaches " << toString(stray)

@@ -57,7 +57,7 @@ PRELUDES = {
 
 @dataclass(frozen=True)
 class Narrowing:
-    """A pass that changes what `main` takes, with `inputs` that still fit and a way to give them."""
+    """A pass that changes what `main` takes, with inputs that fit and a way to give them."""
 
     pass_: PassLike
     mod: IRModule

@@ -46,6 +46,16 @@ tir.prim_func @f(%a: read !tir.buffer<[n], f32>) {
 }
 
 // -----
+// No error: a caller that has checked n <= 3 never enters the loop.
+tir.prim_func @f(%a: read !tir.buffer<[3], f32>, %like: read !tir.buffer<[n], f32>) {
+  %second = arith.constant 8 : index
+  tir.block [%i < floordiv(n, 16)] {
+    %x = tir.load %a[%second] : !tir.buffer<[3], f32>
+  }
+  tir.return
+}
+
+// -----
 tir.prim_func @f(%a: inout !tir.buffer<[n], f32>, %s: f32) {
   %before = arith.constant -1 : index
   // expected-error @+1 {{index out of bounds: it reaches -1}}

@@ -335,13 +335,14 @@ def test_reduction_of_two_values_down_columns(options):
 
 @pytest.mark.parametrize("shape", [(3,), (3, 1), (3, 5), (2, 3, 5), (40,)])
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
-def test_a_symbolic_size_that_must_equal_a_short_weights(shape, dtype):
+@all_paths
+def test_a_symbolic_size_that_must_equal_a_short_weights(shape, dtype, options):
     x = relax.Var("x", relax.TensorStructInfo([tir.Var("n")], dtype))
     weight, bb = whole_numbers(*shape, dtype=dtype), relax.BlockBuilder()
     with bb.function("main", [x]):
         bb.emit_func_output(x @ relax.const(weight))
     vector = whole_numbers(shape[max(len(shape) - 2, 0)], dtype=dtype)
-    for exe in all_paths(bb.get()):
-        assert_array_equal(exe(vector), vector @ weight)
-        with pytest.raises(rx.Error, match="inner dimensions differ"):
-            exe(whole_numbers(64, dtype=dtype))
+    exe = rx.compile(bb.get(), **options)
+    assert_array_equal(exe(vector), vector @ weight)
+    with pytest.raises(rx.Error, match="inner dimensions differ"):
+        exe(whole_numbers(64, dtype=dtype))

@@ -5,6 +5,7 @@
 #include "lib/Analysis/StructuralEqual.h"
 #include "lib/CAPI/Handles.h"
 #include "lib/CAPI/Linking.h"
+#include "lib/Legalize/Arithmetic.h"
 #include "mlir/IR/Verifier.h"
 
 namespace rx::python {
@@ -218,6 +219,20 @@ void bindBlocks(py::module_ &module) {
       .def("add_argument",
            [](BlockHandle b, Type type, Location location) -> Value {
              return b.block->addArgument(type, location);
+           })
+      .def("compute",
+           [](BlockHandle b, const std::string &operation, const std::vector<Value> &operands,
+              Type element, Location location) {
+             auto builder = ImplicitLocOpBuilder::atBlockEnd(location, b.block);
+             Value result = Arithmetic::computeIn(builder, element, operation, operands);
+             if (!result)
+               throw UserError("there is no scalar operation named '" + operation + "'");
+             return result;
+           })
+      .def("convert",
+           [](BlockHandle b, Value value, Type source, Type target, Location location) {
+             auto builder = ImplicitLocOpBuilder::atBlockEnd(location, b.block);
+             return Arithmetic(builder, source).convert(value, source, target);
            })
       .def("end", [](BlockHandle b) { return Position{b.block, lastOp(b.block)}; });
 

@@ -5,7 +5,8 @@
 
 namespace rx {
 
-/// Scalar operations on one element type, which says whether integers are signed.
+/// Scalar operations on one element type, which says whether integers are signed, or on `index`.
+/// Relax's operators, TE and script all take their meanings from here.
 class Arithmetic {
 public:
   /// Types narrower than `f32` are computed in `f32`: convert with `from` and `to`.
@@ -13,6 +14,13 @@ public:
 
   /// For a sum of products that becomes a `resultType`: the wider of the two types.
   static Arithmetic forProducts(ImplicitLocOpBuilder &builder, Type factorType, Type resultType);
+
+  /// The operation of this name, which is that of Relax's operator where there is one. The operands
+  /// must be of a type that it suits. Null if there is none that takes so many.
+  Value compute(StringRef operation, ValueRange operands);
+  /// The same, from and to values of `elementType` itself, however narrow.
+  static Value computeIn(ImplicitLocOpBuilder &builder, Type elementType, StringRef operation,
+                         ValueRange operands);
 
   Value from(Value value, Type sourceType) { return convert(value, sourceType, type); }
   Value to(Value value, Type targetType) { return convert(value, type, targetType); }
@@ -57,7 +65,9 @@ public:
   const Type type;
 
 private:
-  static bool isSigned(Type type) { return type.isSignlessInteger() && !type.isInteger(1); }
+  Arithmetic(Type exactType, ImplicitLocOpBuilder &builder) : builder(builder), type(exactType) {}
+
+  static bool isSigned(Type type) { return type.isSignlessIntOrIndex() && !type.isInteger(1); }
 };
 
 } // namespace rx

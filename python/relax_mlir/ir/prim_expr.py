@@ -157,6 +157,21 @@ class PrimExpr:
     def __pow__(self, other: PrimLike) -> PrimExpr:
         return _operator("pow", self, other)
 
+    def __rpow__(self, other: PrimLike) -> PrimExpr:
+        return _operator("pow", other, self)
+
+    def __lshift__(self, other: PrimLike) -> PrimExpr:
+        return _operator("shift_left", self, other)
+
+    def __rlshift__(self, other: PrimLike) -> PrimExpr:
+        return _operator("shift_left", other, self)
+
+    def __rshift__(self, other: PrimLike) -> PrimExpr:
+        return _operator("shift_right", self, other)
+
+    def __rrshift__(self, other: PrimLike) -> PrimExpr:
+        return _operator("shift_right", other, self)
+
     def __and__(self, other: PrimLike) -> PrimExpr:
         return _operator("and", self, other)
 
@@ -169,6 +184,8 @@ class PrimExpr:
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def __invert__(self) -> PrimExpr:
+        if self.dtype in FLOATS:
+            raise located_error(f"'~' needs a bool or an integer, not {self.dtype}")
         ones = np.iinfo(self.dtype).max if self.dtype in UNSIGNED else -1
         return self ^ (True if self.dtype == "bool" else ones)
 
@@ -271,14 +288,29 @@ def unify(lhs: object, rhs: object) -> tuple[PrimExpr, PrimExpr, str]:
     return a, b, "int64" if a.is_size and b.is_size else _common_dtype(a.dtype, b.dtype)
 
 
+def _shift(op: str, value: PrimExpr, count: PrimExpr) -> PrimExpr:
+    """It has the dtype of what is shifted, whatever that of the count."""
+    for side in (value, count):
+        if side.dtype not in INTEGERS:
+            raise located_error(f"{op} needs integers, not {side.dtype}")
+    bits = 8 * np.dtype(value.dtype).itemsize
+    if count.op == "const" and count.dtype != value.dtype:
+        count = const(count.value if 0 <= count.value < bits else bits, value.dtype)
+    elif 8 * np.dtype(count.dtype).itemsize > bits:
+        # Narrowing must not bring a count back into range.
+        is_in_range, most = (count >= 0) & (count < bits), const(bits, count.dtype)
+        count = PrimExpr("select", count.dtype, (is_in_range, count, most))
+    return PrimExpr(op, value.dtype, (value, count.astype(value.dtype)))
+
+
 def binary(op: str, lhs: object, rhs: object) -> PrimExpr:
+    if op in ("shift_left", "shift_right"):
+        return _shift(op, as_expr(lhs), as_expr(rhs))
     a, b, dtype = unify(lhs, rhs)
     if op in COMPARISONS:
         return PrimExpr(op, "bool", (a, b), value=dtype)
     if op == "div" and dtype not in FLOATS:
         raise located_error("'/' is ambiguous for integers; use '//', truncdiv or astype")
-    if op == "pow" and dtype not in FLOATS:
-        raise located_error(f"a power needs floats, not {dtype}")
     if op in ("and", "or", "xor"):
         if dtype in FLOATS:
             raise located_error(f"'{op}' needs bools or integers, not {dtype}")

@@ -36,6 +36,10 @@ from ..tir.intrinsics import (
     all,
     any,
     atan,
+    bitwise_and,
+    bitwise_not,
+    bitwise_or,
+    bitwise_xor,
     ceil,
     ceildiv,
     cos,
@@ -45,6 +49,7 @@ from ..tir.intrinsics import (
     floor,
     floordiv,
     floormod,
+    fmod,
     if_then_else,
     isnan,
     log,
@@ -55,7 +60,9 @@ from ..tir.intrinsics import (
     max_value,
     min,
     min_value,
+    popcount,
     pow,
+    reinterpret,
     round,
     rsqrt,
     shift_left,
@@ -81,10 +88,10 @@ __all__ = [
     "Size", "abs", "all", "alloc_buffer", "any", "atan", "axis", "bitwise_and", "bitwise_not",
     "bitwise_or", "bitwise_xor", "block", "block_attr", "broadcast", "cast", "ceil", "ceildiv",
     "cos", "decl_buffer", "erf", "evaluate", "exp", "exp2", "fabs", "floor", "floordiv", "floormod",
-    "from_index", "func_attr", "grid", "handle", "if_then_else", "index", "infinity", "init",
+    "fmod", "from_index", "func_attr", "grid", "handle", "if_then_else", "index", "infinity", "init",
     "isnan", "log", "log1p", "log2", "log10", "macro", "match_buffer", "max", "max_value",
-    "meta_var", "min", "min_value", "op", "parallel", "pow", "prim_func", "reduce", "reinterpret",
-    "round", "rsqrt", "sblock", "sblock_alloc_buffer", "sblock_attr", "serial", "shift_left",
+    "meta_var", "min", "min_value", "op", "parallel", "popcount", "pow", "prim_func", "reduce",
+    "reinterpret", "round", "rsqrt", "sblock", "sblock_alloc_buffer", "sblock_attr", "serial", "shift_left",
     "shift_right", "sigmoid", "sin", "spatial", "sqrt", "tan", "tanh", "thread_binding", "trunc",
     "truncdiv", "truncmod", "unroll", "var", "vectorized", "view", "where", "yield_",
 ]  # fmt: skip
@@ -335,17 +342,9 @@ sblock, sblock_attr, sblock_alloc_buffer = block, block_attr, alloc_buffer
 And, Or, Min, Max, fabs = all, any, min, max, abs
 
 
-def _of_two(name: str) -> Callable[[PrimLike, PrimLike], PrimExpr]:
-    return lambda a, b: binary(name, a, b)
-
-
-bitwise_and, bitwise_or, bitwise_xor = map(_of_two, ("and", "or", "xor"))
-#: The size that two axes broadcast to.
-broadcast = _of_two("broadcast")
-
-
-def bitwise_not(x: PrimLike) -> PrimExpr:
-    return ~as_scalar(x)
+def broadcast(a: PrimLike, b: PrimLike) -> PrimExpr:
+    """The size that two axes broadcast to."""
+    return binary("broadcast", a, b)
 
 
 def cast(value: PrimLike, dtype: DTypeLike) -> PrimExpr:
@@ -354,15 +353,6 @@ def cast(value: PrimLike, dtype: DTypeLike) -> PrimExpr:
 
 def infinity(dtype: DTypeLike) -> PrimExpr:
     return prim_expr.const(float("inf"), dtype)
-
-
-def reinterpret(dtype: DTypeLike, value: PrimLike) -> Any:
-    """The same bits as another dtype."""
-    return op(
-        "arith.bitcast",
-        from_index(value) if as_scalar(value).dtype == "int64" else value,
-        types=as_dtype(dtype),
-    )
 
 
 def index(value: PrimLike) -> PrimExpr:

@@ -57,6 +57,7 @@ class _Row:
     __iter__ = None
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _incomplete
     __truediv__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = astype = _incomplete
+    __floordiv__ = __mod__ = __lshift__ = __rshift__ = __and__ = __or__ = __xor__ = _incomplete
 
 
 def var(name: str = "tindex", dtype: DTypeLike = "int64") -> Var:

@@ -1,46 +1,30 @@
-"""Scalar operations as ops of the arith and math dialects."""
+"""Scalar operations in a kernel. lib/Legalize/Arithmetic.cpp defines them, for operators too."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 from _relax_mlir import native
 
-from ..ir.arguments import DTYPES, FLOATS, SIGNED
+from ..ir.arguments import DTYPES
 from ..ir.origin import Origin, located_error
+from ..ir.prim_expr import COMPARISONS
 from ..ir.types import Types
 from ..ir.writer import ModuleWriter
 
 INDEX = "index"
 
-# For floats, signed integers and unsigned integers.
-_BINARY = {
-    "add": ("addf", "addi", "addi"),
-    "sub": ("subf", "subi", "subi"),
-    "mul": ("mulf", "muli", "muli"),
-    "div": ("divf", "", ""),
-    "truncdiv": ("", "divsi", "divui"),
-    "floordiv": ("", "floordivsi", "divui"),
-    "min": ("minimumf", "minsi", "minui"),
-    "max": ("maximumf", "maxsi", "maxui"),
-    "and": ("", "andi", "andi"),
-    "or": ("", "ori", "ori"),
-    "xor": ("", "xori", "xori"),
-    "shift_left": ("", "shli", "shli"),
-    "shift_right": ("", "shrsi", "shrui"),
+#: The names that differ between expressions and operators.
+_OPERATIONS = {
+    **{"sub": "subtract", "mul": "multiply", "neg": "negative", "pow": "power"},
+    **{"div": "divide", "truncdiv": "divide", "truncmod": "mod"},
+    **{"floordiv": "floor_divide", "floormod": "floor_mod", "min": "minimum", "max": "maximum"},
+    **{"and": "bitwise_and", "or": "bitwise_or", "xor": "bitwise_xor"},
+    **{"shift_left": "left_shift", "shift_right": "right_shift"},
+    **{"eq": "equal", "ne": "not_equal", "lt": "less", "le": "less_equal"},
+    **{"gt": "greater", "ge": "greater_equal"},
 }
-# The values of arith's CmpFPredicate and CmpIPredicate. Only `!=` holds of a NaN.
-_PREDICATES = {
-    "eq": (1, 0, 0),
-    "ne": (13, 1, 1),
-    "lt": (4, 2, 6),
-    "le": (5, 3, 7),
-    "gt": (2, 4, 8),
-    "ge": (3, 5, 9),
-}
-_UNARY = {"neg": "arith.negf", "abs": "math.absf", "round": "math.roundeven"}
 
 
 class Scalar(NamedTuple):
@@ -48,14 +32,6 @@ class Scalar(NamedTuple):
 
     value: native.Value
     dtype: str
-
-
-def _family(dtype: str) -> int:
-    return 0 if dtype in FLOATS else 1 if dtype == INDEX or dtype in SIGNED else 2
-
-
-def _bits(dtype: str) -> int:
-    return 1 if dtype == "bool" else 8 * np.dtype(dtype).itemsize
 
 
 class Arithmetic:
@@ -82,69 +58,24 @@ class Arithmetic:
     def select(self, condition: Scalar, a: Scalar, b: Scalar) -> Scalar:
         return self.op("arith.select", [condition, a, b], a.dtype)
 
-    def unary(self, op: str, x: Scalar) -> Scalar:
-        return self.op(_UNARY.get(op, f"math.{op}"), [x], x.dtype)
+    def _element(self, dtype: str) -> native.Type:
+        if dtype != INDEX and dtype not in DTYPES:
+            raise located_error(f"only T.op computes with a {dtype}", self.origin)
+        return self._types.element(dtype)
 
-    def compare(self, op: str, a: Scalar, b: Scalar) -> Scalar:
-        name = "arith.cmpf" if a.dtype in FLOATS else "arith.cmpi"
-        return self.op(name, [a, b], "bool", predicate=_PREDICATES[op][_family(a.dtype)])
-
-    def binary(self, op: str, a: Scalar, b: Scalar, *, safe_divisor: bool = False) -> Scalar:
-        if op == "pow":
-            return self.op("math.powf", [a, b], a.dtype)
-        if op == "floormod":
-            quotient = self.binary("floordiv", a, b, safe_divisor=safe_divisor)
-            return self.binary("sub", a, self.binary("mul", quotient, b))
-        if op == "floordiv" and a.dtype in FLOATS:
-            return self.unary("floor", self.binary("div", a, b))
-        if op in ("floordiv", "truncdiv") and not safe_divisor:
-            return self._guarded_division(op, a, b)
-        return self.op(f"arith.{_BINARY[op][_family(a.dtype)]}", [a, b], a.dtype)
-
-    def _guarded_division(self, op: str, a: Scalar, b: Scalar) -> Scalar:
-        """Dividing by 0, or the least integer by -1, traps. Both give `a * b` here."""
-        special = self.compare("eq", b, self.constant(0, b.dtype))
-        if _family(b.dtype) == 1:
-            special = self.binary("or", special, self.compare("eq", b, self.constant(-1, b.dtype)))
-        divisor = self.select(special, self.constant(1, b.dtype), b)
-        quotient = self.binary(op, a, divisor, safe_divisor=True)
-        return self.select(special, self.binary("mul", a, b), quotient)
+    def compute(self, op: str, *operands: Scalar) -> Scalar:
+        """The operands are of one dtype."""
+        dtype, values = operands[0].dtype, [operand.value for operand in operands]
+        element, at = self._element(dtype), self._module.location(self.origin)
+        result = self._block().compute(_OPERATIONS.get(op, op), values, element, at)
+        return Scalar(result, "bool" if op in COMPARISONS else dtype)
 
     def convert(self, x: Scalar, dtype: str) -> Scalar:
-        source = x.dtype
-        if source == dtype:
+        if x.dtype == dtype:
             return x
-        for side in {source, dtype} - {INDEX, *DTYPES}:
-            message = f"a {source} cannot become a {dtype}; only T.op computes with a {side}"
+        for side in {x.dtype, dtype} - {INDEX, *DTYPES}:
+            message = f"a {x.dtype} cannot become a {dtype}; only T.op computes with a {side}"
             raise located_error(message, self.origin)
-        if dtype == "bool":
-            return self.compare("ne", x, self.constant(0, source))
-        if INDEX in (source, dtype):
-            if "int64" in (source, dtype):
-                return self.op("arith.index_cast", [x], dtype)
-            return self.convert(self.convert(x, "int64"), dtype)
-        if source in FLOATS and dtype in FLOATS:
-            if _bits(source) == _bits(dtype):
-                return self.convert(self.convert(x, "float32"), dtype)
-            return self.op(
-                "arith.extf" if _bits(dtype) > _bits(source) else "arith.truncf", [x], dtype
-            )
-        if source in FLOATS:
-            return self._float_to_integer(x, dtype)
-        if dtype in FLOATS:
-            return self.op("arith.sitofp" if source in SIGNED else "arith.uitofp", [x], dtype)
-        if _bits(dtype) == _bits(source):
-            return Scalar(x.value, dtype)
-        if _bits(dtype) < _bits(source):
-            return self.op("arith.trunci", [x], dtype)
-        return self.op("arith.extsi" if source in SIGNED else "arith.extui", [x], dtype)
-
-    def _float_to_integer(self, x: Scalar, dtype: str) -> Scalar:
-        """Saturates, and gives 0 for NaN, as `relax.astype` does. arith leaves those undefined."""
-        x = x if x.dtype == "float64" else self.convert(x, "float32")
-        low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
-        result = self.op("arith.fptosi" if dtype in SIGNED else "arith.fptoui", [x], dtype)
-        for op, bound, value in (("le", low, low), ("ge", high + 1, high)):
-            beyond = self.compare(op, x, self.constant(float(bound), x.dtype))
-            result = self.select(beyond, self.constant(value, dtype), result)
-        return self.select(self.compare("ne", x, x), self.constant(0, dtype), result)
+        source, target = self._element(x.dtype), self._element(dtype)
+        at = self._module.location(self.origin)
+        return Scalar(self._block().convert(x.value, source, target, at), dtype)

@@ -131,8 +131,11 @@ class Evaluator:
             if node.dtype == "int64" and _is_index(operands[0]):
                 return operands[0]
             return self.realize(operands[0], node.dtype)
+        if op == "bitcast":
+            source = self.realize(operands[0], node.operands[0].dtype)
+            return arithmetic.op("arith.bitcast", [source], node.dtype)
         if len(operands) == 1:
-            return arithmetic.unary(op, self.realize(operands[0], node.dtype))
+            return arithmetic.compute(op, self.realize(operands[0], node.dtype))
 
         dtype = node.value if op in COMPARISONS else node.dtype
         if dtype == "int64" and all(map(_is_index, operands[-2:])):
@@ -140,9 +143,7 @@ class Evaluator:
         a, b = (self.realize(x, dtype) for x in operands[-2:])
         if op == "select":
             return arithmetic.select(self.realize(operands[0], "bool"), a, b)
-        if op in COMPARISONS:
-            return arithmetic.compare(op, a, b)
-        return arithmetic.binary(op, a, b, safe_divisor=_is_safe_divisor(node, operands[1], dtype))
+        return arithmetic.compute(op, a, b)
 
     def _branch(self, node: PrimExpr, condition: Evaluated) -> Scalar:
         self.arithmetic.origin = node.origin
@@ -174,7 +175,7 @@ class Evaluator:
                 position = Scalar(argument, INDEX)
                 if start != 0:
                     offset = self.value(as_expr(start), INDEX)
-                    position = self.arithmetic.binary("add", position, offset)
+                    position = self.arithmetic.compute("add", position, offset)
                 self.bound[id(index)] = position
             for variable, argument in zip(reduction.carried, carried, strict=True):
                 self.bound[id(variable)] = Scalar(argument, variable.dtype)
@@ -210,11 +211,3 @@ def _eager_operands(node: PrimExpr) -> Sequence[PrimExpr]:
 
 def _is_index(x: Evaluated) -> bool:
     return isinstance(x, native.Attribute) or (isinstance(x, Scalar) and x.dtype == INDEX)
-
-
-def _is_safe_divisor(node: PrimExpr, divisor: Evaluated, dtype: str) -> bool:
-    """Index arithmetic is left plain, for the analyses; its lowering handles a size of zero."""
-    written = node.operands[1]
-    if written.op == "const":
-        return bool(written.value > 0)
-    return dtype == INDEX and node.op != "truncdiv" and isinstance(divisor, native.Attribute)

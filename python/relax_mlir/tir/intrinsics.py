@@ -42,12 +42,9 @@ log10 = _of_float("log10")
 log1p = _of_float("log1p")
 tan = _of_float("tan")
 atan = _of_float("atan")
+sigmoid = _of_float("sigmoid")
 #: To the nearest integer, ties to even.
 round = _of_float("round")
-
-
-def sigmoid(x: PrimLike) -> PrimExpr:
-    return 1 / (1 + exp(-as_expr(x)))
 
 
 def abs(x: PrimLike) -> PrimExpr:
@@ -83,7 +80,10 @@ def floormod(a: PrimLike, b: PrimLike) -> PrimExpr:
 
 def ceildiv(a: PrimLike, b: PrimLike) -> PrimExpr:
     """For a positive divisor."""
-    return (binary("add", a, b) - 1) // b
+    if (total := binary("add", a, b)).dtype == "int64":
+        return (total - 1) // b
+    # A narrower sum could wrap.
+    return floordiv(a, b) + (floormod(a, b) != 0).astype(total.dtype)
 
 
 def truncdiv(a: PrimLike, b: PrimLike) -> PrimExpr:
@@ -95,24 +95,61 @@ def truncdiv(a: PrimLike, b: PrimLike) -> PrimExpr:
 
 
 def truncmod(a: PrimLike, b: PrimLike) -> PrimExpr:
-    return a - truncdiv(a, b) * b
+    """The remainder with the sign of `a`, of floats too."""
+    return binary("truncmod", a, b)
 
 
-def _shift(op: str) -> Callable[[PrimLike, PrimLike], PrimExpr]:
-    def call(x: PrimLike, count: PrimLike) -> PrimExpr:
-        """The count is taken modulo the width of `x`."""
-        value = as_expr(x)
-        if value.dtype not in INTEGERS or as_expr(count).dtype not in INTEGERS:
-            raise located_error(f"{op} needs integers")
-        amount = as_expr(count).astype(value.dtype) & (8 * np.dtype(value.dtype).itemsize - 1)
-        return PrimExpr(op, value.dtype, (value, amount))
-
-    call.__name__ = call.__qualname__ = op
-    return call
+fmod = truncmod
 
 
-shift_left = _shift("shift_left")
-shift_right = _shift("shift_right")
+def shift_left(x: PrimLike, count: PrimLike) -> PrimExpr:
+    """A negative count, or the width of `x` or more, shifts every bit out."""
+    return binary("shift_left", x, count)
+
+
+def shift_right(x: PrimLike, count: PrimLike) -> PrimExpr:
+    """It keeps the sign, and counts as `shift_left` does."""
+    return binary("shift_right", x, count)
+
+
+def bitwise_and(x: PrimLike, y: PrimLike) -> PrimExpr:
+    return binary("and", x, y)
+
+
+def bitwise_or(x: PrimLike, y: PrimLike) -> PrimExpr:
+    return binary("or", x, y)
+
+
+def bitwise_xor(x: PrimLike, y: PrimLike) -> PrimExpr:
+    return binary("xor", x, y)
+
+
+def bitwise_not(x: PrimLike) -> PrimExpr:
+    return ~as_expr(x)
+
+
+def popcount(x: PrimLike) -> PrimExpr:
+    """The number of bits that are set, in the dtype of `x`."""
+    value = as_expr(x)
+    if value.dtype not in INTEGERS:
+        raise located_error(f"popcount needs an integer, not {value.dtype}")
+    # Sums of neighbouring fields, whose width doubles with each step.
+    width = 8 * np.dtype(value.dtype).itemsize
+    count, field = value.astype(f"uint{width}"), 1
+    while field < width:
+        mask = const((2**width - 1) // (2**field + 1), count.dtype)
+        count, field = (count & mask) + (count >> field & mask), 2 * field
+    return count.astype(value.dtype)
+
+
+def reinterpret(dtype: DTypeLike, value: PrimLike) -> PrimExpr:
+    """The same bits as another dtype of the same width."""
+    expr, name = as_expr(value), as_dtype(dtype)
+    if name == expr.dtype:
+        return expr
+    if "bool" in (name, expr.dtype) or np.dtype(name).itemsize != np.dtype(expr.dtype).itemsize:
+        raise located_error(f"reinterpret: a {expr.dtype} and a {name} differ in width")
+    return PrimExpr("bitcast", name, (expr,))
 
 
 def as_condition(value: PrimLike) -> PrimExpr:

@@ -9,7 +9,7 @@ from typing import Any
 from .. import te, tir
 from ..ir.arguments import FLOATS, DTypeLike
 from ..ir.origin import located_error
-from ..ir.prim_expr import PrimExpr, Size, binary
+from ..ir.prim_expr import PrimExpr, Size, binary, unify
 from ..ir.sizes import decide
 from ..ir.struct_info import Shape
 
@@ -76,10 +76,15 @@ def _divide(a: Any, b: Any) -> PrimExpr:
     return binary("div", a, b) if is_float else tir.truncdiv(a, b)
 
 
+def _of_truths(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: function(*(tir.Cast("bool", x) for x in operands))
+
+
 add = _of("add", operator.add)
 subtract = _of("subtract", operator.sub)
 multiply = _of("multiply", operator.mul)
 divide = _of("divide", _divide)
+mod = _of("mod", tir.truncmod)
 floor_divide = _of("floor_divide", operator.floordiv)
 floor_mod = _of("floor_mod", operator.mod)
 power = _of("power", tir.pow)
@@ -91,9 +96,16 @@ less = _of("less", operator.lt)
 less_equal = _of("less_equal", operator.le)
 greater = _of("greater", operator.gt)
 greater_equal = _of("greater_equal", operator.ge)
-logical_and = _of("logical_and", operator.and_)
-logical_or = _of("logical_or", operator.or_)
-logical_not = _of("logical_not", tir.Not)
+logical_and = _of("logical_and", _of_truths(operator.and_))
+logical_or = _of("logical_or", _of_truths(operator.or_))
+logical_xor = _of("logical_xor", _of_truths(operator.xor))
+logical_not = _of("logical_not", _of_truths(operator.invert))
+bitwise_and = _of("bitwise_and", tir.bitwise_and)
+bitwise_or = _of("bitwise_or", tir.bitwise_or)
+bitwise_xor = _of("bitwise_xor", tir.bitwise_xor)
+bitwise_not = _of("bitwise_not", tir.bitwise_not)
+left_shift = _of("left_shift", lambda x, count: tir.shift_left(unify(x, count)[0], count))
+right_shift = _of("right_shift", lambda x, count: tir.shift_right(unify(x, count)[0], count))
 where = _of("where", tir.Select)
 identity = _of("identity", lambda x: x)
 negative = _of("negative", operator.neg)
@@ -111,6 +123,10 @@ floor = _of("floor", tir.floor)
 ceil = _of("ceil", tir.ceil)
 round = _of("round", tir.round)
 clip = _of("clip", lambda x, low, high: tir.max(tir.min(x, high), low))
+
+
+def reinterpret(x: te.Tensor, dtype: DTypeLike) -> Any:
+    return elementwise("reinterpret", lambda element: tir.reinterpret(dtype, element), x)
 
 
 def cast(x: te.Tensor, dtype: DTypeLike) -> Any:

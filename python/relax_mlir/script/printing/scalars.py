@@ -10,10 +10,50 @@ import numpy as np
 from _relax_mlir import native
 
 from ...ir.arguments import DTYPES, FLOATS, SIGNED, UNSIGNED
-from ...tir.arithmetic import _BINARY, _PREDICATES, INDEX
-from .text import AND, ATOM, COMPARISON, OR, PRODUCT, SUM, UNARY, XOR, Code, call, infix, quoted
+from ...tir.arithmetic import INDEX
+from .text import (
+    AND,
+    ATOM,
+    COMPARISON,
+    OR,
+    PRODUCT,
+    SHIFT,
+    SUM,
+    UNARY,
+    XOR,
+    Code,
+    call,
+    infix,
+    quoted,
+)
 
+# The op that each operation is, for floats, signed integers and unsigned integers.
+_BINARY = {
+    "add": ("addf", "addi", "addi"),
+    "sub": ("subf", "subi", "subi"),
+    "mul": ("mulf", "muli", "muli"),
+    "div": ("divf", "", ""),
+    "truncdiv": ("", "divsi", "divui"),
+    "floordiv": ("", "floordivsi", "divui"),
+    "min": ("minimumf", "minsi", "minui"),
+    "max": ("maximumf", "maxsi", "maxui"),
+    "and": ("", "andi", "andi"),
+    "or": ("", "ori", "ori"),
+    "xor": ("", "xori", "xori"),
+    "shift_left": ("", "shli", "shli"),
+    "shift_right": ("", "shrsi", "shrui"),
+}
+# The values of arith's CmpFPredicate and CmpIPredicate. Only `!=` holds of a NaN.
+_PREDICATES = {
+    "eq": (1, 0, 0),
+    "ne": (13, 1, 1),
+    "lt": (4, 2, 6),
+    "le": (5, 3, 7),
+    "gt": (2, 4, 8),
+    "ge": (3, 5, 9),
+}
 _INFIX = {
+    **{"shift_left": ("<<", SHIFT), "shift_right": (">>", SHIFT)},
     **{"add": ("+", SUM), "sub": ("-", SUM), "mul": ("*", PRODUCT), "div": ("/", PRODUCT)},
     **{"floordiv": ("//", PRODUCT), "and": ("&", AND), "or": ("|", OR), "xor": ("^", XOR)},
 }
@@ -118,14 +158,10 @@ def _pair(operands: Sequence[Scalar], families: Sequence[int]) -> tuple[Scalar, 
 def _binary(name: str, operands: Sequence[Scalar]) -> Scalar | None:
     for op, names in _BINARY.items():
         families = [family for family, other in enumerate(names) if f"arith.{other}" == name]
-        if not families or op.startswith("shift") or not (pair := _pair(operands, families)):
+        if not families or not (pair := _pair(operands, families)):
             continue
         a, b = pair
         if a.dtype == "bool" and op not in ("and", "or", "xor"):
-            return None
-        # Any other divisor makes the parser guard against zero.
-        is_size = op == "floordiv" and b.dtype == INDEX and b.is_size and b.constant is None
-        if op in ("floordiv", "truncdiv") and not is_size and (b.constant or 0) <= 0:
             return None
         if op not in _INFIX:
             return Scalar(Code(call(f"T.{op}", a.code.text, b.code.text)), a.dtype)

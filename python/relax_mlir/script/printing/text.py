@@ -17,7 +17,7 @@ from ...ir.attributes import stored_key
 from ...ir.contents import Contents
 from ...ir.device import VDevice
 
-COMPARISON, OR, XOR, AND, SUM, PRODUCT, UNARY, ATOM = range(8)
+COMPARISON, OR, XOR, AND, SHIFT, SUM, PRODUCT, UNARY, ATOM = range(9)
 #: Python allows 20 nested blocks, and the class and the function take none of them.
 _MOST_BLOCKS = 19
 _MOST_SIZE_NODES = 200

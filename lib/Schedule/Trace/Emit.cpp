@@ -196,9 +196,12 @@ private:
     for (Node *first = node; node->isLoop(); node = node->children.front()) {
       bool isPlain = (node->kind == LoopKind::Plain && !node->binding()) ||
                      (node == first && node->kind == LoopKind::Tensorized);
+      // The order of loops that no primitive has taken stays a hint on their block.
+      bool keepsOrder = !node->reduces && !reducing.empty() &&
+                        first->kind != LoopKind::Tensorized &&
+                        reducing.front()->reduces->untouchedLoops.empty();
       if (!isPlain || node->children.size() != 1 || node->dependence == Dependence::Unknown ||
-          namesLoop(node->extent) ||
-          (!node->reduces && !reducing.empty() && first->kind != LoopKind::Tensorized))
+          namesLoop(node->extent) || keepsOrder)
         return nullptr;
       (node->reduces ? reducing : spatial).push_back(node);
     }

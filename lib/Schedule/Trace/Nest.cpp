@@ -116,10 +116,33 @@ Node *Nest::surround(Node *stage, const Region *region) {
       stage->bindings[axis] = chain.back()->index;
     }
   }
+  stage->untouchedLoops = chain;
   chain.push_back(stage);
   for (auto [outer, inner] : llvm::zip(chain, llvm::drop_begin(chain)))
     insert(inner, outer, 0);
   return chain.front();
+}
+
+void Nest::arrange(Node *stage, bool asWritten) {
+  ArrayRef<Node *> loops = stage->untouchedLoops;
+  auto order = dyn_cast_or_null<StringAttr>(stage->annotations.get(orderAttrName));
+  size_t axes = llvm::count_if(loops, [](Node *loop) { return !loop->reduces; });
+  if (!order || loops.empty() || order.size() != loops.size() ||
+      order.getValue().count('S') != axes)
+    return;
+  SmallVector<Node *> chain(loops);
+  if (asWritten) {
+    size_t nextAxis = 0, nextReduction = axes;
+    for (auto [loop, kind] : llvm::zip(chain, order.getValue()))
+      loop = loops[kind == 'S' ? nextAxis++ : nextReduction++];
+  }
+  Node *outermost = stage->loopsAround().end()[-static_cast<ptrdiff_t>(loops.size())];
+  Node *parent = outermost->parent;
+  parent->children[outermost->position()] = chain.front();
+  chain.front()->parent = parent;
+  chain.push_back(stage);
+  for (auto [outer, inner] : llvm::zip(chain, llvm::drop_begin(chain)))
+    outer->children = {inner}, inner->parent = outer;
 }
 
 void Nest::insert(Node *node, Node *parent, size_t position) {
@@ -134,6 +157,7 @@ void Nest::detach(Node *stage) {
     node->isErased = node != stage;
     node = parent;
   }
+  stage->untouchedLoops.clear();
   stage->bindings.clear();
   stage->guards.clear();
 }

@@ -13,6 +13,10 @@ namespace rx::schedule {
 
 using sym::Expr;
 
+/// On a block whose script had a reduction loop outside a spatial one: the kinds of its loops,
+/// outermost first, as in "SRS".
+constexpr StringLiteral orderAttrName = "tir.schedule.order";
+
 /// What ties the iterations of a loop together, with the loops around it held still.
 enum class Dependence : uint8_t { None, Reduction, Unknown };
 enum class LoopKind : uint8_t { Plain, Parallel, Vectorized, Unrolled, Tensorized };
@@ -40,6 +44,8 @@ struct Node {
   llvm::MapVector<Value, Expr> bindings;
   /// The stage runs where none of these is negative.
   sym::Dims guards;
+  /// Its own loops, axes first, until a primitive takes one of them.
+  SmallVector<Node *> untouchedLoops;
   /// It depends on loops that it does not own, so it stays in them.
   bool isPinned = false;
   /// It computes what its consumers need, not each point once.
@@ -91,6 +97,9 @@ public:
   /// Binds a stage to new loops, over `region` or else its whole domain. Returns the outermost
   /// node.
   Node *surround(Node *stage, const Region *region = nullptr);
+
+  /// Nests a stage's untouched loops in the order of its script, or else axes first.
+  void arrange(Node *stage, bool asWritten);
 
   void insert(Node *node, Node *parent, size_t position);
   /// Takes out a stage, and erases the loops that this leaves empty.

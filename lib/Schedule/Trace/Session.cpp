@@ -33,7 +33,26 @@ FailureOr<Nodes> getBlock(const Step &step) {
   return error;
 }
 
-FailureOr<Nodes> getLoops(const Step &step) { return step.operands.front()->loopsAround(); }
+/// Traces of version 1 lack `as_written`, and count on a block's axes coming first.
+FailureOr<Nodes> getLoops(const Step &step) {
+  step.nest.arrange(step.operands.front(), step.attributes.contains("as_written"));
+  return step.operands.front()->loopsAround();
+}
+
+/// Once a primitive takes one of a stage's loops, they say their order themselves.
+void touchLoops(const Step &step) {
+  for (Node *stage : step.nest.root()->stages()) {
+    bool takesAll = step.primitive == "tensorize" && step.operands.front() == stage;
+    if (takesAll)
+      step.nest.arrange(stage, /*asWritten=*/false);
+    if (takesAll || llvm::any_of(step.operands, [&](Node *operand) {
+          return llvm::is_contained(stage->untouchedLoops, operand);
+        })) {
+      stage->untouchedLoops.clear();
+      stage->annotations.erase(orderAttrName);
+    }
+  }
+}
 
 FailureOr<Nodes> getChildBlocks(const Step &step) {
   return step.operands.front()->isStage() ? Nodes() : step.operands.front()->stages();
@@ -185,6 +204,8 @@ FailureOr<Handles> Session::apply(StringRef name, ArrayRef<int64_t> operands,
   Step step{kernel->nest, name, nodes, attributes, location, position = std::nullopt};
   if (failed(checkOperands(step, primitive->operands)))
     return failure();
+  if (primitive->effect == Effect::Schedules)
+    touchLoops(step);
   FailureOr<Nodes> results = primitive->run(step);
   if (failed(results))
     return failure();

@@ -35,7 +35,7 @@ class PrimitiveOp<string primitive, string text>
 }
 
 def GetBlockOp : PrimitiveOp<"get_block", "The block `name` of a `kernel` of the module">;
-def GetLoopsOp : PrimitiveOp<"get_loops", "The loops around a block, outermost first">;
+def GetLoopsOp : PrimitiveOp<"get_loops", "The loops around a block, outermost first: `as_written`, or else its axes first">;
 def GetChildBlocksOp : PrimitiveOp<"get_child_blocks", "The blocks in a loop, or in the root">;
 def GetProducersOp : PrimitiveOp<"get_producers", "The blocks that write what a block reads">;
 def GetConsumersOp : PrimitiveOp<"get_consumers", "The blocks that read what a block writes">;

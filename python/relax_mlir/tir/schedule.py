@@ -177,8 +177,8 @@ class Schedule:
     get_sblock = get_block
 
     def get_loops(self, block: _Block) -> list[LoopRV]:
-        """The loops around a block, outermost first: at first its axes, then its reduction's."""
-        return self._loops("get_loops", block)
+        """The loops around a block, outermost first. Those of a script are as it wrote them."""
+        return self._loops("get_loops", block, as_written=True)
 
     def get_child_blocks(self, block_or_loop: _Block | LoopRV) -> list[BlockRV]:
         return self._blocks("get_child_blocks", block_or_loop)

@@ -16,6 +16,8 @@ from ...tir import intrinsics
 from ...tir import statements as s
 
 VECTORIZE, UNROLL = "tir.schedule.vectorize", "tir.schedule.unroll"
+#: The kinds of a block's loops as they were written, for `get_loops`.
+_ORDER = "tir.schedule.order"
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,4 +228,6 @@ class BlockConverter:
         else:
             return None
         attributes = {k: v for loop in loops for k, v in loop.attributes.items()} | inner.attributes
+        if spatial + reducing != loops:
+            attributes[_ORDER] = "".join("R" if loop in reducing else "S" for loop in loops)
         return s.Block(*_box(spatial), body, inner.name, attributes, origin=inner.origin)

@@ -29,6 +29,8 @@ class ScriptBlock(s.Statement):
     reduction_axes: list[tuple[PrimExpr, Any]] = field(default_factory=list)
     conditions: list[PrimExpr] = field(default_factory=list)
     attributes: dict[str, Any] = field(default_factory=dict)
+    #: Whether what follows it uses its values, so that it cannot be a region of its own.
+    hands_on: bool = False
 
 
 def is_size(extent: PrimExpr) -> bool:
@@ -177,7 +179,7 @@ class BlockConverter:
         if isinstance(statement, ScriptBlock):
             # Lanes cannot hold a block, so one without axes is made only outside all loops.
             body = self._in_order(statement, depth)
-            if depth:
+            if depth or statement.hands_on:
                 return body
             return [
                 s.Block((), (), body, statement.name, statement.attributes, origin=statement.origin)

@@ -22,6 +22,7 @@ from ...relax.emitter import Emitter
 from ...relax.expr import ShapeExpr, as_expr
 from ...relax.op.creation import size_as_tensor
 from .interpreter import Interpreter, Yield
+from .names import Lessons, Region, Scope, check_iterations, is_lost
 from .source import Source
 from .values import owner_attributes, to_attribute
 
@@ -125,15 +126,16 @@ def _holds_expr(value: object) -> bool:
 class FunctionParser(Interpreter):
     DECORATOR = "@R.function"
 
-    def __init__(self, module: ModuleParser, source: Source) -> None:
-        super().__init__(module, source)
+    def __init__(self, module: ModuleParser, source: Source, lessons: Lessons) -> None:
+        super().__init__(module, source, lessons)
         self.builder = module.builder
         self.attributes: dict[str, Any] = {}
         #: Annotations without a value, for the next binding of their names.
         self._announced: dict[str, StructInfo] = {}
         #: For the regions that are open, by their depth.
         self._region_attributes: dict[int, dict[str, Any]] = {}
-        self._outputs: list[tuple[str, Var]] | None = None
+        #: Of the open dataflow region: for a name, its value inside and that value as an output.
+        self._outputs: dict[str, tuple[Var, Var]] | None = None
 
     @property
     def emitter(self) -> Emitter:
@@ -207,14 +209,18 @@ class FunctionParser(Interpreter):
         for call in nodes:
             if not isinstance(call, ast.Call):
                 continue
-            for argument, mode in zip(call.args, self._modes_of(call.func, classes), strict=False):
+            for argument, mode in zip(call.args, self._modes_of(call, classes), strict=False):
                 if mode != "read" and isinstance(argument, ast.Name):
                     modes[argument.id] = mode if uses.count(argument.id) == 1 else "inout"
                     if argument.id in aliases:
                         modes[aliases[argument.id]] = "inout"
         return modes
 
-    def _modes_of(self, callee: ast.expr, aliases: set[str | None]) -> Sequence[str]:
+    def _modes_of(self, call: ast.Call, aliases: set[str | None]) -> Sequence[str]:
+        match call:
+            case ast.Call(ast.Attribute(attr="call_packed"), [ast.Constant(str(name)), *_]):
+                return ["read", *self.module.kernel_modes(name)]
+        callee = call.func
         if isinstance(callee, ast.Name) and isinstance(
             known := self.names.get(callee.id), BaseFunc
         ):
@@ -314,12 +320,28 @@ class FunctionParser(Interpreter):
 
     def bind_results(self, ending: ast.stmt | None, results: Sequence[Any]) -> None:
         if isinstance(ending, ast.Assign):
-            target = ending.targets[0]
             self._fresh(results)
-            if isinstance(target, ast.Name) and len(results) == 1:
-                self.assign(target, results[0], None)
-            else:
-                self.assign(target, tuple(results), None)
+            for target in ending.targets:
+                is_one = isinstance(target, ast.Name) and len(results) == 1
+                self.assign(target, results[0] if is_one else tuple(results), None)
+
+    def visit_augassign(self, node: ast.AugAssign) -> None:
+        current = self.names.get(getattr(node.target, "id", ""))
+        if isinstance(current, Var) and isinstance(current.struct_info, BufferStructInfo):
+            raise self.error(node, "only a kernel updates a buffer in place")
+        super().visit_augassign(node)
+
+    def _handed(self, region: Region) -> list[Var]:
+        """The present values of the names that a region hands on."""
+        values = []
+        for name, origin in region.handed.items():
+            value = self.names.handed_value(region, name)
+            is_buffer = isinstance(value, Var) and isinstance(value.struct_info, BufferStructInfo)
+            if is_buffer or not _holds_expr(value):
+                kind = "a buffer" if is_buffer else f"Python's {kind_of(value)}"
+                raise region.refusal(name, origin, f"that hands on only Relax values, not {kind}")
+            values.append(self.emit(value))
+        return values
 
     def visit_annassign(self, node: ast.AnnAssign) -> None:
         if not isinstance(node.target, ast.Name):
@@ -343,59 +365,65 @@ class FunctionParser(Interpreter):
         if self._outputs is None:
             raise located_error("R.output must be inside `with R.dataflow()`")
         for value in values:
-            names = [name for name in self._hidden[-1] if self.names[name] is value]
+            names = [x for x in self.names.scopes[-1].hidden if self.names.get(x) is value]
             if not isinstance(value, Var) or not names:
                 raise located_error("R.output takes names that the dataflow region has bound")
-            outer = self.builder.emit_output(value)
-            self._outputs += [(name, outer) for name in names]
+            self._outputs |= dict.fromkeys(names, (value, self.builder.emit_output(value)))
 
     def visit_with(self, node: ast.With) -> None:
         if len(node.items) > 1 or not isinstance(
             self.evaluate(node.items[0].context_expr), DataflowFrame
         ):
             raise self.error(node, "the only `with` of a function is `with R.dataflow()`")
+        region = self.regions.visit(node, "a dataflow region")
         statements, ending = self.split_yield(node.body)
         if ending:
-            return self._exact_dataflow(node)
-        self._outputs = outputs = list[tuple[str, Var]]()
-        with self.builder.dataflow(), self.scope():
+            return self._exact_dataflow(region, statements, ending)
+        self._outputs = outputs = dict[str, tuple[Var, Var]]()
+        with self.builder.dataflow(), self.names.scope() as scope:
             self.visit_all(statements)
-            local = {name: self.names[name] for name in self._hidden[-1]}
+            results = list(map(self.builder.emit_output, self._handed(region)))
         self._outputs = None
         self._finish_region()
-        # The others stay known, so that a use of one is told what it lacks.
-        for name, value in (local | dict(outputs)).items():
-            if name not in self.names or not isinstance(value, Var) or name in dict(outputs):
-                self.bind(name, value)
+        for name, (inner, outer) in outputs.items():
+            if scope.changed.get(name) is inner:
+                self.bind(name, outer)
+                del scope.changed[name]
+        self._leave_dataflow(region, scope, results)
 
-    def _region(self, kind: str, block: Any, body: list[ast.stmt]) -> ast.stmt | None:
-        """Visits a region that ends with `yield_`, if it gives anything."""
-        statements, ending = self.split_yield(body)
-        announced, self._announced = self._announced, {}
-        self.emitter.enter(kind, block)
-        with self.scope():
-            self.visit_all(statements)
-            self.emitter.create("yield", [self.emit(value) for value in self._yielded(ending)])
-        self.emitter.leave()
-        self._announced = announced
-        return ending
+    def _leave_dataflow(self, region: Region, scope: Scope, results: Sequence[Var]) -> None:
+        """It runs once, so Python's values outlive it. A use of a new local is told its lack."""
+        for name, value in list(scope.changed.items()):
+            is_new = name not in self.names and name not in region.handed
+            if is_new or not (isinstance(value, Var) or is_lost(value)):
+                self.names.keep(scope, name)
+                del scope.changed[name]
+        self.leave(region, [scope], results)
 
     def _yielded(self, ending: ast.stmt | None) -> tuple[Any, ...]:
         return (
             self.evaluate(ending.value).values if isinstance(ending, ast.Assign | ast.Expr) else ()
         )
 
-    def _exact_dataflow(self, node: ast.With) -> None:
+    def _exact_dataflow(self, region: Region, statements: list[ast.stmt], ending: ast.stmt) -> None:
         emitter = self.emitter
         [block] = emitter.draft("dataflow")
-        ending = self._region("dataflow", block, node.body)
+        announced, self._announced = self._announced, {}
+        emitter.enter("dataflow", block)
+        with self.names.scope() as scope:
+            self.visit_all(statements)
+            own = [self.emit(value) for value in self._yielded(ending)]
+            emitter.create("yield", own + self._handed(region))
+        emitter.leave()
+        self._announced = announced
         results = [emitter.wrap(value) for value in emitter.create("dataflow", [], drafted=block)]
         self._finish_region()
         for var in results:
             size = getattr(var.struct_info, "value", None)
             if isinstance(size, PrimExpr) and size.op == "var" and emitter.unbound_symbols(size):
                 emitter.bind_symbol(emitter.unbound_symbols(size)[0], emitter.value(var))
-        self.bind_results(ending, results)
+        self._leave_dataflow(region, scope, results[len(own) :])
+        self.bind_results(ending, results[: len(own)])
 
     def _assigned_last(self, body: list[ast.stmt]) -> list[str]:
         match body[-1:]:
@@ -417,20 +445,23 @@ class FunctionParser(Interpreter):
         names = names and others
         emitter, tested = self.emitter, self.emit(as_condition(condition))
         blocks = emitter.draft("if", 2)
-        announced = self._announced
+        announced, region, scopes = self._announced, self.regions.visit(node, "a branch"), []
         for block, body in zip(blocks, (node.body, node.orelse), strict=True):
             emitter.enter("if", block)
             self._announced = {}
-            with self.scope():
+            with self.names.scope() as scope:
                 self.visit_all(body)
-                emitter.create("yield", [self.emit(self.names[name]) for name in names])
+                own = [self.emit(self.names[name]) for name in names]
+                emitter.create("yield", own + self._handed(region))
+            scopes.append(scope)
             emitter.leave()
         self._announced = announced
         results = self._fresh(
             list(map(emitter.wrap, emitter.create("if", [tested], drafted=blocks[0])))
         )
         self._finish_region()
-        for name, var in zip(names, results, strict=True):
+        self.leave(region, scopes, results[len(names) :])
+        for name, var in zip(names, results, strict=False):
             self.assign(ast.Name(name), var, None)
 
     def visit_for(self, node: ast.For) -> None:
@@ -445,18 +476,29 @@ class FunctionParser(Interpreter):
             return
         statements, ending = self.split_yield(node.body)
         announced, self._announced = self._announced, {}
+        region, scopes, own = self.regions.visit(node, "a loop"), [], len(loop.inits)
 
         def body(*carried: Var) -> tuple[Any, Any]:
-            with self.scope():
-                self.unpack(node.target, carried)
+            with self.names.scope() as scope:
+                for name, var in zip(region.handed, carried[own:], strict=True):
+                    self.bind(name, var)
+                self.unpack(node.target, carried[:own])
+                scope.variables.update(self.names_in(node.target))
                 self.visit_all(statements)
                 if not (values := self._yielded(ending)):
                     raise self.error(node, "a loop ends with R.yield_(again, next values...)")
-                return self.emit(as_condition(values[0])), list(map(self.emit, values[1:]))
+                again, updates = self.emit(as_condition(values[0])), map(self.emit, values[1:])
+                returned = again, [*updates, *self._handed(region)]
+            check_iterations(region, scope)
+            scopes.append(scope)
+            return returned
 
         condition, inits = self.emit(as_condition(loop.condition)), list(map(self.emit, loop.inits))
-        infos = [var.struct_info for var in inits] if loop.infos is None else loop.infos
-        results = control_flow.emit_loop(self.emitter, condition, inits, infos, body, True)
+        infos = [var.struct_info for var in inits] if loop.infos is None else list(loop.infos)
+        handed = self._handed(region)
+        infos += [var.struct_info for var in handed]
+        results = control_flow.emit_loop(self.emitter, condition, inits + handed, infos, body, True)
         self._announced = announced
         self._finish_region()
-        self.bind_results(ending, results)
+        self.leave(region, scopes, results[own:])
+        self.bind_results(ending, results[:own])

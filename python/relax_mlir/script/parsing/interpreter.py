@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ from ...ir.origin import located_error, originating_from
 from ...ir.prim_expr import NUMBERS, PrimExpr, binary
 from ...relax import Expr, If, op
 from ...tir import intrinsics
+from .names import Lessons, Names, Region, Regions, Scope
 from .source import Source, running_users_code
 from .values import Undeclared, symbol
 
@@ -24,7 +26,6 @@ if TYPE_CHECKING:
     from .modules import ModuleParser
 
 _current: ContextVar[Interpreter | None] = ContextVar("parser", default=None)
-_MISSING = object()
 _MOST_NESTED_MACROS = 32
 
 _COMPARISONS: dict[str, tuple[str, str]] = {
@@ -92,22 +93,27 @@ class _Operators:
         return first() if condition else second()
 
     @staticmethod
-    def shift(name: str, lhs: Any, rhs: Any) -> Any:
-        is_left = name == "LShift"
-        if isinstance(lhs, PrimExpr) or isinstance(rhs, PrimExpr):
-            return (intrinsics.shift_left if is_left else intrinsics.shift_right)(lhs, rhs)
-        return lhs << rhs if is_left else lhs >> rhs
+    def assign(name: str, value: Any) -> Any:
+        parser = Interpreter.current("':='")
+        parser.assign(ast.Name(name), value, None)
+        return parser.names[name]
 
 
 class _UseOperators(ast.NodeTransformer):
+    def __init__(self, source: Source) -> None:
+        self._source, self._is_in_lambda = source, False
+
     @staticmethod
     def _call(node: ast.expr, name: str, *arguments: ast.expr | str) -> ast.expr:
         helper = ast.Attribute(ast.Name("__operators__", ast.Load()), name, ast.Load())
         values = [ast.Constant(x) if isinstance(x, str) else x for x in arguments]
         return ast.fix_missing_locations(ast.copy_location(ast.Call(helper, values, []), node))
 
-    @staticmethod
-    def _later(node: ast.expr) -> ast.expr:
+    def _later(self, node: ast.expr) -> ast.expr:
+        for part in ast.walk(node):
+            if vars(part).get("_assigns"):
+                message = "':=' cannot be under a condition in an expression; use a statement"
+                raise located_error(message, self._source.place(part))
         return ast.Lambda(ast.arguments([], [], None, [], [], None, []), node)
 
     def _connect(self, node: ast.expr, name: str, values: Sequence[ast.expr]) -> ast.expr:
@@ -132,11 +138,19 @@ class _UseOperators(ast.NodeTransformer):
         self.generic_visit(node)
         return self._call(node, "negate", node.operand) if isinstance(node.op, ast.Not) else node
 
-    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+    def visit_Lambda(self, node: ast.Lambda) -> ast.expr:
+        outer, self._is_in_lambda = self._is_in_lambda, True
         self.generic_visit(node)
-        if not isinstance(node.op, ast.LShift | ast.RShift):
+        self._is_in_lambda = outer
+        return node
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
+        self.generic_visit(node)
+        if self._is_in_lambda:
             return node
-        return self._call(node, "shift", kind_of(node.op), node.left, node.right)
+        call = self._call(node, "assign", node.target.id, node.value)
+        vars(call)["_assigns"] = True
+        return call
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
         self.generic_visit(node)
@@ -159,12 +173,10 @@ class Interpreter:
     #: How the user marks the functions that it parses.
     DECORATOR: ClassVar[str] = "@T.prim_func or @R.function"
 
-    def __init__(self, module: ModuleParser, source: Source) -> None:
+    def __init__(self, module: ModuleParser, source: Source, lessons: Lessons) -> None:
         self.module, self.source = module, source
         self.context = module.writer.context
-        self.names = self._names_of(source)
-        #: For each open scope, what its names meant before.
-        self._hidden: list[dict[str, Any]] = [{}]
+        self.names, self.regions = Names(self._names_of(source)), Regions(lessons)
         self._macro_depth = 0
 
     def _names_of(self, source: Source) -> dict[str, Any]:
@@ -202,7 +214,7 @@ class Interpreter:
     def evaluate(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Name) and node.id in self.names:
             return self.names[node.id]
-        tree = ast.Expression(_UseOperators().visit(node))
+        tree = ast.Expression(_UseOperators(self.source).visit(node))
         code = compile(tree, self.source.file, "eval")
         with originating_from(None), running_users_code(self.source.file):
             return eval(code, self.names)
@@ -237,18 +249,13 @@ class Interpreter:
         return listed
 
     def bind(self, name: str, value: Any) -> None:
-        self._hidden[-1].setdefault(name, self.names.get(name, _MISSING))
-        self.names[name] = value
+        self.names.bind(name, value)
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        self._hidden.append({})
-        yield
-        for name, value in self._hidden.pop().items():
-            if value is _MISSING:
-                del self.names[name]
-            else:
-                self.names[name] = value
+    def leave(self, region: Region, scopes: Sequence[Scope], results: Sequence[Any]) -> None:
+        """Ends a region, which gives a result for each name that it hands on."""
+        self.names.lose(region, *scopes)
+        for (name, origin), result in zip(region.handed.items(), results, strict=True):
+            self.names.bind(name, result, origin)
 
     def unpack(self, target: ast.expr, values: Sequence[Any]) -> None:
         """Binds one name for each value."""
@@ -283,8 +290,8 @@ class Interpreter:
         return body, None
 
     def bind_results(self, ending: ast.stmt | None, results: Sequence[Any]) -> None:
-        if isinstance(ending, ast.Assign):
-            self.unpack(ending.targets[0], results)
+        for target in ending.targets if isinstance(ending, ast.Assign) else ():
+            self.unpack(target, results)
 
     def visit_pass(self, node: ast.Pass) -> None:
         pass
@@ -293,6 +300,15 @@ class Interpreter:
         value = self.evaluate(node.value)
         for target in node.targets:
             self.assign(target, value, node.value)
+
+    def visit_augassign(self, node: ast.AugAssign) -> None:
+        target = node.target
+        if not isinstance(target, ast.Name | ast.Subscript):
+            return self.store(target, None)
+        current = copy.copy(target)
+        current.ctx = ast.Load()
+        update = ast.copy_location(ast.BinOp(current, node.op, node.value), node)
+        self.assign(target, self.evaluate(update), None)
 
     def assign(self, target: ast.expr, value: Any, written: ast.expr | None) -> None:
         """`written` is the expression that gave the value, where there is one."""
@@ -334,15 +350,22 @@ class Interpreter:
             raise located_error(f"macros are nested deeper than {_MOST_NESTED_MACROS}")
         arguments = inspect.signature(macro.function).bind(*args, **kwargs)
         arguments.apply_defaults()
-        outer = self.source, self.names, self._hidden
+        outer, caller = self.source, self.names
         around = {macro.source.tree.name: macro} | self._names_of(macro.source)
-        self.names = (around if macro.is_hygienic else self.names) | arguments.arguments
-        self.source, self._hidden = macro.source, [{}]
+        self.names = Names(around) if macro.is_hygienic else Names(caller, caller)
+        for name, value in arguments.arguments.items():
+            self.bind(name, value)
+        self.source = macro.source
         self._macro_depth += 1
         *body, last = macro.source.tree.body
         returned = last.value if isinstance(last, ast.Return) else None
         self.visit_all(body if returned else [*body, last])
         result = self.evaluate(returned) if returned else None
         self._macro_depth -= 1
-        self.source, self.names, self._hidden = outer
+        [own], self.source, self.names = self.names.scopes, outer, caller
+        if not macro.is_hygienic:
+            # It is no local of the macro's if that reads the caller's value first.
+            updated = dict.fromkeys(own.read & own.hidden.keys())
+            region = self.regions.visit(macro.source.tree, "a macro", can_hand_on=False)
+            caller.lose(region, Scope(origins=own.origins, changed=updated))
         return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +20,9 @@ from ...tir import statements as s
 from ...tir.intrinsics import as_condition
 from ...tir.lowering import lower_kernel
 from .blocks import UNROLL, VECTORIZE, BlockConverter, ScriptBlock, is_size
+from .handing import as_dtype_of, joined_dtype
 from .interpreter import Interpreter, Yield
+from .names import Lessons, Region, Scope, StartAgain, check_iterations
 from .source import Source
 from .values import owner_attributes, symbol, to_attribute
 
@@ -88,6 +91,13 @@ def _is_computed(value: object) -> bool:
     return value.op == "load" or (bool(value.operands) and not value.is_size)
 
 
+def _declares_axes(node: ast.expr) -> bool:
+    match node:
+        case ast.Call(ast.Attribute(ast.Attribute(attr="axis") | ast.Name("axis"))):
+            return True
+    return False
+
+
 def _as_extent(value: object) -> PrimExpr:
     if (extent := as_scalar(value)).dtype not in INTEGERS:
         raise located_error(f"the bounds of a loop must be integers, not {extent.dtype}")
@@ -97,8 +107,10 @@ def _as_extent(value: object) -> PrimExpr:
 class KernelParser(Interpreter):
     DECORATOR = "@T.prim_func"
 
-    def __init__(self, module: ModuleParser, source: Source, param_names: Sequence[str]) -> None:
-        super().__init__(module, source)
+    def __init__(
+        self, module: ModuleParser, source: Source, lessons: Lessons, param_names: Sequence[str]
+    ) -> None:
+        super().__init__(module, source, lessons)
         self.attributes: dict[str, Any] = {}
         self._param_names = param_names
         self._parameters: list[s.Parameter | Handle] = []
@@ -238,12 +250,12 @@ class KernelParser(Interpreter):
         self.add(s.Call(name, tuple(arguments)))
 
     @contextmanager
-    def _inside(self, body: list[s.Statement]) -> Iterator[None]:
+    def _inside(self, body: list[s.Statement]) -> Iterator[Scope]:
         if len(self._bodies) > MAX_NESTING:
             raise located_error(f"regions are nested deeper than the limit of {MAX_NESTING}")
         self._bodies.append(body)
-        with self.scope():
-            yield
+        with self.names.scope() as scope:
+            yield scope
         self._bodies.pop()
 
     def _region(self, nodes: list[ast.stmt]) -> tuple[tuple[PrimExpr, ...], ast.stmt | None]:
@@ -258,7 +270,24 @@ class KernelParser(Interpreter):
     def name(self, target: ast.Name, value: Any) -> Any:
         if isinstance(value, s.Array) and not value.name:
             value.name = target.id
+        return self._settled(value)
+
+    def _settled(self, value: Any) -> Any:
+        """With what it reads of buffers read now, before any later store."""
+        if type(value) in (tuple, list):
+            items = list(map(self._settled, value))
+            return value if all(map(operator.is_, items, value)) else type(value)(items)
         return self._let(value) if _is_computed(value) else value
+
+    def visit_assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        if len(node.targets) > 1 or isinstance(node.targets[0], ast.Tuple | ast.List):
+            value = self._settled(list(value) if isinstance(value, Iterator) else value)
+        for target in node.targets:
+            self.assign(target, value, node.value)
+            written = node.value.elts if isinstance(node.value, ast.Tuple) else [node.value]
+            if all(map(_declares_axes, written)):
+                self.names.scopes[-1].axes.update(self.names_in(target))
 
     def _let(self, value: PrimExpr) -> PrimExpr:
         variable = PrimExpr("scalar", value.dtype, value="value")
@@ -282,12 +311,6 @@ class KernelParser(Interpreter):
         if not isinstance(target, ast.Subscript):
             return target
         return ast.copy_location(ast.Subscript(target.value, target.slice, ast.Load()), target)
-
-    def visit_augassign(self, node: ast.AugAssign) -> None:
-        if not isinstance(node.target, ast.Subscript):
-            raise self.error(node, "a name keeps its value; update an element of a buffer instead")
-        update = ast.BinOp(self._as_load(node.target), node.op, node.value)
-        self.store(node.target, self.evaluate(ast.copy_location(update, node)))
 
     def visit_annassign(self, node: ast.AnnAssign) -> None:
         if node.value is None:
@@ -328,15 +351,31 @@ class KernelParser(Interpreter):
         if not isinstance(condition, PrimExpr):
             return self.visit_all(node.body if condition else node.orelse)
         branch = s.Branch(condition.astype("bool"), [], [])
-        with self._inside(branch.body):
-            first, ending = self._region(node.body)
-        with self._inside(branch.otherwise):
-            second, _ = self._region(node.orelse)
+        region = self.regions.visit(node, "a branch")
+        yields, endings, scopes, handed = [], [], [], []
+        for body, nodes in ((branch.body, node.body), (branch.otherwise, node.orelse)):
+            with self._inside(body) as scope:
+                yielded, ending = self._region(nodes)
+                handed.append({x: self.names.handed_value(region, x) for x in region.handed})
+            yields.append(yielded)
+            scopes.append(scope)
+            if isinstance(ending, ast.Assign):
+                endings.append(ending)
+        first, second = yields
         if len(first) != len(second):
             raise self.error(node, f"one side yields {len(first)} values, the other {len(second)}")
+        if len({tuple(self.names_in(x.targets[0])) for x in endings} - {("_",)}) > 1:
+            raise self.error(node, "both sides must assign what they yield to the same names")
+        count = len(first)
+        for name in region.handed:
+            dtype = joined_dtype(region, name, handed[0][name], handed[1][name])
+            first += (as_dtype_of(handed[0][name], dtype),)
+            second += (as_dtype_of(handed[1][name], dtype),)
         results = tuple(PrimExpr("scalar", x.dtype, value="value") for x in first)
         self.add(replace(branch, yields=(first, second), results=results))
-        self.bind_results(ending, results)
+        self.leave(region, scopes, results[count:])
+        for ending in endings:
+            self.bind_results(ending, results[:count])
 
     def visit_with(self, node: ast.With) -> None:
         frame = self.evaluate(node.items[0].context_expr)
@@ -345,45 +384,72 @@ class KernelParser(Interpreter):
                 node, "a kernel has `with T.block(...)` and `with T.init()`, one at a time"
             )
         if frame.block_name is None:
-            with self._inside(self.block("T.init").init):
-                return self.visit_all(node.body)
+            with self._inside(self.block("T.init").init) as scope:
+                self.visit_all(node.body)
+            return self.leave(self.regions.visit(node, "T.init", can_hand_on=False), [scope], [])
         is_root = frame.block_name == "root" and len(self._bodies) == 1
         block = ScriptBlock(frame.block_name, attributes=self.attributes if is_root else {})
         self._blocks.append(block)
-        with self._inside(self._bodies[0] if is_root else block.body):
+        with self._inside(self._bodies[0] if is_root else block.body) as scope:
             self.visit_all(node.body)
         self._blocks.pop()
+        kind = "a block with T.where" if block.conditions else "a block"
+        region = self.regions.visit(node, kind, can_hand_on=not block.conditions)
+        self.names.lose(region, scope)
+        for name in region.handed.keys() & scope.changed.keys():
+            self.names.keep(scope, name)
         if not is_root:
-            self.add(block)
+            self.add(replace(block, hands_on=bool(region.handed)))
 
     def visit_for(self, node: ast.For) -> None:
         loops = self._loops_of(node)
         if not isinstance(loops, Loops):
             for item in self.items(loops, node.iter):
-                with self.scope():
-                    self.assign(node.target, item, None)
-                    self.visit_all(node.body)
+                self.assign(node.target, item, None)
+                self.visit_all(node.body)
             return
-        count = len(loops.extents)
+        count, is_unordered = len(loops.extents), loops.kind in _UNORDERED_LOOPS
         names = [*self.names_in(node.target), *["i"] * count][:count]
         indices = tuple(map(s.loop_index, names))
         starts = [_as_extent(start) for start in loops.starts]
         for index, start in zip(indices, starts, strict=True):
-            vars(index).update(_start=start, _is_unordered=loops.kind in _UNORDERED_LOOPS)
-        inits = tuple(map(as_scalar, loops.inits))
+            vars(index).update(_start=start, _is_unordered=is_unordered)
+        kind = f"a {loops.kind} loop" if is_unordered else "a loop"
+        region = self.regions.visit(node, kind, can_hand_on=count > 0 and not is_unordered)
+        before = {name: self.names.handed_value(region, name) for name in region.handed}
+        # Until its dtype is known, a name keeps its first value, and the body shows the dtype.
+        dtypes = {name: dtype for name in before if (dtype := self.regions.dtype(region, name))}
+        own = len(loops.inits)
+        inits = (
+            *map(as_scalar, loops.inits),
+            *(as_dtype_of(before[name], dtype) for name, dtype in dtypes.items()),
+        )
         variables, results = (
             tuple(PrimExpr("scalar", init.dtype, value="acc") for init in inits) for _ in range(2)
         )
         body: list[s.Statement] = []
-        with self._inside(body):
-            self.unpack(node.target, [*map(self._shifted, indices, starts), *variables])
+        with self._inside(body) as scope:
+            for name, variable in zip(dtypes, variables[own:], strict=True):
+                self.bind(name, variable)
+            self.unpack(node.target, [*map(self._shifted, indices, starts), *variables[:own]])
+            scope.variables.update(self.names_in(node.target))
             updates, ending = self._region(node.body)
-        if len(updates) != len(inits):
-            raise self.error(
-                node, f"the loop carries {len(inits)} values, but yields {len(updates)}"
-            )
+            after = {name: self.names[name] for name in before}
+        if len(updates) != own:
+            raise self.error(node, f"the loop carries {own} values, but yields {len(updates)}")
+        check_iterations(region, scope)
+        self._learn_dtypes(region, before | dict(zip(dtypes, inits[own:], strict=True)), after)
+        updates += tuple(as_dtype_of(after[name], dtype) for name, dtype in dtypes.items())
         self.add(self._loop(loops, indices, body, s.Carried(variables, inits, updates, results)))
-        self.bind_results(ending, results)
+        self.leave(region, [scope], results[own:])
+        self.bind_results(ending, results[:own])
+
+    def _learn_dtypes(self, region: Region, before: dict[str, Any], after: dict[str, Any]) -> None:
+        dtypes = {name: joined_dtype(region, name, before[name], after[name]) for name in before}
+        if any(self.regions.dtype(region, name) != dtype for name, dtype in dtypes.items()):
+            for name, dtype in dtypes.items():
+                self.regions.learn_dtype(region, name, dtype)
+            raise StartAgain
 
     @staticmethod
     def _shifted(index: PrimExpr, start: PrimExpr) -> PrimExpr:
@@ -429,8 +495,15 @@ class KernelParser(Interpreter):
             attributes[UNROLL] = True
         if not indices:
             return s.Block((), (), body)
-        for index, extent in reversed(list(zip(indices, extents, strict=True))):
-            body = [s.For(index, extent, loops.kind == "parallel", body, carried, dict(attributes))]
+        # Each loop of a grid carries the values for the one around it.
+        nest, levels = list(zip(indices, extents, strict=True)), [carried]
+        for _ in nest[1:]:
+            inner = levels.pop()
+            variables, results = (tuple(map(replace, carried.variables)) for _ in range(2))
+            levels.append(replace(inner, variables=variables, updates=results))
+            levels.append(replace(inner, inits=variables, results=results))
+        for (index, extent), level in zip(nest[::-1], levels[::-1], strict=True):
+            body = [s.For(index, extent, loops.kind == "parallel", body, level, dict(attributes))]
         return body[0]
 
 

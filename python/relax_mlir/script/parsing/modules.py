@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from ...relax import BlockBuilder, GlobalVar
 from .functions import FunctionParser
 from .interpreter import Macro
 from .kernels import KernelParser
+from .names import Lessons, StartAgain
 from .source import Source, is_class_body, showing_lines, source_of
 from .values import find_weight, owner_attributes
 
@@ -209,18 +211,32 @@ class ModuleParser:
         name = definition.name
         if name in self._started:
             return
+        lessons = Lessons()
+        while True:
+            with contextlib.suppress(StartAgain):
+                self._attempt(definition, lessons)
+                break
+        self._started[name] = None
+        self.writer.builder.set_private(name, definition.is_private)
+
+    def _attempt(self, definition: Definition, lessons: Lessons) -> None:
+        name = definition.name
         if definition.is_kernel:
-            parser = self._started[name] = KernelParser(
-                self, definition.source, definition.param_names
-            )
+            parser = KernelParser(self, definition.source, lessons, definition.param_names)
+            self._started[name] = parser
             parser.define(name)
             if parser.is_stub:
                 self._stubs[name] = parser
         else:
             self._started[name] = None
-            FunctionParser(self, definition.source).define(definition)
-        self._started[name] = None
-        self.writer.builder.set_private(name, definition.is_private)
+            FunctionParser(self, definition.source, lessons).define(definition)
+
+    def kernel_modes(self, name: str) -> Sequence[str]:
+        """Those of the public kernel that a packed call of this name reaches, if there is one."""
+        definition = self._definitions.get(name)
+        if not definition or not definition.is_kernel or definition.is_private:
+            return ()
+        return self.writer.signature(self.require(GlobalVar(name)))[1].access
 
     def expect_results(self, callee: object, count: int) -> None:
         """A test may leave a kernel's body out. Its last buffers are then what `call_tir` gives."""

@@ -16,4 +16,5 @@ target_sources(RelaxCore PRIVATE
   ObjectFile.cpp
   ObjectSymbols.cpp
   Ownership.cpp
+  PackedCalls.cpp
   Parts.cpp)

@@ -1,6 +1,7 @@
 #include "lib/Analysis/ExternalKernels.h"
 #include "lib/CodeGen/Arithmetic.h"
 #include "lib/CodeGen/Attributes.h"
+#include "lib/CodeGen/PackedCalls.h"
 #include "lib/CodeGen/Passes.h"
 #include "lib/Vulkan/Passes.h"
 #include "lib/Vulkan/Shaders.h"
@@ -127,10 +128,13 @@ void findUnlowerable(ModuleOp module, function_ref<void(Operation *, const Twine
         refuse(op, "'" + op->getName().getStringRef() +
                        (inKernel ? "' is not supported in a kernel"
                                  : "' should have been lowered before code generation"));
+      tir::PrimFuncOp callee = findPackedKernel(op, symbols);
+      if (std::string problem = callee ? findPackedProblem(op, callee) : ""; !problem.empty())
+        refuse(op, op->getName().stripDialect() + ": " + problem);
       if (auto call = dyn_cast<tir::CallOp>(op))
-        if (StringRef problem = findExternalProblem(symbols.lookup(call.getCallee()));
-            !problem.empty())
-          refuse(op, "the external kernel '" + call.getCallee() + "' " + problem);
+        callee = symbols.lookup<tir::PrimFuncOp>(call.getCallee());
+      if (StringRef problem = callee ? findExternalProblem(callee) : ""; !problem.empty())
+        refuse(op, "the external kernel '" + callee.getName() + "' " + problem);
       SmallVector<Type> types(op->getResultTypes());
       for (Region &region : op->getRegions())
         llvm::append_range(types, region.getArgumentTypes());

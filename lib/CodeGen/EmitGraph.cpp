@@ -3,6 +3,7 @@
 #include "lib/CodeGen/Boxes.h"
 #include "lib/CodeGen/Functions.h"
 #include "lib/CodeGen/Ownership.h"
+#include "lib/CodeGen/PackedCalls.h"
 #include "lib/CodeGen/Parts.h"
 #include "lib/Vulkan/Passes.h"
 
@@ -14,19 +15,6 @@ using namespace relax;
 constexpr size_t opsPerPart = 128;
 
 bool isLong(Block &block) { return llvm::hasNItemsOrMore(block, 2 * opsPerPart); }
-
-/// Whether a foreign function may write this argument.
-bool isWritable(Value value) {
-  if (!isa<tir::BufferType>(value.getType()))
-    return false;
-  Value root = tir::rootBuffer(value);
-  if (auto cast = root.getDefiningOp<MatchCastOp>())
-    return isWritable(cast.getSource());
-  auto parameter = dyn_cast<BlockArgument>(root);
-  auto function = parameter ? dyn_cast<FuncOp>(parameter.getOwner()->getParentOp()) : nullptr;
-  return !function ||
-         tir::accessAt(function.getAccess(), parameter.getArgNumber()) != tir::Access::Read;
-}
 
 class GraphEmitter : public Emitter {
 public:
@@ -251,7 +239,18 @@ private:
                 {word(library.addSite(std::move(site))), boxTuple(*this, arguments)});
   }
 
+  /// Takes over the references to `arguments`, and checks them as the kernel's entry point would.
+  void callPackedKernel(tir::PrimFuncOp kernel, ValueRange arguments) {
+    callKernel(*this, kernel, arguments, {});
+    for (Value box : arguments)
+      release(box);
+  }
+
   Value emit(CallPackedOp op) {
+    if (tir::PrimFuncOp kernel = findPackedKernel(op, library.symbols)) {
+      callPackedKernel(kernel, ownership->take(op.getArgs()));
+      return boxTuple(*this, {});
+    }
     llvm::json::Array writable;
     for (auto [index, argument] : llvm::enumerate(op.getArgs()))
       if (isWritable(argument))
@@ -272,8 +271,11 @@ private:
       results.push_back(allocateArray(*this, cast<sym::ArrayType>(type), /*zeroed=*/true));
       arguments.push_back(callPlain("rx_retain", pointerType, results.back()));
     }
-    release(callHost("call", op.getName(), arguments,
-                     llvm::json::Object{{"writable", std::move(writable)}, {"pure", true}}));
+    if (tir::PrimFuncOp kernel = findPackedKernel(op, library.symbols))
+      callPackedKernel(kernel, arguments);
+    else
+      release(callHost("call", op.getName(), arguments,
+                       llvm::json::Object{{"writable", std::move(writable)}, {"pure", true}}));
     return results;
   }
 

@@ -12,10 +12,11 @@ from numpy.testing import assert_array_equal
 
 import relax_mlir as rx
 from building import normal
-from compiling import module_of
+from compiling import both_paths, module_of
 from relax_mlir import relax
 from relax_mlir.relax import op
 from relax_mlir.runtime import remove_global_func
+from relax_mlir.script import from_source
 
 X = normal(3)
 
@@ -133,3 +134,42 @@ def test_print_and_assert(capsys):
     assert capsys.readouterr().out == "%s x = [1 2] (2,) 7\n"
     with pytest.raises(rx.Error, match="assertion failed: -3 is not positive"):
         exe(np.int32([1, -3]))
+
+
+WITH_A_KERNEL = """
+@I.ir_module
+class Module:
+    @T.prim_func(private=%s)
+    def twice(A: T.Buffer(("n",), "float32"), B: T.Buffer(("n",), "float32")):
+        for i in range(A.shape[0]):
+            B[i] = A[i] + A[i]
+
+    @R.function(pure=False)
+    def main(x: R.Tensor(("n",), "float32"), y: R.Tensor(("m",), "float32")):
+        n, m = T.int64(), T.int64()
+        %s
+"""
+TO_A_RESULT = 'return R.call_dps_packed("twice", (x,), R.Tensor((m,), "float32"))'
+
+
+@both_paths
+@pytest.mark.parametrize("body", [TO_A_RESULT, 'R.call_packed("twice", x, y); return y'])
+def test_a_packed_call_finds_a_kernel_of_its_module(body, options):
+    mod = rx.run_pipeline(from_source(WITH_A_KERNEL % (False, body)), "symbol-dce")
+    exe = rx.compile(mod, **options)
+    assert_array_equal(exe(X, np.zeros(3, "float32")), 2 * X)
+    with pytest.raises(rx.Error, match="twice"):
+        exe(X, np.zeros(2, "float32"))
+
+
+@pytest.mark.parametrize(
+    ("is_private", "body", "message"),
+    [
+        (True, TO_A_RESULT, "twice.* registered|registered.* 'twice'"),
+        (False, 'R.call_packed("twice", x)', "has 2 parameters, not 1"),
+        (False, 'R.call_packed("twice", x, x + x)', "is written, so it needs a buffer"),
+    ],
+)
+def test_a_packed_call_of_a_kernel_is_checked(is_private, body, message):
+    with pytest.raises(rx.Error, match=message):
+        rx.compile(from_source(WITH_A_KERNEL % (is_private, body)))(X, X.copy())

@@ -2,6 +2,7 @@
 
 #include "lib/Pipelines/Clone.h"
 #include "lib/Pipelines/Interruption.h"
+#include "lib/Pipelines/Output.h"
 #include "lib/Pipelines/Registration.h"
 #include "lib/Pipelines/SourceLimits.h"
 #include "mlir/Bytecode/BytecodeReader.h"
@@ -12,7 +13,6 @@
 #include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/Error.h"
 #include "llvm/Support/SHA256.h"
 #include "llvm/Support/SourceMgr.h"
 #include "llvm/Support/ThreadPool.h"
@@ -224,12 +224,9 @@ int optMain(int argc, char **argv) {
     return EXIT_FAILURE;
   if (succeeded(status) && config.shouldEmitBytecode())
     result += bytecodeTrailer(result, bytecodeVersion);
-  llvm::Error written = llvm::writeToOutput(outputName, [&](raw_ostream &output) {
-    output << result;
-    output.flush();
-    return llvm::Error::success();
-  });
-  return written ? reportFailure(toString(std::move(written))) : asMainReturnCode(status);
+  if (std::error_code failure = writeOutput(outputName, result))
+    return reportFailure("cannot write '" + outputName + "': " + failure.message());
+  return asMainReturnCode(status);
 }
 
 } // namespace rx

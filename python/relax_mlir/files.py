@@ -34,7 +34,7 @@ def replacing(destination: object) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     partial = target.parent / f".{secrets.token_hex(8)}.tmp"
     try:
-        if target.exists() and not target.is_file():
+        if os.path.lexists(target) and not target.is_file():
             raise Error(f"cannot save to '{path}': it is not a file")
         partial.touch(exist_ok=False)
         # Some writers make their own file, whatever the umask says.

@@ -1,6 +1,7 @@
 """The `relax` command, the language server and the examples."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -34,6 +35,41 @@ def test_compile_then_run():
     for inputs in (["x.npy", "y.npy"], ["y=y.npy", "x=x.npy"], ["both.npz"]):
         assert main(["run", "model.so", "-o", "z.npy", *inputs]) == 0
         assert_same(np.load("z.npy"), normal(3, 2) - normal(2))
+
+
+@pytest.mark.parametrize("name", ["model.bin", "model", "model.so.1", "model.onnx"])
+def test_a_compiled_model_may_have_any_name(name):
+    assert main(["compile", "é model.onnx", "-o", name]) == 0
+    assert main(["run", name, "both.npz", "-o", "z.npy"]) == 0
+    assert_same(np.load("z.npy"), normal(3, 2) - normal(2))
+
+
+def test_a_saved_module_may_have_any_name():
+    from_onnx("é model.onnx").save("module.so")
+    assert main(["run", "module.so", "both.npz"]) == 0
+
+
+def test_opt_writes_through_links_and_into_pipes(tmp_path):
+    def write(name):
+        command = ["relax-opt", "-o", name]
+        return subprocess.run(command, input="module {}", text=True, capture_output=True)
+
+    expected = write("-").stdout
+    (tmp_path / "old").write_text("old")
+    (tmp_path / "old").chmod(0o640)
+    for target in ("old", "new"):
+        (link := tmp_path / f"to {target}").symlink_to(target)
+        assert write(link).returncode == 0
+        assert link.is_symlink() and (tmp_path / target).read_text() == expected
+    assert (tmp_path / "old").stat().st_mode & 0o777 == 0o640
+
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)) as pipe:
+        assert write("pipe").returncode == 0 and pipe.read() == expected != ""
+    assert (tmp_path / "pipe").is_fifo()
+    os.symlink("cycle", "cycle")
+    for name in ("cycle", "missing/file", "."):
+        assert (failed := write(name)).returncode == 1 and f"cannot write '{name}'" in failed.stderr
 
 
 def test_external_code_needs_a_flag(capsys, root):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import warnings
 import zipfile
@@ -14,8 +15,22 @@ from ..files import as_path, open_regular
 _IR_SUFFIXES = (".mlir", ".mlirbc")
 
 
+def _kind(path: str) -> str:
+    """A suffix. What this program writes is known by its contents, whatever it was named."""
+    start = b""
+    with contextlib.suppress(OSError), open_regular(as_path(path)) as file:
+        start = file.read(64)
+    if start.startswith(b"\x7fELF"):
+        return ".so"
+    if start.startswith(b"ML\xefR"):
+        return ".mlirbc"
+    if start[8:].startswith(b'{"__metadata__":{"relax-mlir module"'):
+        return ""
+    return Path(path).suffix.lower()
+
+
 def is_compiled(path: str) -> bool:
-    return Path(path).suffix.lower() == ".so"
+    return _kind(path) == ".so"
 
 
 def _read_exported_program(path: str) -> rx.IRModule:
@@ -41,8 +56,8 @@ def _read_exported_program(path: str) -> rx.IRModule:
 
 
 def read_module(path: str, weights_from: str | None = None) -> rx.IRModule:
-    suffix = Path(path).suffix.lower()
-    if is_compiled(path):
+    suffix = _kind(path)
+    if suffix == ".so":
         raise rx.Error(f"'{path}' is compiled already; give the model that it came from")
     if weights_from and suffix not in _IR_SUFFIXES:
         raise rx.Error(f"--params is for .mlir texts, and '{path}' has its own weights")

@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#if !defined(DLPACK_MAJOR_VERSION) && defined(__has_include)
+#if !defined(DLPACK_DLPACK_H_) && defined(__has_include)
 #if __has_include(<dlpack/dlpack.h>)
 #include <dlpack/dlpack.h>
 #endif
@@ -15,10 +15,44 @@
 extern "C" {
 #endif
 
-// What this API needs of DLPack 1. If you keep DLPack's header elsewhere, include it first.
-#ifndef DLPACK_MAJOR_VERSION
-typedef enum { kDLCPU = 1 } DLDeviceType;
-typedef enum { kDLInt = 0, kDLUInt = 1, kDLFloat = 2, kDLBfloat = 4, kDLBool = 6 } DLDataTypeCode;
+// Without DLPack's own header, this stands in for that of 1.0, and including one later does
+// nothing. To use a newer one that is kept elsewhere, include it first.
+#ifndef DLPACK_DLPACK_H_
+#define DLPACK_DLPACK_H_
+#define DLPACK_DLL
+#ifdef __cplusplus
+#define DLPACK_EXTERN_C extern "C"
+#else
+#define DLPACK_EXTERN_C
+#endif
+
+typedef enum {
+  kDLCPU = 1,
+  kDLCUDA,
+  kDLCUDAHost,
+  kDLOpenCL,
+  kDLVulkan = 7,
+  kDLMetal,
+  kDLVPI,
+  kDLROCM,
+  kDLROCMHost,
+  kDLExtDev,
+  kDLCUDAManaged,
+  kDLOneAPI,
+  kDLWebGPU,
+  kDLHexagon,
+  kDLMAIA
+} DLDeviceType;
+
+typedef enum {
+  kDLInt,
+  kDLUInt,
+  kDLFloat,
+  kDLOpaqueHandle,
+  kDLBfloat,
+  kDLComplex,
+  kDLBool
+} DLDataTypeCode;
 
 typedef struct {
   DLDeviceType device_type;
@@ -39,6 +73,24 @@ typedef struct {
   uint64_t byte_offset;
 } DLTensor;
 
+typedef struct DLManagedTensor {
+  DLTensor dl_tensor;
+  void *manager_ctx;
+  void (*deleter)(struct DLManagedTensor *self);
+} DLManagedTensor;
+#elif !defined(DLPACK_MAJOR_VERSION) && DLPACK_VERSION < 80
+#define kDLBool ((DLDataTypeCode)6)
+#endif
+
+// What DLPack added in 1.0.
+#ifndef DLPACK_MAJOR_VERSION
+#ifndef DLPACK_VERSION
+#define DLPACK_MAJOR_VERSION 1
+#define DLPACK_MINOR_VERSION 0
+#endif
+#define DLPACK_FLAG_BITMASK_READ_ONLY 1UL
+#define DLPACK_FLAG_BITMASK_IS_COPIED 2UL
+
 typedef struct {
   uint32_t major, minor;
 } DLPackVersion;
@@ -50,6 +102,9 @@ typedef struct DLManagedTensorVersioned {
   uint64_t flags;
   DLTensor dl_tensor;
 } DLManagedTensorVersioned;
+#elif !defined(__cplusplus) && DLPACK_MAJOR_VERSION == 1 && DLPACK_MINOR_VERSION < 2
+// These versions give C no name for it but its tag.
+typedef struct DLManagedTensorVersioned DLManagedTensorVersioned;
 #endif
 
 #define RX_API_VERSION 1
@@ -83,8 +138,8 @@ const char *rx_model_functions(const RxModel *model);
 /// `*result_count` is the room in `results` before the call, and the number of results after it.
 /// Give each result to its `deleter`, while the library is still loaded.
 int rx_model_call(RxModel *model, const char *function, const DLTensor *arguments,
-                  size_t argument_count, DLManagedTensorVersioned **results, size_t *result_count,
-                  RxError *error);
+                  size_t argument_count, struct DLManagedTensorVersioned **results,
+                  size_t *result_count, RxError *error);
 
 #pragma GCC visibility pop
 

@@ -220,3 +220,33 @@ def test_the_header_suits_c_cxx_and_dlpacks_own(save, tmp_path):
         assert float(output.split()[1]) == pytest.approx(WEIGHT[:, 0].sum(), abs=1e-4)
     command = [os.environ["CC"], "-xc++", "-fsyntax-only", "-Wall", "-Werror", "relax_model.h"]
     subprocess.run(command, cwd=tmp_path, check=True)
+
+
+#: What the header of a DLPack before 1.0 declares, as far as a caller of a model needs it.
+OLD_DLPACK = """
+#ifndef DLPACK_DLPACK_H_
+#define DLPACK_DLPACK_H_
+#define DLPACK_VERSION %d
+#include <stdint.h>
+typedef enum { kDLCPU = 1 } DLDeviceType;
+typedef enum { kDLInt, kDLUInt, kDLFloat %s } DLDataTypeCode;
+typedef struct { DLDeviceType device_type; int device_id; } DLDevice;
+typedef struct { uint8_t code, bits; uint16_t lanes; } DLDataType;
+typedef struct {
+  void *data; DLDevice device; int ndim; DLDataType dtype; int64_t *shape, *strides;
+  uint64_t byte_offset;
+} DLTensor;
+typedef struct DLManagedTensor { DLTensor dl_tensor; } DLManagedTensor;
+#endif
+"""
+
+
+@pytest.mark.parametrize("version", [(60, ""), (80, ", kDLBool = 6")])
+def test_the_header_suits_an_older_dlpack(save, tmp_path, version):
+    library, old = save(dense(WEIGHT)), "dlpack/dlpack.h"
+    (tmp_path / "dlpack").mkdir()
+    (tmp_path / old).write_text(OLD_DLPACK % version)
+    for flags in (["-I."], ["-include", old], ["-include", "relax_model.h", "-include", old]):
+        build(tmp_path, library, *flags)
+        output = subprocess.check_output("./main", cwd=tmp_path, env={})
+        assert float(output.split()[1]) == pytest.approx(WEIGHT[:, 0].sum(), abs=1e-4)

@@ -18,3 +18,4 @@ target_sources(RelaxCore PRIVATE
   Ownership.cpp
   PackedCalls.cpp
   Parts.cpp)
+target_link_libraries(RelaxCore PUBLIC pthread)

@@ -7,9 +7,10 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Passes/PassBuilder.h"
-#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/Utils/SplitModule.h"
+
+#include <future>
 
 namespace rx::codegen {
 
@@ -56,18 +57,33 @@ static FailureOr<std::vector<std::string>> compileInParts(llvm::Module &module, 
     if (!isInterrupted())
       llvm::WriteBitcodeToFile(*part, stream);
   });
-  llvm::StdThreadPool pool(llvm::hardware_concurrency(std::min(threads, count)));
   std::atomic<bool> stopped = isInterrupted();
-  std::vector<std::shared_future<void>> tasks;
-  for (std::string &part : parts)
-    tasks.push_back(pool.async([&] {
-      llvm::LLVMContext context;
-      if (!stopped)
-        part = compile(*cantFail(parseBitcodeFile({part, "relax"}, context)), cpu);
-    }));
-  for (const std::shared_future<void> &task : tasks)
-    while (task.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout)
+  std::atomic<size_t> next = 0;
+  auto compileNext = [&] {
+    size_t index = next++;
+    if (stopped || index >= parts.size())
+      return false;
+    llvm::LLVMContext context;
+    parts[index] = compile(*cantFail(parseBitcodeFile({parts[index], "relax"}, context)), cpu);
+    return true;
+  };
+  // LLVM's own pool ends the process where the system refuses a thread.
+  std::vector<std::future<void>> workers;
+  try {
+    while (workers.size() < std::min(threads, count))
+      workers.push_back(std::async(std::launch::async, [&] {
+        while (compileNext()) {
+        }
+      }));
+  } catch (const std::system_error &) {
+    while (workers.empty() && compileNext())
       stopped = isInterrupted();
+  }
+  for (std::future<void> &worker : workers) {
+    while (worker.wait_for(std::chrono::milliseconds(20)) == std::future_status::timeout)
+      stopped = isInterrupted();
+    worker.get();
+  }
   if (stopped)
     return failure();
   return parts;

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from _relax_mlir import native
 
-from . import cache
+from . import cache, isolation
 from .errors import Error
 from .hardware import VULKAN_FEATURES, vulkan_device
 from .ir.arguments import as_name
@@ -19,6 +19,7 @@ from .runtime.artifact import Bytes, Level
 from .runtime.processor import describe_host, thread_count
 from .target import Target, TargetLike
 from .transform import PassContext, native_pass
+from .transform.pipelines import pass_text
 
 __all__ = ["RuntimeModule", "generate_code"]
 
@@ -38,6 +39,8 @@ class RuntimeModule:
     _came_lowered: bool
     _levels: list[Level]
     _weights: dict[str, Bytes]
+    #: Whether `threads` is only the number of this machine's cores.
+    _follows_machine: bool = False
 
     @property
     def _interface(self) -> dict[str, Any]:
@@ -113,11 +116,17 @@ def _generate(mod: IRModule, suffix: str, **options: Any) -> cache.Code:
     if entry and (code := cache.read(entry)):
         return code
     start, remarks = time.monotonic(), list[str]()
-    lowered = native_pass("relax-compile", **options)(mod, remarks=remarks)
-    sys.stderr.writelines(remark + "\n" for remark in remarks)
-    files, interface, features = native.emit_objects(
-        lowered._module, options["cpu"], thread_count(None), suffix
+    is_cramped, pipeline = isolation.is_cramped(mod._module), ""
+    if is_cramped and is_plain:
+        pipeline = pass_text("relax-compile", options)
+    else:
+        mod = native_pass("relax-compile", **options)(mod, remarks=remarks)
+    files, interface, features = (
+        isolation.generate_apart(mod._module, pipeline, options["cpu"], suffix, remarks)
+        if is_cramped
+        else native.emit_objects(mod._module, options["cpu"], thread_count(None), suffix)
     )
+    sys.stderr.writelines(remark + "\n" for remark in remarks)
     code = cache.Code(files, json.loads(interface), features)
     if entry and not remarks and time.monotonic() - start > _LEAST_CACHED_SECONDS:
         cache.write(entry, code)
@@ -135,7 +144,8 @@ def generate_code(
 ) -> RuntimeModule:
     """The first half of `compile`, with its arguments. It leaves external code as it is."""
     mod, chosen = as_module(mod), _supported_target(target)
-    threads = thread_count(chosen.num_cores if threads is None else threads)
+    asked = chosen.num_cores if threads is None else threads
+    threads = thread_count(asked)
     files, levels = list[bytes](), list[Level]()
     for index, cpu in enumerate(chosen.mcpus):
         suffix = f".level{index}" if index else ""
@@ -161,4 +171,5 @@ def generate_code(
         mod._contents.is_lowered,
         levels,
         _weights(mod, levels),
+        asked is None,
     )

@@ -170,4 +170,4 @@ def link(
             artifact = _link_in(Path(directory), module, code)
     except OSError as error:
         raise Error(f"linking failed: {error}") from error
-    return Executable(artifact, module.threads)
+    return Executable(artifact, None if module._follows_machine else module.threads)

@@ -23,13 +23,16 @@ class Progress:
     def stage(self, name: str, description: str) -> Iterator[None]:
         start, done, self.detail = time.perf_counter(), threading.Event(), ""
         reporter = threading.Thread(target=self._report, args=(description, start, done))
-        reporter.start()
+        # The work matters more than its report, where the system refuses a thread.
+        with contextlib.suppress(RuntimeError):
+            reporter.start()
         try:
             yield
         finally:
             self.seconds[name] = time.perf_counter() - start
             done.set()
-            reporter.join()
+            if reporter.is_alive():
+                reporter.join()
 
     def _report(self, description: str, start: float, done: threading.Event) -> None:
         if self._quiet or sys.stderr is None:

@@ -129,6 +129,7 @@ class Executable:
 
     def __init__(self, artifact: Artifact, threads: int | None) -> None:
         self.threads = thread_count(threads)
+        self._follows_machine = threads is None
         self._artifact = artifact
         self._tracer: Callable[..., dict[str, Any]] | None = None
         # A model for another CPU can still be saved.
@@ -192,7 +193,7 @@ class Executable:
         storage.save(self._packed(), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Executable, (self._packed(), self.threads)
+        return Executable, (self._packed(), None if self._follows_machine else self.threads)
 
     def __repr__(self) -> str:
         return f"<Executable with {_quoted(self.functions)}>"

@@ -1,14 +1,13 @@
 """What this machine offers: instruction sets and cores."""
 
 import functools
-import math
 import operator
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from ..errors import Error
+from .cgroups import allowed_cores
 
 MOST_THREADS = 1024
 
@@ -31,12 +30,8 @@ def missing_features(features: Iterable[str]) -> list[str]:
 
 def _available_cores() -> int:
     cores = len(os.sched_getaffinity(0))
-    try:
-        # Threads beyond a container's quota would spend it on spinning.
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return max(1, min(cores, math.ceil(int(quota) / int(period))))
-    except (OSError, ValueError):
-        return cores
+    # Threads beyond a container's quota would spend it on spinning.
+    return min(cores, allowed_cores() or cores)
 
 
 def thread_count(threads: Any) -> int:

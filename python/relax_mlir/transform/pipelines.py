@@ -179,10 +179,14 @@ def Sequential(
     return Pass(name, run, as_int(opt_level, "opt_level"), needs, _is_pipeline=True)
 
 
+def pass_text(name: str, options: dict[str, object]) -> str:
+    settings = _settings(options)
+    return f"{name}{{{settings}}}" if settings else name
+
+
 def native_pass(name: str, /, **options: object) -> Pass:
     """A registered pass. Options that are None keep their defaults."""
-    settings = _settings(options)
-    text = f"{name}{{{settings}}}" if settings else name
+    text = pass_text(name, options)
     if name in _native_passes() and _native_passes()[name].is_pipeline:
         return Pass(name, lambda mod, r: run_pipeline(mod, text, remarks=r), _is_pipeline=True)
     return Pass(

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import c_api
 import relax_mlir as rx
 from building import assert_same, build, normal, tensor
 from relax_mlir import relax, testing, tir
@@ -96,6 +97,40 @@ def test_version_1_still_opens(form):
         [result, state], [-np.maximum(x @ np.arange(80).reshape(8, 10), 0).astype("f") * 4, x + 1]
     )
     assert (mod.attrs["note"], mod["main"].attrs["größe"]) == ("kept", [1, -0.0])
+
+
+def unpickled(name):
+    return pickle.loads((STORED / f"version-1.{name}.pickle").read_bytes())
+
+
+def test_compiled_models_and_pickles_of_version_1_still_run():
+    models = [rx.load(STORED / "version-1.so"), unpickled("executable")]
+    with c_api.Model(STORED / "version-1.so") as in_c:
+        for model in [*models, rx.compile(unpickled("module")), lambda x: in_c(x)[0]]:
+            x = normal(3, 8)
+            assert_same(model(x), np.maximum(x @ np.arange(80, dtype="f").reshape(8, 10), 0), 1e-4)
+
+
+PRODUCT = """
+@T.prim_func
+def main(A: T.Buffer((8, 32)), B: T.Buffer((32, 16)), C: T.Buffer((8, 16))):
+    for i, k, j in T.grid(8, 32, 16):
+        with T.block("C"):
+            vi, vk, vj = T.axis.remap("SRS", [i, k, j])
+            with T.init():
+                C[vi, vj] = T.float32(0)
+            C[vi, vj] = C[vi, vj] + A[vi, vk] * B[vk, vj]
+"""
+
+
+def test_traces_of_version_1_replay_as_they_did():
+    """Their `get_loops` gave a block's axes first, however its loops were written."""
+    expected = rx.IRModule.parse((STORED / "version-1.scheduled.mlir").read_text())
+    sch = tir.Schedule(mod := rx.IRModule({"main": rx.script.from_source(PRODUCT)}))
+    unpickled("trace").apply_to_schedule(sch)
+    rx.assert_structural_equal(sch.mod, expected)
+    replay = tir.transform.ReplayTrace(trace=str(STORED / "version-1.trace.mlir"))
+    rx.assert_structural_equal(replay(mod), expected)
 
 
 def test_newer_versions_say_so(tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .ir.arguments import DTypeLike, as_dtype
 from .ir.device import VDevice
+from .runtime.tensors import readable, view_of
 from .vulkan import DeviceArray
 
 __all__ = ["NDArray", "array", "cpu", "cuda", "device", "empty", "from_dlpack"]
@@ -34,6 +35,7 @@ def _is_vulkan(device: object) -> bool:
 
 def array(arr: ArrayLike, device: object = None) -> Any:
     """A copy: a `DeviceArray` for a Vulkan device, and otherwise an `NDArray`."""
+    arr = readable(arr)
     return DeviceArray(arr) if _is_vulkan(device) else np.array(arr, order="C").view(NDArray)
 
 
@@ -43,7 +45,7 @@ def empty(shape: Any, dtype: DTypeLike = "float32", device: object = None) -> An
 
 
 def from_dlpack(dltensor: Any) -> NDArray:
-    return np.from_dlpack(dltensor).view(NDArray)
+    return view_of(dltensor).view(NDArray)
 
 
 def device(dev_type: str, dev_id: int = 0) -> VDevice:

@@ -1,10 +1,11 @@
 """Models written with `nn`, against PyTorch, and separating the work on their weights."""
 
+import json
+
 import numpy as np
 import pytest
 import safetensors.numpy
 import torch
-import transformers
 
 import relax_mlir as rx
 from building import assert_same, build, count, normal, symbols, tensor
@@ -50,6 +51,8 @@ def test_layers_take_pytorchs_weights():
 
 
 def test_attention_with_a_cache_matches_llamas_over_the_whole_sequence():
+    import transformers
+
     llama = transformers.models.llama.modeling_llama
     config = transformers.LlamaConfig(
         hidden_size=32, num_attention_heads=4, num_key_value_heads=2, attn_implementation="sdpa"
@@ -117,6 +120,40 @@ def test_safetensors(tmp_path):
     (folder / "0.bias.safetensors").write_bytes(b"damaged")
     with pytest.raises(rx.Error, match="cannot read .*0.bias.safetensors"):
         model.load_safetensors(folder)
+
+
+def test_an_index_says_which_shards_count(tmp_path):
+    weights, index = mlp_weights(), tmp_path / "model.safetensors.index.json"
+    shards = {name: f"é {name}.safetensors" for name in weights}
+    for name, shard in shards.items():
+        safetensors.numpy.save_file({name: weights[name]}, tmp_path / shard)
+    safetensors.numpy.save_file({"0.bias": normal(3)}, tmp_path / "consolidated.safetensors")
+    index.write_text(json.dumps({"metadata": {}, "weight_map": shards}), "utf-8-sig")
+    for path in (tmp_path, index):
+        assert (model := mlp()).load_safetensors(path) == ([], [])
+        assert_same([p.data for p in model.parameters()], list(weights.values()))
+    for shard, message in [
+        ("gone.safetensors", "cannot read .*gone.safetensors"),
+        (shards["2.weight"], "says that '0.bias' is in"),
+        ("../other.safetensors", "outside its folder"),
+        (3, "no index of shards"),
+    ]:
+        index.write_text(json.dumps({"weight_map": shards | {"0.bias": shard}}))
+        with pytest.raises(rx.Error, match=message):
+            mlp().load_safetensors(tmp_path)
+
+
+def test_bfloat16_tensors_of_pytorch():
+    weight = torch.nn.Parameter(torch.from_numpy(normal(4, 4)).bfloat16().T)
+    expected = weight.detach().float().numpy()
+    for dtype in ("bfloat16", "float32"):
+        layer = nn.Linear(4, 4, bias=False, dtype=dtype)
+        layer.load_state_dict({"weight": weight})
+        assert_same(layer.weight.data, expected.astype(dtype), 0)
+    mod = build([tensor("x", [4, 4], "bfloat16")], lambda _, x: x + relax.const(weight))
+    bound = relax.transform.BindParams("main", {"x": weight})(mod)
+    for result in (rx.compile(mod)(weight.detach()), rx.compile(bound)()):
+        assert_same(result, (2 * expected).astype("bfloat16"), 0)
 
 
 def test_parameters_without_data_are_arguments_whose_transforms_lift():

@@ -12,6 +12,7 @@ import numpy as np
 from _relax_mlir import native
 from numpy.typing import ArrayLike, NDArray
 
+from ..runtime.tensors import readable
 from .arguments import FLOATS, DTypeLike, as_dtype
 from .origin import located_error
 from .struct_info import TensorStructInfo
@@ -32,9 +33,8 @@ class Weight:
         """An array keeps its dtype by default. Python's numbers become float32 and int32."""
         name = None if dtype is None else as_dtype(dtype)
         try:
-            is_array = hasattr(value, "__array__") or hasattr(value, "__dlpack__")
-            if is_array and not hasattr(value, "__array__"):
-                value = np.from_dlpack(value)  # type: ignore[arg-type]
+            value = readable(value)
+            is_array = hasattr(value, "__array__")
             array = np.asarray(value)
             if array.dtype.kind in "OSUc":
                 raise TypeError(f"its elements are of type {array.dtype}")
@@ -43,7 +43,7 @@ class Weight:
             name = name or as_dtype(array.dtype)
             with np.errstate(over="ignore" if name in FLOATS else "raise", invalid="raise"):
                 array = np.asarray(value, np.dtype(name))
-        except (TypeError, ValueError, ArithmeticError, BufferError) as error:
+        except (TypeError, ValueError, ArithmeticError, BufferError, RuntimeError) as error:
             raise located_error(f"cannot make a constant of this value: {error}") from None
         return Weight((array != 0 if name == "bool" else array).tobytes(), name, array.shape)
 

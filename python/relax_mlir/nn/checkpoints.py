@@ -1,8 +1,10 @@
 """Reading weights from safetensors files."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import safetensors
@@ -12,20 +14,68 @@ from ..errors import Error
 from ..files import as_path, open_regular
 
 
+def _read_index(index: Path) -> dict[str, Path]:
+    """The shard of each tensor."""
+    try:
+        with open_regular(index) as file:
+            contents = json.load(file)
+    except (OSError, ValueError, RecursionError) as error:
+        raise Error(f"cannot read '{index}': {getattr(error, 'strerror', None) or error}") from None
+    shards = contents.get("weight_map") if isinstance(contents, dict) else None
+    if not isinstance(shards, dict) or not all(isinstance(x, str) for x in shards.values()):
+        raise Error(f"'{index}' is no index of shards: it needs a weight_map from names to files")
+    for shard in map(PurePosixPath, set(shards.values())):
+        if shard.is_absolute() or ".." in shard.parts:
+            raise Error(f"'{index}' names '{shard}', which is outside its folder")
+    return {name: index.parent / shard for name, shard in shards.items()}
+
+
+def _find_index(folder: Path) -> Path | None:
+    indexes = sorted(folder.glob("*.safetensors.index.json"))
+    if len(indexes) > 1:
+        names = " and ".join(f"'{index.name}'" for index in indexes)
+        raise Error(f"'{folder}' has {names}; give the path of the one that is meant")
+    for index in indexes:
+        # Shards that were merged into one file may have left their index behind.
+        is_merged = index.with_name(index.name.removesuffix(".index.json")).exists()
+        if not is_merged or any(map(os.path.exists, set(_read_index(index).values()))):
+            return index
+    return None
+
+
 class Checkpoint(Mapping[str, NDArray[Any]]):
-    """The tensors of one file, or of all those in a folder. Each is read when it is asked for."""
+    """The tensors of a file, of an index of shards or of a folder. Each is read when asked for."""
 
     def __init__(self, source: str | os.PathLike[str]) -> None:
         path = as_path(source)
-        files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
-        if not files:
+        self._files: dict[str, Path] = {}
+        if path.suffix.lower() == ".json" and not path.is_dir():
+            self._follow(path)
+        elif not path.is_dir():
+            self._gather([path])
+        elif index := _find_index(path):
+            self._follow(index)
+        elif files := sorted(path.glob("*.safetensors")):
+            self._gather(files)
+        else:
             raise Error(f"there is no .safetensors file in '{path}'")
-        self._files: dict[str, os.PathLike[str]] = {}
+
+    def _names_in(self, file: Path) -> list[str]:
+        with self._opened(file) as tensors:
+            return list(tensors.keys())
+
+    def _gather(self, files: list[Path]) -> None:
         for file in files:
-            with self._opened(file) as tensors:
-                for name in tensors.keys():  # noqa: SIM118 (not a dict)
-                    if self._files.setdefault(name, file) != file:
-                        raise Error(f"'{name}' is in both '{self._files[name]}' and '{file}'")
+            for name in self._names_in(file):
+                if self._files.setdefault(name, file) != file:
+                    raise Error(f"'{name}' is in both '{self._files[name]}' and '{file}'")
+
+    def _follow(self, index: Path) -> None:
+        self._files = _read_index(index)
+        held = {file: set(self._names_in(file)) for file in dict.fromkeys(self._files.values())}
+        for name, file in self._files.items():
+            if name not in held[file]:
+                raise Error(f"'{index}' says that '{name}' is in '{file.name}', but it is not")
 
     @staticmethod
     @contextlib.contextmanager

@@ -109,7 +109,7 @@ class Module:
     def load_safetensors(
         self, path: str | os.PathLike[str], strict: bool = True
     ) -> tuple[list[str], list[str]]:
-        """`load_state_dict` from a file, or from all the .safetensors files in a folder."""
+        """`load_state_dict` from a file, an index of shards, or a folder with either."""
         return self.load_state_dict(Checkpoint(path), strict)
 
     def to(self, dtype: DTypeLike) -> Module:

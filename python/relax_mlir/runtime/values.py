@@ -15,6 +15,7 @@ from ..errors import Error
 from . import abi
 from .abi import RxValue
 from .signature import ValueType
+from .tensors import view_of
 
 _CODES = {name: code for code, name in enumerate(abi.DTYPE_NAMES)}
 # Copying a smaller result costs less than allocating its memory again in the next call.
@@ -46,7 +47,7 @@ def _as_ndarray(value: object, what: str) -> NDArray[Any]:
     if not hasattr(value, "__dlpack__"):
         raise Error(f"{what}: expected a NumPy or DLPack array, got {_kind_of(value)}")
     try:
-        return np.from_dlpack(value)
+        return view_of(value)
     except Exception as error:
         raise Error(f"{what}: cannot read this {_kind_of(value)} by DLPack: {error}") from error
 

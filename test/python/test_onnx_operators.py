@@ -491,6 +491,10 @@ FORMULAS = {
 }
 
 
+needs_opset_29 = pytest.mark.skipif(onnx.defs.onnx_opset_version() < 29, reason="an older onnx")
+
+
+@needs_opset_29
 @pytest.mark.parametrize("call", FORMULAS)
 def test_against_the_specification(call):
     x = np.array([-0.9, -1e-10, 0, 1e-10, 0.3, 20], np.float32)
@@ -498,6 +502,7 @@ def test_against_the_specification(call):
     np.testing.assert_allclose(result, FORMULAS[call](x.astype(np.float64)), rtol=1e-5)
 
 
+@needs_opset_29
 def test_gemm_of_any_rank_since_opset_29():
     nodes = "out = Gemm<transA = 1>(x, w) out2 = Gemm<transA = 1>(v, w)"
     model = model_of(29, "float[2,3,4] x, float[3] v, float[3,5] w", nodes)

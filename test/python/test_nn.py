@@ -196,7 +196,7 @@ def test_lifting_keeps_symbols_effects_and_branches(capsys):
 
 
 def test_tvms_module_names():
-    from relax_mlir.relax.frontend import nn as aliased
+    from relax_mlir.relax.frontend.nn import Module
     from relax_mlir.relax.frontend.onnx import from_onnx
 
-    assert aliased is nn and from_onnx is rx.frontend.onnx.from_onnx
+    assert Module is nn.Module and from_onnx is rx.frontend.onnx.from_onnx

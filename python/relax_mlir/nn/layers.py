@@ -1,5 +1,6 @@
 """The usual layers. Their parameters have the names and layouts of PyTorch's."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ..ir.arguments import DTypeLike, as_ints
@@ -37,13 +38,22 @@ class GELU(Module):
 
 class Linear(Module):
     def __init__(
-        self, in_features: int, out_features: int, bias: bool = True, dtype: DTypeLike | None = None
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        dtype: DTypeLike | None = None,
+        out_dtype: DTypeLike | None = None,
     ) -> None:
+        self.in_features, self.out_features, self.out_dtype = in_features, out_features, out_dtype
         self.weight = Parameter([out_features, in_features], dtype)
-        self.bias = Parameter([out_features], dtype) if bias else None
+        self.bias = Parameter([out_features], out_dtype or dtype) if bias else None
 
     def forward(self, x: Tensor) -> Any:
-        return op.linear(x, self.weight, self.bias)
+        if self.out_dtype is None:
+            return op.linear(x, self.weight, self.bias)
+        product = op.linear(x, self.weight, None, self.out_dtype)
+        return product if self.bias is None else product + self.bias.astype(self.out_dtype)
 
 
 class Embedding(Module):
@@ -69,6 +79,7 @@ class _Convolution(Module):
         groups: int = 1,
         bias: bool = True,
         dtype: DTypeLike | None = None,
+        data_layout: str | None = None,
     ) -> None:
         taps = as_ints(kernel_size, "kernel_size")
         if groups < 1 or in_channels % groups or out_channels % groups:
@@ -83,6 +94,8 @@ class _Convolution(Module):
             "dilation": dilation,
             "groups": groups,
         }
+        if data_layout is not None:
+            self.options["data_layout"] = data_layout
 
     def forward(self, x: Tensor) -> Any:
         convolve = op.conv_transpose if self._is_transposed else op.conv
@@ -180,8 +193,9 @@ class GroupNorm(Module):
         self.weight = Parameter([num_channels], dtype) if affine else None
         self.bias = Parameter([num_channels], dtype) if affine else None
 
-    def forward(self, x: Tensor) -> Any:
-        return op.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+    def forward(self, x: Tensor, channel_axis: int = 1, axes: Sequence[int] | None = None) -> Any:
+        parameters = self.weight, self.bias, self.eps
+        return op.group_norm(x, self.num_groups, *parameters, channel_axis, axes)
 
 
 class BatchNorm(Module):

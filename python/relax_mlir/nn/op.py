@@ -36,8 +36,16 @@ def conv(
     padding: Sizes = 0,
     dilation: Ints = 1,
     groups: int = 1,
+    data_layout: str | None = None,
 ) -> Any:
-    """Over `[batch, channels, spatial...]`."""
+    """Over `[batch, channels, spatial...]`, or with a layout such as "NHWC" with channels last."""
+    spatial = "DHW"[max(5 - x.ndim, 0) :]
+    if data_layout == f"N{spatial}C":
+        first = x.permute_dims(0, x.ndim - 1, *range(1, x.ndim - 1))
+        result = conv(first, weight, bias, stride, padding, dilation, groups)
+        return result.permute_dims(0, *range(2, x.ndim), 1)
+    if data_layout not in (None, f"NC{spatial}"):
+        raise located_error(f"conv: {data_layout!r} is not a layout of {x.ndim} axes")
     return _with_bias(eager(lazy.nn.conv)(x, weight, stride, padding, dilation, groups), bias)
 
 
@@ -74,10 +82,17 @@ def layer_norm(
 
 
 def group_norm(
-    x: Tensor, num_groups: int, weight: Tensor | None, bias: Tensor | None, eps: float = 1e-5
+    x: Tensor,
+    num_groups: int,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float = 1e-5,
+    channel_axis: int = 1,
+    axes: Sequence[int] | None = None,
 ) -> Any:
-    """Over `[batch, channels, spatial...]`."""
-    return eager(lazy.nn.group_norm)(x, weight, bias, num_groups, 1, range(2, x.ndim), eps)
+    """By default over `[batch, channels, spatial...]`."""
+    spatial = range(2, x.ndim) if axes is None else axes
+    return eager(lazy.nn.group_norm)(x, weight, bias, num_groups, channel_axis, spatial, eps)
 
 
 def gelu(x: Tensor, approximate: str | None = None) -> Any:

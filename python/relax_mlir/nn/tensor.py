@@ -60,6 +60,7 @@ def eager(operator: Callable[..., relax.Expr]) -> Callable[..., Any]:
         named = {key: unwrap(value) for key, value in kwargs.items()}
         return wrap(operator(*unwrap(args), **named), name)
 
+    vars(call)["names_result"] = True
     return call
 
 
@@ -115,7 +116,13 @@ class Tensor:
         return result
 
     def reshape(self, *shape: Size | Sequence[Size]) -> Tensor:
-        result: Tensor = wrap(relax.op.reshape(self.expr, _listed(shape)))
+        """A size of 0 is that of the same axis, unless the tensor is empty."""
+        sizes = _listed(shape) if 0 in self.shape else copying_zeros(_listed(shape), self)
+        result: Tensor = wrap(relax.op.reshape(self.expr, sizes))
+        return result
+
+    def repeat(self, repeats: int, axis: int | None = None) -> Tensor:
+        result: Tensor = eager(relax.op.repeat)(self, repeats, axis)
         return result
 
     def permute_dims(self, *axes: int | Sequence[int]) -> Tensor:
@@ -151,6 +158,14 @@ class Tensor:
     __lt__, __le__ = _arithmetic(relax.op.less), _arithmetic(relax.op.less_equal)
     __gt__, __ge__ = _arithmetic(relax.op.greater), _arithmetic(relax.op.greater_equal)
     __matmul__, __neg__ = _arithmetic(relax.op.matmul), eager(relax.op.negative)
+    maximum, minimum = _arithmetic(relax.op.maximum), _arithmetic(relax.op.minimum)
+
+
+def copying_zeros(shape: Sequence[Size], x: Tensor) -> list[Size]:
+    return [
+        x.shape[axis] if isinstance(size, int) and size == 0 and axis < x.ndim else size
+        for axis, size in enumerate(shape)
+    ]
 
 
 def _listed(arguments: Sequence[Any]) -> Sequence[Any]:

@@ -21,7 +21,9 @@ std::optional<Position> smallShape(Value value) {
   Position shape;
   uint64_t count = 1;
   for (Expr dim : type.getShape()) {
-    shape.push_back(dim.getConstant().value_or(INT32_MAX));
+    if (!dim.getConstant())
+      return std::nullopt;
+    shape.push_back(dim.getValue());
     count *= std::min<int64_t>(shape.back(), INT32_MAX);
     if (count > sym::maxRank)
       return std::nullopt;

@@ -6,7 +6,9 @@ from typing import Any
 
 import torch
 
+from ... import te, tir
 from ...ir.arguments import FLOATS
+from ...ir.prim_expr import PrimExpr
 from ...relax import Expr, op
 from ...relax.op.definition import dtype_of, sizes_of, working_dtype
 from .call import Call, Value, converts
@@ -35,7 +37,6 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     **dict.fromkeys(["bitwise_right_shift", "__rshift__"], op.right_shift),
     "abs": op.abs,
     "copysign": lambda a, b: op.where(_has_sign_bit(b), -op.abs(a), op.abs(a)),
-    "erfc": lambda x: 1 - op.erf(x.astype("float64")),
     "exp2": lambda x: op.power(2, x),
     "floor_divide": op.floor_divide,
     "fmax": lambda a, b: op.where(op.not_equal(a, a), b, op.where(b > a, b, a)),
@@ -151,6 +152,23 @@ def _clamp(c: Call, x: Expr, low: Value | None, high: Value | None) -> Expr:
 @converts("where.self")
 def _where(c: Call, condition: Expr, first: Value, second: Value) -> Expr:
     return op.where(c.cast(condition, "bool"), c.tensor(first, c.dtype), c.tensor(second, c.dtype))
+
+
+@converts("erfc")
+def _erfc(c: Call, x: Expr) -> Expr:
+    """`1 - erf(x)` cancels in the tail, where Laplace's continued fraction converges quickly."""
+    tail, depth = (1.5, 48) if c.dtype == "float64" else (4, 4)
+
+    def erfc(z: PrimExpr) -> PrimExpr:
+        near = tir.min(z, 30)
+        fraction = start = 2 * near * near + 1
+        fraction += 4 * depth
+        for k in range(depth, 0, -1):
+            fraction = start + 4 * (k - 1) - 2 * k * (2 * k - 1) / fraction
+        far = te.exp(-near * near) * (near * (2 / math.sqrt(math.pi)) / fraction)
+        return te.if_then_else(z > tail, far, 1 - te.erf(z))
+
+    return c.te(lambda a: te.compute(a.shape, lambda *i: erfc(a[i])), c.cast(x, "float64"))
 
 
 @converts("gelu")

@@ -1,4 +1,4 @@
-"""What the importer makes of a PyTorch program as a whole, and `torch.compile`."""
+"""What the importer makes of a PyTorch program as a whole."""
 
 import numpy as np
 import pytest
@@ -113,27 +113,3 @@ def test_bad_programs():
         from_exported_program(exported(torch.neg, [torch.ones(2, dtype=torch.complex64)]))
     with pytest.raises(rx.Error, match="call eval"):
         from_exported_program(exported(nn.Dropout(), [torch.ones(2)]))
-
-
-def test_torch_compile():
-    model = nn.TransformerEncoderLayer(8, 2, 16, 0.0, batch_first=True)
-
-    def function(x, counter):
-        counter.add_(1)
-        return model(x), x[1:].mT, x.shape[1] * 2
-
-    ours, counter = torch.compile(function, backend="relax", dynamic=True), torch.zeros(1)
-    for length in (5, 3):
-        x = torch.randn(4, length, 8)
-        with torch.no_grad():
-            model.linear1.bias += 1
-            results = ours(x, counter)
-            torch.testing.assert_close(results, function(x, torch.zeros(1)))
-        assert results[1].data_ptr() == x[1:].data_ptr()
-    assert counter.item() == 2
-
-
-def test_torch_compile_differentiates():
-    model, x = nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 1)), torch.randn(3, 4)
-    losses = torch.compile(model, backend="relax")(x).sum(), model(x).sum()
-    torch.testing.assert_close(*(torch.autograd.grad(y, model.parameters()) for y in losses))

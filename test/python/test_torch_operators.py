@@ -47,7 +47,10 @@ def assigned(x, index, value):
 def attention(q, k):
     sees = k[0, 0, :, 0] > q[0, 0, :, :1] + 0.5
     attend = F.scaled_dot_product_attention
+    flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
     return [
+        *flash(q, k, k, is_causal=True),
+        *flash(q[:, :2], k, k, attn_mask=torch.where(sees, 0.5, -math.inf), scale=0.3),
         attend(q, k, k, is_causal=True, enable_gqa=True),
         attend(q[:, :2], k, k, attn_mask=sees, scale=0.3),
         attend(q, k, k, attn_mask=q @ k[:, :1].mT, enable_gqa=True),
@@ -152,7 +155,7 @@ CASES = {
             *(x.flip(0, 2), x.roll(1, 1), x.tril(1), x.triu(), x[:, :1].expand(-1, 3, -1)),
             *(x.diagonal(1, 1, 2), x.unfold(2, 3, 1), x.repeat_interleave(2, 1), x[:, :, -2:]),
             x.transpose(0, 1).as_strided((2, 3), (5, 2), 1),
-            x.view(torch.int32),
+            *(x.view(torch.int32), x.view(torch.uint8), x.mT.contiguous().view(torch.int64)),
         ],
         [CUBE],
     ),
@@ -197,6 +200,11 @@ CASES = {
             F.pdist(w),
         ],
         [CUBE, "3 m"],
+    ),
+    "vectors": (lambda v, x: [v @ x.mT, x @ v, v @ v, v @ x[0].mT], ["m", "n 3 n m"]),
+    "empty parts": (
+        lambda i: [i[:0], i[:, :0], i[2:1], i[:0] + 1, i[:0].sum(0), torch.cat([i[:0], i])],
+        ["n m int64"],
     ),
     "experts": (
         lambda x, w: F.grouped_mm(x, w.mT, offs=torch.tensor([2, 2, 8], dtype=torch.int32)),
@@ -287,3 +295,34 @@ def test_against_eager_mode(name):
     exe = compiled(function, runs[0], dynamic)
     for inputs in runs:
         assert_matches(exe, function, *inputs)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_tails_keep_their_relative_accuracy(dtype):
+    function = each(
+        "erfc erf expm1 log1p sinh asinh atanh tanh sigmoid logsigmoid softplus silu elu"
+    )
+    magnitudes = torch.cat([torch.logspace(-20, 0, 41), torch.linspace(1, 26, 101)]).to(dtype)
+    x = torch.cat([magnitudes, -magnitudes])
+    limits = torch.finfo(dtype)
+    for result, expected in zip(compiled(function, [x])(x), function(x), strict=True):
+        np.testing.assert_allclose(result, expected, 500 * limits.eps, limits.tiny)
+
+
+def test_scale_that_keeps_or_doubles_a_size():
+    def function(x):
+        images = [x, x.contiguous(memory_format=torch.channels_last)]
+        return [
+            *(F.interpolate(x[0], None, 1.05, mode) for mode in ("nearest", "linear")),
+            *(F.interpolate(y, None, (2.06, 1.05), "nearest") for y in images),
+            *(
+                F.interpolate(x, None, 1.05, mode, antialias=smooths)
+                for mode in ("bilinear", "bicubic")
+                for smooths in (False, True)
+            ),
+        ]
+
+    images = [torch.randn(2, 4, *sizes) for sizes in ((30, 40), (15, 18), (15, 130))]
+    exe = compiled(function, images[:1], [dict.fromkeys([2, 3], torch.export.Dim.AUTO)])
+    for image in images:
+        assert_matches(exe, function, image)

@@ -6,7 +6,7 @@ from ..extras import require
 require("torch")
 
 # Importing each of these adds its converters to the table.
-from . import control_flow, elementwise, indexing, layers, layout, reductions  # noqa: F401
+from . import control_flow, elementwise, indexing, layers, layout, reductions, resizing  # noqa: F401
 from .call import Call, supported_operators
 from .program import from_exported_program
 

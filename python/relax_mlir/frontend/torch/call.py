@@ -38,6 +38,10 @@ def converts(*names: str, namespace: str = "aten") -> Callable[[Converter], Conv
     return register
 
 
+def in_dimensions(*patterns: str) -> list[str]:
+    return [pattern.format(count) for pattern in patterns for count in (1, 2, 3)]
+
+
 def supported_operators() -> list[str]:
     """Those with a converter. Others are supported if PyTorch decomposes them into these."""
     return sorted(CONVERTERS)

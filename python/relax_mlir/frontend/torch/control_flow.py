@@ -10,7 +10,7 @@ from ...ir.prim_expr import Size
 from ...relax import Expr, op
 from ...relax.op.definition import dtype_of
 from .call import Call, Value, converts
-from .symbols import expression_of
+from .symbols import expression_of, integer_of
 
 
 @converts("_local_scalar_dense", "item")
@@ -22,7 +22,7 @@ def _item(c: Call, x: Expr) -> Size | Expr:
     )
     value: Size | Expr
     if isinstance(c.example, torch.SymInt | int) and dtype_of(x) != "bool":
-        [value] = c.name_sizes(scalar, signed=True)
+        value = integer_of(c, scalar, signed=True)
     else:
         value = scalar if dtype_of(x) == "bool" else c.cast(scalar, "float64")
     # A bool is traced as the test `u == 1` of a new integer.

@@ -120,7 +120,8 @@ class Scope:
         for node in module.graph.nodes:
             with originating_from(origin.Node(node.name)):
                 if node.op == "placeholder":
-                    self._values[node] = next(given)
+                    if (value := next(given)) is not None or not _is_arithmetic(node):
+                        self._values[node] = value
                 elif node.op == "get_attr":
                     value = operator.attrgetter(node.target)(module)
                     is_tensor = isinstance(value, torch.Tensor)
@@ -136,7 +137,7 @@ class Scope:
                     self._values[node] = self._convert(node)
         raise Error("the graph has no output")
 
-    def _lookup(self, node: fx.Node) -> Any:
+    def lookup(self, node: fx.Node) -> Any:
         # Numbers are translated where they are used, since many serve only PyTorch's own checks.
         if node not in self._values:
             number = node.meta["val"]
@@ -147,14 +148,14 @@ class Scope:
     def _resolve(self, arguments: Any) -> Any:
         if isinstance(arguments, tuple | list):
             return [self._resolve(argument) for argument in arguments]
-        return self._lookup(arguments) if isinstance(arguments, fx.Node) else arguments
+        return self.lookup(arguments) if isinstance(arguments, fx.Node) else arguments
 
     def _item(self, node: fx.Node) -> Any:
         items, index = self._resolve(node.args)
         if node.users and (index >= len(items) or items[index] is None):
             source: Any = node.args[0]
             raise located_error(f"result {index} of {name_of(source.target)} is not supported")
-        return self._conform(node, items[index]) if node.users else None
+        return self.conform(node, items[index]) if node.users else None
 
     def _convert(self, node: fx.Node) -> Any:
         args, named = _arranged(node)
@@ -170,9 +171,9 @@ class Scope:
         result = converter(call, *values)
         if call.unread:
             raise call.error(f"the argument '{min(call.unread)}' is not supported")
-        return self._conform(node, result)
+        return self.conform(node, result)
 
-    def _conform(self, node: fx.Node, value: Any) -> Any:
+    def conform(self, node: fx.Node, value: Any) -> Any:
         """Gives a tensor the dtype and the sizes that PyTorch derived, and checks those."""
         example = node.meta.get("val")
         if not isinstance(example, torch.Tensor):

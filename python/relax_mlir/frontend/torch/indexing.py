@@ -11,6 +11,7 @@ from ...relax.op.creation import size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of
 from ...relax.op.indexing import common_shape
 from .call import Call, Value, converts
+from .tensors import inverse, permuted
 
 _REDUCTIONS = {
     "sum": "add",
@@ -81,20 +82,12 @@ class _Indexing:
         self.result_order = [*front, *(k for k in range(len(self.sizes)) if k not in front)]
 
 
-def _inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
-
-
-def _permuted(x: Expr, order: Sequence[int]) -> Expr:
-    return x if list(order) == sorted(order) else op.permute_dims(x, order)
-
-
 @converts("index", "_unsafe_index")
 def _index(c: Call, x: Expr, indices: Sequence[Expr | None]) -> Expr:
     view = _Indexing(c, x, indices)
     if len(view.tensors) == 1:
         return op.take(x, view.tensors[0], view.axes[0])
-    return _permuted(op.index_tensor(_permuted(x, view.order), view.tensors), view.result_order)
+    return permuted(op.index_tensor(permuted(x, view.order), view.tensors), view.result_order)
 
 
 @converts("index_put")
@@ -111,9 +104,9 @@ def _index_put(
     spread = op.broadcast_to(
         op.reshape(values, sizes_of(values)[-len(sizes) :] if sizes else []), sizes
     )
-    updates = _permuted(spread, _inverse(view.result_order))
-    result = op.index_put(_permuted(x, view.order), view.tensors, updates, accumulate)
-    return _permuted(result, _inverse(view.order))
+    updates = permuted(spread, inverse(view.result_order))
+    result = op.index_put(permuted(x, view.order), view.tensors, updates, accumulate)
+    return permuted(result, inverse(view.order))
 
 
 def _scatter_with(

@@ -1,4 +1,4 @@
-"""Products, convolution, pooling, normalization, attention and resizing."""
+"""Products, convolution, pooling, normalization, attention and sampling."""
 
 import math
 from collections.abc import Sequence
@@ -12,12 +12,7 @@ from ...relax.op.definition import dtype_of, sizes_of, widened, working_dtype
 from ...relax.op.nn.convolution import overlap_add
 from ...relax.op.nn.normalization import standardize
 from ...relax.op.nn.window import Window
-from ...relax.op.resampling import Interpolation, ResizedAxis, resample
-from .call import Call, Value, converts
-
-
-def _in_dimensions(*patterns: str) -> list[str]:
-    return [pattern.format(count) for pattern in patterns for count in (1, 2, 3)]
+from .call import Call, Value, converts, in_dimensions
 
 
 @converts("mm.default", "bmm.default", "matmul", "_int_mm")
@@ -107,7 +102,7 @@ def _max_pool(
     return [_unbatched(c, x, result) for result in results]
 
 
-@converts(*_in_dimensions("avg_pool{}d"))
+@converts(*in_dimensions("avg_pool{}d"))
 def _avg_pool(
     c: Call,
     x: Expr,
@@ -242,13 +237,30 @@ def _attend(
 converts("scaled_dot_product_attention")(_attend)
 
 
+def _log_sum_exp(c: Call, q: Expr, k: Expr, mask: Expr | None, is_causal: bool) -> Expr:
+    """Of each query's scores, and 0 if it sees nothing."""
+    (_, heads, queries, width), (_, shared, keys, _) = sizes_of(q), sizes_of(k)
+    wide, scale = working_dtype(c.dtype), c.option("scale")
+    if heads != shared:
+        k = op.take(k, iota([heads]) // size_as_tensor(heads // shared), 1)
+    scores = op.matmul(q, op.permute_dims(k, [0, 1, 3, 2]), wide)
+    scores *= op.rsqrt(c.tensor(width, wide)) if scale is None else c.tensor(scale, wide)
+    if mask is not None:
+        scores += c.cast(mask, wide)
+    if is_causal:
+        scores = op.where(iota([queries, 1]) >= iota([keys]), scores, -math.inf)
+    top = c.emit(op.max(scores := c.emit(scores), -1))
+    total = op.sum(op.exp(scores - op.expand_dims(top, -1)), -1)
+    return op.where(op.equal(top, -math.inf), 0, top + op.log(total))
+
+
 @converts("_scaled_dot_product_flash_attention_for_cpu")
 def _flash_attention(
     c: Call, q: Expr, k: Expr, v: Expr, dropout: float, is_causal: bool
 ) -> list[Expr]:
-    result = _attend(c, q, k, v, c.option("attn_mask"), dropout, is_causal)
-    # Only the gradient reads the second result, and importing that is refused.
-    return [result, op.zeros(sizes_of(q)[:-1], working_dtype(c.dtype))]
+    mask = c.option("attn_mask")
+    result = _attend(c, q, k, v, mask, dropout, is_causal)
+    return [result, _log_sum_exp(c, q, k, mask, is_causal)] if c.wants(1) else [result]
 
 
 @converts("grid_sampler_2d", "grid_sampler_3d")
@@ -257,47 +269,3 @@ def _grid_sample(
 ) -> Expr:
     methods, paddings = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
     return op.image.grid_sample(x, grid, methods[method], paddings[padding], align_corners)
-
-
-def _given_scales(c: Call, scales: Sequence[Any]) -> list[Any]:
-    """One for each spatial axis, from either overload; None where the sizes decide."""
-    listed = scales[0] if isinstance(scales[0], list) else scales
-    return [*listed, None, None][: c.example.ndim - 2]
-
-
-@converts(*_in_dimensions("upsample_nearest{}d", "_upsample_nearest_exact{}d"))
-def _nearest(c: Call, x: Expr, _: object, *scales: Any) -> Expr:
-    """In float32, as PyTorch computes the positions."""
-    for axis, scale in enumerate(_given_scales(c, scales), 2):
-        old, new = sizes_of(x)[axis], c.shape[axis]
-        if whole := next((k for k in (1, 2, 4, 8) if new == old * k and scale in (None, k)), None):
-            x = c.emit(op.repeat(x, whole, axis)) if whole > 1 else x
-            continue
-        ratio = c.tensor(old, "float32") / c.tensor(new, "float32")
-        step = ratio if scale is None else (1 / c.tensor(scale, "float64")).astype("float32")
-        positions = (iota([new]).astype("float32") + 0.5 * ("exact" in c.name)) * step
-        x = c.emit(op.take(x, op.minimum(positions.astype("int64"), size_as_tensor(old - 1)), axis))
-    return x
-
-
-@converts(
-    "upsample_linear1d",
-    "upsample_bilinear2d",
-    "upsample_trilinear3d",
-    "upsample_bicubic2d",
-    "_upsample_bilinear2d_aa",
-    "_upsample_bicubic2d_aa",
-)
-def _interpolate(c: Call, x: Expr, _: object, align_corners: bool, *scales: Any) -> Expr:
-    smooths = c.name.endswith("_aa")
-    if smooths and align_corners:
-        raise c.error("antialiasing with align_corners is not supported")
-    how = Interpolation(
-        "cubic" if "cubic" in c.name else "linear",
-        "align_corners" if align_corners else "half_pixel",
-        cubic_alpha=-0.5 if smooths else -0.75,
-        exclude_outside=smooths,
-        antialias=smooths,
-    )
-    scaled = enumerate(_given_scales(c, scales), 2)
-    return resample(c, x, [ResizedAxis(axis, c.shape[axis], scale) for axis, scale in scaled], how)

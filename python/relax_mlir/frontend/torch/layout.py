@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +13,12 @@ from ...ir.arguments import FLOATS, INT64_MAX
 from ...ir.prim_expr import Size
 from ...relax import Expr, op
 from ...relax.op.creation import iota, size_as_tensor
-from ...relax.op.definition import sizes_of
+from ...relax.op.definition import dtype_of, sizes_of
 from .call import Call, Value, converts
+from .examples import example_of
+from .tensors import memory_order, permuted
+
+aten = torch.ops.aten
 
 _PAD_MODES = {"reflection": "reflect", "replication": "replicate"}
 
@@ -23,9 +28,33 @@ def _same(c: Call, x: Expr) -> Expr:
     return x
 
 
+def _reinterpreted(c: Call, x: Expr, dtype: str) -> Expr:
+    """The same bytes, little end first. The last axis grows or shrinks with the width."""
+    if (own := dtype_of(x)) == dtype:
+        return x
+    old, new = (8 * getattr(torch, name).itemsize for name in (own, dtype))
+    bits = x.astype("uint8") if own == "bool" else op.bitcast(x, f"uint{old}")
+    if old != new:
+        *rows, length = sizes_of(x)
+        widest, ratio = f"uint{max(old, new)}", max(old, new) // min(old, new)
+        shifts = (iota([ratio]) * min(old, new)).astype(widest)
+        if new < old:
+            parts = op.right_shift(op.expand_dims(bits, -1), shifts).astype(f"uint{new}")
+            bits = op.reshape(parts, [*rows, length * ratio])
+        else:
+            parts = op.reshape(bits, [*rows, length // ratio, ratio]).astype(widest)
+            bits = op.sum(op.left_shift(parts, shifts), -1)
+    return c.emit(bits.astype("bool") if dtype == "bool" else op.bitcast(bits, dtype))
+
+
 @converts("view.dtype")
-def _bitcast(c: Call, x: Expr, _: torch.dtype) -> Expr:
-    return op.bitcast(x, c.dtype)
+def _view_as_dtype(c: Call, x: Expr, _: torch.dtype) -> Expr:
+    return _reinterpreted(c, x, c.dtype)
+
+
+@converts("convert_element_type", namespace="prims")
+def _convert(c: Call, x: Expr, _: torch.dtype) -> Expr:
+    return x
 
 
 @converts("view", "_unsafe_view", "unsqueeze", "squeeze")
@@ -50,7 +79,7 @@ def _resize(c: Call, x: Expr, sizes: Sequence[Size]) -> Expr:
     return op.reshape(op.nn.pad(flat, [0, math.prod(sizes) - sizes_of(flat)[0]]), sizes)
 
 
-@converts("empty", "empty_strided", "empty_permuted", "empty_like")
+@converts("empty", "empty_strided", "empty_permuted", "empty_like", "new_empty_strided")
 def _empty(c: Call, *_: object) -> Expr:
     return op.zeros(c.shape, c.dtype)
 
@@ -148,22 +177,70 @@ def _updated(x: Expr, positions: Expr, values: Expr) -> Expr:
     return op.reshape(flat, sizes_of(x))
 
 
+def _viewed(node: Any) -> Any:
+    """The tensor that a chain of views starts from."""
+    call = node.args[0] if node.target is operator.getitem else node
+    is_view = getattr(call.target, "is_view", False) or call.target is aten._unsafe_view.default
+    return _viewed(call.args[0]) if is_view else node
+
+
+class _Storage:
+    """The memory that PyTorch would keep the first operand in, as a vector of its dtype."""
+
+    def __init__(self, c: Call) -> None:
+        operand: Any = c.node.args[0]
+        owner = _viewed(operand)
+        example, x = owner.meta["val"], c.scope.lookup(owner)
+        self._call, self._operand, self._is_held = c, operand.meta["val"], None
+        *strides, start = c.scope.sizes(c, [*example.stride(), example.storage_offset()])
+        self._start = start * example.itemsize // self._operand.itemsize
+        sizes, order = sizes_of(x), memory_order(example)
+        dense = _row_major([sizes[axis] for axis in order])
+        if all(sizes[k] == 1 or strides[k] == n for k, n in zip(order, dense, strict=True)):
+            vector = c.emit(op.flatten(permuted(x, order)))
+        else:
+            span = 1 + sum((n - 1) * k for n, k in zip(sizes, strides, strict=True))
+            blank = c.emit(op.zeros([tir.max(span, 0)], dtype_of(x)))
+            positions = c.emit(_strided_positions(sizes, strides, 0))
+            vector = c.emit(_updated(blank, positions, x))
+            if example.itemsize != self._operand.itemsize:
+                raise c.error("a tensor with gaps cannot be viewed with another width")
+            self._is_held = _updated(
+                c.emit(blank.astype("bool")), positions, op.ones(sizes, "bool")
+            )
+        if (ratio := self._operand.itemsize // example.itemsize) > 1:
+            whole = sizes_of(vector)[0] // ratio * ratio
+            vector = c.emit(op.strided_slice(vector, [0], [0], [whole]))
+        self.vector = _reinterpreted(c, vector, c.dtype)
+
+    def positions(
+        self, sizes: Sequence[Size], strides: Sequence[Size], offset: Size | None
+    ) -> Expr:
+        c = self._call
+        if offset is None:
+            [offset] = c.scope.sizes(c, [self._operand.storage_offset()])
+        c.check(self._start, offset, "the view must start within the input", at_most=True)
+        positions = c.emit(_strided_positions(sizes, strides, offset - self._start))
+        if self._is_held is not None:
+            is_held = op.take(self._is_held, positions, 0)
+            c.require(is_held, "the view must not reach into the gaps between the input's elements")
+        return positions
+
+
 @converts("as_strided")
 def _as_strided(
     c: Call, x: Expr, sizes: Sequence[Size], strides: Sequence[Size], offset: Size | None
 ) -> Expr:
-    """The strides refer to PyTorch's storage, which is rebuilt unless it is in row-major order."""
-    source: Any = c.node.args[0]
-    example = source.meta["val"]
-    *own, start = c.scope.sizes(c, [*example.stride(), example.storage_offset()])
-    storage: Expr = op.flatten(x)
-    if own != _row_major(sizes_of(x)):
-        span = 1 + sum((n - 1) * k for n, k in zip(sizes_of(x), own, strict=True))
-        c.check(span, math.prod(sizes_of(x)), "the input must not have gaps", at_most=True)
-        storage = _updated(c.emit(storage), _strided_positions(sizes_of(x), own, 0), x)
-    first = 0 if offset is None else offset - start
-    c.check(0, first, "the view must start within the input", at_most=True)
-    return op.take(storage, _strided_positions(sizes, strides, first), 0)
+    storage = _Storage(c)
+    return op.take(storage.vector, storage.positions(sizes, strides, offset), 0)
+
+
+@converts("as_strided_scatter")
+def _as_strided_scatter(c: Call, x: Expr, source: Expr, *layout: Any) -> Expr:
+    storage, operand = _Storage(c), example_of(c.node.args[0])
+    vector = _updated(storage.vector, storage.positions(*layout), c.cast(source, c.dtype))
+    own = storage.positions(sizes_of(x), c.scope.sizes(c, operand.stride()), None)
+    return op.take(vector, own, 0)
 
 
 def _diagonal_positions(c: Call, x: Expr, offset: int, *axes: int) -> Expr:

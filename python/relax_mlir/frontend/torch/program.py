@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import copy
-import re
+import functools
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -25,7 +26,10 @@ from ...relax.expr import as_expr
 from ...relax.op.definition import dtype_of, sizes_of
 from ...transform import run_pipeline
 from .call import Converter, name_of
-from .graph import Scope, converter_for, parameter_info, refuse_unsupported, unsupported_calls
+from .decomposing import decompositions
+from .examples import strided_calls
+from .graph import Scope, parameter_info, refuse_unsupported, unsupported_calls
+from .strides import with_eager_strides
 from .symbols import Symbols
 
 _MUTATIONS = ("BUFFER_MUTATION", "PARAMETER_MUTATION", "USER_INPUT_MUTATION")
@@ -33,19 +37,41 @@ _MUTATIONS = ("BUFFER_MUTATION", "PARAMETER_MUTATION", "USER_INPUT_MUTATION")
 _ASSUMED_LEAST = 2
 
 
+class _SymbolicExtremes(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        if not isinstance(node.func, ast.Name) or node.func.id not in ("min", "max"):
+            return node
+        function = ast.Attribute(ast.Name("torch"), f"sym_{node.func.id}")
+        return functools.reduce(lambda a, b: ast.Call(function, [a, b], []), node.args)
+
+
 def _with_symbolic_guards(program: ExportedProgram) -> ExportedProgram:
     """Tracing runs the guards' code, whose min and max would assume the example's winner."""
     program = copy.copy(program)
     program._guards_code = [
-        re.sub(r"(?<![\w.])(min|max)\(", r"torch.sym_\1(", code) for code in program._guards_code
+        ast.unparse(_SymbolicExtremes().visit(ast.parse(code))) for code in program._guards_code
     ]
+    return program
+
+
+def _with_eager_strides(program: ExportedProgram) -> ExportedProgram:
+    """Results are row-major, so only `as_strided` can tell."""
+    if not strided_calls(program.graph):
+        return program
+    program = copy.copy(program)
+    program._graph_module = with_eager_strides(program.graph_module, "val")
+    program._graph_signature = copy.deepcopy(program.graph_signature)
+    outputs: Any = program.graph.output_node().args[0]
+    for spec, output in zip(program.graph_signature.output_specs, outputs, strict=True):
+        if isinstance(output, torch.fx.Node):
+            spec.arg.name = output.name
     return program
 
 
 def _decomposed(program: ExportedProgram, custom: Mapping[str, Converter]) -> ExportedProgram:
     """Without mutation, and in operators that have converters as far as PyTorch knows a way."""
-    table = torch.export.default_decompositions().materialize()
-    table = {target: rule for target, rule in table.items() if not converter_for(target, custom)}
+    table = decompositions(torch.export.default_decompositions().materialize(), custom)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = program.run_decompositions(table)
@@ -136,7 +162,7 @@ def from_exported_program(
     }
     try:
         exported_program = _with_symbolic_guards(exported_program)
-        program = _decomposed(exported_program, custom)
+        program = _decomposed(_with_eager_strides(exported_program), custom)
         guards = _guards(exported_program)
     except Exception as error:
         raise Error(f"PyTorch cannot decompose the program: {error}") from error

@@ -61,6 +61,17 @@ def expression_of(number: Any) -> Any:
     return number.node.expr if isinstance(number, SYMBOLIC) else sympy.sympify(number)
 
 
+def integer_of(s: Steps, scalar: Expr, *, signed: bool) -> Size:
+    """A symbol is never negative, so an integer that may be is a difference of symbols."""
+    if not signed:
+        return s.name_sizes(scalar)[0]
+    wide = s.cast(scalar, "int64")
+    # The least integer has no negation.
+    parts = op.maximum(wide, 0), op.maximum(-1 - wide, 0), wide < 0
+    above, below, sign = (s.name_sizes(part)[0] for part in parts)
+    return above - below - sign
+
+
 class Symbols:
     """What each symbol stands for in one scope. A real number is a float64 tensor."""
 

@@ -1,15 +1,21 @@
 """PyTorch's tensors and dtypes as NumPy's, and back."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.fx.experimental.symbolic_shapes import optimization_hint
+from torch.utils.dlpack import to_dlpack
 
 from ...ir.arguments import DTYPES
 from ...ir.origin import located_error
+from ...relax import Expr, op
 
 
+@functools.cache
 def dtype_name(dtype: torch.dtype) -> str:
     name = str(dtype).removeprefix("torch.")
     if name not in DTYPES:
@@ -17,19 +23,49 @@ def dtype_name(dtype: torch.dtype) -> str:
     return name
 
 
+class _Capsule:
+    """`Tensor.__dlpack__` is several times slower, and refuses what requires a gradient."""
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self._capsule = to_dlpack(tensor)
+
+    def __dlpack__(self, **_: object) -> Any:
+        return self._capsule
+
+
 def to_array(tensor: torch.Tensor) -> NDArray[Any]:
-    """Shares the tensor's memory."""
-    if tensor.layout != torch.strided or tensor.is_meta:
-        raise located_error(
-            f"a tensor must be dense and hold data, not {tensor.layout} on {tensor.device}"
-        )
+    """Shares the tensor's memory. `Tensor.numpy` would also forbid resizing it ever after."""
+    if tensor.layout != torch.strided or tensor.is_meta or tensor.is_nested:
+        kind = "nested" if tensor.is_nested else tensor.layout
+        raise located_error(f"a tensor must be dense and hold data, not {kind} on {tensor.device}")
+    if not tensor.is_cpu or tensor.is_neg() or tensor._is_zerotensor():
+        tensor = tensor.to("cpu", copy=True)
     if dtype_name(tensor.dtype) == "bfloat16":
-        return tensor.detach().view(torch.int16).numpy(force=True).view("bfloat16")
-    return tensor.numpy(force=True)
+        return to_array(tensor.view(torch.int16)).view("bfloat16")
+    return np.from_dlpack(_Capsule(tensor))  # type: ignore[arg-type]
 
 
 def to_tensor(array: NDArray[Any]) -> torch.Tensor:
     """Shares the array's memory."""
-    if array.dtype.name == "bfloat16":
+    if array.dtype.kind == "V":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)
+
+
+def memory_order(example: torch.Tensor) -> list[int]:
+    """The axes from the largest stride to the least. Those of one element keep their places."""
+    sizes, strides = (
+        [optimization_hint(n, fallback=2) for n in numbers]
+        for numbers in (example.shape, example.stride())
+    )
+    free = [axis for axis in range(example.ndim) if sizes[axis] > 1 and strides[axis]]
+    ordered = iter(sorted(free, key=lambda axis: -strides[axis]))
+    return [next(ordered) if axis in free else axis for axis in range(example.ndim)]
+
+
+def inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def permuted(x: Expr, order: Sequence[int]) -> Expr:
+    return x if list(order) == sorted(order) else op.permute_dims(x, order)

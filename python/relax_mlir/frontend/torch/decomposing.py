@@ -1,0 +1,102 @@
+"""Which operators are traced as others, and how, where PyTorch has no way of its own."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from .call import Converter
+from .graph import converter_for
+
+aten = torch.ops.aten
+
+
+def _multi_head_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    width: int,
+    heads: int,
+    in_weight: Tensor,
+    in_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    mask: Tensor | None = None,
+    need_weights: bool = True,
+    average_attn_weights: bool = True,
+    mask_type: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    q, k, v = (
+        F.linear(x, weight, bias).unflatten(-1, (heads, width // heads)).transpose(1, 2)
+        for x, weight, bias in zip(
+            (query, key, value), in_weight.chunk(3), in_bias.chunk(3), strict=True
+        )
+    )
+    scores = q @ k.mT / math.sqrt(width // heads)
+    if mask is not None:
+        # The fused kernel hides whatever is not zero, even in a mask of floats.
+        hidden = mask[:, None, None] if mask_type == 1 and mask.ndim == 2 else mask
+        scores = scores.masked_fill(hidden.to(torch.bool), -math.inf)
+    weights = scores.softmax(-1)
+    result = F.linear((weights @ v).transpose(1, 2).flatten(2), out_weight, out_bias)
+    if not need_weights:
+        return result, query.new_empty(0)
+    return result, weights.mean(1) if average_attn_weights else weights
+
+
+def _encoder_layer(
+    x: Tensor,
+    width: int,
+    heads: int,
+    in_weight: Tensor,
+    in_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    use_gelu: bool,
+    norm_first: bool,
+    eps: float,
+    norm_weight_1: Tensor,
+    norm_bias_1: Tensor,
+    norm_weight_2: Tensor,
+    norm_bias_2: Tensor,
+    ffn_weight_1: Tensor,
+    ffn_bias_1: Tensor,
+    ffn_weight_2: Tensor,
+    ffn_bias_2: Tensor,
+    mask: Tensor | None = None,
+    mask_type: int | None = None,
+) -> Tensor:
+    def attend(y: Tensor) -> Tensor:
+        weights = in_weight, in_bias, out_weight, out_bias
+        return _multi_head_attention(
+            y, y, y, width, heads, *weights, mask, False, False, mask_type
+        )[0]
+
+    def feed_forward(y: Tensor) -> Tensor:
+        hidden = F.linear(y, ffn_weight_1, ffn_bias_1)
+        return F.linear(F.gelu(hidden) if use_gelu else hidden.relu(), ffn_weight_2, ffn_bias_2)
+
+    norms = (norm_weight_1, norm_bias_1), (norm_weight_2, norm_bias_2)
+    for block, norm in zip((attend, feed_forward), norms, strict=True):
+        if norm_first:
+            x = x + block(F.layer_norm(x, [width], *norm, eps))
+        else:
+            x = F.layer_norm(x + block(x), [width], *norm, eps)
+    return x
+
+
+_RULES: dict[Any, Callable[..., Any]] = {
+    aten._native_multi_head_attention.default: _multi_head_attention,
+    aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+}
+
+
+def decompositions(
+    table: Mapping[Any, Callable[..., Any]], custom: Mapping[str, Converter]
+) -> dict[Any, Callable[..., Any]]:
+    """PyTorch's rules and ours, for the operators that have no converter."""
+    rules = {**dict(table.items()), **_RULES}
+    return {target: rule for target, rule in rules.items() if not converter_for(target, custom)}

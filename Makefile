@@ -5,7 +5,7 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build demo test test-models test-onnx test-vulkan test-aarch64 test-soak test-sanitize test-ray
-.PHONY: test-assertions fuzz lint format tidy bench wheel reference clean
+.PHONY: test-assertions fuzz fuzz-torch lint format tidy bench wheel reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -21,6 +21,9 @@ test: build
 
 fuzz: build
 	$(ENV) python -m relax_mlir.testing.fuzzing $(FUZZ_FLAGS)
+
+fuzz-torch: build
+	$(ENV) python test/python/torch_fuzzing.py $(FUZZ_FLAGS)
 
 test-models: build
 	$(ENV) pytest test/models/published.py $(PYTEST_FLAGS)

@@ -42,7 +42,8 @@ def check(mod):
 def test_loops_come_as_written(order, tmp_path):
     mod, written = product(order), [EXTENTS[name] for name in order]
     for copy in (mod, from_source(mod.script()), rx.IRModule.parse(str(mod))):
-        assert extents(sch := tir.Schedule(copy)) == written
+        sch = tir.Schedule(copy)
+        assert extents(sch) == written
         rx.assert_structural_equal(sch.mod, mod)
 
     sch.split(sch.get_loops("C")[1], [None, 2])

@@ -130,7 +130,8 @@ def test_an_index_says_which_shards_count(tmp_path):
     safetensors.numpy.save_file({"0.bias": normal(3)}, tmp_path / "consolidated.safetensors")
     index.write_text(json.dumps({"metadata": {}, "weight_map": shards}), "utf-8-sig")
     for path in (tmp_path, index):
-        assert (model := mlp()).load_safetensors(path) == ([], [])
+        model = mlp()
+        assert model.load_safetensors(path) == ([], [])
         assert_same([p.data for p in model.parameters()], list(weights.values()))
     for shard, message in [
         ("gone.safetensors", "cannot read .*gone.safetensors"),

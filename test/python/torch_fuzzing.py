@@ -30,20 +30,20 @@ VIEWS = """
     {a}.view_as({b}) | {a}.float() | {a}.as_strided((2, 2), (2, 1))
 """
 COMPUTATIONS = """
-    {a} + {b} | {a} - {b} * 2 | {a} * s | {a} + k | {a} / s | -{a} | {a}.abs() | {a}.relu() | {a} * 1
+    {a} + {b} | {a} - {b} * 2 | {a} * s | {a} + k | {a} / s | -{a} | {a}.abs() | {a}.relu()
     {a}.clone() | {a}.double() | {a}.long() | {a}.sum({d}) | {a}.amax({d}, keepdim=True)
     {a}.cumsum({d}) | {a}.roll(k, {d}) | {a}.flip({d}) | {a}.sort({d})[0] | {a}.clamp(-s, 3)
     torch.where({a} > 0, {a}, {b}) | torch.cat([{a}, {b}], {d}) | torch.stack([{a}, {a}], {d})
     torch.zeros_like({a}) | torch.full_like({a}, k) | {a} + torch.tensor(2.0) | {a}.tril(k)
     {a}[..., :2] * torch.tensor([2, -1]) | torch.tensor([[1.0, 2], [3, 4]]) | {a}[[1, 0]]
     F.pad({a}, (1, 0)) | {a}.clamp(-2, 2).round() @ {a}.sign().mT | {a} + {a}.shape[{d}] // k
-    {a}.repeat_interleave(2, {d}) | {a} + k % 3
+    {a}.repeat_interleave(2, {d}) | {a} + k % 3 | {a} * 1
 """
 WRITES = """
-    {a}.add_(1) | {a}.mul_(s) | {a}.sub_(k) | {a}.neg_() | {a}.zero_() | {a}.fill_({i}) | {a}.relu_()
+    {a}.add_(1) | {a}.mul_(s) | {a}.sub_(k) | {a}.neg_() | {a}.zero_() | {a}.fill_({i})
     {a}.copy_({b}.clone()) | {a} += {b} * 2 | {a}[{i}] = 7 | {a}[..., 1:] = s | {a}[k] -= 1
     {a}[{a} > 1] = -1 | {a}[[0, 1]] = 5 | {a}.masked_fill_({a} < 0, 2) | {a}.clamp_(max=2)
-    {a}.index_fill_({d}, torch.tensor([0]), 3) | torch.neg({a}.clone(), out={a})
+    {a}.index_fill_({d}, torch.tensor([0]), 3) | torch.neg({a}.clone(), out={a}) | {a}.relu_()
 """
 BREAKS = """
     torch._dynamo.graph_break() | if {a}.sum() > 0: {b}.add_(2) | k = k + int({a}.sum() > 0)

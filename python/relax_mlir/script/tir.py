@@ -88,12 +88,13 @@ __all__ = [
     "Size", "abs", "all", "alloc_buffer", "any", "atan", "axis", "bitwise_and", "bitwise_not",
     "bitwise_or", "bitwise_xor", "block", "block_attr", "broadcast", "cast", "ceil", "ceildiv",
     "cos", "decl_buffer", "erf", "evaluate", "exp", "exp2", "fabs", "floor", "floordiv", "floormod",
-    "fmod", "from_index", "func_attr", "grid", "handle", "if_then_else", "index", "infinity", "init",
-    "isnan", "log", "log1p", "log2", "log10", "macro", "match_buffer", "max", "max_value",
+    "fmod", "from_index", "func_attr", "grid", "handle", "if_then_else", "index", "infinity",
+    "init", "isnan", "log", "log1p", "log2", "log10", "macro", "match_buffer", "max", "max_value",
     "meta_var", "min", "min_value", "op", "parallel", "popcount", "pow", "prim_func", "reduce",
-    "reinterpret", "round", "rsqrt", "sblock", "sblock_alloc_buffer", "sblock_attr", "serial", "shift_left",
-    "shift_right", "sigmoid", "sin", "spatial", "sqrt", "tan", "tanh", "thread_binding", "trunc",
-    "truncdiv", "truncmod", "unroll", "var", "vectorized", "view", "where", "yield_",
+    "reinterpret", "round", "rsqrt", "sblock", "sblock_alloc_buffer", "sblock_attr", "serial",
+    "shift_left", "shift_right", "sigmoid", "sin", "spatial", "sqrt", "tan", "tanh",
+    "thread_binding", "trunc", "truncdiv", "truncmod", "unroll", "var", "vectorized", "view",
+    "where", "yield_",
 ]  # fmt: skip
 
 type _Annotations = Mapping[str, Any] | None

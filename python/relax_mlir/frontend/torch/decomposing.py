@@ -30,7 +30,7 @@ def _multi_head_attention(
     mask_type: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     q, k, v = (
-        F.linear(x, weight, bias).unflatten(-1, (heads, width // heads)).transpose(1, 2)
+        torch.unflatten(F.linear(x, weight, bias), -1, (heads, width // heads)).transpose(1, 2)
         for x, weight, bias in zip(
             (query, key, value), in_weight.chunk(3), in_bias.chunk(3), strict=True
         )

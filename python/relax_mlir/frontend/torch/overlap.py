@@ -79,7 +79,7 @@ def _extent(x: torch.Tensor, is_whole: bool) -> tuple[int, int]:
 
 def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
     try:
-        return bool(np.shares_memory(to_array(a), to_array(b), max_work=_MOST_WORK))  # type: ignore[arg-type]
+        return bool(np.shares_memory(to_array(a), to_array(b), max_work=_MOST_WORK))
     except np.exceptions.TooHardError:
         return True
 
@@ -152,7 +152,7 @@ def _apart(inputs: Sequence[Any], mode: Any, examples: Sequence[Any] | None = No
         if type(x) in (torch.Tensor, torch.nn.Parameter) and x.layout == torch.strided:
             if storage_of(x) in seen:
                 like = x if examples is None else examples[k]
-                with mode, torch.enable_grad():  # type: ignore[no-untyped-call]
+                with mode, torch.enable_grad():
                     fake = torch.empty_strided(like.shape, like.stride(), dtype=x.dtype)
                     fake.requires_grad_(x.requires_grad)
                     result[k] = fake if x.is_leaf else _Computed.apply(fake)  # type: ignore[no-untyped-call]

@@ -21,7 +21,7 @@ from .tensors import memory_order
 def _overrides(
     mode: str, image: torch.Tensor, sizes: Sequence[Any], axis: int, scale: Any
 ) -> list[tuple[Any, float]]:
-    """Conditions, each with the scale that the kernel then uses instead. `sizes` are the result's."""
+    """Conditions, each with the scale that the kernel then uses. `sizes` are the result's."""
     old, new = image.shape[axis], sizes[axis]
     if scale is None or (isinstance(scale, int | float) and scale % 1 == 0):
         return []
@@ -58,7 +58,8 @@ def correct_scales(graph: fx.Graph) -> None:
 def _scales(c: Call, given: Sequence[Any]) -> list[Any]:
     """One for each spatial axis, from either overload; None where the sizes decide."""
     listed = given[0] if isinstance(given[0], list) else given
-    scales, image = [*listed, None, None][: c.example.ndim - 2], example_of(c.node.args[0])
+    scales: list[Any] = [*listed, None, None][: c.example.ndim - 2]
+    image = example_of(c.node.args[0])
     for k, scale in enumerate(scales):
         for holds, other in _overrides(c.name, image, c.example.shape, k + 2, scale):
             if holds is not False:

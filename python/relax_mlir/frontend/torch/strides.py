@@ -28,7 +28,7 @@ aten = torch.ops.aten
 _PRODUCTS = ("mm", "matmul", "linear", "conv", "attention", "encoder_layer", "rnn")
 
 
-class _OnlyHarmless(TorchDispatchMode):
+class _OnlyHarmless(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_random = torch.Tag.nondeterministic_seeded in func.tags
         is_product = any(word in func.name().replace("bilinear", "") for word in _PRODUCTS)
@@ -41,7 +41,7 @@ def _zeros_like(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
         sizes, strides = (list(map(optimization_hint, x)) for x in (value.shape, value.stride()))
         zeros = torch.empty_strided(sizes, strides, dtype=value.dtype)
-        zeros.untyped_storage().fill_(0)
+        zeros.untyped_storage().fill_(0)  # type: ignore[attr-defined]
         return zeros
     return value.node.hint if isinstance(value, SYMBOLIC) else value
 
@@ -74,11 +74,11 @@ def _eager_order(node: fx.Node) -> list[int] | None:
 
 
 def _lay_out(node: fx.Node, order: list[int]) -> None:
-    """All that follows gets a copy with its axes in this order, which costs nothing once compiled."""
+    """All that follows gets a copy with its axes in this order, which is free once compiled."""
     graph, users = node.graph, list(node.users)
     with graph.inserting_before(node.next):
         copy = graph.call_function(aten.permute.default, (node, order))
-        contiguous = {"memory_format": torch.contiguous_format}
+        contiguous: dict[str, Any] = {"memory_format": torch.contiguous_format}
         copy = graph.call_function(aten.clone.default, (copy,), contiguous)
         copy = graph.call_function(aten.permute.default, (copy, inverse(order)))
     for user in users:

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.fx.experimental.symbolic_shapes import optimization_hint
-from torch.utils.dlpack import to_dlpack
 
 from ...ir.arguments import DTYPES
 from ...ir.origin import located_error
@@ -27,7 +26,7 @@ class _Capsule:
     """`Tensor.__dlpack__` is several times slower, and refuses what requires a gradient."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
-        self._capsule = to_dlpack(tensor)
+        self._capsule = torch.to_dlpack(tensor)
 
     def __dlpack__(self, **_: object) -> Any:
         return self._capsule
@@ -42,7 +41,7 @@ def to_array(tensor: torch.Tensor) -> NDArray[Any]:
         tensor = tensor.to("cpu", copy=True)
     if dtype_name(tensor.dtype) == "bfloat16":
         return to_array(tensor.view(torch.int16)).view("bfloat16")
-    return np.from_dlpack(_Capsule(tensor))  # type: ignore[arg-type]
+    return np.from_dlpack(_Capsule(tensor))
 
 
 def to_tensor(array: NDArray[Any]) -> torch.Tensor:

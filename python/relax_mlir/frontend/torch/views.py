@@ -1,4 +1,4 @@
-"""Giving the results of a graph from Dynamo the memory and the strides that they have in eager mode.
+"""Giving the results of Dynamo's graph the memory and the strides that they have in eager mode.
 
 Dynamo's examples of the values really share their storage. So the graph is made to return only the
 tensors that own memory, and a second graph makes views of those and of the inputs:
@@ -52,7 +52,7 @@ def _view(
     if dtype != owner.dtype:
         return owner.new_empty(0, dtype=dtype).set_(owner.untyped_storage(), offset, sizes, strides)
     if has_gradient:
-        with torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.enable_grad():
             return owner.as_strided(sizes, strides, offset)
     return (owner.detach() if owner.requires_grad else owner).as_strided(sizes, strides, offset)
 
@@ -101,7 +101,7 @@ class _Wrapper:
             return int(expr)
         for symbol in expr.free_symbols - self._symbols.keys():
             self._symbols[symbol] = fx.Proxy(next(self._sources(symbol)), self._tracer)
-        return sympy_interp(PythonReferenceAnalysis, self._symbols, expr).node  # type: ignore[union-attr]
+        return sympy_interp(PythonReferenceAnalysis, self._symbols, expr).node
 
     def result(self, node: Any) -> Any:
         if not is_plain(example := example_of(node)):
@@ -132,7 +132,7 @@ def compile_with_views(
     wrapper.graph.output(fx.map_arg(traced[0], wrapper.result))
 
     def unshared(node: fx.Node) -> fx.Node:
-        """AOTAutograd must not take for a view what is none in eager mode. Cloning costs nothing."""
+        """AOTAutograd must not take for a view what is none in eager mode. Cloning is free."""
         if not is_plain(example := example_of(node)) or example.requires_grad:
             return node
         with module.graph.inserting_before(output):

@@ -10,6 +10,7 @@ import numpy as np
 
 from ... import relax
 from ...relax import Expr, Var, op
+from ...relax.op.definition import sizes_of
 from .draft import Draft, Step, Tensor
 
 #: The fewest channels for which every faster form is chosen.
@@ -39,7 +40,7 @@ def _dense(d: Draft, x: Tensor) -> None:
     # In eight bits, the scale of each column is then one.
     weight[0] = 127
     rows = _features(d, x, 2 * _WIDE)
-    count = rows.struct_info.sizes()[0]
+    count = sizes_of(rows)[0]
     y = op.reshape(rows, [-1, _WIDE]) @ relax.const(weight) + relax.const(weight[1])
     _finish(d, op.nn.relu(op.reshape(y, [count, 2, -1]) if d.chance(0.7) else y), True)
 
@@ -50,16 +51,16 @@ def _two_computed_factors(d: Draft, x: Tensor) -> None:
 
 
 def _between_convolutions(d: Draft, image: Var) -> Expr:
-    channels = image.struct_info.sizes()[1]
+    channels = sizes_of(image)[1]
     assert isinstance(channels, int)
     choices: list[Callable[[], Expr]] = [
         lambda: op.nn.relu(image) + relax.const(d.numbers(channels, 1, 1)),
         lambda: op.nn.max_pool(image, 2, padding=(1, 0, 0, 1)),
         lambda: op.nn.sum_pool(image, (2, 1), padding=(1, 0, 0, 0)),
         lambda: op.concat([image, -image], d.choose.randrange(4)),
-        lambda: image - op.max(image, d.choose.choice([1, [2, 3], [1, 3]]), True),
+        lambda: image - op.max(image, d.choose.choice([[1], [2, 3], [1, 3]]), True),
         lambda: op.strided_slice(image, [2], [2], [0], [-1]),
-        lambda: op.reshape(op.reshape(image, [1, channels, -1]), image.struct_info.sizes()),
+        lambda: op.reshape(op.reshape(image, [1, channels, -1]), sizes_of(image)),
         lambda: op.permute_dims(image, [0, 1, 3, 2]),
         lambda: op.nn.pad(image, [0, 0, 0, 0, 1, 0, 0, 2]),
     ]
@@ -68,7 +69,7 @@ def _between_convolutions(d: Draft, image: Var) -> Expr:
 
 def _convolutions(d: Draft, x: Tensor) -> None:
     def convolve(image: Var, groups: int) -> Var:
-        weight = d.numbers(8, image.struct_info.sizes()[1] // groups, 3, 3)  # type: ignore[operator]
+        weight = d.numbers(8, int(sizes_of(image)[1]) // groups, 3, 3)
         y = op.nn.conv(image, relax.const(weight), padding=1, groups=groups, **strides)
         return d.emit(op.mod(y, 5.0))
 

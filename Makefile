@@ -64,6 +64,7 @@ lint:
 	$(ENV) ruff check .
 	$(ENV) ruff format --check .
 	$(ENV) mypy
+	$(ENV) lint-imports --no-cache
 	@echo clang-format --dry-run
 	@$(ENV) clang-format --dry-run --Werror $(CXX_SOURCES)
 

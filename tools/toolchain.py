@@ -76,8 +76,8 @@ def _ensure_compilers() -> Path:
     prefix = cache_directory() / f"toolchain-{digest}"
     complete = prefix / ".complete"
     # Holds the requirements that were installed last.
-    wanted = REQUIREMENTS_FILE.read_bytes()
-    if complete.exists() and complete.read_bytes() == wanted:
+    installed, wanted = prefix / ".requirements", REQUIREMENTS_FILE.read_bytes()
+    if installed.exists() and installed.read_bytes() == wanted:
         return prefix
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with open(prefix.with_suffix(".lock"), "w") as lock:
@@ -87,12 +87,12 @@ def _ensure_compilers() -> Path:
             _report(f"installing MLIR, a C++ compiler and the test tools (about 5 GB) in {prefix}")
             _install_with_fresh_installer(ENVIRONMENT_FILE, prefix)
             complete.touch()
-        if complete.read_bytes() != wanted:
+        if not installed.exists() or installed.read_bytes() != wanted:
             _report("installing Python packages")
             pip = [prefix / "bin" / "python", "-m", "pip"]
             _run(*pip, "install", "--quiet", "--requirement", REQUIREMENTS_FILE)
             _share_cxx_library(prefix)
-            complete.write_bytes(wanted)
+            installed.write_bytes(wanted)
     return prefix
 
 

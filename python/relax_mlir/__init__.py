@@ -7,6 +7,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
+from . import wiring
 from .errors import Error
 
 if sys.version_info[:2] != (3, 12):
@@ -14,6 +15,8 @@ if sys.version_info[:2] != (3, 12):
         f"relax-mlir needs Python 3.12, and this is {sys.version.split()[0]}. Make an environment "
         "with 'python3.12 -m venv DIR' or 'uv venv --python 3.12 DIR', and install it there."
     )
+
+wiring.connect()
 
 if TYPE_CHECKING:
     from . import (

@@ -1,17 +1,10 @@
-"""`relax-opt`, run inside the Python extension. It is what the wheel installs under that name."""
+"""The command `relax-opt` that the wheel installs."""
 
-import os
-import signal
 import sys
 
+from ..opt import main
 
-def main() -> int:
-    from _relax_mlir import native
-
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    return native.opt_main([b"relax-opt", *map(os.fsencode, sys.argv[1:])])
-
+__all__ = ["main"]
 
 if __name__ == "__main__":
     sys.exit(main())

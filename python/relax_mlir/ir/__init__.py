@@ -4,6 +4,7 @@ from .device import VDevice
 from .equality import assert_structural_equal, structural_equal, structural_hash
 from .external import ExternalCode
 from .function import BaseFunc, Function, PrimFunc
+from .global_var import GlobalVar
 from .module import IRModule
 from .operator import Op
 from .prim_expr import PrimExpr
@@ -12,6 +13,7 @@ __all__ = [
     "BaseFunc",
     "ExternalCode",
     "Function",
+    "GlobalVar",
     "IRModule",
     "Op",
     "PrimExpr",

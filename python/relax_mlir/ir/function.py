@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any, Self
 
 from _relax_mlir import native
 
+from .. import hooks
 from .arguments import as_attribute
 from .attributes import by_user_key, stored_key
 from .contents import Contents
@@ -79,11 +79,6 @@ class BaseFunc(Scriptable):
     def __deepcopy__(self, memo: object) -> BaseFunc:
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from .module import IRModule
-
-        return operator.getitem, (IRModule({self.name: self}), self.name)
-
 
 class Function(BaseFunc):
     """A Relax function."""
@@ -91,9 +86,7 @@ class Function(BaseFunc):
     @cached_property
     def params(self) -> tuple[Any, ...]:
         """A `relax.Var` for each parameter."""
-        from ..relax import expr
-
-        return Items(map(expr.Var, self.param_names, self.struct_info.params))
+        return Items(map(hooks.variable, self.param_names, self.struct_info.params))
 
     @property
     def ret_struct_info(self) -> StructInfo:

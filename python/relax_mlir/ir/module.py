@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import copyreg
 import itertools
+import operator
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from _relax_mlir import native
 from numpy.typing import ArrayLike
@@ -20,13 +22,11 @@ from .attributes import by_user_key, stored_key
 from .contents import Contents
 from .device import DEVICES_ATTRIBUTE, DeviceList, VDevice
 from .external import EXTERNAL_CODE_ATTRIBUTE, ExternalCode
-from .function import BaseFunc, functions_of
+from .function import BaseFunc, Function, PrimFunc, functions_of
+from .global_var import GlobalVar
 from .scriptable import Scriptable
 from .weights import Params, Weight
 from .writer import ModuleWriter
-
-if TYPE_CHECKING:
-    from ..relax.calls import GlobalVar
 
 
 class _Named(Protocol):
@@ -140,8 +140,6 @@ class IRModule(Scriptable):
         return self.attrs.get(key)
 
     def get_global_var(self, name: str) -> GlobalVar:
-        from ..relax.calls import GlobalVar
-
         return GlobalVar(self[name].name)
 
     def get_global_vars(self) -> list[GlobalVar]:
@@ -239,6 +237,15 @@ class IRModule(Scriptable):
 
 def _unpickle(text: str, params: Params, vouched: frozenset[ExternalCode]) -> IRModule:
     return IRModule._of(replace(IRModule.parse(text, params)._contents, vouched=vouched))
+
+
+def _reduce_function(function: BaseFunc) -> tuple[Any, ...]:
+    """A function is pickled within a module."""
+    return operator.getitem, (IRModule({function.name: function}), function.name)
+
+
+copyreg.pickle(Function, _reduce_function)
+copyreg.pickle(PrimFunc, _reduce_function)
 
 
 class ImmutableError(Error, TypeError, AttributeError):

@@ -20,6 +20,7 @@ from .arguments import (
     as_name,
     kind_of,
 )
+from .canonical import canonical_key
 from .origin import Origin, current_origin, located_error
 from .traversal import fold
 
@@ -66,8 +67,6 @@ class PrimExpr:
 
     @cached_property
     def _canonical_key(self) -> object:
-        from .sizes import canonical_key
-
         return canonical_key(self)
 
     def __hash__(self) -> int:

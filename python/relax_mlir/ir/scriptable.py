@@ -1,5 +1,6 @@
 """How modules and functions show themselves as Python."""
 
+from .. import hooks
 from .contents import Contents
 
 
@@ -14,19 +15,13 @@ class Scriptable:
 
         With `locations`, which only MLIR's syntax can hold, it is `text(locations=True)`.
         """
-        from ..script.printing.modules import to_script
-
         if locations:
             return self.text(locations=True)
-        return to_script(self._contents, getattr(self, "name", None), show_meta=show_meta)
+        return hooks.to_script(self._contents, getattr(self, "name", None), show_meta)
 
     def show(self, style: str | None = None, *, show_meta: bool = False) -> None:
         """Prints `script()`, in colour on a terminal or in a notebook."""
-        from ..visualize.highlighting import show
-
-        show(self.script(show_meta=show_meta), style)
+        hooks.show(self.script(show_meta=show_meta), style)
 
     def _repr_html_(self) -> str:
-        from ..visualize.highlighting import to_html
-
-        return to_html(self.script())
+        return hooks.to_html(self.script())

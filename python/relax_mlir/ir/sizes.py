@@ -2,12 +2,10 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any
 
 from _relax_mlir import native
 
-from ..errors import Error
-from .origin import located_error
+from .canonical import scratch_context, scratch_name, write_operation
 from .prim_expr import PrimExpr, Size, Var, as_size, binary, variables_in
 from .traversal import fold
 
@@ -42,12 +40,7 @@ class Symbols:
     def write_node(self, node: PrimExpr, operands: list[native.Attribute]) -> native.Attribute:
         if isinstance(node, Var):
             return self.context.symbol(self.name_of(node))
-        if node.op == "const":
-            return self.context.constant(node.value)
-        try:
-            return native.combine(node.op, *operands)
-        except Error as error:
-            raise located_error(str(error), node.origin) from None
+        return write_operation(self.context, node, operands)
 
     def read(self, attribute: native.Attribute) -> Size | None:
         return fold(
@@ -75,15 +68,9 @@ class Symbols:
         return functools.reduce(functools.partial(binary, kind), operands)
 
 
-@functools.cache
-def _scratch_context() -> native.Context:
-    return native.Context()
-
-
 def _scratch_symbols(*sizes: Size) -> Symbols:
-    """Numbered by age, so that equal sizes are sorted alike whatever else they mention."""
     variables = sorted(variables_in(*sizes), key=lambda var: vars(var)["_serial"])
-    return Symbols(_scratch_context(), {f"{i:08}": var for i, var in enumerate(variables)})
+    return Symbols(scratch_context(), {scratch_name(i): var for i, var in enumerate(variables)})
 
 
 def simplify(size: Size) -> Size:
@@ -108,24 +95,6 @@ def evaluate(size: Size, values: Mapping[Var, int]) -> int:
     if isinstance(size, int):
         return size
     return fold(size, lambda node: node.operands, combine).describe_expr()[1]
-
-
-def canonical_key(size: Size) -> object:
-    """Equal exactly for sizes of one canonical form; for a constant, the number itself."""
-    size = simplify(size)
-    if isinstance(size, int):
-        return size
-    if isinstance(size, Var):
-        return size._canonical_key
-    steps: list[tuple[Any, ...]] = []
-
-    def record(node: PrimExpr, operands: list[int]) -> int:
-        label = node._canonical_key if isinstance(node, Var) else node.value
-        steps.append((node.op, label, *operands))
-        return len(steps)
-
-    fold(size, lambda node: node.operands, record)
-    return tuple(steps)
 
 
 def decide(lhs: Size, rhs: Size, *, at_most: bool = False) -> bool | None:

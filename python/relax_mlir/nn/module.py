@@ -12,18 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import relax, tir
+from ..compiler import compile
 from ..errors import Error
 from ..ir import IRModule
 from ..ir.arguments import FLOATS, DTypeLike, as_dtype, as_list, as_mapping, kind_of
 from ..ir.origin import located_error
 from ..ir.prim_expr import Size
+from ..runtime import Executable
 from . import spec as specs
 from .cache import KVCache
 from .checkpoints import Checkpoint
 from .tensor import Parameter, Tensor, Trace, current_trace, unwrap
-
-if TYPE_CHECKING:
-    from ..runtime import Executable
 
 #: For each method, the description of each of its parameters.
 type Spec = Mapping[str, Mapping[str, specs.Tensor | specs.Int | type]]
@@ -153,8 +152,6 @@ class Module:
 
     def jit(self, spec: Spec, **options: Any) -> Executable:
         """Exports and compiles. `options` are keywords of `rx.compile`."""
-        from ..compiler import compile
-
         return compile(self.export(spec), **options)
 
     def _export(

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..ir import prim_expr
-from ..ir.arguments import as_ints, as_list, as_name, kind_of
+from ..ir.arguments import as_ints, as_list, kind_of
+from ..ir.global_var import GlobalVar as GlobalVar
 from ..ir.operator import Op
 from ..ir.origin import located_error
 from ..ir.prim_expr import NUMBERS, Size
@@ -17,40 +18,13 @@ from ..ir.struct_info import (
     TupleStructInfo,
     as_struct_info,
 )
+from .dialect_names import dialect_name
 from .emitter import Emitter
 from .expr import Expr, ExprLike, OpCall, PrimValue, ShapeExpr, Tuple, Var, as_expr
-from .globals import Callee, Handle
-from .op_names import dialect_name
+from .globals import Callee
 
 type Arguments = Expr | Sequence[ExprLike]
 type ResultInfo = StructInfo | Sequence[StructInfo]
-
-
-class GlobalVar:
-    """The name of a function or kernel. Calling it makes a `Call`."""
-
-    def __init__(self, name_hint: str | Handle) -> None:
-        is_handle = isinstance(name_hint, Handle)
-        self._handle: Any = name_hint if is_handle else Handle(as_name(name_hint, "a name"))
-
-    @property
-    def name_hint(self) -> str:
-        return str(self._handle.name)
-
-    def __call__(self, *args: ExprLike) -> Call:
-        return Call(self, args)
-
-    def same_as(self, other: object) -> bool:
-        return self == other
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, GlobalVar) and self.name_hint == other.name_hint
-
-    def __hash__(self) -> int:
-        return hash(self.name_hint)
-
-    def __repr__(self) -> str:
-        return f"GlobalVar({self.name_hint!r})"
 
 
 def _as_global(callee: object) -> GlobalVar:

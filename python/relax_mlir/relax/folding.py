@@ -2,6 +2,7 @@
 
 from _relax_mlir import native
 
+from ..compiler import compile
 from ..errors import Error
 from ..ir.function import Function
 from ..ir.module import IRModule
@@ -19,8 +20,6 @@ def FoldConstant() -> Pass:
 
 
 def _fold(mod: IRModule, remarks: list[str] | None) -> IRModule:
-    from ..compiler import compile
-
     # The caller's instruments see this as one pass. The target is this machine, which runs it.
     with PassContext():
         mod = run_pipeline(mod, "relax-fold-constant", remarks=remarks)

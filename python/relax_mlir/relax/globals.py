@@ -2,19 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..ir.global_var import Handle as Handle
 from ..ir.origin import located_error
 from ..ir.struct_info import FuncStructInfo
 from ..ir.writer import ModuleWriter
-
-
-@dataclass
-class Handle:
-    """A function's current name. A kernel's changes if a later function asks for it."""
-
-    name: str
 
 
 class Callee(NamedTuple):

@@ -2,7 +2,8 @@
 
 from . import ir, relax, tir
 from .ir import ir_module
-from .parsing.source import ScriptError, from_source
+from .parsing.source import ScriptError
+from .reading import from_source
 
 #: TVM's later name.
 tirx = tir

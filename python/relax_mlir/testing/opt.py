@@ -5,7 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
-from ..cli import opt
+from .. import opt
 from ..errors import Error
 from ..ir.module import IRModule
 from ..transform import Pass, register_pass, registered_passes, run_pipeline

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ..errors import Error
 from ..files import replacing
 from ..ir.module import IRModule
+from ..script.printing.modules import ModulePrinter
 from ..transform import PassInfo
 
 #: Lines that stay are folded away, but for so many around each change.
@@ -75,8 +76,6 @@ class PassDiff:
             self._steps.append(_Step(info.name, before, mod))
 
     def _functions(self, mod: IRModule) -> dict[str, list[str]]:
-        from ..script.printing.modules import ModulePrinter
-
         if self._syntax == "mlir" or not mod.functions:
             texts = {name: function.text() for name, function in mod.functions.items()}
             return {name: text.splitlines() for name, text in (texts or {"": mod.text()}).items()}

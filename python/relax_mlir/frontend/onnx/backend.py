@@ -7,14 +7,13 @@ import numpy as np
 import onnx
 import onnx.backend.base
 
+from ...compiler import compile
 from ...errors import Error
 from .graph import from_onnx
 
 
 class _Prepared(onnx.backend.base.BackendRep):
     def __init__(self, model: onnx.ModelProto, **options: Any) -> None:
-        from ...compiler import compile
-
         self._executable = compile(from_onnx(model), **options)
         names = [output.name for output in model.graph.output]
         self._outputs = onnx.backend.base.namedtupledict("Outputs", names)

@@ -23,23 +23,23 @@ fuzz: build
 	$(ENV) python -m relax_mlir.testing.fuzzing $(FUZZ_FLAGS)
 
 fuzz-torch: build
-	$(ENV) python test/python/torch_fuzzing.py $(FUZZ_FLAGS)
+	$(ENV) python test/python/support/torch_fuzzing.py $(FUZZ_FLAGS)
 
 test-models: build
 	$(ENV) pytest test/models/published.py $(PYTEST_FLAGS)
 	$(ENV) python test/models/costs.py
 
 test-onnx: build
-	$(ENV) python test/python/onnx_conformance.py docs/onnx-operators.md
+	$(ENV) python test/python/support/onnx_conformance.py docs/onnx-operators.md
 
 test-vulkan: build
-	RELAX_VULKAN_SEEDS=100 $(ENV) pytest test/python/test_vulkan.py test/models/on_vulkan.py $(PYTEST_FLAGS)
+	RELAX_VULKAN_SEEDS=100 $(ENV) pytest test/python/runtime/test_vulkan.py test/models/on_vulkan.py $(PYTEST_FLAGS)
 
 test-soak: build
-	RELAX_SOAK=1 $(ENV) pytest -s test/python/test_endurance.py $(PYTEST_FLAGS)
+	RELAX_SOAK=1 $(ENV) pytest -s test/python/runtime/test_endurance.py $(PYTEST_FLAGS)
 
 test-sanitize: build
-	RELAX_SOAK=1 $(ENV) pytest test/python/test_sanitizers.py $(PYTEST_FLAGS)
+	RELAX_SOAK=1 $(ENV) pytest test/python/runtime/test_sanitizers.py $(PYTEST_FLAGS)
 
 # Only what the lit suite runs is built. `ASSERTIONS=all` builds the rest, and runs every test.
 test-assertions: export RX_BUILD_DIR := $(BUILD)/assertions

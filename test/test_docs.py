@@ -59,7 +59,7 @@ def test_the_references_are_generated(tmp_path):
 
 def test_the_guarantees_name_tests_that_exist():
     text = (ROOT / "docs" / "guarantees.md").read_text()
-    named = re.findall(r"`(test_\w+\.py)(?:::(\w+))?`", text)
+    named = re.findall(r"`(\w+/test_\w+\.py)(?:::(\w+))?`", text)
     assert len(named) > 15
     for file, test in named:
         assert f"def {test}" in (ROOT / "test" / "python" / file).read_text()

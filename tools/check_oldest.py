@@ -28,7 +28,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         install = ["pip", "install", "--quiet", "--no-deps", "--target", folder, *least]
         subprocess.run([sys.executable, "-m", *install], check=True)
-        files = [f"test/python/test_{name}.py" for name in TESTS]
+        files = [next(ROOT.glob(f"test/python/*/test_{name}.py")) for name in TESTS]
         command = [sys.executable, "-m", "pytest", *files, "-k", LEFT_OUT, *sys.argv[1:]]
         path = os.pathsep.join([folder, os.environ["PYTHONPATH"]])
         return subprocess.call(command, cwd=ROOT, env=os.environ | {"PYTHONPATH": path})

@@ -9,7 +9,7 @@ import relax_mlir as rx
 from relax_mlir.frontend.onnx import from_onnx
 
 _ROOT = Path(__file__).resolve().parents[2]
-sys.path += [str(_ROOT / "tools" / "bench"), str(_ROOT / "test" / "python")]
+sys.path.append(str(_ROOT / "tools" / "bench"))
 
 from model import minilm_inputs, minilm_path  # noqa: E402
 

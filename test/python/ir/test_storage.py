@@ -16,8 +16,8 @@ from relax_mlir import relax, testing, tir
 from relax_mlir.ir import storage
 from relax_mlir.relax import op
 
-HERE = Path(__file__).parent
-STORED = HERE / "stored"
+SUPPORT = Path(__file__).parents[1] / "support"
+STORED = SUPPORT.with_name("stored")
 
 
 def copies(mod, tmp_path):
@@ -147,7 +147,7 @@ def test_newer_versions_say_so(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["saved", "bytecode", "text"])
 def test_3000_damaged_files_under_a_memory_cap(kind):
-    command = [sys.executable, HERE / "damage.py", kind, "3000"]
+    command = [sys.executable, SUPPORT / "damage.py", kind, "3000"]
     refused, accepted = map(int, subprocess.check_output(command, timeout=600).split())
     assert refused + accepted == 3000
     assert accepted < 1500 if kind == "text" else accepted == 0

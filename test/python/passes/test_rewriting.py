@@ -288,6 +288,6 @@ def test_what_is_not_outlined():
 
 
 def test_the_example(capsys):
-    runpy.run_path(str(Path(__file__).parents[2] / "examples/offload.py"))
+    runpy.run_path(str(Path(__file__).parents[3] / "examples/offload.py"))
     rx.runtime.foreign.remove_global_func("relax.ext.c")
     assert "2 kernels ran as C" in capsys.readouterr().out

@@ -23,7 +23,7 @@ from relax_mlir.relax import op
 
 SOAK = bool(os.environ.get("RELAX_SOAK"))
 soak_only = pytest.mark.skipif(not SOAK, reason="part of make test-soak")
-HERE = Path(__file__).parent
+SUPPORT = Path(__file__).parents[1] / "support"
 
 
 def usage():
@@ -180,7 +180,7 @@ def test_damaged_files(kind):
     if not SOAK and kind not in ("compiled", "checkpoint"):
         pytest.skip("part of make test-soak")
     count = 5000 if SOAK else 200
-    command = [sys.executable, HERE / "damage.py", kind, str(count), "1"]
+    command = [sys.executable, SUPPORT / "damage.py", kind, str(count), "1"]
     refused, accepted = map(int, subprocess.check_output(command).split())
     print(f"{kind}: {refused} refused, {accepted} still valid")
     # Only our own formats have checksums.
@@ -190,7 +190,9 @@ def test_damaged_files(kind):
 @soak_only
 def test_cost_grows_with_the_graph_and_no_faster():
     (small_time, small_bytes), (time_, bytes_) = (
-        map(float, subprocess.check_output([sys.executable, HERE / "long_graph.py", ops]).split())
+        map(
+            float, subprocess.check_output([sys.executable, SUPPORT / "long_graph.py", ops]).split()
+        )
         for ops in ("10000", "100000")
     )
     print(f"10,000 ops: {small_time:.1f} s, {small_bytes / 1e6:.0f} MB")

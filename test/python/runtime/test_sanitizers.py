@@ -16,7 +16,7 @@ from relax_mlir.runtime import storage
 
 SOAK = bool(os.environ.get("RELAX_SOAK"))
 soak_only = pytest.mark.skipif(not SOAK, reason="part of make test-sanitize")
-HERE = Path(__file__).parent
+SUPPORT = Path(__file__).parents[1] / "support"
 
 
 def stressed_module():
@@ -53,7 +53,13 @@ def test_threads_and_failures_from_c(sanitizers, tmp_path, monkeypatch):
     )
     storage.save(artifact, tmp_path / "model.so")
 
-    command = [os.environ["CC"], *sanitized.flags(sanitizers), HERE / "stress.c", "-I.", "-pthread"]
+    command = [
+        os.environ["CC"],
+        *sanitized.flags(sanitizers),
+        SUPPORT / "stress.c",
+        "-I.",
+        "-pthread",
+    ]
     command += ["./model.so", "-Wl,--allow-shlib-undefined", "-o", "stress"]
     subprocess.run(command, cwd=tmp_path, check=True)
     options = dict.fromkeys(("ASAN_OPTIONS", "TSAN_OPTIONS"), "allocator_may_return_null=1")
@@ -67,13 +73,13 @@ def test_threads_and_failures_from_c(sanitizers, tmp_path, monkeypatch):
 def test_the_runtimes_own_tests():
     names = ("runtime", "foreign_calls", "c_api", "kernel_calls", "arithmetic", "saved_models")
     command = [sys.executable, "-m", "pytest", "-p", "sanitized", "--capture=sys", "-x"]
-    command += [HERE / f"test_{name}.py" for name in names]
+    command += [next(SUPPORT.parent.glob(f"*/test_{name}.py")) for name in names]
     # These start other programs on a model, or measure memory, which ASan holds back.
     command += ["-k", "not (emulation or header or no_compiler or bounded or stored_once)"]
     environment = os.environ | {
         # ASan can wrap `throw` only if the C++ library is there from the start.
         "LD_PRELOAD": f"{sanitized.library('address')}:libstdc++.so.6",
-        "PYTHONPATH": f"{HERE}:{os.environ['PYTHONPATH']}",
+        "PYTHONPATH": f"{SUPPORT}:{os.environ['PYTHONPATH']}",
         # Python keeps memory until it exits, so leaks are left to the C program.
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
     }

@@ -9,7 +9,7 @@ import pytest
 
 from relax_mlir import linker
 
-RUNTIME = Path(__file__).resolve().parents[2] / "lib" / "Runtime"
+RUNTIME = Path(__file__).resolve().parents[3] / "lib" / "Runtime"
 LIBRARIES = {"address": "libasan.so", "undefined": "libubsan.so", "thread": "libtsan.so"}
 
 

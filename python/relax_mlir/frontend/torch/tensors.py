@@ -26,7 +26,7 @@ class _Capsule:
     """`Tensor.__dlpack__` is several times slower, and refuses what requires a gradient."""
 
     def __init__(self, tensor: torch.Tensor) -> None:
-        self._capsule = torch.to_dlpack(tensor)
+        self._capsule = torch.to_dlpack(tensor)  # type: ignore[attr-defined]
 
     def __dlpack__(self, **_: object) -> Any:
         return self._capsule

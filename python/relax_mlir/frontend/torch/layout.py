@@ -52,8 +52,8 @@ def _view_as_dtype(c: Call, x: Expr, _: torch.dtype) -> Expr:
     return _reinterpreted(c, x, c.dtype)
 
 
-@converts("convert_element_type", namespace="prims")
-def _convert(c: Call, x: Expr, _: torch.dtype) -> Expr:
+@converts("convert_element_type", "copy_strided", namespace="prims")
+def _convert(c: Call, x: Expr, _: object) -> Expr:
     return x
 
 

@@ -177,6 +177,28 @@ def test_strides_are_those_of_eager_mode():
     check(nn.Conv2d(3, 4, 3), (channels_last(2, 3, 6, 5),))
 
 
+def test_write_through_as_strided():
+    def function(x):
+        stacked = torch.stack([x, x])
+        stacked.as_strided((2, 2), (2, 1)).zero_()
+        return stacked
+
+    check(function, (torch.randn(4),))
+
+
+def test_write_through_unfold():
+    def function(x):
+        x.unfold(0, 2, 2)[:, 0] = 7
+        return x
+
+    check(function, (torch.randn(4, 3),))
+    with pytest.raises(Exception, match="an unfold that leaves elements out"):
+        check(function, (torch.randn(5, 3),))
+    x = torch.randn(7, requires_grad=True)
+    torch.compile(lambda x: x.unfold(0, 2, 3).sum(), backend="relax")(x).backward()
+    assert x.grad.tolist() == [1, 1, 0, 1, 1, 0, 0]
+
+
 def test_view_as_a_dtype_of_another_width():
     def function(x):
         wide = (x + 1).view(torch.int64)

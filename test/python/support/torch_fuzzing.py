@@ -194,6 +194,8 @@ def fuzz(seed):
     if _fault(program, "eager"):
         return "wrong in Dynamo", ""
     setting, error = fault
+    if "an unfold that leaves elements out" in str(error):
+        return "refused as documented", ""
     kinds = {rx.Error: "refused", AssertionError: "wrong"}
     verdict = next((name for kind, name in kinds.items() if isinstance(error, kind)), "failed")
     return verdict, f"{program}\nin {setting}:\n{type(error).__name__}: {str(error)[:600]}"
@@ -213,7 +215,7 @@ def main():
             print(f"program {seed}: {verdict}\n{report}\n", flush=True)
         if totals.total() % 50 == 0 or totals.total() == options.programs:
             print(", ".join(f"{count} {name}" for name, count in totals.items()), flush=True)
-    return bool(totals.keys() - {"right", "wrong in Dynamo"})
+    return bool(totals.keys() - {"right", "wrong in Dynamo", "refused as documented"})
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ...errors import Error
 from .call import Converter
 from .graph import converter_for
 
@@ -88,9 +89,18 @@ def _encoder_layer(
     return x
 
 
+def _unfold_backward(windows: Tensor, sizes: list[int], axis: int, size: int, step: int) -> Any:
+    """PyTorch also traces a write through `unfold` so, which zeroes what no window holds."""
+    is_gradient = torch._C._current_graph_task_id() != -1
+    if not is_gradient and sizes and windows.shape[axis % len(sizes)] * size != sizes[axis]:
+        raise Error("writing through an unfold that leaves elements out is not supported")
+    return torch._decomp.decompositions.unfold_backward(windows, sizes, axis, size, step)
+
+
 _RULES: dict[Any, Callable[..., Any]] = {
     aten._native_multi_head_attention.default: _multi_head_attention,
     aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+    aten.unfold_backward.default: _unfold_backward,
 }
 
 

@@ -81,6 +81,8 @@ def _lay_out(node: fx.Node, order: list[int]) -> None:
         contiguous: dict[str, Any] = {"memory_format": torch.contiguous_format}
         copy = graph.call_function(aten.clone.default, (copy,), contiguous)
         copy = graph.call_function(aten.permute.default, (copy, inverse(order)))
+        # PyTorch traces no write through `as_strided` of a view.
+        copy = graph.call_function(aten.clone.default, (copy,))
     for user in users:
         user.replace_input_with(node, copy)
 

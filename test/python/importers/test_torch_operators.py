@@ -310,13 +310,14 @@ def test_tails_keep_their_relative_accuracy(dtype):
 
 
 def test_scale_that_keeps_or_doubles_a_size():
-    def function(x):
+    def function(x, dtype=torch.float32):
         images = [x, x.contiguous(memory_format=torch.channels_last)]
         return [
-            *(F.interpolate(x[0], None, 1.05, mode) for mode in ("nearest", "linear")),
+            F.interpolate(x[0], None, 1.05, "nearest"),
+            F.interpolate(x[0].to(dtype), None, 1.05, "linear").float(),
             *(F.interpolate(y, None, (2.06, 1.05), "nearest") for y in images),
             *(
-                F.interpolate(x, None, 1.05, mode, antialias=smooths)
+                F.interpolate(x.to(dtype), None, 1.05, mode, antialias=smooths).float()
                 for mode in ("bilinear", "bicubic")
                 for smooths in (False, True)
             ),
@@ -325,4 +326,5 @@ def test_scale_that_keeps_or_doubles_a_size():
     images = [torch.randn(2, 4, *sizes) for sizes in ((30, 40), (15, 18), (15, 130))]
     exe = compiled(function, images[:1], [dict.fromkeys([2, 3], torch.export.Dim.AUTO)])
     for image in images:
-        assert_matches(exe, function, image)
+        # PyTorch's own positions in float32 are off by more than the tolerance.
+        assert_matches(exe, lambda x: function(x, torch.float64), image)

@@ -57,13 +57,14 @@ def Relax_ReturnOp : Op<Relax_Dialect, "return", [Pure, Terminator, HasParent<"F
 }
 
 def Relax_YieldOp : Op<Relax_Dialect, "yield", [
-    Pure, Terminator, ParentOneOf<["DataflowOp", "IfOp", "LoopOp"]>]> {
+    Pure, Terminator, ParentOneOf<["DataflowOp", "CompositeOp", "IfOp", "LoopOp"]>]> {
   let summary = "Ends a region with its values";
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
 
-class Relax_RegionOp<string mnemonic> : Relax_DerivedOp<mnemonic, [RecursiveMemoryEffects]> {
+class Relax_RegionOp<string mnemonic, list<Trait> traits = []>
+    : Relax_DerivedOp<mnemonic, traits # [RecursiveMemoryEffects]> {
   let results = (outs Variadic<AnyType>:$results);
 }
 
@@ -74,6 +75,32 @@ def Relax_DataflowOp : Relax_RegionOp<"dataflow"> {
   }];
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "(`->` type($results)^)? attr-dict-with-keyword $body";
+  let hasRegionVerifier = 1;
+}
+
+def Relax_CompositeOp : Relax_RegionOp<"composite", [AttrSizedOperandSegments, Sym_NamesSymbols]> {
+  let summary = "A named operator, with the ops that define it";
+  let description = [{
+    The name, the operands and the options say which operator this is, and promise that the body
+    computes it. A pass that knows the name may go by those alone. Any other goes by the body, which
+    uses the operands directly, and has no effects and no control flow. Symbols bound in the body do
+    not escape it. `relax-decompose` replaces a composite by its body.
+
+    ```mlir
+    %y = relax.composite "relax.clip"(%x, %low, %high) {} : (!vector, !scalar, !scalar) -> !vector {
+      %0 = relax.maximum %x, %low : !vector, !scalar -> !vector
+      %1 = relax.minimum %0, %high : !vector, !scalar -> !vector
+      relax.yield %1 : !vector
+    }
+    ```
+  }];
+  let arguments = (ins StrAttr:$name, Variadic<AnyType>:$args, DictionaryAttr:$options,
+                       Sym_SymbolOperands:$symbols);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = !strconcat(
+    "$name `(` $args `)` $options ",
+    Sym_UsingClause,
+    " `:` functional-type($args, $results) attr-dict-with-keyword $body");
   let hasRegionVerifier = 1;
 }
 

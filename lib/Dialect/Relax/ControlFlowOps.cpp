@@ -1,4 +1,4 @@
-// relax.dataflow, relax.if and relax.loop.
+// relax.dataflow, relax.composite, relax.if and relax.loop.
 #include "dialect/Relax/Relax.h"
 
 #include "dialect/TIR/Syntax.h"
@@ -31,11 +31,19 @@ static LogicalResult expectCondition(Derivation &derivation, Type type) {
   return success();
 }
 
-LogicalResult DataflowOp::deriveTypes(Derivation &derivation) {
-  FailureOr<SmallVector<Type>> types = yieldedTypes(derivation, getBody());
+static LogicalResult deriveYielded(Derivation &derivation, Region &region) {
+  FailureOr<SmallVector<Type>> types = yieldedTypes(derivation, region);
   if (succeeded(types))
     llvm::append_range(derivation.types, *types);
   return types;
+}
+
+LogicalResult DataflowOp::deriveTypes(Derivation &derivation) {
+  return deriveYielded(derivation, getBody());
+}
+
+LogicalResult CompositeOp::deriveTypes(Derivation &derivation) {
+  return deriveYielded(derivation, getBody());
 }
 
 LogicalResult IfOp::deriveTypes(Derivation &derivation) {

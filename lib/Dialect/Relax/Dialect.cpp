@@ -81,7 +81,7 @@ LogicalResult RelaxDialect::verifyOperationAttribute(Operation *op, NamedAttribu
 }
 
 LogicalResult relax::verifyInFunction(Operation *op) {
-  if (!isa_and_nonnull<FuncOp, DataflowOp, IfOp, LoopOp>(op->getParentOp()))
+  if (!isa_and_nonnull<FuncOp, DataflowOp, CompositeOp, IfOp, LoopOp>(op->getParentOp()))
     return op->emitOpError("must be inside a 'relax.func'");
   return success();
 }

@@ -73,20 +73,27 @@ LogicalResult verifyEffects(FuncOp function) {
   return success();
 }
 
-LogicalResult DataflowOp::verifyRegions() {
-  for (Operation &op : getBody().front()) {
+/// Checks that `body` has no effects and no control flow. `place` is what a message calls it.
+static LogicalResult verifyValuesOnly(Region &body, StringRef place) {
+  for (Operation &op : body.front()) {
+    if (isa<CompositeOp>(op))
+      continue;
     if (op.getNumRegions() > 0)
-      return mlir::emitError(op.getLoc())
-             << describeEffect(&op) << " cannot be in a dataflow region";
+      return emitError(op.getLoc()) << describeEffect(&op) << " cannot be in " << place;
     if (isValueOnly(&op) && !isa<tir::CallOp>(op))
       continue;
-    InFlightDiagnostic error = mlir::emitError(op.getLoc())
-                               << describeEffect(&op)
-                               << " is impure, so it cannot be in a dataflow region";
+    InFlightDiagnostic error = emitError(op.getLoc())
+                               << describeEffect(&op) << " is impure, so it cannot be in " << place;
     suggestValueCall(error, &op);
     return error;
   }
   return success();
 }
+
+LogicalResult DataflowOp::verifyRegions() {
+  return verifyValuesOnly(getBody(), "a dataflow region");
+}
+
+LogicalResult CompositeOp::verifyRegions() { return verifyValuesOnly(getBody(), "a composite"); }
 
 } // namespace rx::relax

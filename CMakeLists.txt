@@ -33,12 +33,11 @@ if(RX_SANITIZE)
   target_link_options(RelaxOptions INTERFACE -fsanitize=address,undefined)
 endif()
 
-# Compiled once and linked twice: into a library for the tools against libMLIR, and into the Python
-# extension against the copy of MLIR that the bindings hold.
-add_library(RelaxCore OBJECT)
-target_link_libraries(RelaxCore PUBLIC RelaxOptions)
-target_precompile_headers(RelaxCore PRIVATE "${PROJECT_SOURCE_DIR}/lib/Precompiled.h")
-add_dependencies(RelaxCore RelaxGenerated)
+# All the layers, compiled once and linked twice: into a library for the tools against libMLIR, and
+# into the Python extension against the copy of MLIR that the bindings hold.
+add_library(RelaxCore INTERFACE)
+target_link_libraries(RelaxCore INTERFACE RelaxOptions pthread)
+include(cmake/Layers.cmake)
 
 add_library(RelaxMLIR SHARED)
 target_link_libraries(RelaxMLIR PRIVATE RelaxCore PUBLIC MLIR LLVM)

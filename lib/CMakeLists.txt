@@ -1,5 +1,9 @@
 set(RX_VULKAN_INCLUDE "${LLVM_INSTALL_PREFIX}/vulkan/include")
 
-foreach(directory Dialect Analysis Transforms Legalize Optimize Schedule Vulkan CodeGen Pipelines Runtime CAPI)
+# From the bottom up.
+foreach(directory
+    Runtime Text Target Dialect Analysis Rewrite Legalize Transforms Optimize
+    Schedule/Loops Schedule/Primitives Schedule/Tiles Schedule/Sums Schedule/Trace Schedule/Cpu
+    CodeGen/Types CodeGen/SPIRV CodeGen/LLVM Pipelines CAPI)
   add_subdirectory(${directory})
 endforeach()

@@ -1,4 +1,4 @@
-"""Prints the coefficients in lib/Schedule/VectorMath.cpp, lowest degree first."""
+"""Prints the coefficients in lib/Schedule/Loops/VectorMath.cpp, lowest degree first."""
 
 import math
 from collections.abc import Callable

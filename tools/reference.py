@@ -85,7 +85,7 @@ def describe_api() -> str:
 
 def main(directory: Path) -> None:
     pages = {"passes": "# Passes\n"}
-    for source in sorted(ROOT.glob("lib/*/Passes.td")):
+    for source in sorted(ROOT.glob("lib/**/Passes.td")):
         pages["passes"] += generate(source, "-gen-pass-doc")
     for source in sorted(ROOT.glob("dialect/*/Ops.td")):
         name = source.parent.name.lower()

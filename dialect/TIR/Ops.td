@@ -131,13 +131,28 @@ def TIR_ReduceOp : TIR_LoopOp<"reduce"> {
     The body writes no memory. Where it combines the carried value with a term by one associative
     operation (add, multiply, minimum, maximum, and, or), a schedule may regroup the terms. So it may
     where the body only adds to a float, under conditions or in inner reductions. Otherwise the terms
-    are taken in row-major order.
+    are taken in row-major order, unless there is a `merge` region.
+
+    That region gets two states and yields the state of their terms together. It says that the
+    carried values, however they are coupled, may be folded in any parts, each from the initial
+    values, and merged in any order. So the initial values must change nothing in a merge. It uses
+    only its arguments and constants.
+
+    ```mlir
+    %peak, %place = tir.reduce [%k < n] carry(%m = %lowest : f32, %at = %last : index) {
+      ...
+    } merge (%m0: f32, %at0: index, %m1: f32, %at1: index) {
+      ...
+      tir.yield %greater, %its_place : f32, index
+    }
+    ```
   }];
+  let regions = (region SizedRegion<1>:$region, VariadicRegion<SizedRegion<1>>:$merge);
   let arguments = (ins Sym_ExprArray:$extents, Variadic<AnyType>:$inits);
   let results = (outs Variadic<AnyType>:$results);
-  // The body gets no terminator.
+  // Neither region gets a terminator.
   let builders = [OpBuilder<(ins "::llvm::ArrayRef<::rx::sym::Expr>":$extents,
-                                 "::mlir::ValueRange":$inits)>];
+                                 "::mlir::ValueRange":$inits, CArg<"bool", "false">:$merges)>];
   let extraClassDeclaration = [{
     ::rx::sym::Dims getDomain() { return ::rx::sym::fromArrayAttr(getExtents()); }
     ::mlir::Block::BlockArgListType getAxes() {
@@ -146,6 +161,8 @@ def TIR_ReduceOp : TIR_LoopOp<"reduce"> {
     ::mlir::Block::BlockArgListType getCarried() {
       return getBody()->getArguments().drop_front(getExtents().size());
     }
+    /// Null if there is no such region.
+    ::mlir::Block *getMergeBody() { return getMerge().empty() ? nullptr : getBody(1); }
   }];
 }
 
@@ -239,6 +256,30 @@ def TIR_StoreOp : TIR_KernelOp<"store", [AttrSizedOperandSegments]> {
     build($_builder, $_state, value, buffer, indices, ::mlir::Value());
   }]>];
   let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+}
+
+def TIR_DotOp : TIR_KernelOp<"dot", [Pure, AllTypesMatch<["sums", "result"]>, AllTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "Adds to each lane the products of a group of narrower lanes";
+  let description = [{
+    With factors that have `g` times as many lanes as the sums, lane `i` gains the products of their
+    lanes `g * i` to `g * i + g - 1`, each widened first. Integers are signed unless marked
+    `unsigned`, and their sum wraps. Floats are added in any order. It becomes one instruction where
+    the processor has such a one.
+
+    ```mlir
+    %next = tir.dot %sums, unsigned %x, %w : vector<8xi32>, vector<32xi8>
+    ```
+  }];
+  let arguments = (ins VectorOfRankAndType<[1], [I32, F32]>:$sums,
+                       VectorOfRankAndType<[1], [I8, I16, BF16, F16]>:$lhs,
+                       VectorOfRankAndType<[1], [I8, I16, BF16, F16]>:$rhs,
+                       UnitAttr:$lhs_unsigned, UnitAttr:$rhs_unsigned);
+  let results = (outs VectorOfRankAndType<[1], [I32, F32]>:$result);
+  let assemblyFormat = [{
+    $sums `,` (`unsigned` $lhs_unsigned^)? $lhs `,` (`unsigned` $rhs_unsigned^)? $rhs attr-dict
+    `:` type($sums) `,` type($lhs)
+  }];
   let hasVerifier = 1;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dialect/Sym/Sym.h"
+#include "dialect/TIR/Hint.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -33,6 +33,22 @@ def TIR_AccessAttr : EnumAttr<TIR_Dialect, TIR_Access, "access"> {
 // One mode for each parameter. What is not a buffer is `read`.
 def TIR_AccessArray : TypedArrayAttrBase<TIR_AccessAttr, "array of access modes">;
 
+def TIR_ScheduleAttr : AttrDef<TIR_Dialect, "Schedule"> {
+  let mnemonic = "schedule";
+  let summary = "How a block or a reduction is to be scheduled";
+  let description = [{
+    A policy such as `tir-choose-schedule` writes it under the name `tir.schedule`, and the primitives
+    read it. It changes no result beyond rounding. An entry that is left out is zero, which means no.
+
+    ```mlir
+    tir.block [%i < m, %j < 384] attributes {tir.schedule = #tir.schedule<lanes = 8, rows = 6, vectors = 2>} { ... }
+    ```
+  }];
+  let parameters = (ins "::rx::tir::Hint":$hint);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
 def TIR_Buffer : TypeDef<TIR_Dialect, "Buffer", [
     DeclareTypeInterfaceMethods<Sym_SymbolicType>, DeclareTypeInterfaceMethods<Sym_ArrayType>]> {
   let mnemonic = "buffer";

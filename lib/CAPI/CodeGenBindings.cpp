@@ -1,8 +1,8 @@
 #include "lib/CAPI/Native.h"
 #include "lib/CAPI/Signals.h"
-#include "lib/CodeGen/Library.h"
-#include "lib/CodeGen/ObjectFile.h"
-#include "lib/CodeGen/ObjectSymbols.h"
+#include "lib/CodeGen/LLVM/Library.h"
+#include "lib/CodeGen/LLVM/ObjectFile.h"
+#include "lib/CodeGen/LLVM/ObjectSymbols.h"
 
 #include <malloc.h>
 
@@ -30,8 +30,7 @@ void bindCodeGen(py::module_ &module) {
         if (!interface)
           throw UserError("the module has not been lowered to the LLVM dialect");
         CheckedScope scope;
-        FailureOr<codegen::Cpu> cpu =
-            codegen::Cpu::lookup(cpuName, UnknownLoc::get(lowered.getContext()));
+        FailureOr<Cpu> cpu = Cpu::lookup(cpuName, UnknownLoc::get(lowered.getContext()));
         scope.require(cpu);
         FailureOr<std::vector<std::string>> objects;
         SignalWatch signals;

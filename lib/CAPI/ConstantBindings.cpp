@@ -1,7 +1,7 @@
 // What `FoldConstant` needs to fold work on weights, whose elements only Python holds.
 #include "lib/Analysis/Constants.h"
 #include "lib/CAPI/Native.h"
-#include "lib/Transforms/DeadCode.h"
+#include "lib/Rewrite/DeadCode.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace rx::python {

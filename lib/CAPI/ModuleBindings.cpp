@@ -6,7 +6,7 @@
 #include "lib/CAPI/Placement.h"
 #include "lib/CAPI/Signals.h"
 #include "lib/CAPI/Tracing.h"
-#include "lib/CodeGen/Attributes.h"
+#include "lib/CodeGen/LLVM/Attributes.h"
 #include "lib/Pipelines/Interruption.h"
 #include "mlir/IR/Verifier.h"
 

@@ -1,7 +1,7 @@
 // Reading live ops one by one, and the few edits that script needs beyond the builder's.
 #include "lib/Analysis/StructuralEqual.h"
 #include "lib/CAPI/Handles.h"
-#include "lib/Pipelines/SourceLimits.h"
+#include "lib/Text/SourceLimits.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"

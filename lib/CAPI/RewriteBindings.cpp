@@ -1,8 +1,8 @@
 // A rewrite pattern whose match and replacement are written in Python.
 #include "lib/Analysis/StructuralEqual.h"
 #include "lib/CAPI/Handles.h"
-#include "lib/Transforms/InOrderRewriter.h"
-#include "lib/Transforms/TypeRefiner.h"
+#include "lib/Rewrite/InOrderRewriter.h"
+#include "lib/Rewrite/TypeRefiner.h"
 
 namespace rx::python {
 namespace {

@@ -1,6 +1,6 @@
 #include "lib/CAPI/Tracing.h"
 
-#include "lib/Transforms/InOrderRewriter.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "mlir/IR/AsmState.h"
 
 namespace rx::python {

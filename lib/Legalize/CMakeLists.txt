@@ -1,9 +1,1 @@
-target_sources(RelaxCore PRIVATE
-  Arithmetic.cpp
-  Elementwise.cpp
-  LegalizeOps.cpp
-  Movement.cpp
-  OperatorKernel.cpp
-  Reductions.cpp
-  Windows.cpp
-)
+rx_layer(PASSES Legalize USES Rewrite)

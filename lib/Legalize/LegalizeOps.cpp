@@ -1,11 +1,11 @@
 #include "lib/Legalize/OperatorKernel.h"
-#include "lib/Transforms/DeadCode.h"
-#include "lib/Transforms/Passes.h"
-#include "lib/Transforms/TypeRefiner.h"
+#include "lib/Legalize/Passes.h"
+#include "lib/Rewrite/DeadCode.h"
+#include "lib/Rewrite/TypeRefiner.h"
 
 namespace rx {
 #define GEN_PASS_DEF_LEGALIZEOPS
-#include "lib/Transforms/Passes.h.inc"
+#include "lib/Legalize/Passes.h.inc"
 
 namespace {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialect/Relax/Operators.h"
-#include "lib/Transforms/KernelDraft.h"
+#include "lib/Rewrite/KernelDraft.h"
 
 namespace rx {
 

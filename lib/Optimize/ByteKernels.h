@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/Optimize/GraphBuilder.h"
-#include "lib/Transforms/KernelDraft.h"
+#include "lib/Rewrite/KernelDraft.h"
 
 namespace rx {
 

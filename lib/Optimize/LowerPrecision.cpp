@@ -1,9 +1,9 @@
 #include "lib/Analysis/Constants.h"
-#include "lib/CodeGen/Cpu.h"
 #include "lib/Optimize/GraphBuilder.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/StencilKernel.h"
 #include "lib/Optimize/Winograd.h"
+#include "lib/Target/Cpu.h"
 
 namespace rx {
 #define GEN_PASS_DEF_LOWERPRECISION
@@ -103,7 +103,7 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
     if (precision == "f32")
       return;
     Location unknown = UnknownLoc::get(&getContext());
-    FailureOr<codegen::Cpu> processor = codegen::Cpu::lookup(cpu, unknown);
+    FailureOr<Cpu> processor = Cpu::lookup(cpu, unknown);
     if (failed(processor))
       return signalPassFailure();
     if (precision != "bf16" && precision != "int8-weights") {

@@ -1,10 +1,10 @@
 #include "lib/Analysis/Constants.h"
-#include "lib/CodeGen/Cpu.h"
 #include "lib/Optimize/ByteKernels.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/QuantizedFactor.h"
 #include "lib/Optimize/StencilKernel.h"
-#include "lib/Transforms/DeadCode.h"
+#include "lib/Rewrite/DeadCode.h"
+#include "lib/Target/Cpu.h"
 
 namespace rx {
 #define GEN_PASS_DEF_MULTIPLYBYTES
@@ -111,7 +111,7 @@ struct MultiplyBytes : impl::MultiplyBytesBase<MultiplyBytes> {
   using Base::Base;
 
   void runOnOperation() override {
-    FailureOr<codegen::Cpu> processor = codegen::Cpu::lookup(cpu, UnknownLoc::get(&getContext()));
+    FailureOr<Cpu> processor = Cpu::lookup(cpu, UnknownLoc::get(&getContext()));
     if (failed(processor))
       return signalPassFailure();
     if (!processor->hasByteProducts())

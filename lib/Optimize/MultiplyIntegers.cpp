@@ -1,10 +1,10 @@
 #include "lib/Analysis/Constants.h"
-#include "lib/CodeGen/Cpu.h"
 #include "lib/Optimize/GraphBuilder.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/QuantizedFactor.h"
 #include "lib/Optimize/Winograd.h"
-#include "lib/Transforms/DeadCode.h"
+#include "lib/Rewrite/DeadCode.h"
+#include "lib/Target/Cpu.h"
 
 namespace rx {
 #define GEN_PASS_DEF_MULTIPLYINTEGERS
@@ -47,7 +47,7 @@ std::optional<Dequantized> matchFactor(Value factor, ArrayRef<int64_t> summed) {
   return Dequantized{{centered.bytes, zero}, scaled.getRhs(), bool(permute)};
 }
 
-bool gainsFromIntegers(Operation *product, const codegen::Cpu &cpu) {
+bool gainsFromIntegers(Operation *product, const Cpu &cpu) {
   ArrayRef<sym::Expr> x = dimsOf(product->getOperand(0)), weight = dimsOf(product->getOperand(1));
   if (x.size() < 2 || weight.size() < 2)
     return false;
@@ -106,7 +106,7 @@ struct MultiplyIntegers : impl::MultiplyIntegersBase<MultiplyIntegers> {
   using Base::Base;
 
   void runOnOperation() override {
-    FailureOr<codegen::Cpu> processor = codegen::Cpu::lookup(cpu, UnknownLoc::get(&getContext()));
+    FailureOr<Cpu> processor = Cpu::lookup(cpu, UnknownLoc::get(&getContext()));
     if (failed(processor))
       return signalPassFailure();
     if (!processor->has("avx2"))

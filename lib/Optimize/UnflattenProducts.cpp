@@ -1,6 +1,6 @@
 #include "lib/Optimize/GraphBuilder.h"
 #include "lib/Optimize/Passes.h"
-#include "lib/Transforms/DeadCode.h"
+#include "lib/Rewrite/DeadCode.h"
 
 namespace rx {
 #define GEN_PASS_DEF_UNFLATTENPRODUCTS

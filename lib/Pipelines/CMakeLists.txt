@@ -1,1 +1,1 @@
-target_sources(RelaxCore PRIVATE Clone.cpp Compile.cpp Driver.cpp EarlyUses.cpp Interruption.cpp Output.cpp Pipelines.cpp Registration.cpp SourceLimits.cpp)
+rx_layer(USES CodeGen/LLVM Optimize Schedule/Cpu Schedule/Sums Schedule/Trace)

@@ -1,11 +1,13 @@
 #include "lib/Pipelines/Compile.h"
 
-#include "lib/CodeGen/Passes.h"
+#include "lib/CodeGen/LLVM/Passes.h"
+#include "lib/CodeGen/SPIRV/Passes.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Pipelines/Pipelines.h"
-#include "lib/Schedule/Passes.h"
+#include "lib/Schedule/Cpu/Passes.h"
+#include "lib/Schedule/Sums/Passes.h"
+#include "lib/Schedule/Trace/Passes.h"
 #include "lib/Transforms/Passes.h"
-#include "lib/Vulkan/Passes.h"
 #include "mlir/Transforms/Passes.h"
 
 namespace rx {
@@ -88,7 +90,9 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
 
 void registerCompilePipelines() {
   registerOptimizationPasses();
-  schedule::registerSchedulePasses();
+  schedule::registerCpuPasses();
+  schedule::registerSumPasses();
+  schedule::registerTracePasses();
   vulkan::registerVulkanPasses();
   codegen::registerCodeGenPasses();
   PassPipelineRegistration<ScheduleOptions>(

@@ -4,7 +4,7 @@
 #include "lib/Pipelines/Interruption.h"
 #include "lib/Pipelines/Output.h"
 #include "lib/Pipelines/Registration.h"
-#include "lib/Pipelines/SourceLimits.h"
+#include "lib/Text/SourceLimits.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Parser/Parser.h"

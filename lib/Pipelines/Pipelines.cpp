@@ -1,5 +1,6 @@
 #include "lib/Pipelines/Pipelines.h"
 
+#include "lib/Legalize/Passes.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/Pass/PassRegistry.h"
 

@@ -1,6 +1,7 @@
 #include "lib/Pipelines/Registration.h"
 
 #include "dialect/Relax/Relax.h"
+#include "lib/Legalize/Passes.h"
 #include "lib/Pipelines/Compile.h"
 #include "lib/Pipelines/Pipelines.h"
 #include "lib/Schedule/Trace/TransformOps.h"
@@ -30,6 +31,7 @@ void registerPasses() {
     registerCSEPass();
     registerSymbolDCEPass();
     registerGraphPasses();
+    registerLegalizePasses();
     registerGraphPipelines();
     registerCompilePipelines();
   });

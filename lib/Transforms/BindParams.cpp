@@ -1,6 +1,6 @@
 #include "lib/Analysis/CallGraph.h"
+#include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
-#include "lib/Transforms/TypeRefiner.h"
 
 namespace rx {
 #define GEN_PASS_DEF_BINDPARAMS

@@ -1,6 +1,6 @@
 #include "lib/Dialect/SilencedDiagnostics.h"
+#include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
-#include "lib/Transforms/TypeRefiner.h"
 #include "mlir/AsmParser/AsmParser.h"
 
 namespace rx {

@@ -1,4 +1,4 @@
-#include "lib/Transforms/DeadCode.h"
+#include "lib/Rewrite/DeadCode.h"
 #include "lib/Transforms/Passes.h"
 
 namespace rx {

@@ -1,4 +1,4 @@
-#include "lib/Transforms/CommonSubexpressions.h"
+#include "lib/Rewrite/CommonSubexpressions.h"
 #include "lib/Transforms/Passes.h"
 
 namespace rx {

@@ -1,9 +1,10 @@
 #include "lib/Analysis/Constants.h"
 #include "lib/Analysis/KernelEvaluation.h"
-#include "lib/Transforms/DeadCode.h"
+#include "lib/Legalize/Passes.h"
+#include "lib/Rewrite/DeadCode.h"
+#include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
 #include "lib/Transforms/ShapeFolding.h"
-#include "lib/Transforms/TypeRefiner.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace rx {

@@ -1,9 +1,9 @@
 #include "dialect/Relax/Operators.h"
 #include "lib/Analysis/KnownElements.h"
-#include "lib/Transforms/DeadCode.h"
+#include "lib/Rewrite/DeadCode.h"
+#include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
 #include "lib/Transforms/ShapeFolding.h"
-#include "lib/Transforms/TypeRefiner.h"
 
 namespace rx {
 #define GEN_PASS_DEF_FOLDSHAPEARITHMETIC

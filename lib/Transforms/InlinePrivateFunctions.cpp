@@ -1,7 +1,7 @@
 #include "lib/Analysis/CallGraph.h"
-#include "lib/Transforms/DeadCode.h"
+#include "lib/Rewrite/DeadCode.h"
+#include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
-#include "lib/Transforms/TypeRefiner.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace rx {

@@ -1,7 +1,7 @@
 #include "dialect/TIR/AccessAnalysis.h"
+#include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Devices/Recomputation.h"
 #include "lib/Transforms/Passes.h"
-#include "lib/Transforms/TypeRefiner.h"
 
 namespace rx {
 #define GEN_PASS_DEF_LOWERCALLTIR

@@ -62,15 +62,6 @@ def StripHints : GraphPass<"relax-strip-hints"> {
   }];
 }
 
-def LegalizeOps : GraphPass<"relax-legalize-ops"> {
-  let summary = "Replaces each operator by a kernel and a `call_tir`";
-  let description = [{
-    What the operator needs of its sizes and could not be proved becomes a `sym.check` before the
-    call. `expand_dims` and `squeeze` become `reshape`, which is a view and needs no kernel. An
-    operator on a tensor of unknown rank is left alone.
-  }];
-}
-
 def FuseOps : GraphPass<"relax-fuse-ops"> {
   let summary = "Fuses chains of `call_tir` into single kernels";
   let description = [{

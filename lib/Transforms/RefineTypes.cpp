@@ -1,5 +1,5 @@
+#include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
-#include "lib/Transforms/TypeRefiner.h"
 
 namespace rx {
 #define GEN_PASS_DEF_REFINETYPES

@@ -1,8 +1,8 @@
 #include "lib/Transforms/StageFusion.h"
 
 #include "lib/Analysis/Stages.h"
-#include "lib/Transforms/CommonSubexpressions.h"
-#include "lib/Transforms/DeadCode.h"
+#include "lib/Rewrite/CommonSubexpressions.h"
+#include "lib/Rewrite/DeadCode.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 

@@ -1,4 +1,4 @@
-#include "lib/Transforms/InOrderRewriter.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Transforms/Passes.h"
 
 namespace rx {

@@ -36,7 +36,7 @@ static void printMessage(OpAsmPrinter &printer, Operation *, ArrayAttr text, Val
 #include "dialect/TIR/Ops.cpp.inc"
 
 void TIRDialect::initialize() {
-  addAttributes<AccessAttr>();
+  addAttributes<AccessAttr, ScheduleAttr>();
   addTypes<BufferType>();
   addOperations<
 #define GET_OP_LIST

@@ -165,6 +165,19 @@ LogicalResult SignlessOp::verify() {
   return success();
 }
 
+LogicalResult DotOp::verify() {
+  VectorType sums = getType(), factors = getLhs().getType();
+  bool isFloat = isa<FloatType>(sums.getElementType());
+  if (isFloat != isa<FloatType>(factors.getElementType()) ||
+      (isFloat && (getLhsUnsigned() || getRhsUnsigned())))
+    return emitOpError("needs all floats or all integers");
+  int64_t group = 32 / factors.getElementTypeBitWidth();
+  if (sums.isScalable() || factors.isScalable() ||
+      factors.getNumElements() != group * sums.getNumElements())
+    return emitOpError("needs ") << group << " lanes of each factor for each sum";
+  return success();
+}
+
 LogicalResult AssertOp::verify() {
   if (getText().size() != getValues().size() + 1)
     return emitOpError("needs one more piece of text than it has values");

@@ -1,5 +1,6 @@
 // tir.for, tir.block and tir.reduce.
 #include "dialect/TIR/Syntax.h"
+#include "mlir/IR/Matchers.h"
 
 namespace rx::tir {
 namespace {
@@ -80,6 +81,26 @@ LogicalResult verifyExtents(Operation *loop, ArrayRef<sym::Expr> extents) {
   return sym::allKnown(extents) ? success() : loop->emitOpError("needs known extents");
 }
 
+LogicalResult verifyMerge(ReduceOp reduce) {
+  Block *merge = reduce.getMergeBody();
+  if (!merge)
+    return success();
+  SmallVector<Type> twice(reduce.getResultTypes());
+  llvm::append_range(twice, reduce.getResultTypes());
+  if (reduce.getMerge().size() > 1 || !llvm::equal(merge->getArgumentTypes(), twice) ||
+      !llvm::equal(merge->getTerminator()->getOperandTypes(), reduce.getResultTypes()))
+    return reduce.emitOpError("may have one merge region, which takes two states and yields one");
+  for (Operation &op : *merge) {
+    bool isArithmetic = isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op.getDialect());
+    if (!isa<YieldOp>(op) && !isArithmetic)
+      return op.emitOpError("cannot be in a merge region, which holds only arithmetic");
+    for (Value operand : op.getOperands())
+      if (operand.getParentBlock() != merge && !matchPattern(operand, m_Constant()))
+        return op.emitOpError("is in a merge region, which uses only its arguments and constants");
+  }
+  return success();
+}
+
 } // namespace
 
 void YieldOp::build(OpBuilder &, OperationState &) {}
@@ -149,24 +170,46 @@ void BlockOp::getAsmBlockArgumentNames(Region &, OpAsmSetValueNameFn setName) {
 }
 
 void ReduceOp::build(OpBuilder &builder, OperationState &state, ArrayRef<sym::Expr> extents,
-                     ValueRange inits) {
+                     ValueRange inits, bool merges) {
   state.addAttribute(getExtentsAttrName(state.name),
                      sym::toArrayAttr(builder.getContext(), extents));
   addBody(builder, state, extents.size(), inits);
+  if (!merges)
+    return;
+  Block &merge = state.addRegion()->emplaceBlock();
+  for (size_t index = 0; index < 2 * inits.size(); ++index)
+    merge.addArgument(inits[index % inits.size()].getType(), state.location);
 }
 
 ParseResult ReduceOp::parse(OpAsmParser &parser, OperationState &state) {
-  return BlockOp::parse(parser, state);
+  if (BlockOp::parse(parser, state))
+    return failure();
+  if (parser.parseOptionalKeyword("merge"))
+    return success();
+  SmallVector<OpAsmParser::Argument> arguments;
+  Region &merge = *state.addRegion();
+  if (parser.parseArgumentList(arguments, AsmParser::Delimiter::Paren, /*allowType=*/true) ||
+      parser.parseRegion(merge, arguments))
+    return failure();
+  ensureTerminator(merge, parser.getBuilder(), state.location);
+  return success();
 }
 
 void ReduceOp::print(OpAsmPrinter &printer) {
   printAxes(printer, getAxes(), getDomain());
   printBody(printer, *this, getInits());
+  for (Region &merge : getMerge()) {
+    printer << " merge (";
+    llvm::interleaveComma(merge.getArguments(), printer,
+                          [&](BlockArgument argument) { printer.printRegionArgument(argument); });
+    printer << ") ";
+    printer.printRegion(merge, /*printEntryBlockArgs=*/false);
+  }
 }
 
 LogicalResult ReduceOp::verifyRegions() {
   if (failed(verifyExtents(*this, getDomain())) ||
-      failed(verifyBody(*this, getExtents().size(), getInits())))
+      failed(verifyBody(*this, getExtents().size(), getInits())) || failed(verifyMerge(*this)))
     return failure();
   WalkResult result = getRegion().walk([](Operation *op) -> WalkResult {
     if (isa<StoreOp, CallOp>(op))
@@ -176,7 +219,12 @@ LogicalResult ReduceOp::verifyRegions() {
   return failure(result.wasInterrupted());
 }
 
-void ReduceOp::getAsmBlockArgumentNames(Region &, OpAsmSetValueNameFn setName) {
+void ReduceOp::getAsmBlockArgumentNames(Region &region, OpAsmSetValueNameFn setName) {
+  if (&region != &getRegion()) {
+    for (BlockArgument state : region.getArguments())
+      setName(state, state.getArgNumber() < getNumResults() ? "lhs" : "rhs");
+    return;
+  }
   for (BlockArgument axis : getAxes())
     setName(axis, "k" + std::to_string(axis.getArgNumber()));
   for (Value carried : getCarried())

@@ -1,5 +1,5 @@
 // The primitives that put a copy between a stage and one of its buffers.
-#include "lib/Schedule/LaneAnalysis.h"
+#include "lib/Analysis/LaneAnalysis.h"
 #include "lib/Schedule/Trace/Steps.h"
 
 #include <numeric>

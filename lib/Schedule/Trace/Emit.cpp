@@ -1,7 +1,8 @@
 // From a tree of loops and stages back to ops. Vectors, tiles and unrolling are left as marks, for
 // the primitives of the default schedules to carry out.
-#include "lib/Schedule/Hint.h"
-#include "lib/Schedule/Primitives.h"
+#include "lib/Dialect/TIR/Marks.h"
+#include "lib/Schedule/Primitives/Primitives.h"
+#include "lib/Schedule/Tiles/Contraction.h"
 #include "lib/Schedule/Trace/Nest.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Verifier.h"

@@ -1,6 +1,6 @@
 // From a kernel's ops to its tree of loops and stages.
-#include "lib/Schedule/Hint.h"
-#include "lib/Schedule/Primitives.h"
+#include "lib/Dialect/TIR/Marks.h"
+#include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Trace/Nest.h"
 
 namespace rx::schedule {

@@ -1,6 +1,6 @@
 // The primitives that change loops, and leave the stages where they are.
-#include "lib/Schedule/Hint.h"
-#include "lib/Schedule/Primitives.h"
+#include "lib/Dialect/TIR/Marks.h"
+#include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Trace/Steps.h"
 
 namespace rx::schedule {

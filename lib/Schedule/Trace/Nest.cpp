@@ -1,6 +1,6 @@
 #include "lib/Schedule/Trace/Nest.h"
 
-#include "lib/Schedule/Slice.h"
+#include "lib/Analysis/Slice.h"
 
 namespace rx::schedule {
 

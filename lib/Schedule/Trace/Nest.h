@@ -4,8 +4,8 @@
 
 #include "dialect/Relax/Relax.h"
 #include "dialect/TIR/IndexAnalysis.h"
-#include "lib/Schedule/LoopBuilder.h"
-#include "lib/Schedule/Trace/Binding.h"
+#include "lib/Dialect/TIR/Marks.h"
+#include "lib/Schedule/Loops/LoopBuilder.h"
 
 #include <deque>
 

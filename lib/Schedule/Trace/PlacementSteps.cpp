@@ -1,6 +1,6 @@
 // The primitives that move a stage into another's loops, or into its body.
+#include "lib/Analysis/LaneAnalysis.h"
 #include "lib/Dialect/TIR/Footprint.h"
-#include "lib/Schedule/LaneAnalysis.h"
 #include "lib/Schedule/Trace/Steps.h"
 
 namespace rx::schedule {

@@ -1,5 +1,5 @@
 // The primitives that make two stages of one reduction.
-#include "lib/Schedule/Primitives.h"
+#include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Trace/Steps.h"
 
 namespace rx::schedule {

@@ -1,5 +1,5 @@
-#include "lib/Pipelines/SourceLimits.h"
-#include "lib/Schedule/Passes.h"
+#include "lib/Schedule/Trace/Passes.h"
+#include "lib/Text/SourceLimits.h"
 #include "mlir/Dialect/Transform/IR/TransformOps.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/MemoryBuffer.h"
@@ -7,7 +7,7 @@
 namespace rx::schedule {
 
 #define GEN_PASS_DEF_REPLAYTRACE
-#include "lib/Schedule/Passes.h.inc"
+#include "lib/Schedule/Trace/Passes.h.inc"
 
 namespace {
 

@@ -1,6 +1,6 @@
 #include "lib/Schedule/Trace/Session.h"
 
-#include "lib/Schedule/Hint.h"
+#include "lib/Dialect/TIR/Marks.h"
 #include "lib/Schedule/Trace/Steps.h"
 
 namespace rx::schedule {

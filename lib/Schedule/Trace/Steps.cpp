@@ -1,8 +1,8 @@
 // The conditions that several primitives share.
 #include "lib/Schedule/Trace/Steps.h"
 
+#include "lib/Analysis/LaneAnalysis.h"
 #include "lib/Analysis/StructuralEqual.h"
-#include "lib/Schedule/LaneAnalysis.h"
 
 namespace rx::schedule {
 

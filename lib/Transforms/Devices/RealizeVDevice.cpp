@@ -1,7 +1,7 @@
-#include "lib/Transforms/CommonSubexpressions.h"
+#include "lib/Rewrite/CommonSubexpressions.h"
+#include "lib/Rewrite/KernelDraft.h"
 #include "lib/Transforms/Devices/DeviceConstraints.h"
 #include "lib/Transforms/Devices/Recomputation.h"
-#include "lib/Transforms/KernelDraft.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
 

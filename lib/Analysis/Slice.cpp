@@ -1,0 +1,52 @@
+#include "lib/Analysis/Slice.h"
+
+namespace rx {
+
+Slice Slice::of(Value value, tir::BlockOp block) {
+  Slice slice{value, {}, {}};
+  DenseSet<Operation *> members;
+  for (SmallVector<Value> pending{value}; !pending.empty();) {
+    Value next = pending.pop_back_val();
+    Operation *op = next.getDefiningOp();
+    if (!op || !block->isProperAncestor(op)) {
+      slice.inputs.insert(next);
+    } else if (members.insert(op).second) {
+      op->walk([&](Operation *inner) {
+        for (Value operand : inner->getOperands())
+          if (!op->isAncestor(operand.getParentBlock()->getParentOp()))
+            pending.push_back(operand);
+      });
+    }
+  }
+  block.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (members.contains(op))
+      slice.ops.push_back(op);
+  });
+  return slice;
+}
+
+Value Slice::clone(OpBuilder &builder, IRMapping &mapping) const {
+  for (Operation *op : ops)
+    builder.clone(*op, mapping);
+  return mapping.lookupOrDefault(value);
+}
+
+bool Slice::isDense(const LaneAnalysis &analysis) const {
+  return llvm::all_of(
+      ops, [&](Operation *op) { return analysis.canWiden(op) && !analysis.needsGather(op); });
+}
+
+static bool onlyReads(Operation *op) {
+  std::optional<SmallVector<MemoryEffects::EffectInstance>> effects = getEffectsRecursively(op);
+  return effects && llvm::all_of(*effects, [](const MemoryEffects::EffectInstance &effect) {
+           return isa<MemoryEffects::Read>(effect.getEffect());
+         });
+}
+
+bool onlyReadsUpTo(Operation *op) {
+  while (op && onlyReads(op))
+    op = op->getPrevNode();
+  return !op;
+}
+
+} // namespace rx

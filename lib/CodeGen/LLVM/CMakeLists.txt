@@ -1,0 +1,1 @@
+rx_layer(PASSES CodeGen USES CodeGen/SPIRV Target)

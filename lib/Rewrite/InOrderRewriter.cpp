@@ -1,0 +1,35 @@
+#include "lib/Rewrite/InOrderRewriter.h"
+
+namespace rx {
+
+InOrderRewriter::InOrderRewriter(RewritePatternSet patterns)
+    : PatternRewriter(patterns.getContext()), frozen(std::move(patterns)), applicator(frozen) {
+  applicator.applyDefaultCostModel();
+}
+
+void InOrderRewriter::rewrite(Operation *op) { (void)applicator.matchAndRewrite(op, *this); }
+
+void InOrderRewriter::rewriteBody(relax::FuncOp function) {
+  function.getBody().walk([&](Operation *op) { rewrite(op); });
+  relax::attachSymbolOperands(function);
+}
+
+void replaceKeepingDevices(RewriterBase &rewriter, Value from, Value to) {
+  Type placed = relax::withDevicesOf(to.getType(), from.getType());
+  if (placed != to.getType())
+    to = rewriter.create<relax::MatchCastOp>(from.getLoc(), to, placed).getValue();
+  rewriter.replaceAllUsesWith(from, to);
+}
+
+void dissolve(RewriterBase &rewriter, relax::DataflowOp dataflow) {
+  Block &body = dataflow.getBody().front();
+  Operation *yield = body.getTerminator();
+  rewriter.inlineBlockBefore(&body, dataflow);
+  rewriter.setInsertionPoint(yield);
+  for (auto [result, value] : llvm::zip(dataflow.getResults(), yield->getOperands()))
+    replaceKeepingDevices(rewriter, result, value);
+  rewriter.eraseOp(yield);
+  rewriter.eraseOp(dataflow);
+}
+
+} // namespace rx

@@ -1,0 +1,34 @@
+// What `explain` reports: the faster paths that an op took or missed.
+//
+// A note lives in the op's location. So it follows the op into its kernel and through fusion, and
+// keeps no equal ops or kernels apart.
+#pragma once
+
+#include "dialect/Relax/Relax.h"
+
+namespace rx {
+
+struct Note {
+  /// Such as `winograd` or `register tiles`.
+  StringAttr path;
+  /// Null if the path was taken.
+  StringAttr whyNot;
+
+  bool operator==(const Note &other) const { return path == other.path && whyNot == other.whyNot; }
+};
+
+/// The location for ops that compute something by `path`.
+Location taking(Location location, const Twine &path);
+
+void noteTaken(Operation *op, const Twine &path);
+/// Replaces an earlier note on the same path.
+void noteMissed(Operation *op, const Twine &path, const Twine &why);
+
+/// For a pattern that refuses an op which users might expect it to take: tells both them and the
+/// driver why.
+LogicalResult miss(RewriterBase &rewriter, Operation *op, const Twine &path, const Twine &why);
+
+/// The notes on `root` and on all that it holds, each once. A path that some op took is not missed.
+SmallVector<Note> collectNotes(Operation *root);
+
+} // namespace rx

@@ -1,0 +1,170 @@
+#include "lib/Dialect/TIR/Marks.h"
+#include "lib/Schedule/Cpu/Passes.h"
+#include "lib/Schedule/Primitives/Primitives.h"
+#include "lib/Schedule/Tiles/PackPanel.h"
+
+namespace rx::schedule {
+
+#define GEN_PASS_DEF_APPLYSCHEDULE
+#include "lib/Schedule/Cpu/Passes.h.inc"
+
+namespace {
+
+/// Counts from the end. Null if there is no such axis, or there are no vectors.
+BlockArgument axisAt(Block::BlockArgListType axes, int64_t position, const Hint &hint) {
+  bool valid = hint.lanes && position && static_cast<size_t>(position) <= axes.size();
+  return valid ? axes[axes.size() - position] : nullptr;
+}
+
+void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads);
+
+void scheduleRegions(Operation *op, bool mayUseThreads) {
+  for (Region &region : op->getRegions())
+    for (Block &body : region)
+      scheduleBody(body, 0, mayUseThreads);
+}
+
+void scheduleReduction(tir::ReduceOp reduce) {
+  Hint hint = Hint::of(reduce);
+  if (BlockArgument axis = axisAt(reduce.getAxes(), hint.axis, hint))
+    if (LaneAnalysis analysis(axis, hint.lanes); canVectorizeReduction(analysis))
+      return vectorizeReduction(analysis, std::max<int64_t>(hint.vectors, 1));
+  scheduleRegions(reduce, false);
+}
+
+Tile tileOf(const Hint &hint) { return {hint.rows, hint.vectors, hint.lanes, hint.pairs != 0}; }
+
+/// Missing unless the hint asks for tiles that the block can have.
+std::optional<Contraction> matchTiled(tir::BlockOp block, const Hint &hint) {
+  std::optional<Contraction> found =
+      hint.rows && hint.vectors && hint.lanes ? Contraction::match(block) : std::nullopt;
+  return found && found->canTile(tileOf(hint)) ? found : std::nullopt;
+}
+
+/// The factors that every chunk multiplies by are packed once, before the first.
+Block &chunkAndPack(ArrayRef<tir::BlockOp> stages, int64_t rows) {
+  Block &chunk = chunkRows(stages, rows);
+  LoopBuilder b(chunk.getParentOp());
+  for (tir::BlockOp stage : stages)
+    if (std::optional<Contraction> contraction = matchTiled(stage, Hint::of(stage)))
+      packAhead(b, *contraction, tileOf(Hint::of(stage)));
+  return chunk;
+}
+
+/// Returns the block that is left to spread over threads.
+tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
+  if (std::optional<Contraction> contraction = matchTiled(block, hint))
+    return tensorize(*contraction, tileOf(hint), hint.threads);
+  if (canFuseAxes(block, hint.fuse))
+    fuseAxes(block, hint.fuse);
+  if (BlockArgument axis = axisAt(block.getAxes(), hint.axis + 1, hint);
+      axis && hint.jam > 1 && canJam(axis))
+    block = jam(axis, hint.jam);
+  if (BlockArgument axis = axisAt(block.getAxes(), hint.axis, hint)) {
+    LaneAnalysis analysis(axis, hint.lanes);
+    BlockArgument other = axisAt(block.getAxes(), hint.transpose, hint);
+    if (hint.interchange && canInterchange(analysis))
+      return interchange(analysis);
+    if (canVectorize(analysis))
+      return other && other != axis ? transpose(analysis, other)
+                                    : vectorize(analysis, /*split=*/hint.threads, hint.tasks);
+  }
+  if (hint.lanes)
+    emitRemark(block.getLoc()) << "the hint '" << hintAttrName << "' is dropped: this block has no "
+                               << "such vector form, as when it checks an index at each access";
+  scheduleRegions(block, false);
+  return block;
+}
+
+tir::BlockOp keepingAttributes(tir::BlockOp block, function_ref<tir::BlockOp()> replace) {
+  DictionaryAttr optional = block->getDiscardableAttrDictionary();
+  tir::BlockOp successor = replace();
+  inheritAttributes(successor, optional);
+  return successor;
+}
+
+/// `mergedAxes` counts the axes that enclosing merges have already taken from the blocks.
+void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
+  for (Operation &op : llvm::make_early_inc_range(body)) {
+    auto loop = dyn_cast<tir::ForOp>(op);
+    if (auto reduce = dyn_cast<tir::ReduceOp>(op))
+      scheduleReduction(reduce);
+    else if (!isa<tir::BlockOp>(op))
+      scheduleRegions(&op, mayUseThreads && !(loop && loop.getParallel()));
+  }
+
+  auto all = llvm::to_vector(body.getOps<tir::BlockOp>());
+  for (ArrayRef<tir::BlockOp> blocks = all; !blocks.empty();) {
+    size_t count = 1;
+    int64_t depth = sym::maxRank;
+    for (; count < blocks.size() && Hint::of(blocks[count]).merge > mergedAxes; ++count)
+      depth = std::min(depth, Hint::of(blocks[count]).merge - mergedAxes);
+    if (count > 1 && !canMergeRows(blocks.take_front(count), depth))
+      count = 1;
+
+    Hint hint = Hint::of(blocks.front());
+    hint.threads = mayUseThreads ? hint.threads : 0;
+    tir::BlockOp outer = count > 1 ? mergeRows(blocks.take_front(count), depth) : blocks.front();
+    sym::Expr work = estimateWork(outer);
+    ArrayRef<tir::BlockOp> stages = blocks.take_front(count);
+    if (count > 1 && hint.chunk && !mergedAxes && canChunkRows(stages, 0))
+      scheduleBody(chunkAndPack(stages, hint.chunk), depth, false);
+    else if (count > 1)
+      scheduleBody(*outer.getBody(), mergedAxes + depth, false);
+    else
+      outer = keepingAttributes(outer, [&] { return scheduleWithinThread(outer, hint); });
+    if (hint.unroll)
+      for (Operation &op : llvm::make_early_inc_range(*outer.getBody()))
+        unrollInnermost(&op, hint.unroll);
+    if (hint.threads)
+      parallelize(outer, work, hint.tasks);
+    blocks = blocks.drop_front(count);
+  }
+}
+
+void unrollMarkedLoops(tir::PrimFuncOp kernel) {
+  kernel.walk([](tir::ForOp loop) {
+    if (!loop->removeAttr(unrollAttrName))
+      return;
+    if (countCopies(loop))
+      return unroll(loop);
+    emitRemark(loop.getLoc(), "this loop is not unrolled: its extent is unknown or too large");
+  });
+}
+
+/// Tiles multiply and add in one instruction, and so should a tile that was written as loops.
+void fuseMultiplyAdds(tir::PrimFuncOp kernel) {
+  kernel.walk([](arith::AddFOp sum) {
+    auto type = dyn_cast<VectorType>(sum.getType());
+    for (unsigned side : {1, 0}) {
+      auto product = sum->getOperand(side).getDefiningOp<arith::MulFOp>();
+      if (!type || type.getElementTypeBitWidth() < 32 || !product || !product->hasOneUse())
+        continue;
+      sum.replaceAllUsesWith(
+          LoopBuilder(sum)
+              .create<vector::FMAOp>(product.getLhs(), product.getRhs(), sum->getOperand(1 - side))
+              .getResult());
+      sum.erase(), product.erase();
+      return;
+    }
+  });
+}
+
+struct ApplySchedule : impl::ApplyScheduleBase<ApplySchedule> {
+  void runOnOperation() override {
+    for (auto kernel : getOperation().getOps<tir::PrimFuncOp>()) {
+      kernel.walk([](Operation *op) { Hint::warnOfBadEntries(op); });
+      unrollMarkedLoops(kernel);
+      scheduleRegions(kernel, true);
+      if (kernel->hasAttr(scheduledAttrName))
+        fuseMultiplyAdds(kernel);
+      kernel.walk([](Operation *op) {
+        for (StringRef name : {hintAttrName, vectorizeAttrName, tensorizeAttrName})
+          op->removeAttr(name);
+      });
+    }
+  }
+};
+
+} // namespace
+} // namespace rx::schedule

@@ -1,0 +1,1 @@
+rx_layer(PASSES Cpu USES Rewrite Schedule/Tiles)

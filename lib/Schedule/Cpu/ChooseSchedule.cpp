@@ -1,0 +1,177 @@
+#include "lib/Schedule/Cpu/CostModel.h"
+#include "lib/Schedule/Cpu/Passes.h"
+#include "lib/Schedule/Cpu/Steering.h"
+#include "lib/Schedule/Loops/LoopBuilder.h"
+#include "lib/Schedule/Primitives/Primitives.h"
+#include "lib/Schedule/Tiles/Contraction.h"
+#include "lib/Target/Cpu.h"
+
+namespace rx::schedule {
+
+#define GEN_PASS_DEF_CHOOSESCHEDULE
+#include "lib/Schedule/Cpu/Passes.h.inc"
+
+namespace {
+
+/// Bounds the time spent on a kernel of very many blocks.
+constexpr size_t mostMergedBlocks = 16;
+/// Keeps what passes between the stages of attention in L2. Fewer rows would read the panels too
+/// often.
+constexpr int64_t mostStageRows = 66, fewestStageRows = 36, stageElements = 1 << 15;
+
+/// The number of axes, without the trailing ones of extent one.
+size_t effectiveRank(tir::BlockOp block) {
+  sym::Dims extents = block.getDomain();
+  while (!extents.empty() && extents.back().isConstant(1))
+    extents.pop_back();
+  return extents.size();
+}
+
+class Planner {
+public:
+  Planner(ArrayRef<tir::BlockOp> blocks, const Cpu &cpu, int64_t threads)
+      : blocks(blocks), cpu(cpu), threads(threads), hints(blocks.size()),
+        sharedAxes(blocks.size()) {}
+
+  void run() {
+    for (auto [block, hint] : llvm::zip(blocks, hints))
+      chooseTile(block, hint);
+    // A hint speaks of the axes that its block was written with.
+    if (llvm::none_of(blocks, isSteered)) {
+      for (size_t first = 0; first < blocks.size();)
+        first += mergeStagesOfRows(first);
+      mergeBatches();
+    }
+    int64_t lanes = cpu.getVectorBits() / 32;
+    for (auto [block, hint, shared] : llvm::zip(blocks, hints, sharedAxes)) {
+      if (!hint.rows) {
+        Hint merged = std::exchange(hint, chooseVectors(block, shared, lanes));
+        hint.merge = merged.merge, hint.chunk = merged.chunk;
+      }
+      if (!hint.lanes)
+        block->walk(
+            [&](tir::ReduceOp reduce) { chooseVectors(reduce, lanes).hint.attachTo(reduce); });
+      hint.threads = threads;
+      steer(block, cpu, hint);
+      hint.attachTo(block);
+    }
+  }
+
+private:
+  void chooseTile(tir::BlockOp block, Hint &hint) {
+    std::optional<Contraction> contraction = Contraction::match(block);
+    if (!contraction)
+      return;
+    Tile tile = contraction->chooseTile(cpu);
+    // Packing at run time pays only if several rows share the panel.
+    bool hasRows = llvm::any_of(contraction->rowAxes, [&](BlockArgument axis) {
+      return !contraction->extentOf(axis).isConstant(1);
+    });
+    bool isPacked = contraction->packedFactor(tile.columns());
+    if (!contraction->canTile(tile) || !(hasRows || isPacked))
+      return;
+    hint.rows = tile.rows, hint.vectors = tile.vectors, hint.lanes = tile.lanes;
+    hint.pairs = !isPacked && contraction->stepsAtOnce(cpu) == 2;
+  }
+
+  /// Softmax and its kin: blocks over rows, between blocks over the rows' elements. Returns how
+  /// many blocks from `first` on are settled.
+  size_t mergeStagesOfRows(size_t first) {
+    size_t count = 1, depth = effectiveRank(blocks[first]), deepest = depth;
+    for (; !hints[first].rows && first + count < blocks.size() && count < mostMergedBlocks;
+         ++count) {
+      size_t rank = effectiveRank(blocks[first + count]);
+      if (hints[first + count].rows || !rank ||
+          !canMergeRows(blocks.slice(first, count + 1), std::min(depth, rank)))
+        break;
+      depth = std::min(depth, rank), deepest = std::max(deepest, rank);
+    }
+    for (size_t index = first; depth < deepest && index < first + count; ++index) {
+      hints[index].merge = index == first ? 0 : depth;
+      sharedAxes[index] = depth;
+    }
+    return count;
+  }
+
+  /// Attention and its kin: where every stage shares a contraction's batch axes, one thread takes a
+  /// batch point through all of them, in its own cache.
+  void mergeBatches() {
+    if (blocks.size() < 2 || blocks.size() > mostMergedBlocks ||
+        llvm::none_of(hints, [](const Hint &hint) { return hint.rows; }))
+      return;
+    size_t depth = sym::maxRank;
+    for (auto [block, hint, shared] : llvm::zip(blocks, hints, sharedAxes)) {
+      depth = std::min(depth, shared ? shared : std::max<size_t>(effectiveRank(block), 1) - 1);
+      if (!hint.rows)
+        continue;
+      Contraction contraction = *Contraction::match(block);
+      depth = std::min<size_t>(depth, contraction.column.getArgNumber());
+      for (BlockArgument axis : contraction.rowAxes)
+        if (!contraction.extentOf(axis).isConstant(1))
+          depth = std::min<size_t>(depth, axis.getArgNumber());
+      // A packed factor is indexed by the block's own axes.
+      if (contraction.packedFactor(hint.vectors * hint.lanes))
+        return;
+    }
+    int64_t points = 1;
+    for (sym::Expr extent : llvm::to_vector(
+             ArrayRef<sym::Expr>(tir::BlockOp(blocks.front()).getDomain()).take_front(depth)))
+      points = std::min<int64_t>(
+          points * std::clamp<int64_t>(extent.getConstant().value_or(1), 1, 4096), 4096);
+    if (!depth || (threads > 1 && points % threads && points < 4 * threads) ||
+        !canMergeRows(blocks, depth))
+      return;
+    for (auto [index, hint] : llvm::enumerate(hints)) {
+      hint.merge = index ? std::max<int64_t>(hint.merge, depth) : 0;
+      sharedAxes[index] = std::max(sharedAxes[index], depth);
+    }
+    sym::Expr rows = tir::BlockOp(blocks.front()).getDomain()[depth];
+    int64_t width = tir::BlockOp(blocks.front()).getDomain().back().getConstant().value_or(1);
+    int64_t chunk =
+        std::clamp(stageElements / std::max<int64_t>(width, 1), fewestStageRows, mostStageRows);
+    if (!sym::provesAtMost(rows, sym::Expr::constant(rows.getContext(), chunk)) &&
+        canChunkRows(blocks, depth))
+      hints.front().chunk = chunk;
+  }
+
+  ArrayRef<tir::BlockOp> blocks;
+  const Cpu &cpu;
+  int64_t threads;
+  SmallVector<Hint> hints;
+  /// How many of each block's axes a merge takes from it.
+  SmallVector<size_t> sharedAxes;
+};
+
+struct ChooseSchedule : impl::ChooseScheduleBase<ChooseSchedule> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    FailureOr<Cpu> processor = Cpu::lookup(cpu, UnknownLoc::get(&getContext()));
+    if (failed(processor))
+      return signalPassFailure();
+    int64_t workers = std::clamp<int64_t>(threads, 1, 1024);
+    for (auto kernel : getOperation().getOps<tir::PrimFuncOp>()) {
+      scheduleMarkedBlocks(kernel, *processor, workers);
+      if (kernel->hasAttr(scheduledAttrName))
+        continue;
+      exposeSteeredLoops(kernel);
+      kernel->walk<WalkOrder::PreOrder>([&](Block *body) {
+        if (isa<tir::BlockOp, tir::ReduceOp>(body->getParentOp())) {
+          auto inner = llvm::to_vector(body->getOps<tir::BlockOp>());
+          if (llvm::none_of(inner, isSteered))
+            return WalkResult::skip();
+        }
+        auto blocks = llvm::to_vector(body->getOps<tir::BlockOp>());
+        if (llvm::none_of(blocks, [](Operation *op) { return op->hasAttr(hintAttrName); }))
+          Planner(blocks, *processor, workers).run();
+        for (auto reduce : body->getOps<tir::ReduceOp>())
+          if (!reduce->hasAttr(hintAttrName))
+            chooseVectors(reduce, processor->getVectorBits() / 32).hint.attachTo(reduce);
+        return WalkResult::advance();
+      });
+    }
+  }
+};
+
+} // namespace
+} // namespace rx::schedule

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace rx::schedule {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "lib/Schedule/Cpu/Passes.h.inc"
+
+} // namespace rx::schedule

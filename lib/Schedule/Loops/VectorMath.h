@@ -1,0 +1,11 @@
+#pragma once
+
+#include "lib/Schedule/Loops/LoopBuilder.h"
+
+namespace rx::schedule {
+
+/// `op` of the vector `x` in vector arithmetic, if it is `exp`, `log`, `sin`, `cos`, `erf` or
+/// `tanh` of floats of at most 32 bits; otherwise null.
+Value emitVectorMath(LoopBuilder &builder, Operation *op, Value x);
+
+} // namespace rx::schedule

@@ -1,0 +1,31 @@
+#include "lib/Schedule/Loops/Split.h"
+#include "lib/Schedule/Loops/Widener.h"
+#include "lib/Schedule/Primitives/Primitives.h"
+
+namespace rx::schedule {
+
+bool canVectorize(const LaneAnalysis &analysis) {
+  return llvm::all_of(analysis.axis.getOwner()->without_terminator(),
+                      [&](Operation &op) { return analysis.canWiden(&op); });
+}
+
+tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks) {
+  auto block = cast<tir::BlockOp>(analysis.axis.getOwner()->getParentOp());
+  LoopBuilder b(block);
+  int64_t length = split ? longestPiece : 0;
+  std::optional<int64_t> extent = block.getDomain()[analysis.axis.getArgNumber()].getConstant();
+  if (split && tasks && extent > 0 && block.getAxes().size() == 1)
+    length =
+        std::min<int64_t>(length, llvm::alignTo(llvm::divideCeil(*extent, tasks), analysis.lanes));
+  SplitBlock result = splitBlock(b, block, Cut{analysis.axis, length}, analysis.lanes);
+  Piece piece = result.pieces.front();
+  b.foldVectors(piece.count, analysis.lanes, piece.hasTail, {},
+                [&](Value first, Value mask, ValueRange) {
+                  return Widener(b, analysis, result.axes, b.add(piece.start, first), mask)
+                      .widen(*block.getBody());
+                });
+  block.erase();
+  return result.outer;
+}
+
+} // namespace rx::schedule

@@ -1,0 +1,1 @@
+rx_layer(PASSES Sum USES Rewrite Schedule/Loops)

@@ -1,0 +1,124 @@
+#include "lib/Schedule/Tiles/PackPanel.h"
+
+#include "lib/Schedule/Loops/Widener.h"
+#include "mlir/IR/Dominance.h"
+
+namespace rx::schedule {
+
+void packPanel(LoopBuilder &b, const Contraction &contraction, Tile tile, const IRMapping &outer,
+               const Panel &panel, Value scratch, ValueRange prefix) {
+  int64_t lanes = tile.lanes, group = contraction.groupOf(tile);
+  Slice factor =
+      group > 1 ? Slice::of(contraction.storedFactor(), contraction.block) : contraction.b;
+  auto steps = contraction.reduce.getAxes();
+  LaneAnalysis alongColumns(contraction.column, lanes), alongSteps(steps.back(), lanes);
+  auto axesAt = [&](Values point, int64_t withinGroup) {
+    point.front() = b.add(panel.firstStep, point.front());
+    point.back() = b.add(b.mul(point.back(), group), withinGroup);
+    IRMapping axes = outer;
+    axes.map(steps, point);
+    return axes;
+  };
+  auto store = [&](ValueRange vectors, ValueRange point, Value column) {
+    Values indices(prefix);
+    llvm::append_range(indices, point);
+    indices.push_back(b.mul(column, group));
+    Value vector = group > 1 ? b.interleave(vectors[0], vectors[1]) : vectors[0];
+    b.create<tir::StoreOp>(vector, scratch, indices);
+  };
+
+  if (factor.isDense(alongColumns) || !factor.isDense(alongSteps)) {
+    bool tail = !isMultipleOf(contraction.extentOf(contraction.column), lanes);
+    b.foldNest(panel.stepCounts, {}, [&](ValueRange point, ValueRange) {
+      auto axes =
+          llvm::map_to_vector<2>(llvm::seq(group), [&](int64_t i) { return axesAt(point, i); });
+      return b.foldVectors(
+          panel.columnCount, lanes, tail, {}, [&](Value column, Value mask, ValueRange) {
+            Value first = b.add(panel.firstColumn, column);
+            Values vectors;
+            for (IRMapping &step : axes)
+              vectors.push_back(Widener(b, alongColumns, step, first, mask).widen(factor));
+            return store(vectors, point, column), Values();
+          });
+    });
+    return;
+  }
+
+  // The factor is consecutive along the reduction, so read it that way and transpose in registers.
+  bool tail = !isMultipleOf(contraction.extentOf(steps.back()), lanes);
+  Values extents{b.ceilDiv(panel.columnCount, b.index(lanes))};
+  llvm::append_range(extents, panel.stepCounts);
+  extents.back() = b.ceilDiv(extents.back(), b.index(lanes / group));
+  b.foldNest(extents, {}, [&](ValueRange square, ValueRange) {
+    Value column = b.mul(square.front(), lanes);
+    Values point(square.drop_front());
+    Value step = point.back() = b.mul(point.back(), lanes / group);
+    Value mask =
+        tail ? b.firstLanes(b.mul(b.sub(panel.stepCounts.back(), step), group), lanes) : Value();
+    IRMapping axes = axesAt(point, 0);
+    Values rows;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      Value clamped = b.min(b.add(column, lane), b.add(panel.columnCount, -1));
+      axes.map(contraction.column, b.add(panel.firstColumn, clamped));
+      rows.push_back(
+          Widener(b, alongSteps, axes, axes.lookup(Value(steps.back())), mask).widen(factor));
+    }
+    rows = b.transpose(rows);
+    for (int64_t lane = 0; lane < lanes; lane += group) {
+      point.back() = b.add(step, lane / group);
+      store(ArrayRef(rows).slice(lane, group), point, column);
+    }
+    return Values();
+  });
+}
+
+void readPackedFactor(const Contraction &c, Value buffer, int64_t columns, int64_t group) {
+  LoopBuilder b(&c.reduce.getBody()->front());
+  Value panel = b.create<arith::FloorDivSIOp>(c.column, b.index(columns));
+  Values indices(c.batchAxes.begin(), c.batchAxes.end());
+  indices.push_back(panel);
+  llvm::append_range(indices, c.reduce.getAxes());
+  indices.push_back(b.sub(c.column, b.mul(panel, columns)));
+  if (group > 1) {
+    Value &step = indices[indices.size() - 2];
+    Value together = b.create<arith::FloorDivSIOp>(step, b.index(group));
+    indices.back() = b.add(b.mul(b.sub(indices.back(), together), group), step);
+    step = together;
+  }
+  Value factor = c.widen(b, b.create<tir::LoadOp>(buffer, indices));
+  Value(c.b.value).replaceUsesWithIf(
+      factor, [&](OpOperand &use) { return c.reduce->isProperAncestor(use.getOwner()); });
+  for (Operation *op : llvm::reverse(c.b.ops))
+    if (isOpTriviallyDead(op))
+      op->erase();
+}
+
+void packAhead(LoopBuilder &b, const Contraction &c, Tile tile) {
+  Operation *place = &*b.getInsertionPoint();
+  bool isAvailable = llvm::all_of(c.b.inputs, [&](Value input) {
+    return input == c.column || llvm::is_contained(c.reduce.getAxes(), input) ||
+           DominanceInfo().properlyDominates(input, place);
+  });
+  int64_t group = c.groupOf(tile);
+  if (!isAvailable || (group == 1 && c.storedFactor() != c.b.value) ||
+      c.packedFactor(tile.columns()))
+    return;
+  sym::Expr columns = c.extentOf(c.column), panels = sym::ceilDiv(columns, tile.columns());
+  sym::Dims shape{panels};
+  Panel panel{{}, {}, b.index(0), {}};
+  for (BlockArgument axis : c.reduce.getAxes()) {
+    shape.push_back(sym::floorDiv(c.extentOf(axis), axis == c.reduce.getAxes().back() ? group : 1));
+    panel.stepCounts.push_back(b.index(shape.back()));
+  }
+  shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
+  shape.push_back(b.expr(tile.columns() * group));
+  Value buffer = b.allocate(shape, c.storedFactor().getType());
+  b.forEach(b.index(panels), [&](Value index) {
+    panel.firstColumn = b.mul(index, tile.columns());
+    panel.columnCount = b.min(b.sub(b.index(columns), panel.firstColumn), b.index(tile.columns()));
+    packPanel(b, c, tile, {}, panel, buffer, index);
+  });
+  readPackedFactor(c, buffer, tile.columns(), group);
+}
+
+} // namespace rx::schedule

@@ -1,0 +1,458 @@
+// A contraction in register tiles.
+//
+//   for each batch point, chunk of rows and band of panels      independent pieces
+//     for each block of the reduction, and panel of the band    their parts of a and b stay in L2
+//       pack b, unless it is packed already
+//       for each tile of rows
+//         accumulate in registers, then add the sums to those in scratch
+//         after the last block, run the epilogue on them
+#include "lib/Schedule/Loops/BlockedSum.h"
+#include "lib/Schedule/Loops/Widener.h"
+#include "lib/Schedule/Primitives/Primitives.h"
+#include "lib/Schedule/Tiles/PackPanel.h"
+#include "lib/Schedule/Tiles/Tiling.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+namespace rx::schedule {
+namespace {
+
+constexpr int64_t cacheLineBytes = 64;
+
+class Tensorizer : Tiling {
+public:
+  explicit Tensorizer(const Tiling &tiling)
+      : Tiling(tiling), b(c.block), epilogue(c.column, tile.lanes),
+        vectorType(VectorType::get(tile.lanes, c.elementType())) {
+    if (packed)
+      findDistantAccesses();
+  }
+
+  tir::BlockOp run() {
+    auto pieces = b.create<tir::BlockOp>(pieceExtents);
+    b.setInsertionPointToStart(pieces.getBody());
+    axes.map(c.batchAxes, pieces.getAxes());
+    emitPiece(pieces.getAxes().drop_back().back(), pieces.getAxes().back());
+    c.block.erase();
+    return pieces;
+  }
+
+private:
+  Value isOneRow() { return b.less(b.index(rows), b.index(2)); }
+
+  void emitPiece(Value chunk, Value band) {
+    sums =
+        b.allocate({b.expr((1 + mayBeVeryLong) * bandPanels * sumRows()), b.expr(tile.columns())},
+                   c.elementType());
+    if (packed) {
+      factor = packed.getBuffer();
+      for (Value axis : packed.getIndices().drop_back(stepExtents.size() + 2))
+        factorPrefix.push_back(axes.lookup(axis));
+      factorPrefix.emplace_back();
+    } else {
+      sym::Dims shape = stepExtents;
+      shape.front() = sym::min(shape.front(), largeBlock);
+      shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
+      shape.push_back(b.expr(stepElements()));
+      factor = b.allocate(shape, panelType());
+    }
+    firstRow = b.mul(chunk, b.index(chunkRows));
+    rowCount = b.min(b.sub(b.index(rows), firstRow), b.index(chunkRows));
+    tileCount = b.ceilDiv(rowCount, b.index(tile.rows));
+    prefetchStride =
+        b.ceilDiv(b.index(stepElements()), b.createOrFold<arith::MaxSIOp>(tileCount, b.index(1)));
+    firstPanel = b.mul(band, bandPanels);
+    panelCount = b.index(bandPanels);
+    if (!isMultipleOf(sym::ceilDiv(columns, tile.columns()), bandPanels))
+      panelCount =
+          b.min(b.sub(b.index(sym::ceilDiv(columns, tile.columns())), firstPanel), panelCount);
+    emitBlocks();
+  }
+
+  void enterPanel(Value within, Value isLastBlock) {
+    Value index = b.add(firstPanel, within), following = b.add(index, 1);
+    if (packed)
+      factorPrefix.back() = index;
+    firstSumOfPanel = b.mul(within, sumRows());
+    // What comes next: the band's next panel, its next block, or the next band.
+    Value staysInBand = b.less(b.add(within, 1), panelCount);
+    auto select = [&](Value x, Value y, Value z) {
+      return b.createOrFold<arith::SelectOp>(x, y, z);
+    };
+    nextPanel = select(staysInBand, following, select(isLastBlock, following, firstPanel));
+    nextStep =
+        select(staysInBand, panel.firstStep,
+               select(isLastBlock, b.index(0), b.add(panel.firstStep, panel.stepCounts.front())));
+    panel.firstColumn = b.mul(index, tile.columns());
+    panel.columnCount = b.index(tile.columns());
+    if (sym::provesAtMost(columns, b.expr(tile.columns())))
+      panel.columnCount = b.index(columns);
+    else if (!isMultipleOf(columns, tile.columns()))
+      panel.columnCount = b.min(b.sub(b.index(columns), panel.firstColumn), panel.columnCount);
+  }
+
+  void emitBlocks() {
+    for (sym::Expr extent : stepExtents)
+      panel.stepCounts.push_back(b.index(extent));
+    Value steps = panel.stepCounts.front(), blocks = b.index(1);
+    Value blockSteps = b.createOrFold<arith::SelectOp>(b.less(b.index(fewRows), b.index(rows)),
+                                                       b.index(largeBlock), b.index(smallBlock));
+    if (streams)
+      blockSteps = b.createOrFold<arith::SelectOp>(isOneRow(), steps, blockSteps);
+    // Even an empty reduction has an epilogue.
+    if (isBlocked)
+      blocks = b.createOrFold<arith::MaxSIOp>(b.ceilDiv(steps, blockSteps), blocks);
+    // With one block, no sums outlive their tile.
+    sumsPerTile = b.mul(b.min(b.add(blocks, -1), b.index(1)), tile.rows);
+    b.forEach(blocks, [&](Value block) {
+      panel.firstStep = b.mul(block, blockSteps);
+      if (isBlocked)
+        panel.stepCounts.front() = b.min(b.sub(steps, panel.firstStep), blockSteps);
+      Value isLast = b.less(blocks, b.add(block, 2));
+      b.forEach(panelCount, [&](Value within) {
+        enterPanel(within, isLast);
+        if (!packed)
+          packPanel(b, c, tile, axes, panel, factor);
+        emitTiles(block, isLast);
+      });
+    });
+  }
+
+  void emitTiles(Value block, Value finishes) {
+    Value resumes = b.less(b.index(0), block);
+    b.fold(tileCount, b.index(0), [&](Value tileIndex, ValueRange done) {
+      Value left = b.sub(rowCount, done.front()), count = b.min(left, b.index(tile.rows));
+      // Two tiles of four rows hide the latency of an FMA, where the last of six and two would not.
+      if (tile.rows == 6) {
+        Value halve = b.create<arith::AndIOp>(b.less(b.index(6), left), b.less(left, b.index(9)));
+        count = b.createOrFold<arith::SelectOp>(halve, b.index(4), count);
+      }
+      current = {tileIndex, b.add(firstRow, done.front()), count,
+                 b.add(firstSumOfPanel, b.mul(tileIndex, sumsPerTile)), resumes};
+      b.when(finishes, [&] { prefetchEpilogue(); });
+      b.when(
+          streams ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
+          [&] { dispatchOnWidth(tile.vectors); });
+      if (mayBeVeryLong)
+        settleSums(block, finishes);
+      b.when(finishes, [&] { emitEpilogue(); });
+      return Values{b.add(done.front(), count)};
+    });
+  }
+
+  /// After every so many blocks, moves the tile's sums to totals in the second half of the scratch.
+  void settleSums(Value block, Value finishes) {
+    Value period = b.index(stepsInSumBlock), hasTotals = b.less(b.add(period, -1), block);
+    Value endsPeriod = b.less(b.div(block, period), b.div(b.add(block, 1), period));
+    b.when(b.create<arith::SelectOp>(finishes, hasTotals, endsPeriod), [&] {
+      Value vectors = b.ceilDiv(panel.columnCount, b.index(tile.lanes));
+      b.foldNest({current.rowCount, vectors}, {}, [&](ValueRange at, ValueRange) {
+        Values own{b.add(current.firstSum, at[0]), b.mul(at[1], tile.lanes)};
+        Values kept{b.add(own[0], bandPanels * sumRows()), own[1]};
+        Value before = b.create<arith::SelectOp>(hasTotals, b.loadVector(sums, kept, tile.lanes),
+                                                 b.zero(vectorType));
+        auto [total, lost] = addCompensated(b, before, b.loadVector(sums, own, tile.lanes));
+        b.create<tir::StoreOp>(total, sums, kept);
+        b.create<tir::StoreOp>(b.create<arith::SelectOp>(finishes, total, lost), sums, own);
+        return Values();
+      });
+    });
+  }
+
+  /// The last panel may need fewer vectors.
+  void dispatchOnWidth(int64_t vectors) {
+    auto emit = [&] {
+      vectors == tile.vectors ? dispatchOnHeight(tile.rows) : accumulate(tile.rows, vectors);
+    };
+    int64_t narrower = vectors - 1;
+    if (std::optional<int64_t> known = columns.getConstant()) {
+      int64_t last = llvm::divideCeil(*known % tile.columns(), tile.lanes);
+      narrower = last < vectors ? last : 0;
+    }
+    if (!narrower)
+      return emit();
+    b.when(b.less(b.index(narrower * tile.lanes), panel.columnCount), emit,
+           [&] { dispatchOnWidth(narrower); });
+  }
+
+  /// The last tile may need fewer rows.
+  void dispatchOnHeight(int64_t height) {
+    int64_t lower = llvm::PowerOf2Ceil(height) / 2;
+    if (!lower || (lower == 1 && !sym::provesAtMost(rows, b.expr(1))))
+      return accumulate(height, tile.vectors);
+    if (sym::provesAtMost(rows, b.expr(lower)))
+      return dispatchOnHeight(lower);
+    b.when(
+        b.less(b.index(lower), current.rowCount), [&] { accumulate(height, tile.vectors); },
+        [&] { dispatchOnHeight(lower); });
+  }
+
+  IRMapping axesOfRow(Value row) {
+    IRMapping mapping = axes;
+    mapping.map(c.rowAxes, b.unflatten(b.add(current.firstRow, row), rowExtents));
+    return mapping;
+  }
+
+  void accumulate(int64_t height, int64_t width) {
+    // Rows past the end repeat the last one.
+    SmallVector<IRMapping> rowAxes;
+    for (int64_t row = 0; row < height; ++row)
+      rowAxes.push_back(axesOfRow(b.min(b.index(row), b.add(current.rowCount, -1))));
+    auto sumIndices = [&](int64_t index) {
+      return Values{b.add(current.firstSum, index / width), b.index(index % width * tile.lanes)};
+    };
+    Values zeros(height * width, b.zero(vectorType));
+    llvm::SmallBitVector areSums(zeros.size(), isa<FloatType>(c.elementType()));
+    auto takeSteps = [&](ValueRange outer, Value first, int64_t count, ValueRange carried) {
+      Values next(carried), point(outer);
+      point.push_back(first);
+      if (packed)
+        prefetchNextBlock(point, count, /*mayBeAlone=*/height < tile.rows);
+      for (int64_t step = 0; step < count; ++step) {
+        point.back() = b.add(first, step);
+        next = emitStep(rowAxes, width, point, next);
+      }
+      return next;
+    };
+    sym::Expr innermost = stepExtents.back();
+    int64_t perTurn = height == tile.rows && width == tile.vectors ? unrolledSteps : 1;
+    // A short axis, such as an image's colours, is one turn.
+    if (stepExtents.size() > 1 && innermost.getConstant() > 0 &&
+        innermost.getValue() <= unrolledSteps)
+      perTurn = innermost.getValue();
+    auto foldInnermost = [&](ValueRange outer, ValueRange carried) {
+      auto turn = [&](ValueRange index, ValueRange partial) {
+        return takeSteps(outer, b.mul(index.front(), perTurn), perTurn, partial);
+      };
+      Value turns = b.div(panel.stepCounts.back(), b.index(perTurn));
+      Values next = outer.empty() ? b.foldNest(turns, carried, turn)
+                                  : foldSums(b, sym::floorDiv(innermost, perTurn), carried, areSums,
+                                             turn, mostInnerSteps / perTurn);
+      if (isMultipleOf(innermost, perTurn))
+        return next;
+      Value done = b.mul(turns, perTurn);
+      return b.fold(b.sub(panel.stepCounts.back(), done), next,
+                    [&](Value step, ValueRange partial) {
+                      return takeSteps(outer, b.add(done, step), 1, partial);
+                    });
+    };
+    // Blocks cut only the first axis, so the others may be long enough to need blocks too.
+    auto foldMiddle = [&](Value first, ValueRange carried) {
+      auto row = [&](ValueRange middle, ValueRange partial) {
+        Values outer{first};
+        llvm::append_range(outer, middle);
+        return foldInnermost(outer, partial);
+      };
+      int64_t rowsInBlock =
+          mostInnerSteps / std::max<int64_t>(innermost.getConstant().value_or(1), 1);
+      return foldSums(b, ArrayRef<sym::Expr>(stepExtents).drop_front().drop_back(), carried,
+                      areSums, row, std::max(rowsInBlock, stepsInSumBlock));
+    };
+    Values totals = stepExtents.size() == 1 ? foldInnermost({}, zeros)
+                                            : b.fold(panel.stepCounts.front(), zeros, foldMiddle);
+    // A block that went on from the earlier ones' sums would round each step to their size.
+    auto withEarlier = [&] {
+      return Values(llvm::map_range(llvm::seq(height * width), [&](int64_t index) {
+        return add(b.loadVector(sums, sumIndices(index), tile.lanes), totals[index]);
+      }));
+    };
+    totals = b.choose(current.resumes, ValueRange(zeros).getTypes(), withEarlier,
+                      [&] { return totals; });
+    for (auto [index, total] : llvm::enumerate(totals))
+      b.create<tir::StoreOp>(total, sums, sumIndices(index));
+  }
+
+  void accumulateOneRow() {
+    IRMapping rowAxes = axesOfRow(b.index(0));
+    int64_t steps = stepExtents.front().getValue();
+    // Separate sums hide the latency of an FMA. With fewer streams, each has several.
+    Values zeros(mostStreams * tile.vectors, b.zero(vectorType));
+    auto takeRound = [&](ValueRange round, ValueRange carried) {
+      Values next;
+      for (int64_t set = 0; set < mostStreams; ++set) {
+        Value step = b.add(b.mul(round.front(), mostStreams / streams),
+                           set % streams * (steps / streams) + set / streams);
+        llvm::append_range(
+            next, emitStep(rowAxes, tile.vectors, step, carried.slice(next.size(), tile.vectors)));
+      }
+      return next;
+    };
+    llvm::SmallBitVector areSums(zeros.size(), isa<FloatType>(c.elementType()));
+    Values totals =
+        foldSums(b, b.expr(steps / mostStreams), zeros, areSums, takeRound, mostStepsInBlock);
+    for (int64_t vector = 0; vector < tile.vectors; ++vector) {
+      Value total = totals[vector];
+      for (int64_t set = 1; set < mostStreams; ++set)
+        total = add(total, totals[set * tile.vectors + vector]);
+      b.create<tir::StoreOp>(total, sums, Values{current.firstSum, b.index(vector * tile.lanes)});
+    }
+  }
+
+  Value add(Value x, Value y, arith::FastMathFlags flags = {}) {
+    return isa<FloatType>(c.elementType()) ? b.create<arith::AddFOp>(x, y, flags) : b.add(x, y);
+  }
+
+  /// `a` in every lane, or with a group of steps its values in every group of lanes.
+  Value spreadRow(IRMapping &mapping) {
+    Value element = c.a.clone(b, mapping);
+    if (group == 1)
+      return b.splat(element, tile.lanes);
+    Operation *cast = element.getDefiningOp();
+    auto load = cast->getOperand(0).getDefiningOp<tir::LoadOp>();
+    Value steps = b.loadVector(load.getBuffer(), load.getIndices(), group);
+    auto picks =
+        llvm::map_to_vector(llvm::seq(group * tile.lanes), [&](int64_t i) { return i % group; });
+    Value spread = b.create<vector::ShuffleOp>(steps, steps, picks);
+    Type wide = VectorType::get(group * tile.lanes, c.elementType());
+    return b.OpBuilder::create(b.getLoc(), cast->getName().getIdentifier(), spread, wide)
+        ->getResult(0);
+  }
+
+  Value addProducts(Value sum, Value lhs, Value rhs) {
+    bool isFloat = isa<FloatType>(c.elementType());
+    if (group == 1)
+      return isFloat ? b.create<vector::FMAOp>(lhs, rhs, sum) : b.add(sum, b.mul(lhs, rhs));
+    // Code generation knows this form as the processor's dot products.
+    Value terms = isFloat ? b.create<arith::MulFOp>(lhs, rhs) : b.mul(lhs, rhs);
+    for (int64_t lanes = group * tile.lanes / 2; lanes >= tile.lanes; lanes /= 2) {
+      auto half = [&](int64_t first) -> Value {
+        return b.create<vector::ShuffleOp>(
+            terms, terms,
+            llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) { return first + 2 * i; }));
+      };
+      Value even = half(0), odd = half(1);
+      terms = add(even, odd, arith::FastMathFlags::reassoc);
+    }
+    return add(sum, terms);
+  }
+
+  Values emitStep(MutableArrayRef<IRMapping> rowAxes, int64_t width, ValueRange point,
+                  ValueRange carried) {
+    Values step(point), indices = factorPrefix, vectors, next;
+    step.front() = b.add(panel.firstStep, step.front());
+    llvm::append_range(indices, packed ? ValueRange(step) : point);
+    indices.emplace_back();
+    for (int64_t vector = 0; vector < width; ++vector) {
+      indices.back() = b.index(vector * tile.lanes * group);
+      Value stored = b.loadVector(factor, indices, tile.lanes * group);
+      vectors.push_back(panelType() == c.elementType() ? stored : c.widen(b, stored));
+    }
+    step.back() = b.mul(step.back(), group);
+    for (IRMapping &mapping : rowAxes) {
+      mapping.map(c.reduce.getAxes(), step);
+      Value lhs = spreadRow(mapping);
+      for (Value rhs : vectors)
+        next.push_back(addProducts(carried[next.size()], lhs, rhs));
+    }
+    return next;
+  }
+
+  /// Packed weights come from memory, and what is needed next follows this block of them. Fetching
+  /// it is spread evenly over all the tiles that use this block.
+  void prefetchNextBlock(ValueRange point, int64_t steps, bool mayBeAlone) {
+    Values start = factorPrefix;
+    start.back() = nextPanel;
+    start.push_back(nextStep);
+    start.resize(packed.getIndices().size(), b.index(0));
+    Value offset = b.offsetOf(factor, start), progress = current.index;
+    for (auto [index, count] : llvm::zip(point, panel.stepCounts))
+      progress = b.add(b.mul(progress, count), index);
+    offset = b.add(offset, b.mul(progress, prefetchStride));
+    // Two tiles cover the block between them. A short one has the time to do so by itself.
+    int64_t lines = llvm::divideCeil(steps * stepElements() * elementBytes(),
+                                     (mayBeAlone ? 1 : 2) * cacheLineBytes);
+    for (int64_t line = 0; line < lines; ++line)
+      b.create<tir::PrefetchOp>(factor, b.add(offset, line * cacheLineBytes / elementBytes()),
+                                /*locality=*/3);
+  }
+
+  /// A tile's rows lie far apart in the result and in a residual, where no hardware foresees them.
+  void prefetchEpilogue() {
+    if (distantAccesses.empty())
+      return;
+    b.forEach(current.rowCount, [&](Value row) {
+      IRMapping mapping = axesOfRow(row);
+      mapping.map(c.column, panel.firstColumn);
+      for (Operation *access : distantAccesses) {
+        auto [buffer, indices] = accessOf(access);
+        Values start(llvm::map_range(
+            indices, [&](Value index) { return Slice::of(index, c.block).clone(b, mapping); }));
+        Value offset = b.offsetOf(buffer, start);
+        int64_t perLine = cacheLineBytes * 8 /
+                          std::max(buffer.getType().getElementType().getIntOrFloatBitWidth(), 8u);
+        for (int64_t column = 0; column < tile.columns(); column += perLine)
+          b.create<tir::PrefetchOp>(buffer, b.add(offset, column), /*locality=*/3);
+      }
+    });
+  }
+
+  /// The epilogue's loads and stores that run along a row, at an address that follows from the
+  /// axes. What is allocated inside a loop is in the cache already.
+  void findDistantAccesses() {
+    for (Operation &op : *c.block.getBody()) {
+      auto [buffer, indices] = accessOf(&op);
+      if (!buffer || !epilogue.isWide(&op) || !epilogue.isContiguous(&op) ||
+          !isa<tir::PrimFuncOp>(buffer.getParentBlock()->getParentOp()))
+        continue;
+      bool variesByRow = false, isPlain = true;
+      for (Value index : indices) {
+        Slice slice = Slice::of(index, c.block);
+        isPlain &= llvm::all_of(slice.ops, [](Operation *part) { return isPure(part); });
+        variesByRow |=
+            llvm::any_of(c.rowAxes, [&](Value axis) { return slice.inputs.contains(axis); });
+      }
+      if (variesByRow && isPlain)
+        distantAccesses.push_back(&op);
+    }
+  }
+
+  void emitEpilogue() {
+    b.forEach(current.rowCount, [&](Value row) {
+      IRMapping mapping = axesOfRow(row);
+      auto finish = [&](Value column, Value mask, ValueRange) {
+        Widener widener(b, epilogue, mapping, b.add(panel.firstColumn, column), mask);
+        for (Operation &op : c.block.getBody()->without_terminator()) {
+          if (&op != c.reduce) {
+            widener.widen(&op);
+            continue;
+          }
+          Value sum = b.loadVector(sums, {b.add(current.firstSum, row), column}, tile.lanes);
+          Value init = c.reduce.getInits().front();
+          if (!matchPattern(init, m_AnyZeroFloat()))
+            sum = add(widener.vectorOf(init), sum);
+          widener.setVector(c.reduce.getResult(0), sum);
+        }
+        return Values();
+      };
+      if (!isMultipleOf(columns, tile.columns()))
+        b.foldVectors(panel.columnCount, tile.lanes, !isMultipleOf(columns, tile.lanes), {},
+                      finish);
+      else
+        for (int64_t vector = 0; vector < tile.vectors; ++vector)
+          finish(b.index(vector * tile.lanes), {}, {});
+    });
+  }
+
+  LoopBuilder b;
+  const LaneAnalysis epilogue;
+  const VectorType vectorType;
+  SmallVector<Operation *> distantAccesses;
+
+  // The piece being emitted.
+  IRMapping axes;
+  Value sums, factor, firstRow, rowCount, tileCount, sumsPerTile, prefetchStride;
+  Value firstPanel, panelCount, firstSumOfPanel, nextPanel, nextStep;
+  Values factorPrefix;
+  Panel panel;
+  /// The tile being emitted. It `resumes` if earlier blocks have left sums.
+  struct {
+    Value index, firstRow, rowCount, firstSum, resumes;
+  } current;
+};
+
+} // namespace
+
+tir::BlockOp tensorize(const Contraction &contraction, Tile tile, int64_t threads) {
+  return Tensorizer(Tiling(contraction, tile, threads)).run();
+}
+
+} // namespace rx::schedule

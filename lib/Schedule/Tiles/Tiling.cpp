@@ -1,0 +1,93 @@
+#include "lib/Schedule/Tiles/Tiling.h"
+
+#include "lib/Schedule/Loops/BlockedSum.h"
+
+namespace rx::schedule {
+
+/// The most rows in a chunk, and the fewest that a chunk is cut down to for the sake of threads.
+constexpr int64_t mostChunkRows = 144, fewestChunkRows = 24;
+/// The most bytes of a panel in one block of the reduction, to stay in L2 or in L1.
+constexpr int64_t largeBlockBytes = 128 << 10, smallBlockBytes = 16 << 10;
+/// Longer rows than this leave L2 before the next panel needs them. Narrow panels then go through
+/// each block of the reduction together, in a band of so many columns.
+constexpr int64_t cachedRowBytes = 1536, bandColumns = 64;
+constexpr int64_t fewestStreamBytes = 12 << 10, fewestStreamedSteps = 64;
+
+static sym::Expr divideUp(sym::Expr a, sym::Expr b) { return sym::floorDiv(a + b - 1, b); }
+
+Tiling::Tiling(const Contraction &contraction, Tile tile, int64_t threads)
+    : c(contraction), tile(tile), packed(c.packedFactor(tile.columns())),
+      columns(c.extentOf(c.column)) {
+  for (BlockArgument axis : c.rowAxes)
+    rowExtents.push_back(c.extentOf(axis));
+  for (BlockArgument axis : c.reduce.getAxes())
+    stepExtents.push_back(c.extentOf(axis));
+  for (BlockArgument axis : c.batchAxes)
+    pieceExtents.push_back(c.extentOf(axis));
+  rows = sym::product(columns.getContext(), rowExtents);
+  group = packed ? packed.getBuffer().getType().getShape().back().getValue() / tile.columns()
+                 : c.groupOf(tile);
+  stepExtents.back() = sym::floorDiv(stepExtents.back(), group);
+  if (packed)
+    fitToPackedFactor();
+  sym::Expr bands = sym::ceilDiv(columns, bandPanels * tile.columns());
+  divideRows(bands * sym::product(columns.getContext(), pieceExtents), threads);
+  divideSteps();
+  pieceExtents.append({divideUp(rows, chunkRows), bands});
+}
+
+Type Tiling::panelType() const {
+  return packed || group > 1 ? c.storedFactor().getType() : c.elementType();
+}
+
+int64_t Tiling::sumRows() const { return llvm::alignTo(isBlocked ? mostChunkRows : 1, tile.rows); }
+
+int64_t Tiling::cachedSteps() const {
+  return cachedRowBytes * 8 / c.elementType().getIntOrFloatBitWidth();
+}
+
+void Tiling::fitToPackedFactor() {
+  int64_t steps = stepExtents.size() == 1 ? stepExtents.front().getConstant().value_or(0) : 0;
+  if (!sym::provesAtMost(expr(2), rows) && steps % mostStreams == 0 && steps >= fewestStreamedSteps)
+    streams = steps * stepElements() * elementBytes() >= mostStreams * fewestStreamBytes
+                  ? mostStreams
+                  : mostStreams / 2;
+  if (steps > cachedSteps())
+    bandPanels = std::max<int64_t>(bandColumns / tile.columns(), 1);
+}
+
+void Tiling::divideRows(sym::Expr otherPieces, int64_t threads) {
+  sym::Expr chunks = sym::ceilDiv(rows, mostChunkRows);
+  if (threads > 1) {
+    sym::Expr wanted = divideUp(expr(2 * threads), sym::max(otherPieces, 1));
+    chunks = sym::max(chunks, sym::min(wanted, sym::floorDiv(rows, fewestChunkRows)));
+  }
+  chunkRows = sym::max(sym::ceilDiv(divideUp(rows, sym::max(chunks, 1)), tile.rows), 1) * tile.rows;
+}
+
+/// How many steps of the first reduction axis make a block of at most so many bytes.
+int64_t Tiling::stepsWithin(int64_t bytes) const {
+  int64_t most = bytes / (stepElements() * elementBytes());
+  if (isa<FloatType>(c.elementType()))
+    most = std::min(most, mostStepsInBlock);
+  for (sym::Expr extent : ArrayRef<sym::Expr>(stepExtents).drop_front())
+    most /= std::max<int64_t>(extent.getConstant().value_or(8), 1);
+  most = std::max<int64_t>(most, 1);
+  // Blocks are equal if that is possible, and start at whole vectors, for packing.
+  if (int64_t steps = stepExtents.front().getConstant().value_or(0); steps > 0)
+    most = llvm::divideCeil(steps, llvm::divideCeil(steps, most));
+  return llvm::alignTo(most, stepExtents.size() == 1 ? std::max(tile.lanes, unrolledSteps) : 1);
+}
+
+void Tiling::divideSteps() {
+  largeBlock = stepsWithin(bandPanels == 1 ? largeBlockBytes
+                                           : cachedSteps() * stepElements() * elementBytes());
+  bool mayHaveFewRows = !sym::provesAtMost(expr(fewRows + 1), rows);
+  smallBlock =
+      packed && mayHaveFewRows ? std::min(stepsWithin(smallBlockBytes), largeBlock) : largeBlock;
+  isBlocked = !sym::provesAtMost(stepExtents.front(), expr(smallBlock));
+  mayBeVeryLong = isa<FloatType>(c.elementType()) &&
+                  mayNeedBlocks(stepExtents.front(), stepsInSumBlock * smallBlock);
+}
+
+} // namespace rx::schedule

@@ -1,0 +1,59 @@
+// The sizes of the parts in which a contraction is computed.
+#pragma once
+
+#include "lib/Schedule/Tiles/Contraction.h"
+
+namespace rx::schedule {
+
+/// With few rows, weights come from memory nearly as fast as they are used. Blocks that fit in L1
+/// then keep the prefetches close ahead, and their flow even.
+constexpr int64_t fewRows = 48;
+/// A single row is bound by memory, which a core reads faster from several places at once.
+constexpr int64_t mostStreams = 4;
+/// A whole tile takes so many steps in one turn of its loop. A core that is shared with another
+/// thread cannot otherwise issue the loop's own instructions and keep its multipliers busy.
+constexpr int64_t unrolledSteps = 4;
+/// Floats are summed in order for at most so many steps of the first axis, and of the others. That
+/// rounds about as a BLAS does.
+constexpr int64_t mostStepsInBlock = 512, mostInnerSteps = 2048;
+
+/// Rows are divided into chunks, columns into bands of panels, and the steps of the first reduction
+/// axis into blocks.
+class Tiling {
+public:
+  Tiling(const Contraction &contraction, Tile tile, int64_t threads);
+
+  /// Of an element of the panel.
+  Type panelType() const;
+  int64_t elementBytes() const { return panelType().getIntOrFloatBitWidth() / 8; }
+  int64_t stepElements() const { return tile.columns() * group; }
+  /// How many rows of sums a panel keeps from one block to the next.
+  int64_t sumRows() const;
+
+  const Contraction &c;
+  const Tile tile;
+  /// Null unless `b` is packed already.
+  mutable tir::LoadOp packed;
+  sym::Expr rows, columns, chunkRows;
+  sym::Dims rowExtents, stepExtents;
+  /// The batch axes, then chunks and bands. Each point is independent of the others.
+  sym::Dims pieceExtents;
+  int64_t bandPanels = 1;
+  /// The steps of a block, with `fewRows` and with more.
+  int64_t smallBlock = 0, largeBlock = 0;
+  bool isBlocked = false;
+  /// Whether there may be so many blocks of floats that their own sum needs blocks.
+  bool mayBeVeryLong = false;
+  /// How many steps are taken at once, and in how many parts a single row is summed.
+  int64_t group = 1, streams = 0;
+
+private:
+  void fitToPackedFactor();
+  void divideRows(sym::Expr otherPieces, int64_t threads);
+  void divideSteps();
+  int64_t stepsWithin(int64_t bytes) const;
+  int64_t cachedSteps() const;
+  sym::Expr expr(int64_t value) const { return sym::Expr::constant(columns.getContext(), value); }
+};
+
+} // namespace rx::schedule

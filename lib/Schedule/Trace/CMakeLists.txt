@@ -1,0 +1,2 @@
+rx_tablegen_pair(TransformOps.td TransformOps op)
+rx_layer(PASSES Trace USES Schedule/Tiles Text)

@@ -1,0 +1,39 @@
+// The processor that code is generated for.
+#pragma once
+
+#include "mlir/IR/Location.h"
+#include "mlir/Support/LLVM.h"
+
+#include <memory>
+
+namespace llvm {
+class TargetMachine;
+}
+
+namespace rx {
+
+class Cpu {
+public:
+  /// `name` is `native` or one of LLVM's, such as `x86-64-v3` or, after `aarch64:`, `cortex-a76`.
+  /// Emits an error for any other.
+  static mlir::FailureOr<Cpu> lookup(llvm::StringRef name, mlir::Location location);
+
+  /// LLVM's names for the instruction sets that it has.
+  std::vector<std::string> getFeatures() const;
+  bool has(llvm::StringRef feature) const;
+  /// Whether it sums products of `bfloat16` pairs faster than those of `float32`. Only AMD's cores,
+  /// which SSE4A tells apart, do: an Emerald Rapids runs the instruction at half the rate of FMA.
+  bool hasFastBFloat16() const { return has("avx512bf16") && has("sse4a"); }
+  /// Whether it sums four products of an unsigned and a signed byte in one instruction.
+  bool hasByteProducts() const { return has(has("avx512f") ? "avx512vnni" : "avxvnni"); }
+  unsigned getVectorBits() const;
+  unsigned getVectorRegisters() const;
+  llvm::TargetMachine &getMachine() const { return *machine; }
+  /// Another machine like that one.
+  std::unique_ptr<llvm::TargetMachine> createMachine() const;
+
+private:
+  std::shared_ptr<llvm::TargetMachine> machine;
+};
+
+} // namespace rx

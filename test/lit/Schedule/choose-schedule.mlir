@@ -6,8 +6,8 @@
 !c = !tir.buffer<[m, 100], f32>
 
 // CHECK-LABEL: @contraction
-// CHECK: tir.schedule = {lanes = 16 : i64, rows = 6 : i64, threads = 2 : i64, vectors = 4 : i64}
-// AVX2: tir.schedule = {lanes = 8 : i64, rows = 6 : i64, threads = 1 : i64, vectors = 2 : i64}
+// CHECK: tir.schedule = #tir.schedule<lanes = 16, rows = 6, vectors = 4, threads = 2>
+// AVX2: tir.schedule = #tir.schedule<lanes = 8, rows = 6, vectors = 2, threads = 1>
 tir.prim_func @contraction(%a: read !a, %b: read !b, %c: out !c) {
   %zero = arith.constant 0.0 : f32
   tir.block [%i < m, %j < 100] {
@@ -25,9 +25,9 @@ tir.prim_func @contraction(%a: read !a, %b: read !b, %c: out !c) {
 
 // The reduction gets the vectors of the first block, and the second block joins it row by row.
 // CHECK-LABEL: @rows
-// CHECK: tir.schedule = {threads = 2 : i64}
-// CHECK: tir.schedule = {axis = 1 : i64, lanes = 16 : i64, vectors = 4 : i64}
-// CHECK: tir.schedule = {axis = 1 : i64, lanes = 16 : i64, merge = 1 : i64, threads = 2 : i64}
+// CHECK: tir.schedule = #tir.schedule<threads = 2>
+// CHECK: tir.schedule = #tir.schedule<axis = 1, lanes = 16, vectors = 4>
+// CHECK: tir.schedule = #tir.schedule<merge = 1, axis = 1, lanes = 16, threads = 2>
 tir.prim_func @rows(%x: read !c, %y: out !c) {
   %zero = arith.constant 0.0 : f32
   %sums = tir.alloc : !tir.buffer<[m], f32>
@@ -50,7 +50,7 @@ tir.prim_func @rows(%x: read !c, %y: out !c) {
 
 // Vectors run along the axis that memory does.
 // CHECK-LABEL: @columns
-// CHECK: tir.schedule = {axis = 2 : i64, lanes = 16 : i64, threads = 2 : i64}
+// CHECK: tir.schedule = #tir.schedule<axis = 2, lanes = 16, threads = 2>
 tir.prim_func @columns(%x: read !c, %y: out !c) {
   tir.block [%j < 100, %i < m] {
     %0 = tir.load %x[%i, %j] : !c

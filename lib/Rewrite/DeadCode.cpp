@@ -1,9 +1,11 @@
 #include "lib/Rewrite/DeadCode.h"
 
-namespace rx {
+#include "lib/Rewrite/InOrderRewriter.h"
 
-/// Returns the op that takes the place of `op`, a dataflow region or a branch.
-static Operation *dropUnusedResults(Operation *op, RewriterBase &rewriter) {
+namespace rx {
+namespace {
+
+LogicalResult dropUnusedResults(Operation *op, PatternRewriter &rewriter) {
   // A dataflow region has to yield each symbol that it binds and that its other results name.
   sym::SymbolSet named;
   for (Value result : op->getResults())
@@ -15,38 +17,68 @@ static Operation *dropUnusedResults(Operation *op, RewriterBase &rewriter) {
     unused.push_back(result.use_empty() && !(dim && named.contains(dim.getExpr())));
   }
   if (unused.none())
-    return op;
+    return rewriter.notifyMatchFailure(op, "all the results of the region are needed");
 
   auto kept = llvm::to_vector_of<Value>(llvm::make_filter_range(
       op->getResults(), [&](OpResult result) { return !unused[result.getResultNumber()]; }));
   OperationState state(op->getLoc(), op->getName(), op->getOperands(), ValueRange(kept).getTypes(),
                        op->getAttrs());
-  for (Region &region : op->getRegions()) {
-    region.front().getTerminator()->eraseOperands(unused);
-    state.addRegion()->takeBody(region);
-  }
-  rewriter.setInsertionPoint(op);
+  for (size_t index = 0; index < op->getNumRegions(); ++index)
+    state.addRegion();
   Operation *narrower = rewriter.create(state);
+  for (auto [from, to] : llvm::zip(op->getRegions(), narrower->getRegions())) {
+    Operation *yield = from.front().getTerminator();
+    rewriter.modifyOpInPlace(yield, [&] { yield->eraseOperands(unused); });
+    rewriter.inlineRegionBefore(from, to, to.end());
+  }
   rewriter.replaceAllUsesWith(kept, narrower->getResults());
   rewriter.eraseOp(op);
-  return narrower;
+  return success();
 }
 
-void eraseDeadOps(Operation *root) {
-  IRRewriter rewriter(root->getContext());
+template <typename Op>
+LogicalResult narrowRegionOp(Op op, PatternRewriter &rewriter) {
+  return dropUnusedResults(op, rewriter);
+}
+
+struct EraseDeadOp : RewritePattern {
+  explicit EraseDeadOp(MLIRContext *context) : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    if (!isOpTriviallyDead(op))
+      return rewriter.notifyMatchFailure(op, "it is used, or has an effect");
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+/// Users come before what they use, so one sweep erases whole chains.
+void sweepBackwards(Operation *root, InOrderRewriter &rewriter) {
   for (Region &region : root->getRegions()) {
     for (Block &block : region) {
-      for (Operation &visited : llvm::make_early_inc_range(llvm::reverse(block))) {
-        Operation *op = &visited;
-        if (isa<relax::DataflowOp, relax::IfOp>(op))
-          op = dropUnusedResults(op, rewriter);
-        if (op->getNumRegions() > 0)
-          eraseDeadOps(op);
-        if (isOpTriviallyDead(op))
-          rewriter.eraseOp(op);
+      for (Block::iterator done = block.end(); done != block.begin();) {
+        Operation *op = &*std::prev(done);
+        // After a rewrite another op is in this place.
+        if (llvm::any_of(op->getResults(), [](Value result) { return result.use_empty(); }) &&
+            rewriter.rewrite(op))
+          continue;
+        sweepBackwards(op, rewriter);
+        bool mayBeDead = op->use_empty() && !op->hasTrait<OpTrait::IsTerminator>();
+        if (!mayBeDead || !rewriter.rewrite(op))
+          --done;
       }
     }
   }
+}
+
+} // namespace
+
+void eraseDeadOps(Operation *root) {
+  RewritePatternSet patterns(root->getContext());
+  patterns.add(narrowRegionOp<relax::DataflowOp>).add(narrowRegionOp<relax::IfOp>);
+  patterns.add<EraseDeadOp>(root->getContext());
+  InOrderRewriter rewriter(std::move(patterns));
+  sweepBackwards(root, rewriter);
 }
 
 void eraseUnreachableFunctions(ModuleOp module, function_ref<bool(Operation *)> mayErase) {
@@ -66,9 +98,10 @@ void eraseUnreachableFunctions(ModuleOp module, function_ref<bool(Operation *)> 
   markCallees(module);
   for (size_t next = 0; next < live.size(); ++next)
     live[next]->walk(markCallees);
+  IRRewriter rewriter(module.getContext());
   for (Operation &op : llvm::make_early_inc_range(module.getOps()))
     if (!live.contains(&op))
-      op.erase();
+      rewriter.eraseOp(&op);
 }
 
 } // namespace rx

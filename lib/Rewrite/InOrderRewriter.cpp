@@ -1,13 +1,29 @@
 #include "lib/Rewrite/InOrderRewriter.h"
 
 namespace rx {
+namespace {
+
+struct RefusalPrinter : RewriterBase::Listener {
+  void notifyMatchFailure(Location location, function_ref<void(Diagnostic &)> describe) override {
+    Diagnostic reason(location, DiagnosticSeverity::Remark);
+    describe(reason);
+    emitRemark(relax::originOf(location)) << "not rewritten: " << reason.str();
+  }
+};
+
+} // namespace
 
 InOrderRewriter::InOrderRewriter(RewritePatternSet patterns)
     : PatternRewriter(patterns.getContext()), frozen(std::move(patterns)), applicator(frozen) {
   applicator.applyDefaultCostModel();
+  static RefusalPrinter printer;
+  if (printsRefusals)
+    setListener(&printer);
 }
 
-void InOrderRewriter::rewrite(Operation *op) { (void)applicator.matchAndRewrite(op, *this); }
+bool InOrderRewriter::rewrite(Operation *op) {
+  return succeeded(applicator.matchAndRewrite(op, *this));
+}
 
 void InOrderRewriter::rewriteBody(relax::FuncOp function) {
   function.getBody().walk([&](Operation *op) { rewrite(op); });

@@ -6,7 +6,8 @@
 namespace rx {
 
 /// Offers each op to the patterns once, in program order. Unlike the greedy driver this takes
-/// linear time, and neither folds nor hoists. A pattern may replace only the op that it matched.
+/// linear time, and neither folds nor hoists. A pattern may replace only the op that it matched,
+/// and those before it.
 class InOrderRewriter : public PatternRewriter {
 public:
   explicit InOrderRewriter(RewritePatternSet patterns);
@@ -18,7 +19,8 @@ public:
     return InOrderRewriter(std::move(patterns));
   }
 
-  void rewrite(Operation *op);
+  /// Returns whether a pattern took the op.
+  bool rewrite(Operation *op);
   /// Offers the ops of one kind, each before those that it holds.
   template <typename Op>
   void rewriteOutermostFirst(Operation *root) {
@@ -29,6 +31,9 @@ public:
   }
   /// Rewrites a whole function, and gives the new ops their symbol operands.
   void rewriteBody(relax::FuncOp function);
+
+  /// Makes every refusal a remark. It is the flag `--relax-print-refusals` of `relax-opt`.
+  static inline bool printsRefusals = false;
 
 private:
   FrozenRewritePatternSet frozen;

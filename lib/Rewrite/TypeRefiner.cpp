@@ -2,6 +2,7 @@
 
 #include "lib/Analysis/CallGraph.h"
 #include "lib/Dialect/SilencedDiagnostics.h"
+#include "lib/Rewrite/Edits.h"
 
 namespace rx {
 namespace {
@@ -53,19 +54,38 @@ Type fillUnknown(Type target, Type source) {
   return loose.withDims(dims);
 }
 
+LogicalResult eraseProvedCheck(sym::CheckOp check, PatternRewriter &rewriter) {
+  sym::Condition condition = check.getCondition();
+  if (sym::decide(condition.lhs, condition.relation, condition.rhs) != sym::Truth::Yes)
+    return rewriter.notifyMatchFailure(check, "the condition is not proved");
+  rewriter.eraseOp(check);
+  return success();
+}
+
+LogicalResult eraseIdleCast(MatchCastOp cast, PatternRewriter &rewriter) {
+  Type source = cast.getSource().getType(), target = cast.getValue().getType();
+  if (!cast.getBound().empty())
+    return rewriter.notifyMatchFailure(cast, "the cast binds a symbol");
+  if (!refines(source, target))
+    return rewriter.notifyMatchFailure(cast,
+                                       "the cast checks what its source's type does not show");
+  if (withDevicesOf(source, target) != source)
+    return rewriter.notifyMatchFailure(cast, "the cast names a device");
+  rewriter.replaceOp(cast, cast.getSource());
+  return success();
+}
+
 class FunctionRefiner {
 public:
-  FunctionRefiner(FuncOp function, SymbolTableCollection &symbols, RefineOptions options)
-      : function(function), symbols(symbols), options(options), rewriter(function.getContext()),
+  FunctionRefiner(FuncOp function, SymbolTableCollection &symbols, RefineOptions options,
+                  InOrderRewriter &rewriter)
+      : function(function), symbols(symbols), options(options), rewriter(rewriter),
         taken(allSymbols(function)) {}
 
   LogicalResult run() {
     if (failed(refine(function.getBody().front())))
       return failure();
-    Type result =
-        eraseSymbols(function.getReturnedValue().getType(), symbolsBoundIn(function.getBody()));
-    result = withDevicesOf(result, function.getResultType());
-    function.setType(rewriter.getFunctionType(function.getArgumentTypes(), result));
+    narrowResultType(rewriter, function);
     attachSymbolOperands(function);
     return success();
   }
@@ -81,7 +101,7 @@ private:
 
   LogicalResult refine(Operation *op) {
     if (!resolved.empty())
-      sym::substitute(op, resolved);
+      substituteSymbols(rewriter, op, resolved);
     rewriter.setInsertionPoint(op);
     if (auto cast = dyn_cast<MatchCastOp>(op))
       return refineCast(cast);
@@ -104,7 +124,7 @@ private:
     if (failed(derivation))
       return failure();
     for (auto [result, type] : llvm::zip(op->getResults(), derivation->types))
-      result.setType(type);
+      setType(rewriter, result, type);
     if (options.rewriter)
       options.rewriter->rewrite(op);
     return success();
@@ -121,14 +141,14 @@ private:
   }
 
   LogicalResult refineCheck(sym::CheckOp check) {
+    if (rewriter.rewrite(check))
+      return success();
     sym::Condition condition = check.getCondition();
     sym::Truth truth = sym::decide(condition.lhs, condition.relation, condition.rhs);
     // A branch or a loop body may never run.
     bool alwaysRuns = !check->getParentOfType<IfOp>() && !check->getParentOfType<LoopOp>();
     if (truth == sym::Truth::No && alwaysRuns)
       return emitError(check.getLoc()) << condition.message.str();
-    if (truth == sym::Truth::Yes)
-      rewriter.eraseOp(check);
     return success();
   }
 
@@ -170,12 +190,9 @@ private:
     }
 
     Type source = cast.getSource().getType(), target = cast.getValue().getType();
-    if (cast.getBound().empty() && refines(source, target) &&
-        withDevicesOf(source, target) == source)
-      rewriter.replaceOp(cast, cast.getSource());
-    else
-      cast.getValue().setType(
-          withDevicesOf(withDevicesOf(fillUnknown(target, source), source), target));
+    if (!rewriter.rewrite(cast))
+      setType(rewriter, cast.getValue(),
+              withDevicesOf(withDevicesOf(fillUnknown(target, source), source), target));
     return success();
   }
 
@@ -201,7 +218,7 @@ private:
         cast = nameUnknownSizes(rewriter, originOf(op->getLoc()), value, formal, taken);
       if (cast != value && cast.getParentBlock() == op->getBlock())
         named[op->getBlock()][value] = cast;
-      rewriter.modifyOpInPlace(op, [&operand = operand, cast] { operand.set(cast); });
+      setOperand(rewriter, operand, cast);
     }
     return success();
   }
@@ -213,7 +230,7 @@ private:
     auto copy = cast<LoopOp>(rewriter.clone(*loop));
     Block &body = copy.getBody().front();
     for (auto [argument, type] : llvm::zip(body.getArguments(), types))
-      argument.setType(type);
+      setType(rewriter, argument, type);
     sym::Substitution outer = resolved;
     ++nestedTrials;
     std::optional<SmallVector<Type>> yielded;
@@ -249,7 +266,7 @@ private:
         return;
       if (std::equal(yielded->begin(), yielded->end(), types.begin(), refines)) {
         for (auto [argument, type] : llvm::zip(body.getArguments(), types))
-          argument.setType(type);
+          setType(rewriter, argument, type);
         return;
       }
       for (auto [type, next] : llvm::zip(types, *yielded))
@@ -265,7 +282,8 @@ private:
       for (auto [operand, type] :
            llvm::zip(op->getOpOperands().drop_front(), body.getArgumentTypes()))
         if (!refines(operand.get().getType(), type))
-          operand.set(
+          setOperand(
+              rewriter, operand,
               rewriter.create<MatchCastOp>(originOf(op->getLoc()), operand.get(), type).getValue());
     }
   }
@@ -273,7 +291,7 @@ private:
   FuncOp function;
   SymbolTableCollection &symbols;
   RefineOptions options;
-  IRRewriter rewriter;
+  InOrderRewriter &rewriter;
   sym::SymbolSet taken;
   /// Symbols that a cast bound, and whose values its source turned out to show.
   sym::Substitution resolved;
@@ -300,8 +318,11 @@ bool computesOnSizes(Operation *op) {
 LogicalResult refineTypes(ModuleOp module, RefineOptions options) {
   SymbolTableCollection symbols;
   RelaxCallGraph graph(module);
+  RewritePatternSet patterns(module.getContext());
+  patterns.add(eraseProvedCheck).add(eraseIdleCast);
+  InOrderRewriter rewriter(std::move(patterns));
   for (FuncOp function : graph.calleesFirst())
-    if (failed(FunctionRefiner(function, symbols, options).run()))
+    if (failed(FunctionRefiner(function, symbols, options, rewriter).run()))
       return failure();
   return success();
 }

@@ -1,4 +1,5 @@
 #include "lib/Analysis/CallGraph.h"
+#include "lib/Rewrite/Edits.h"
 #include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
 
@@ -60,7 +61,7 @@ LogicalResult bindParameters(FuncOp function, ArrayRef<CallOp> calls) {
     Value value = materialize(rewriter, parameter, attribute);
     if (!value || failed(matcher.add(parameter.type, value.getType(), what, parameter.location)))
       return failure();
-    value.setType(withDevicesOf(value.getType(), parameter.type));
+    setType(rewriter, value, withDevicesOf(value.getType(), parameter.type));
     // Refinement removes this cast unless other parameters have a say in its sizes.
     rewriter.replaceAllUsesWith(
         function.getArgument(index),
@@ -72,13 +73,16 @@ LogicalResult bindParameters(FuncOp function, ArrayRef<CallOp> calls) {
   if (failed(matcher.finish()))
     return failure();
 
-  function.eraseArguments(bound);
-  tir::setParameters(function, without<tir::Parameter>(parameters, bound));
-  for (CallOp call : calls) {
-    call->eraseOperands(bound);
-    call.setAccessAttr(function.getAccess());
-  }
-  sym::substitute(function, matcher.solve());
+  rewriter.modifyOpInPlace(function, [&] {
+    function.eraseArguments(bound);
+    tir::setParameters(function, without<tir::Parameter>(parameters, bound));
+  });
+  for (CallOp call : calls)
+    rewriter.modifyOpInPlace(call, [&] {
+      call->eraseOperands(bound);
+      call.setAccessAttr(function.getAccess());
+    });
+  substituteSymbols(rewriter, function, matcher.solve());
   return success();
 }
 

@@ -1,4 +1,5 @@
 #include "lib/Dialect/SilencedDiagnostics.h"
+#include "lib/Rewrite/Edits.h"
 #include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/AsmParser/AsmParser.h"
@@ -49,6 +50,7 @@ struct BindSymbolicVars : impl::BindSymbolicVarsBase<BindSymbolicVars> {
 
     // A private function gets its sizes from its callers, so its namesakes are left alone.
     sym::SymbolSet found;
+    IRRewriter rewriter(&getContext());
     for (bool isPrivate : {false, true}) {
       sym::Substitution open = *values;
       open.remove_if([&](auto &entry) { return found.contains(entry.first); });
@@ -57,7 +59,7 @@ struct BindSymbolicVars : impl::BindSymbolicVarsBase<BindSymbolicVars> {
             (!function.empty() && candidate.getName() != function))
           continue;
         found.set_union(relax::allSymbols(candidate));
-        sym::substitute(candidate, open);
+        substituteSymbols(rewriter, candidate, open);
         if (failed(tir::verifyParameters(candidate)))
           return failure();
       }

@@ -15,25 +15,25 @@ LogicalResult foldRepackedTuple(TupleOp op, PatternRewriter &rewriter) {
   for (auto [index, value] : llvm::enumerate(op.getItems())) {
     auto item = value.getDefiningOp<TupleItemOp>();
     if (!item || item.getIndex() != index || (source && item.getTuple() != source))
-      return failure();
+      return rewriter.notifyMatchFailure(op, "the items are not those of one tuple, in order");
     source = item.getTuple();
   }
   if (!source || source.getType() != op.getType())
-    return failure();
+    return rewriter.notifyMatchFailure(op, "no tuple of the same type has these items");
   rewriter.replaceOp(op, source);
   return success();
 }
 
-/// Puts the ops from `begin` up to `end` in a region that yields what is used after it.
-void wrapInDataflow(Block::iterator begin, Block::iterator end, Location location,
+/// Puts `ops`, which follow each other, in a region that yields what is used after it.
+void wrapInDataflow(RewriterBase &rewriter, ArrayRef<Operation *> ops, Location location,
                     const NamedAttrList &attributes) {
-  Block *block = begin->getBlock();
-  auto body = std::make_unique<Block>();
-  body->getOperations().splice(body->end(), block->getOperations(), begin, end);
-  auto isOutside = [&](OpOperand &use) { return !body->findAncestorOpInBlock(*use.getOwner()); };
+  DenseSet<Operation *> inside;
+  for (Operation *op : ops)
+    op->walk([&](Operation *inner) { inside.insert(inner); });
+  auto isOutside = [&](OpOperand &use) { return !inside.contains(use.getOwner()); };
   SmallVector<Value> outputs, symbols;
-  for (Operation &op : *body) {
-    for (OpResult result : op.getResults()) {
+  for (Operation *op : ops) {
+    for (OpResult result : op->getResults()) {
       // A later type may name a symbol without any use of its value.
       if (isa<MatchCastOp>(op) && result.getResultNumber() > 0)
         symbols.push_back(result);
@@ -43,36 +43,40 @@ void wrapInDataflow(Block::iterator begin, Block::iterator end, Location locatio
   }
   llvm::append_range(outputs, symbols);
 
-  OpBuilder builder(block, end);
-  auto dataflow = builder.create<DataflowOp>(location, ValueRange(outputs).getTypes(), ValueRange(),
-                                             attributes.getAttrs());
+  rewriter.setInsertionPointAfter(ops.back());
+  auto dataflow = rewriter.create<DataflowOp>(location, ValueRange(outputs).getTypes(),
+                                              ValueRange(), attributes.getAttrs());
   for (auto [output, result] : llvm::zip(outputs, dataflow.getResults()))
-    output.replaceUsesWithIf(result, isOutside);
-  dataflow.getBody().push_back(body.release());
-  OpBuilder::atBlockEnd(&dataflow.getBody().front()).create<YieldOp>(location, outputs);
+    rewriter.replaceUsesWithIf(output, result, isOutside);
+  rewriter.createBlock(&dataflow.getBody());
+  auto yield = rewriter.create<YieldOp>(location, outputs);
+  for (Operation *op : ops)
+    rewriter.moveOpBefore(op, yield);
 }
 
-/// Makes one region of each run of dataflow regions in `block`, and none of an empty run.
-void regroupDataflow(Block &block) {
-  IRRewriter rewriter(block.getParentOp()->getContext());
-  for (Operation *op = &block.front(); op;) {
-    if (!isa<DataflowOp>(op)) {
-      op = op->getNextNode();
-      continue;
-    }
-    Operation *before = op->getPrevNode();
-    Location location = op->getLoc();
-    NamedAttrList attributes;
-    while (auto dataflow = dyn_cast<DataflowOp>(op)) {
-      op = op->getNextNode();
-      for (NamedAttribute attribute : dataflow->getAttrs())
-        attributes.set(attribute.getName(), attribute.getValue());
-      dissolve(rewriter, dataflow);
-    }
-    Block::iterator begin = before ? std::next(before->getIterator()) : block.begin();
-    if (begin != op->getIterator())
-      wrapInDataflow(begin, op->getIterator(), location, attributes);
+/// Makes one region of a run of dataflow regions, and none of an empty run.
+LogicalResult mergeDataflowRegions(DataflowOp last, PatternRewriter &rewriter) {
+  Operation *after = last->getNextNode(), *first = last;
+  if (isa<DataflowOp>(after))
+    return rewriter.notifyMatchFailure(last, "it is merged with the region that follows");
+  while (isa_and_nonnull<DataflowOp>(first->getPrevNode()))
+    first = first->getPrevNode();
+  Operation *before = first->getPrevNode();
+  Location location = first->getLoc();
+  NamedAttrList attributes;
+  for (Operation *op = first; op != after;) {
+    auto dataflow = cast<DataflowOp>(std::exchange(op, op->getNextNode()));
+    for (NamedAttribute attribute : dataflow->getAttrs())
+      attributes.set(attribute.getName(), attribute.getValue());
+    dissolve(rewriter, dataflow);
   }
+  SmallVector<Operation *> ops;
+  for (Operation *op = before ? before->getNextNode() : &after->getBlock()->front(); op != after;
+       op = op->getNextNode())
+    ops.push_back(op);
+  if (!ops.empty())
+    wrapInDataflow(rewriter, ops, location, attributes);
+  return success();
 }
 
 struct CanonicalizeBindings : impl::CanonicalizeBindingsBase<CanonicalizeBindings> {
@@ -88,10 +92,10 @@ struct CanonicalizeBindings : impl::CanonicalizeBindingsBase<CanonicalizeBinding
   }
 
   void regroup() {
-    for (auto function : getOperation().getOps<FuncOp>()) {
-      function.walk([](Block *block) { regroupDataflow(*block); });
-      attachSymbolOperands(function);
-    }
+    RewritePatternSet patterns(&getContext());
+    InOrderRewriter rewriter(std::move(patterns.add(mergeDataflowRegions)));
+    for (auto function : getOperation().getOps<FuncOp>())
+      rewriter.rewriteBody(function);
   }
 };
 

@@ -101,16 +101,19 @@ struct FoldOp : RewritePattern {
 
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
     if (!op->hasTrait<Operator>() && !isa<CallTIROp, ReshapeOp>(op))
-      return failure();
+      return rewriter.notifyMatchFailure(op, "it is no operator or kernel call");
     SmallVector<Attribute> operands = llvm::map_to_vector(op->getOperands(), constantOf);
-    if (llvm::is_contained(operands, nullptr) || !llvm::all_of(op->getResultTypes(), staticSizes) ||
-        countElements(op->getResultTypes()) >
-            std::max<double>(freeElements, countElements(op->getOperandTypes())))
-      return failure();
+    if (llvm::is_contained(operands, nullptr))
+      return rewriter.notifyMatchFailure(op, "an operand is no constant in the IR");
+    if (!llvm::all_of(op->getResultTypes(), staticSizes))
+      return rewriter.notifyMatchFailure(op, "a result's shape is not constant");
+    if (countElements(op->getResultTypes()) >
+        std::max<double>(freeElements, countElements(op->getOperandTypes())))
+      return rewriter.notifyMatchFailure(op, "the result is larger than the operands");
     FailureOr<Tensors> results =
         op->hasTrait<Operator>() ? evaluateOperator(op) : evaluateLowered(op, operands, symbols);
     if (failed(results))
-      return failure();
+      return rewriter.notifyMatchFailure(op, "evaluating it fails, or takes too many steps");
     SmallVector<Value> constants;
     for (auto [type, elements] : llvm::zip(op->getResultTypes(), *results))
       constants.push_back(rewriter.create<ConstantOp>(op->getLoc(), type, elements));

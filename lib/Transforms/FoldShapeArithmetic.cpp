@@ -15,7 +15,7 @@ using namespace relax;
 
 LogicalResult foldShapeOf(ShapeOfOp op, PatternRewriter &rewriter) {
   if (!isFullyKnown(op.getType()))
-    return failure();
+    return rewriter.notifyMatchFailure(op, "a size is unknown");
   rewriter.replaceOpWithNewOp<ShapeOp>(op, dimsOf(op));
   return success();
 }
@@ -23,7 +23,7 @@ LogicalResult foldShapeOf(ShapeOfOp op, PatternRewriter &rewriter) {
 LogicalResult foldTensorToShape(TensorToShapeOp op, PatternRewriter &rewriter) {
   std::optional<sym::Dims> values = knownElements(op.getX());
   if (!values)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "the elements are unknown");
   rewriter.replaceOpWithNewOp<ShapeOp>(op, *values);
   return success();
 }
@@ -37,7 +37,8 @@ LogicalResult foldReshapes(ReshapeOp op, PatternRewriter &rewriter) {
   if (skipsInner)
     rewriter.modifyOpInPlace(op, [&] { op.getXMutable().assign(inner.getX()); });
   if (!isFullyKnown(op.getType()) || op.getX().getType() != op.getType())
-    return success(skipsInner);
+    return skipsInner ? success()
+                      : rewriter.notifyMatchFailure(op, "the reshape may change the shape");
   rewriter.replaceOp(op, op.getX());
   return success();
 }
@@ -51,7 +52,7 @@ struct FoldKnownTensor : OpTraitRewritePattern<Operator> {
     std::optional<sym::Dims> elements;
     if (!type.getElementType().isSignlessInteger(64) ||
         !(elements = knownElements(op->getResult(0))))
-      return failure();
+      return rewriter.notifyMatchFailure(op, "the result is not a few known int64 elements");
 
     auto valueOf = [](sym::Expr expr) { return expr.getValue(); };
     if (llvm::all_of(*elements,
@@ -65,7 +66,7 @@ struct FoldKnownTensor : OpTraitRewritePattern<Operator> {
       return success();
     }
     if (isa<ShapeToTensorOp>(op))
-      return failure();
+      return rewriter.notifyMatchFailure(op, "it is a shape seen as a tensor already");
     Location origin = originOf(op->getLoc());
     Value vector =
         rewriter.create<ShapeToTensorOp>(type.getRank() == 1 ? op->getLoc() : origin,
@@ -97,7 +98,7 @@ struct FoldShapeArithmetic : impl::FoldShapeArithmeticBase<FoldShapeArithmetic> 
 LogicalResult foldTupleItem(TupleItemOp op, PatternRewriter &rewriter) {
   auto tuple = op.getTuple().getDefiningOp<TupleOp>();
   if (!tuple)
-    return failure();
+    return rewriter.notifyMatchFailure(op, "the tuple is not made here");
   replaceKeepingDevices(rewriter, op, tuple.getItems()[op.getIndex()]);
   rewriter.eraseOp(op);
   return success();

@@ -1,6 +1,7 @@
 #include "lib/Analysis/Constants.h"
 #include "lib/Analysis/Stages.h"
 #include "lib/Rewrite/DeadCode.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Rewrite/KernelDraft.h"
 #include "lib/Transforms/Passes.h"
 #include "lib/Transforms/StageFusion.h"
@@ -23,6 +24,8 @@ constexpr size_t maxCallsInGroup = 48;
 struct Group {
   SmallVector<CallTIROp> calls;
   int contractions = 0;
+  /// Why the last call joins no later group.
+  const char *whyItEnds = nullptr;
 };
 
 struct Member {
@@ -34,18 +37,25 @@ struct Member {
 
 class Fuser {
 public:
-  explicit Fuser(ModuleOp module) : adder(module, symbols), rewriter(module.getContext()) {}
+  explicit Fuser(ModuleOp module) : adder(module, symbols) {}
 
-  LogicalResult fuse(Block &block) {
-    std::deque<Group> groups;
+  void findGroups(Block &block) {
+    groups.clear();
     members.clear();
     for (Operation &op : llvm::reverse(block))
       if (auto call = dyn_cast<CallTIROp>(op))
-        assign(call, groups);
-    for (Group &group : llvm::reverse(groups))
-      if (failed(replaceByOneCall(group)))
-        return failure();
-    return success();
+        assign(call);
+  }
+
+  LogicalResult fuseGroupEndingIn(CallTIROp call, PatternRewriter &rewriter) {
+    auto member = members.find(call);
+    if (member == members.end())
+      return rewriter.notifyMatchFailure(call,
+                                         "the kernel is not made of stages, or a size is unknown");
+    Group &group = *member->second.group;
+    if (call != group.calls.front())
+      return rewriter.notifyMatchFailure(call, "it is fused with the last call of its group");
+    return replaceByOneCall(group, rewriter);
   }
 
   /// The kernels that calls were taken from.
@@ -88,49 +98,58 @@ private:
     });
   }
 
-  /// The group that holds every user of the call, if the call should join it.
-  Group *groupToJoin(CallTIROp call, Member &member) {
+  /// Puts the call in the group that holds all its users, or says why it should not be there.
+  const char *joinUsers(CallTIROp call, Member &member) {
     Group *group = nullptr;
     std::optional<StageKind> feeds;
     for (Operation *user : call->getUsers()) {
       auto found = members.find(user);
-      if (found == members.end() || (group && found->second.group != group))
-        return nullptr;
+      if (found == members.end())
+        return "a user is no call that can be fused";
+      if (group && found->second.group != group)
+        return "its users are in several groups";
       group = found->second.group;
       if (found->second.feeds)
         feeds = std::min(feeds.value_or(StageKind::BatchedContraction), *found->second.feeds);
     }
-    if (!group || group->calls.size() >= maxCallsInGroup)
-      return nullptr;
+    if (!group)
+      return "it is unused";
+    if (group->calls.size() >= maxCallsInGroup)
+      return "the group of its users is full";
     VDeviceAttr device = tensorType(call.getResult(0)).getDevice();
     if (device && device != tensorType(group->calls[0].getResult(0)).getDevice())
-      return nullptr;
+      return "its users are on another device";
 
     // A contraction's constant factor is packed when the model is loaded, whatever moves it first.
     if (constant.contains(call) && !constant.contains(group->calls[0]) &&
         (feeds != StageKind::Contraction || member.kind != StageKind::Movement))
-      return nullptr;
+      return "it can run once, at load";
 
+    int allowed = member.kind == StageKind::BatchedContraction ? 2 : 1;
     if (feeds && member.kind == StageKind::Movement) {
       member.feeds = feeds;
-      return group;
+    } else if (feeds) {
+      // Elementwise work before a contraction is better done by its own producer. A reduction
+      // before a batched one, as in attention, can stay in the cache from one batch entry to the
+      // next.
+      if (feeds != StageKind::BatchedContraction || !endsReduction(call))
+        return "it computes a factor of a contraction";
+    } else if (member.kind >= StageKind::Contraction && group->contractions >= allowed) {
+      return "the group of its users has a contraction already";
     }
-    // Elementwise work before a contraction is better done by its own producer. A reduction before
-    // a batched one, as in attention, can stay in the cache from one batch entry to the next.
-    if (feeds)
-      return feeds == StageKind::BatchedContraction && endsReduction(call) ? group : nullptr;
-    int allowed = member.kind == StageKind::BatchedContraction ? 2 : 1;
-    return member.kind < StageKind::Contraction || group->contractions < allowed ? group : nullptr;
+    member.group = group;
+    return nullptr;
   }
 
-  void assign(CallTIROp call, std::deque<Group> &groups) {
+  void assign(CallTIROp call) {
     std::optional<StageKind> kind = kindOf(call);
     if (!kind)
       return;
     Member member{nullptr, *kind, std::nullopt};
-    member.group = groupToJoin(call, member);
-    if (!member.group)
+    if (const char *why = joinUsers(call, member)) {
       member.group = &groups.emplace_back();
+      member.group->whyItEnds = why;
+    }
     if (*kind >= StageKind::Contraction) {
       member.feeds = kind;
       ++member.group->contractions;
@@ -179,30 +198,31 @@ private:
     return ("fused_" + llvm::join(parts, "_")).substr(0, 80);
   }
 
-  LogicalResult replaceByOneCall(Group &group) {
+  LogicalResult replaceByOneCall(Group &group, PatternRewriter &rewriter) {
     auto countStages = [](tir::PrimFuncOp kernel) {
       return llvm::range_size(kernel.getOps<tir::BlockOp>());
     };
     CallTIROp last = group.calls.front();
     size_t stagesOfLast = countStages(kernelOf(last));
     if (group.calls.size() == 1 && stagesOfLast <= 1)
-      return success();
+      return rewriter.notifyMatchFailure(last, group.whyItEnds);
 
     KernelDraft draft(originOf(last.getLoc()));
     IRMapping buffers;
-    for (CallTIROp call : llvm::reverse(group.calls))
-      if (failed(appendBody(draft, call, call == last, buffers)))
-        return failure();
+    SmallVector<Derivation, 0> derivations;
+    for (CallTIROp call : llvm::reverse(group.calls)) {
+      FailureOr<Derivation> derivation = derive(call, symbols);
+      if (failed(derivation) || failed(appendBody(draft, call, call == last, buffers)))
+        return rewriter.notifyMatchFailure(call, "the arguments do not fit the kernel");
+      derivations.push_back(std::move(*derivation));
+    }
     fuseStages(draft.getKernel());
     if (group.calls.size() == 1 && countStages(draft.getKernel()) == stagesOfLast)
-      return success();
+      return rewriter.notifyMatchFailure(last, group.whyItEnds);
 
-    for (CallTIROp call : group.calls) {
-      FailureOr<Derivation> derivation = derive(call, symbols);
-      if (failed(derivation))
-        return failure();
+    for (auto [call, derivation] : llvm::zip(llvm::reverse(group.calls), derivations)) {
       rewriter.setInsertionPoint(call);
-      derivation->emitChecks(rewriter);
+      derivation.emitChecks(rewriter);
       absorbed.insert(kernelOf(call));
     }
     rewriter.setInsertionPoint(last);
@@ -217,19 +237,32 @@ private:
 
   SymbolTableCollection symbols;
   FunctionAdder adder;
-  IRRewriter rewriter;
+  std::deque<Group> groups;
   DenseMap<tir::PrimFuncOp, std::optional<StageKind>> kinds;
   DenseMap<Operation *, Member> members;
+};
+
+struct FuseGroup : OpRewritePattern<CallTIROp> {
+  FuseGroup(MLIRContext *context, Fuser &fuser) : OpRewritePattern(context), fuser(fuser) {}
+
+  LogicalResult matchAndRewrite(CallTIROp call, PatternRewriter &rewriter) const override {
+    return fuser.fuseGroupEndingIn(call, rewriter);
+  }
+
+  Fuser &fuser;
 };
 
 struct FuseOps : impl::FuseOpsBase<FuseOps> {
   void runOnOperation() override {
     Fuser fuser(getOperation());
+    auto rewriter = InOrderRewriter::with<FuseGroup>(&getContext(), fuser);
     for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
       fuser.constant = findConstantOps(function, isWorthKeeping);
-      if (function.walk([&](Block *block) { return WalkResult(fuser.fuse(*block)); })
-              .wasInterrupted())
-        return signalPassFailure();
+      function.walk([&](Block *block) {
+        fuser.findGroups(*block);
+        for (CallTIROp call : llvm::to_vector(block->getOps<CallTIROp>()))
+          rewriter.rewrite(call);
+      });
       attachSymbolOperands(function);
       eraseDeadOps(function);
     }

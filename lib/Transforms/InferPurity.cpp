@@ -10,10 +10,11 @@ namespace {
 struct InferPurity : impl::InferPurityBase<InferPurity> {
   void runOnOperation() override {
     RelaxCallGraph graph(getOperation());
+    IRRewriter rewriter(&getContext());
     auto mark = [&](relax::FuncOp function, bool impure) {
-      function.setImpure(impure);
+      rewriter.modifyOpInPlace(function, [&] { function.setImpure(impure); });
       for (relax::CallOp call : graph.callsOf(function))
-        call.setImpure(impure);
+        rewriter.modifyOpInPlace(call, [&] { call.setImpure(impure); });
     };
     // Starting from "all pure" lets a recursive function be pure.
     for (relax::FuncOp function : graph.calleesFirst())

@@ -1,5 +1,6 @@
 #include "lib/Analysis/CallGraph.h"
 #include "lib/Rewrite/DeadCode.h"
+#include "lib/Rewrite/Edits.h"
 #include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
@@ -61,35 +62,59 @@ LogicalResult inlineCall(RewriterBase &rewriter, CallOp call, FuncOp callee,
   Block &body = copy->getBody().front();
   Operation *exit = body.getTerminator();
   rewriter.inlineBlockBefore(&body, call, arguments);
-  call.getResult().setType(withDevicesOf(call.getType(), copy->getResultType()));
+  setType(rewriter, call, withDevicesOf(call.getType(), copy->getResultType()));
   replaceKeepingDevices(rewriter, call, exit->getOperand(0));
   rewriter.eraseOp(exit);
   rewriter.eraseOp(call);
   return success();
 }
 
+/// What the calls in all functions share.
+struct Inlining {
+  explicit Inlining(ModuleOp module) : functions(module), graph(module) {}
+
+  SymbolTable functions;
+  RelaxCallGraph graph;
+  /// In ops, of the functions that are done and of the current one.
+  DenseMap<Operation *, size_t> sizes;
+  /// The symbols of the current function.
+  sym::SymbolSet taken;
+  bool foundError = false;
+};
+
+struct InlineCall : OpRewritePattern<CallOp> {
+  InlineCall(MLIRContext *context, Inlining &state) : OpRewritePattern(context), state(state) {}
+
+  LogicalResult matchAndRewrite(CallOp call, PatternRewriter &rewriter) const override {
+    auto callee = state.functions.lookup<FuncOp>(call.getCallee());
+    auto caller = call->getParentOfType<FuncOp>();
+    if (!callee.isPrivate())
+      return rewriter.notifyMatchFailure(call, "the callee is public");
+    if (state.graph.isRecursive(callee))
+      return rewriter.notifyMatchFailure(call, "the callee is recursive");
+    if (callee->hasAttr(RelaxDialect::atLoadAttrName))
+      return rewriter.notifyMatchFailure(call, "the callee runs once, at load");
+    size_t size = state.sizes.lookup(caller) + state.sizes.lookup(callee);
+    if (size > maxOpsInFunction)
+      return rewriter.notifyMatchFailure(call, "the caller would grow too large");
+    state.sizes[caller] = size;
+    state.foundError |= failed(inlineCall(rewriter, call, callee, state.taken));
+    return success();
+  }
+
+  Inlining &state;
+};
+
 struct InlinePrivateFunctions : impl::InlinePrivateFunctionsBase<InlinePrivateFunctions> {
   void runOnOperation() override {
-    IRRewriter rewriter(&getContext());
-    SymbolTable symbols(getOperation());
-    RelaxCallGraph graph(getOperation());
-    DenseMap<Operation *, size_t> sizes;
-    for (FuncOp caller : graph.calleesFirst()) {
-      SmallVector<CallOp> calls;
-      caller.walk([&](CallOp call) { calls.push_back(call); });
-      sym::SymbolSet taken = allSymbols(caller);
-      size_t size = countOps(caller);
-      for (CallOp call : calls) {
-        auto callee = symbols.lookup<FuncOp>(call.getCallee());
-        if (!callee.isPrivate() || graph.isRecursive(callee) ||
-            callee->hasAttr(RelaxDialect::atLoadAttrName) ||
-            size + sizes[callee] > maxOpsInFunction)
-          continue;
-        if (failed(inlineCall(rewriter, call, callee, taken)))
-          return signalPassFailure();
-        size += sizes[callee];
-      }
-      sizes[caller] = size;
+    Inlining state(getOperation());
+    auto rewriter = InOrderRewriter::with<InlineCall>(&getContext(), state);
+    for (FuncOp caller : state.graph.calleesFirst()) {
+      state.taken = allSymbols(caller);
+      state.sizes[caller] = countOps(caller);
+      rewriter.rewriteOutermostFirst<CallOp>(caller);
+      if (state.foundError)
+        return signalPassFailure();
     }
     eraseUnreachableFunctions(getOperation(), llvm::IsaPred<FuncOp>);
     if (failed(refineTypes(getOperation())))

@@ -1,4 +1,5 @@
 #include "dialect/TIR/IndexAnalysis.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Transforms/Passes.h"
 
 namespace rx {
@@ -11,21 +12,36 @@ using sym::Expr;
 
 class BoundsChecker {
 public:
-  BoundsChecker(tir::PrimFuncOp kernel, bool all)
-      : kernel(kernel), all(all), builder(kernel.getContext()) {}
+  BoundsChecker(tir::PrimFuncOp kernel, bool all) : kernel(kernel), all(all) {}
 
-  void check(Operation *access, Value buffer, ValueRange position) {
+  LogicalResult check(RewriterBase &rewriter, Operation *access, Value buffer,
+                      ValueRange position) {
     ArrayRef<Expr> shape = cast<tir::BufferType>(buffer.getType()).getShape();
     sym::Prover prover = indices.proverAt(access);
+    bool isProved = true, isChecked = false;
     for (auto [axis, value, size] : llvm::enumerate(position, shape)) {
       Expr index = indices.toExpr(value);
       if (prover.provesNonNegative(index) && prover.provesNonNegative(size - index - 1))
         continue;
       std::string where = " is out of range for axis " + std::to_string(axis) + " of " +
                           nameOf(buffer) + ", which has size ";
-      if (!checkOnEntry(access, index, size, where) && (all || !index.isKnown()))
-        checkAtAccess(access, value, size, where);
+      if (auto conditions = conditionsOnEntry(access, index, size, where)) {
+        rewriter.setInsertionPointToStart(&kernel.getBody().front());
+        for (const sym::Condition &condition : *conditions)
+          rewriter.create<sym::CheckOp>(access->getLoc(), condition);
+        isChecked |= !conditions->empty();
+      } else if (all || !index.isKnown()) {
+        checkAtAccess(rewriter, access, value, size, where);
+        isChecked = true;
+      } else {
+        isProved = false;
+      }
     }
+    if (isChecked)
+      return success();
+    return rewriter.notifyMatchFailure(access, isProved
+                                                   ? "the indices are proved to be in range"
+                                                   : "such an index is tested only with 'all'");
   }
 
 private:
@@ -36,7 +52,9 @@ private:
                : "a buffer in '" + kernel.getName().str() + "'";
   }
 
-  bool checkOnEntry(Operation *access, Expr index, Expr size, const std::string &where) {
+  /// What is left to test when the kernel starts, if the extremes of the index are evident.
+  std::optional<SmallVector<sym::Condition, 2>>
+  conditionsOnEntry(Operation *access, Expr index, Expr size, const std::string &where) {
     SmallVector<tir::LoopAxis> axes = indices.axesAround(access);
     Expr low = tir::extremeValue(index, axes, false), high = tir::extremeValue(index, axes, true);
     // Positive only if every loop around the access runs.
@@ -46,19 +64,20 @@ private:
     if (!tir::isUnconditional(access) || !sym::allKnown({low, high, runs}) ||
         llvm::any_of(axes,
                      [&](const tir::LoopAxis &axis) { return sym::contains(runs, axis.index); }))
-      return false;
+      return std::nullopt;
 
-    builder.setInsertionPointToStart(&kernel.getBody().front());
+    SmallVector<sym::Condition, 2> conditions;
     for (auto [extreme, excess] : {std::pair(low, -low), std::pair(high, high - size + 1)}) {
       sym::Condition condition{sym::min(runs, excess), sym::Relation::AtMost, runs * 0, {}};
       condition.message << "index " << extreme << where << size;
       if (!sym::provesAtMost(condition.lhs, condition.rhs))
-        builder.create<sym::CheckOp>(access->getLoc(), condition);
+        conditions.push_back(condition);
     }
-    return true;
+    return conditions;
   }
 
-  void checkAtAccess(Operation *access, Value index, Expr size, const std::string &where) {
+  static void checkAtAccess(OpBuilder &builder, Operation *access, Value index, Expr size,
+                            const std::string &where) {
     Location location = access->getLoc();
     builder.setInsertionPoint(access);
     Value limit = builder.create<tir::DimOp>(location, size);
@@ -70,8 +89,23 @@ private:
 
   tir::PrimFuncOp kernel;
   bool all;
-  OpBuilder builder;
   tir::IndexAnalysis indices;
+};
+
+template <typename Op>
+struct CheckAccess : OpRewritePattern<Op> {
+  CheckAccess(MLIRContext *context, BoundsChecker &checker)
+      : OpRewritePattern<Op>(context), checker(checker) {}
+
+  LogicalResult matchAndRewrite(Op access, PatternRewriter &rewriter) const override {
+    if (llvm::any_of(access->getOperandTypes(), llvm::IsaPred<VectorType>) ||
+        llvm::any_of(access->getResultTypes(), llvm::IsaPred<VectorType>))
+      return rewriter.notifyMatchFailure(access,
+                                         "vectors come from schedules, which keep in bounds");
+    return checker.check(rewriter, access, access.getBuffer(), access.getIndices());
+  }
+
+  BoundsChecker &checker;
 };
 
 struct InsertBoundsChecks : impl::InsertBoundsChecksBase<InsertBoundsChecks> {
@@ -80,14 +114,9 @@ struct InsertBoundsChecks : impl::InsertBoundsChecksBase<InsertBoundsChecks> {
   void runOnOperation() override {
     for (auto kernel : getOperation().getOps<tir::PrimFuncOp>()) {
       BoundsChecker checker(kernel, all);
-      // Vector accesses come from schedules, which keep within the scalar accesses' bounds.
-      kernel.walk([&](Operation *op) {
-        if (auto load = dyn_cast<tir::LoadOp>(op); load && !isa<VectorType>(load.getType()))
-          checker.check(op, load.getBuffer(), load.getIndices());
-        else if (auto store = dyn_cast<tir::StoreOp>(op);
-                 store && !isa<VectorType>(store.getValue().getType()))
-          checker.check(op, store.getBuffer(), store.getIndices());
-      });
+      auto rewriter = InOrderRewriter::with<CheckAccess<tir::LoadOp>, CheckAccess<tir::StoreOp>>(
+          &getContext(), checker);
+      kernel.walk([&](Operation *op) { rewriter.rewrite(op); });
     }
   }
 };

@@ -1,5 +1,7 @@
 #include "lib/Analysis/CallGraph.h"
 #include "lib/Rewrite/DeadCode.h"
+#include "lib/Rewrite/Edits.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/StringSet.h"
@@ -17,36 +19,30 @@ constexpr StringLiteral inputCountAttrName = "user.num_input";
 /// Moves one function's work on its weights, the parameters from `inputCount` on, to another.
 class Lifter {
 public:
-  Lifter(FuncOp function, size_t inputCount)
+  Lifter(RewriterBase &rewriter, FuncOp function, size_t inputCount)
       : function(function), weights(function.getArguments().drop_front(inputCount)),
-        builder(function), location(function.getLoc()) {
+        rewriter(rewriter), location(function.getLoc()) {
     sym::collectSymbols(weights.getTypes(), symbols);
   }
 
-  bool isPossible() {
-    return llvm::none_of(weights.getTypes(), llvm::IsaPred<tir::BufferType>) &&
-           sym::undeterminedSymbols(weights.getTypes()).empty();
-  }
-
-  FuncOp run(StringRef name) {
-    tir::Parameter packed{builder.getStringAttr("params"), builder.getTupleType(weights.getTypes()),
-                          tir::Access::Read, location};
-    auto transform = builder.create<FuncOp>(location, name, packed, builder.getTupleType({}));
-    transform.setVisibility(function.getVisibility());
-    builder.setInsertionPointToEnd(&transform.getBody().front());
+  void run(StringRef name) {
+    tir::Parameter packed{rewriter.getStringAttr("params"),
+                          rewriter.getTupleType(weights.getTypes()), tir::Access::Read, location};
+    auto transform = rewriter.create<FuncOp>(location, name, packed, rewriter.getTupleType({}));
+    rewriter.modifyOpInPlace(transform, [&] { transform.setVisibility(function.getVisibility()); });
+    rewriter.setInsertionPointToEnd(&transform.getBody().front());
     for (auto [index, weight] : llvm::enumerate(weights)) {
-      copies.map(weight, builder.create<TupleItemOp>(weight.getLoc(), weight.getType(),
-                                                     transform.getArgument(0), index));
+      copies.map(weight, rewriter.create<TupleItemOp>(weight.getLoc(), weight.getType(),
+                                                      transform.getArgument(0), index));
       fromWeights.insert(weight);
     }
     copyWhatNeedsNoInput(function.getBody().front());
 
     SmallVector<Value> results = replaceWeights();
-    Type type = builder.getTupleType(ValueRange(results).getTypes());
-    builder.create<ReturnOp>(location, builder.create<TupleOp>(location, type, results));
-    transform.setFunctionType(builder.getFunctionType(packed.type, type));
+    Type type = rewriter.getTupleType(ValueRange(results).getTypes());
+    rewriter.create<ReturnOp>(location, rewriter.create<TupleOp>(location, type, results));
+    setSignature(rewriter, transform, type);
     eraseDeadOps(transform);
-    return transform;
   }
 
 private:
@@ -65,7 +61,7 @@ private:
       if (auto dataflow = dyn_cast<DataflowOp>(op)) {
         copyThrough(dataflow);
       } else if (needsNoInput(&op)) {
-        builder.clone(op, copies);
+        rewriter.clone(op, copies);
         copied.insert(&op);
         if (llvm::any_of(op.getOperands(), [&](Value x) { return fromWeights.contains(x); }))
           fromWeights.insert(op.result_begin(), op.result_end());
@@ -102,19 +98,21 @@ private:
     auto addParameter = [&](Value copy, StringAttr name) {
       for (size_t suffix = results.size(); !name; ++suffix)
         if (std::string fresh = "transformed_" + std::to_string(suffix); names.insert(fresh).second)
-          name = builder.getStringAttr(fresh);
+          name = rewriter.getStringAttr(fresh);
       Location at = NameLoc::get(name, originOf(copy.getLoc()));
       parameters.push_back({name, copy.getType(), tir::Access::Read, at});
       results.push_back(copy);
       return body.addArgument(copy.getType(), at);
     };
 
+    rewriter.startOpModification(function);
     for (Value value : fromWeights) {
       auto stays = [&](Operation *user) { return !copied.contains(user); };
       if (llvm::none_of(value.getUsers(), stays) && !yieldedToStay.contains(value))
         continue;
       auto weight = dyn_cast<BlockArgument>(value);
-      value.replaceAllUsesWith(
+      rewriter.replaceAllUsesWith(
+          value,
           addParameter(copies.lookup(value), weight ? old[weight.getArgNumber()].name : nullptr));
     }
     eraseDeadOps(function);
@@ -122,14 +120,15 @@ private:
     body.eraseArguments(inputCount, oldCount - inputCount);
     // The rest of the function may still name a size of a weight that it no longer takes.
     if (!symbols.empty())
-      addParameter(builder.create<ShapeOp>(location, symbols.getArrayRef()), nullptr);
+      addParameter(rewriter.create<ShapeOp>(location, symbols.getArrayRef()), nullptr);
     tir::setParameters(function, parameters);
+    rewriter.finalizeOpModification(function);
     return results;
   }
 
   FuncOp function;
   ValueRange weights;
-  OpBuilder builder;
+  RewriterBase &rewriter;
   Location location;
   sym::SymbolSet symbols;
   IRMapping copies;
@@ -138,19 +137,40 @@ private:
   DenseSet<Operation *> copied;
 };
 
+struct LiftWeights : OpRewritePattern<FuncOp> {
+  LiftWeights(MLIRContext *context, RelaxCallGraph &graph, SymbolTable &table)
+      : OpRewritePattern(context), graph(graph), table(table) {}
+
+  LogicalResult matchAndRewrite(FuncOp function, PatternRewriter &rewriter) const override {
+    auto refuse = [&](const char *why) { return rewriter.notifyMatchFailure(function, why); };
+    auto count = function->getAttrOfType<IntegerAttr>(inputCountAttrName);
+    if (!count || count.getValue().ugt(function.getNumArguments()))
+      return refuse("no attribute 'num_input' says where the weights start");
+    if (!graph.callsOf(function).empty())
+      return refuse("the function has callers");
+    std::string name = (function.getName() + "_transform_params").str();
+    if (table.lookup(name))
+      return refuse("the function was lifted before");
+    size_t inputCount = count.getValue().getZExtValue();
+    ArrayRef<Type> weights = function.getArgumentTypes().drop_front(inputCount);
+    if (llvm::any_of(weights, llvm::IsaPred<tir::BufferType>))
+      return refuse("a weight is a buffer");
+    if (!sym::undeterminedSymbols(weights).empty())
+      return refuse("the weights do not determine their own symbols");
+    Lifter(rewriter, function, inputCount).run(name);
+    return success();
+  }
+
+  RelaxCallGraph &graph;
+  SymbolTable &table;
+};
+
 struct LiftTransformParams : impl::LiftTransformParamsBase<LiftTransformParams> {
   void runOnOperation() override {
     RelaxCallGraph graph(getOperation());
     SymbolTable table(getOperation());
-    for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
-      auto count = function->getAttrOfType<IntegerAttr>(inputCountAttrName);
-      std::string name = (function.getName() + "_transform_params").str();
-      if (!count || count.getValue().ugt(function.getNumArguments()) ||
-          !graph.callsOf(function).empty() || table.lookup(name))
-        continue;
-      if (Lifter lifter(function, count.getValue().getZExtValue()); lifter.isPossible())
-        lifter.run(name);
-    }
+    InOrderRewriter::with<LiftWeights>(&getContext(), graph, table)
+        .rewriteOutermostFirst<FuncOp>(getOperation());
   }
 };
 

@@ -59,7 +59,7 @@ struct LowerKernelCall : OpRewritePattern<Op> {
     FailureOr<KernelCall> call = matchKernelCall(op, symbols, unused);
     FailureOr<Derivation> derivation = derive(op, symbols);
     if (failed(call) || failed(derivation))
-      return failure();
+      return rewriter.notifyMatchFailure(op, "the arguments do not fit the kernel");
     // Before the allocations, so that a wrong size is reported as the argument that it came from.
     derivation->emitChecks(rewriter);
 
@@ -93,6 +93,27 @@ struct LowerKernelCall : OpRewritePattern<Op> {
   StaleMemory &stale;
 };
 
+LogicalResult dissolveAroundKernelCalls(DataflowOp dataflow, PatternRewriter &rewriter) {
+  if (llvm::none_of(dataflow.getOps(), [](Operation &op) { return isKernelCall(&op); }))
+    return rewriter.notifyMatchFailure(dataflow, "the region calls no kernel");
+  dissolve(rewriter, dataflow);
+  return success();
+}
+
+/// A kernel's own scratch memory could reach a result just as well.
+struct ZeroScratch : OpRewritePattern<tir::AllocOp> {
+  ZeroScratch(MLIRContext *context, StaleMemory &stale) : OpRewritePattern(context), stale(stale) {}
+
+  LogicalResult matchAndRewrite(tir::AllocOp scratch, PatternRewriter &rewriter) const override {
+    if (!stale.analyze(scratch).mayReadEarly)
+      return rewriter.notifyMatchFailure(scratch, "each part is written before it is read");
+    rewriter.modifyOpInPlace(scratch, [&] { scratch.setZeroed(true); });
+    return success();
+  }
+
+  StaleMemory &stale;
+};
+
 struct LowerCallTIR : impl::LowerCallTIRBase<LowerCallTIR> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -101,25 +122,24 @@ struct LowerCallTIR : impl::LowerCallTIRBase<LowerCallTIR> {
     RewritePatternSet patterns(&getContext());
     patterns.add<LowerKernelCall<CallTIROp>, LowerKernelCall<CallTIRInplaceOp>>(&getContext(),
                                                                                 symbols, stale);
+    patterns.add<ZeroScratch>(&getContext(), stale).add(dissolveAroundKernelCalls);
     InOrderRewriter rewriter(std::move(patterns));
 
     // A value that two devices need can be computed twice only while it is a tensor.
     if (module->hasAttr(RelaxDialect::devicesAttrName))
       recomputeForEachDevice(module);
-    module.walk([&](DataflowOp dataflow) {
-      if (llvm::any_of(dataflow.getOps(), [](Operation &op) { return isKernelCall(&op); }))
-        dissolve(rewriter, dataflow);
-    });
+    module.walk([&](DataflowOp dataflow) { rewriter.rewrite(dataflow); });
     if (failed(refineTypes(module, {isKernelCall})))
       return signalPassFailure();
-    for (auto function : module.getOps<FuncOp>())
-      rewriter.rewriteBody(function);
-    // A kernel's own scratch memory could reach a result just as well.
-    for (auto kernel : module.getOps<tir::PrimFuncOp>())
-      kernel.walk([&](tir::AllocOp scratch) {
-        if (stale.analyze(scratch).mayReadEarly)
-          rewriter.modifyOpInPlace(scratch, [&] { scratch.setZeroed(true); });
+    for (auto function : module.getOps<FuncOp>()) {
+      function.walk([&](Operation *op) {
+        if (isKernelCall(op))
+          rewriter.rewrite(op);
       });
+      attachSymbolOperands(function);
+    }
+    for (auto kernel : module.getOps<tir::PrimFuncOp>())
+      rewriter.rewriteOutermostFirst<tir::AllocOp>(kernel);
   }
 };
 

@@ -27,13 +27,14 @@ struct ShareKernels : impl::ShareKernelsBase<ShareKernels> {
         duplicates.push_back(kernel);
       }
     }
+    IRRewriter rewriter(&getContext());
     getOperation().walk([&](Operation *op) {
       for (NamedAttribute attribute : op->getAttrs())
         if (Attribute shared = replacements.lookup(attribute.getValue()))
-          op->setAttr(attribute.getName(), shared);
+          rewriter.modifyOpInPlace(op, [&] { op->setAttr(attribute.getName(), shared); });
     });
     for (tir::PrimFuncOp kernel : duplicates)
-      kernel.erase();
+      rewriter.eraseOp(kernel);
   }
 };
 

@@ -3,6 +3,7 @@
 #include "lib/Analysis/Stages.h"
 #include "lib/Rewrite/CommonSubexpressions.h"
 #include "lib/Rewrite/DeadCode.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
 
@@ -74,188 +75,206 @@ BlockArgument storedAxis(BlockOp stage) {
   return {};
 }
 
-class StageFuser {
-public:
-  explicit StageFuser(tir::PrimFuncOp kernel)
-      : kernel(kernel), body(kernel.getBody().front()), rewriter(kernel.getContext()) {}
+struct DropUnitAxes : OpRewritePattern<BlockOp> {
+  DropUnitAxes(MLIRContext *context, Value zero) : OpRewritePattern(context), zero(zero) {}
 
-  void run() {
-    rewriter.setInsertionPointToStart(&body);
-    zero = rewriter.create<arith::ConstantIndexOp>(kernel.getLoc(), 0);
-    // With all that is not a stage in front, a stage can move up to any other.
-    for (BlockOp stage : stages()) {
-      rewriter.moveOpBefore(stage, body.getTerminator());
-      dropUnitAxes(stage);
-    }
-    while (inlineAny(/*alsoShared=*/false) || mergeAny() || inlineAny(/*alsoShared=*/true)) {
-    }
-    mergeCommonSubexpressions(kernel);
-    eraseDeadOps(kernel);
-  }
-
-private:
-  SmallVector<BlockOp> stages() { return llvm::to_vector(body.getOps<BlockOp>()); }
-
-  void dropUnitAxes(BlockOp stage) {
+  LogicalResult matchAndRewrite(BlockOp stage, PatternRewriter &rewriter) const override {
     sym::Dims domain = stage.getDomain();
-    for (size_t axis = domain.size(); axis-- > 0;) {
-      if (!domain[axis].isConstant(1))
-        continue;
-      rewriter.replaceAllUsesWith(stage.getAxes()[axis], zero);
-      stage.getBody()->eraseArgument(axis);
-      domain.erase(domain.begin() + axis);
-    }
-    stage.setExtentsAttr(sym::toArrayAttr(stage.getContext(), domain));
-  }
-
-  /// Erases an intermediate buffer that nothing reads, and its stage if that stores nothing else.
-  void eraseIfUnread(Value buffer) {
-    if (!buffer.getDefiningOp() || !loadsOf(buffer).empty())
-      return;
-    StoreOp store = storeOf(buffer);
-    BlockOp stage = stageOf(store);
-    rewriter.eraseOp(store);
-    rewriter.eraseOp(buffer.getDefiningOp());
-    if (stage.getOps<StoreOp>().empty())
-      rewriter.eraseOp(stage);
-  }
-
-  bool isWorthInlining(BlockOp producer, ArrayRef<LoadOp> loads, bool alsoShared) {
-    StageKind kind = classifyStage(producer);
-    auto any = [](Operation *) { return true; };
-    if (kind > StageKind::Elementwise || llvm::any_of(loads, [&](LoadOp load) {
-          return countOps(stageOf(load), any) + loads.size() * countOps(producer, any) >
-                 maxInlinedOps;
-        }))
-      return false;
-    // A window reads each element many times, so one copy in the window's own layout is cheaper.
-    if (kind == StageKind::Movement)
-      return llvm::count_if(loads, [&](LoadOp load) {
-               return isa<scf::IfOp>(load->getParentOp()) && load->getParentOfType<tir::ReduceOp>();
-             }) < 2;
-    if (!llvm::all_of(loads, readsEachOnce))
-      return false;
-    // A contraction's factors stay plain loads, whatever its shape.
-    if (llvm::any_of(loads, [](LoadOp load) {
-          return load->getParentOfType<tir::ReduceOp>() &&
-                 classifyStage(stageOf(load)) >= StageKind::Contraction;
-        }))
-      return false;
-    if (loads.size() <= 1)
-      return true;
-    // One addition or multiplication costs less than the trip through memory.
-    auto isCheap = llvm::IsaPred<arith::AddFOp, arith::SubFOp, arith::MulFOp>;
-    auto isFree = llvm::IsaPred<BlockOp, LoadOp, StoreOp, tir::YieldOp, arith::ConstantOp>;
-    return alsoShared && loads.size() == 2 && countOps(producer, isCheap) <= 1 &&
-           countOps(producer, [&](Operation *op) { return !isCheap(op) && !isFree(op); }) == 0;
-  }
-
-  /// Computes one intermediate buffer's elements where they are read.
-  bool inlineAny(bool alsoShared) {
-    for (BlockOp producer : stages()) {
-      auto stores = producer.getOps<StoreOp>();
-      if (!llvm::hasSingleElement(stores))
-        continue;
-      StoreOp store = *stores.begin();
-      Value buffer = store.getBuffer();
-      SmallVector<LoadOp> loads = loadsOf(buffer);
-      if (!buffer.getDefiningOp() ||
-          (!loads.empty() && !isWorthInlining(producer, loads, alsoShared)))
-        continue;
-      for (LoadOp load : loads) {
-        IRMapping mapping;
-        for (auto [axis, index] : llvm::zip(store.getIndices(), load.getIndices()))
-          if (isa<BlockArgument>(axis))
-            mapping.map(axis, index);
-        rewriter.setInsertionPoint(load);
-        for (Operation &op : producer.getBody()->without_terminator())
-          if (&op != store)
-            rewriter.clone(op, mapping);
-        rewriter.replaceOp(load, mapping.lookupOrDefault(store.getValue()));
-      }
-      eraseIfUnread(buffer);
-      return true;
-    }
-    return false;
-  }
-
-  /// The producer's axis for each of the consumer's, if each point of the consumer reads just what
-  /// one point of the producer stores.
-  std::optional<SmallVector<Value>> pairAxes(BlockOp producer, BlockOp consumer,
-                                             ArrayRef<LoadOp> loads) {
-    sym::Dims ours = producer.getDomain(), theirs = consumer.getDomain();
-    if (ours.size() != theirs.size())
-      return std::nullopt;
-    SmallVector<Value> paired(theirs.size());
-    for (LoadOp load : loads) {
-      for (auto [stored, loaded] :
-           llvm::zip(storeOf(load.getBuffer()).getIndices(), load.getIndices())) {
-        auto source = dyn_cast<BlockArgument>(stored), axis = dyn_cast<BlockArgument>(loaded);
-        if (!source)
+    if (llvm::none_of(domain, [](sym::Expr extent) { return extent.isConstant(1); }))
+      return rewriter.notifyMatchFailure(stage, "no axis has one point");
+    rewriter.modifyOpInPlace(stage, [&] {
+      for (size_t axis = domain.size(); axis-- > 0;) {
+        if (!domain[axis].isConstant(1))
           continue;
-        if (!axis || axis.getOwner() != consumer.getBody() ||
-            theirs[axis.getArgNumber()] != ours[source.getArgNumber()])
-          return std::nullopt;
-        Value &partner = paired[axis.getArgNumber()];
-        if (partner && partner != source)
-          return std::nullopt;
-        partner = source;
+        rewriter.replaceAllUsesWith(stage.getAxes()[axis], zero);
+        stage.getBody()->eraseArgument(axis);
+        domain.erase(domain.begin() + axis);
       }
-    }
-    bool oneToOne = llvm::all_of(producer.getAxes(),
-                                 [&](Value axis) { return llvm::count(paired, axis) == 1; });
-    return oneToOne ? std::optional(paired) : std::nullopt;
+      stage.setExtentsAttr(sym::toArrayAttr(stage.getContext(), domain));
+    });
+    return success();
   }
 
-  /// Appends one elementwise stage to the last of the stages that it reads from.
-  bool mergeAny() {
-    for (BlockOp consumer : stages()) {
-      if (classifyStage(consumer) > StageKind::Elementwise)
-        continue;
-      BlockOp producer;
-      SmallVector<LoadOp> loads;
-      consumer.walk([&](LoadOp load) {
-        StoreOp store = storeOf(load.getBuffer());
-        if (store && (!producer || producer->isBeforeInBlock(stageOf(store)))) {
-          producer = stageOf(store);
-          loads.clear();
-        }
-        if (store && stageOf(store) == producer)
-          loads.push_back(load);
-      });
-      std::optional<SmallVector<Value>> axes =
-          producer ? pairAxes(producer, consumer, loads) : std::nullopt;
-      if (!axes)
-        continue;
-      // Stored transposed, a product would have its rows for columns, and no weight to pack.
-      if (BlockArgument column = storedAxis(consumer);
-          column && classifyStage(producer) == StageKind::Contraction &&
-          (*axes)[column.getArgNumber()] != storedAxis(producer))
-        continue;
-
-      llvm::SetVector<Value> forwarded;
-      for (LoadOp load : loads) {
-        forwarded.insert(load.getBuffer());
-        rewriter.replaceOp(load, storeOf(load.getBuffer()).getValue());
-      }
-      rewriter.eraseOp(consumer.getBody()->getTerminator());
-      rewriter.inlineBlockBefore(consumer.getBody(), producer.getBody()->getTerminator(), *axes);
-      rewriter.eraseOp(consumer);
-      for (Value buffer : forwarded)
-        eraseIfUnread(buffer);
-      return true;
-    }
-    return false;
-  }
-
-  tir::PrimFuncOp kernel;
-  Block &body;
-  IRRewriter rewriter;
   Value zero;
+};
+
+/// Erases an intermediate buffer that nothing reads, and its stage if that stores nothing else.
+void eraseIfUnread(RewriterBase &rewriter, Value buffer) {
+  if (!buffer.getDefiningOp() || !loadsOf(buffer).empty())
+    return;
+  StoreOp store = storeOf(buffer);
+  BlockOp stage = stageOf(store);
+  rewriter.eraseOp(store);
+  rewriter.eraseOp(buffer.getDefiningOp());
+  if (stage.getOps<StoreOp>().empty())
+    rewriter.eraseOp(stage);
+}
+
+/// Null if the stage is worth computing at each of these loads.
+const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, bool alsoShared) {
+  StageKind kind = classifyStage(producer);
+  if (kind > StageKind::Elementwise)
+    return "the stage reduces";
+  auto any = [](Operation *) { return true; };
+  if (llvm::any_of(loads, [&](LoadOp load) {
+        return countOps(stageOf(load), any) + loads.size() * countOps(producer, any) >
+               maxInlinedOps;
+      }))
+    return "a reader would grow too large";
+  auto isInReduction = [](LoadOp load) { return bool(load->getParentOfType<tir::ReduceOp>()); };
+  // A window reads each element many times, so one copy in the window's own layout is cheaper.
+  if (kind == StageKind::Movement) {
+    auto isInWindow = [&](LoadOp load) {
+      return isa<scf::IfOp>(load->getParentOp()) && isInReduction(load);
+    };
+    return llvm::count_if(loads, isInWindow) < 2 ? nullptr : "windows read each element many times";
+  }
+  if (!llvm::all_of(loads, readsEachOnce))
+    return "an element would be computed many times";
+  if (llvm::any_of(loads, [&](LoadOp load) {
+        return isInReduction(load) && classifyStage(stageOf(load)) >= StageKind::Contraction;
+      }))
+    return "the factors of a contraction stay plain loads";
+  // One addition or multiplication costs less than the trip through memory.
+  auto isCheap = llvm::IsaPred<arith::AddFOp, arith::SubFOp, arith::MulFOp>;
+  auto isFree = llvm::IsaPred<BlockOp, LoadOp, StoreOp, tir::YieldOp, arith::ConstantOp>;
+  if (loads.size() <= 1 ||
+      (alsoShared && loads.size() == 2 && countOps(producer, isCheap) <= 1 &&
+       countOps(producer, [&](Operation *op) { return !isCheap(op) && !isFree(op); }) == 0))
+    return nullptr;
+  return "several readers would each compute it";
+}
+
+/// Computes the elements of an intermediate buffer where they are read.
+struct InlineStage : OpRewritePattern<BlockOp> {
+  InlineStage(MLIRContext *context, bool alsoShared)
+      : OpRewritePattern(context), alsoShared(alsoShared) {}
+
+  LogicalResult matchAndRewrite(BlockOp producer, PatternRewriter &rewriter) const override {
+    auto stores = producer.getOps<StoreOp>();
+    if (!llvm::hasSingleElement(stores))
+      return rewriter.notifyMatchFailure(producer, "the stage fills several buffers");
+    StoreOp store = *stores.begin();
+    Value buffer = store.getBuffer();
+    if (!buffer.getDefiningOp())
+      return rewriter.notifyMatchFailure(producer, "the stage fills a result");
+    SmallVector<LoadOp> loads = loadsOf(buffer);
+    if (const char *why = loads.empty() ? nullptr : whyNotInline(producer, loads, alsoShared))
+      return rewriter.notifyMatchFailure(producer, why);
+    for (LoadOp load : loads) {
+      IRMapping mapping;
+      for (auto [axis, index] : llvm::zip(store.getIndices(), load.getIndices()))
+        if (isa<BlockArgument>(axis))
+          mapping.map(axis, index);
+      rewriter.setInsertionPoint(load);
+      for (Operation &op : producer.getBody()->without_terminator())
+        if (&op != store)
+          rewriter.clone(op, mapping);
+      rewriter.replaceOp(load, mapping.lookupOrDefault(store.getValue()));
+    }
+    eraseIfUnread(rewriter, buffer);
+    return success();
+  }
+
+  bool alsoShared;
+};
+
+/// The producer's axis for each of the consumer's, if each point of the consumer reads just what
+/// one point of the producer stores.
+std::optional<SmallVector<Value>> pairAxes(BlockOp producer, BlockOp consumer,
+                                           ArrayRef<LoadOp> loads) {
+  sym::Dims ours = producer.getDomain(), theirs = consumer.getDomain();
+  if (ours.size() != theirs.size())
+    return std::nullopt;
+  SmallVector<Value> paired(theirs.size());
+  for (LoadOp load : loads) {
+    for (auto [stored, loaded] :
+         llvm::zip(storeOf(load.getBuffer()).getIndices(), load.getIndices())) {
+      auto source = dyn_cast<BlockArgument>(stored), axis = dyn_cast<BlockArgument>(loaded);
+      if (!source)
+        continue;
+      if (!axis || axis.getOwner() != consumer.getBody() ||
+          theirs[axis.getArgNumber()] != ours[source.getArgNumber()])
+        return std::nullopt;
+      Value &partner = paired[axis.getArgNumber()];
+      if (partner && partner != source)
+        return std::nullopt;
+      partner = source;
+    }
+  }
+  bool oneToOne =
+      llvm::all_of(producer.getAxes(), [&](Value axis) { return llvm::count(paired, axis) == 1; });
+  return oneToOne ? std::optional(paired) : std::nullopt;
+}
+
+/// Appends an elementwise stage to the last of the stages that it reads from.
+struct MergeIntoProducer : OpRewritePattern<BlockOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  LogicalResult matchAndRewrite(BlockOp consumer, PatternRewriter &rewriter) const override {
+    if (classifyStage(consumer) > StageKind::Elementwise)
+      return rewriter.notifyMatchFailure(consumer, "the stage reduces");
+    BlockOp producer;
+    SmallVector<LoadOp> loads;
+    consumer.walk([&](LoadOp load) {
+      StoreOp store = storeOf(load.getBuffer());
+      if (store && (!producer || producer->isBeforeInBlock(stageOf(store)))) {
+        producer = stageOf(store);
+        loads.clear();
+      }
+      if (store && stageOf(store) == producer)
+        loads.push_back(load);
+    });
+    if (!producer)
+      return rewriter.notifyMatchFailure(consumer, "the stage reads from no other");
+    std::optional<SmallVector<Value>> axes = pairAxes(producer, consumer, loads);
+    if (!axes)
+      return rewriter.notifyMatchFailure(consumer, "it does not read its producer point for point");
+    // Stored transposed, a product would have its rows for columns, and no weight to pack.
+    if (BlockArgument column = storedAxis(consumer);
+        column && classifyStage(producer) == StageKind::Contraction &&
+        (*axes)[column.getArgNumber()] != storedAxis(producer))
+      return rewriter.notifyMatchFailure(consumer,
+                                         "it would transpose the result of a contraction");
+
+    llvm::SetVector<Value> forwarded;
+    for (LoadOp load : loads) {
+      forwarded.insert(load.getBuffer());
+      rewriter.replaceOp(load, storeOf(load.getBuffer()).getValue());
+    }
+    rewriter.eraseOp(consumer.getBody()->getTerminator());
+    rewriter.inlineBlockBefore(consumer.getBody(), producer.getBody()->getTerminator(), *axes);
+    rewriter.eraseOp(consumer);
+    for (Value buffer : forwarded)
+      eraseIfUnread(rewriter, buffer);
+    return success();
+  }
 };
 
 } // namespace
 
-void fuseStages(tir::PrimFuncOp kernel) { StageFuser(kernel).run(); }
+void fuseStages(tir::PrimFuncOp kernel) {
+  MLIRContext *context = kernel.getContext();
+  Block &body = kernel.getBody().front();
+  auto inliner = InOrderRewriter::with<InlineStage>(context, /*alsoShared=*/false);
+  auto merger = InOrderRewriter::with<MergeIntoProducer>(context);
+  auto repeater = InOrderRewriter::with<InlineStage>(context, /*alsoShared=*/true);
+  merger.setInsertionPointToStart(&body);
+  Value zero = merger.create<arith::ConstantIndexOp>(kernel.getLoc(), 0);
+  auto normalizer = InOrderRewriter::with<DropUnitAxes>(context, zero);
+  // With all that is not a stage in front, a stage can move up to any other.
+  for (BlockOp stage : llvm::to_vector(body.getOps<BlockOp>())) {
+    normalizer.moveOpBefore(stage, body.getTerminator());
+    normalizer.rewrite(stage);
+  }
+  auto takesAny = [&](InOrderRewriter &rewriter) {
+    return llvm::any_of(llvm::to_vector(body.getOps<BlockOp>()),
+                        [&](BlockOp stage) { return rewriter.rewrite(stage); });
+  };
+  while (takesAny(inliner) || takesAny(merger) || takesAny(repeater)) {
+  }
+  mergeCommonSubexpressions(kernel);
+  eraseDeadOps(kernel);
+}
 
 } // namespace rx

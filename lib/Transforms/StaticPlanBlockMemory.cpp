@@ -1,4 +1,5 @@
 #include "lib/Rewrite/DeadCode.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Transforms/Passes.h"
 
 namespace rx {
@@ -35,31 +36,30 @@ std::optional<SmallVector<ReshapeOp>> reshapesIfOnlyRead(Value tensor) {
   return reshapes;
 }
 
-/// Lets kernels read buffers rather than tensors of them.
-LogicalResult forwardBuffers(FuncOp function, RewriterBase &rewriter) {
-  SmallVector<std::pair<ToTensorOp, SmallVector<ReshapeOp>>> plan;
-  function.walk([&](ToTensorOp tensor) {
-    if (auto reshapes = isStable(tensor) ? reshapesIfOnlyRead(tensor) : std::nullopt)
-      plan.push_back({tensor, std::move(*reshapes)});
-  });
+/// Lets kernels read a buffer rather than a tensor of it.
+LogicalResult forwardBuffer(ToTensorOp tensor, PatternRewriter &rewriter) {
+  if (!isStable(tensor))
+    return rewriter.notifyMatchFailure(tensor, "the buffer may be written while the tensor lives");
+  std::optional<SmallVector<ReshapeOp>> reshapes = reshapesIfOnlyRead(tensor);
+  if (!reshapes)
+    return rewriter.notifyMatchFailure(tensor, "more than kernels use the tensor");
+  // Checks first, while the operands are still tensors.
   SymbolTableCollection symbols;
-  for (auto &[tensor, reshapes] : plan) {
-    // Checks first, while the operands are still tensors.
-    for (ReshapeOp reshape : reshapes) {
-      FailureOr<Derivation> derivation = derive(reshape, symbols);
-      if (failed(derivation))
-        return failure();
-      rewriter.setInsertionPoint(reshape);
-      derivation->emitChecks(rewriter);
-    }
-    rewriter.replaceOp(tensor, tensor.getBuffer());
-    for (ReshapeOp reshape : reshapes) {
-      relax::TensorType type = tensorType(reshape);
-      rewriter.setInsertionPoint(reshape);
-      rewriter.replaceOpWithNewOp<tir::ViewOp>(
-          reshape, tir::BufferType::get(type.getShape(), type.getElementType(), type.getDevice()),
-          reshape->getOperand(0));
-    }
+  SmallVector<Derivation, 0> derivations;
+  for (ReshapeOp reshape : *reshapes) {
+    FailureOr<Derivation> derivation = derive(reshape, symbols);
+    if (failed(derivation))
+      return rewriter.notifyMatchFailure(reshape, "the shape does not fit");
+    derivations.push_back(std::move(*derivation));
+  }
+  rewriter.replaceOp(tensor, tensor.getBuffer());
+  for (auto [reshape, derivation] : llvm::zip(*reshapes, derivations)) {
+    relax::TensorType type = tensorType(reshape);
+    rewriter.setInsertionPoint(reshape);
+    derivation.emitChecks(rewriter);
+    rewriter.replaceOpWithNewOp<tir::ViewOp>(
+        reshape, tir::BufferType::get(type.getShape(), type.getElementType(), type.getDevice()),
+        reshape->getOperand(0));
   }
   return success();
 }
@@ -105,11 +105,11 @@ void reuseDeadBuffers(Block &block, RewriterBase &rewriter, bool mayBePlacedLate
 
 struct StaticPlanBlockMemory : impl::StaticPlanBlockMemoryBase<StaticPlanBlockMemory> {
   void runOnOperation() override {
-    IRRewriter rewriter(&getContext());
+    RewritePatternSet patterns(&getContext());
+    InOrderRewriter rewriter(std::move(patterns.add(forwardBuffer)));
     auto devices = getOperation()->getAttrOfType<ArrayAttr>(RelaxDialect::devicesAttrName);
     for (auto function : getOperation().getOps<FuncOp>()) {
-      if (failed(forwardBuffers(function, rewriter)))
-        return signalPassFailure();
+      rewriter.rewriteOutermostFirst<ToTensorOp>(function);
       function.walk(
           [&](Block *block) { reuseDeadBuffers(*block, rewriter, devices && devices.size() > 1); });
       attachSymbolOperands(function);

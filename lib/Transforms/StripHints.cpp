@@ -1,3 +1,4 @@
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Transforms/Passes.h"
 
 namespace rx {
@@ -12,13 +13,28 @@ bool isHint(StringRef name) {
          name.starts_with("pragma_");
 }
 
+struct RemoveHints : RewritePattern {
+  explicit RemoveHints(MLIRContext *context) : RewritePattern(MatchAnyOpTypeTag(), 1, context) {}
+
+  LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
+    SmallVector<StringAttr> hints;
+    for (NamedAttribute attribute : op->getDiscardableAttrs())
+      if (isHint(attribute.getName()))
+        hints.push_back(attribute.getName());
+    if (hints.empty())
+      return rewriter.notifyMatchFailure(op, "it has no hint");
+    rewriter.modifyOpInPlace(op, [&] {
+      for (StringAttr hint : hints)
+        op->removeAttr(hint);
+    });
+    return success();
+  }
+};
+
 struct StripHints : impl::StripHintsBase<StripHints> {
   void runOnOperation() override {
-    getOperation()->walk([](Operation *op) {
-      for (NamedAttribute attribute : op->getDiscardableAttrDictionary())
-        if (isHint(attribute.getName()))
-          op->removeAttr(attribute.getName());
-    });
+    auto rewriter = InOrderRewriter::with<RemoveHints>(&getContext());
+    getOperation()->walk([&](Operation *op) { rewriter.rewrite(op); });
   }
 };
 

@@ -1,4 +1,6 @@
 #include "lib/Rewrite/CommonSubexpressions.h"
+#include "lib/Rewrite/Edits.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Rewrite/KernelDraft.h"
 #include "lib/Transforms/Devices/DeviceConstraints.h"
 #include "lib/Transforms/Devices/Recomputation.h"
@@ -22,11 +24,20 @@ struct Instance {
   IRMapping copies;
 };
 
+/// Once types are placed, a hint is either true or a copy.
+LogicalResult resolveHint(HintOnDeviceOp hint, PatternRewriter &rewriter) {
+  if (hint.getX().getType().getDevice() == hint.getDevice())
+    rewriter.replaceOp(hint, hint.getX());
+  else
+    rewriter.replaceOpWithNewOp<ToVDeviceOp>(hint, hint.getType(), hint.getX(), hint.getDevice());
+  return success();
+}
+
 class Realizer {
 public:
-  Realizer(ModuleOp module, bool explain)
+  Realizer(ModuleOp module, bool explain, InOrderRewriter &rewriter)
       : module(module), explain(explain), constraints(module), graph(constraints.graph),
-        rewriter(module.getContext()) {}
+        rewriter(rewriter) {}
 
   LogicalResult run() {
     if (failed(constraints.gather()))
@@ -200,10 +211,10 @@ private:
         Operation *&previous = latest[constant];
         rewriter.setInsertionPointAfter(previous ? previous : constant);
         previous = version = previous ? rewriter.clone(*constant) : constant;
-        version->getResult(0).setType(tensorType(constant->getResult(0)).withPlacement(device));
+        setType(rewriter, version->getResult(0),
+                tensorType(constant->getResult(0)).withPlacement(device));
       }
-      rewriter.modifyOpInPlace(use->getOwner(),
-                               [&, use = use] { use->set(version->getResult(0)); });
+      setOperand(rewriter, *use, version->getResult(0));
     }
   }
 
@@ -214,7 +225,8 @@ private:
     FunctionAdder adder(module, symbols);
     for (auto &[original, copies] : copiesOf) {
       Block::iterator position = std::next(original->getIterator());
-      table.erase(original);
+      table.remove(original);
+      rewriter.eraseOp(original);
       for (FuncOp copy : copies) {
         adder.add(copy, copy.getName());
         rewriter.moveOpBefore(copy, module.getBody(), position);
@@ -224,28 +236,22 @@ private:
 
   void rewrite() {
     for (auto [value, type] : types)
-      value.setType(type);
+      setType(rewriter, value, type);
     for (auto [function, result] : results)
-      function.setType(rewriter.getFunctionType(function.getBody().getArgumentTypes(), result));
+      setSignature(rewriter, function, result);
     splitConstants();
-    for (HintOnDeviceOp hint : hints) {
-      rewriter.setInsertionPoint(hint);
-      if (hint.getX().getType().getDevice() == hint.getDevice())
-        rewriter.replaceOp(hint, hint.getX());
-      else
-        rewriter.replaceOpWithNewOp<ToVDeviceOp>(hint, hint.getType(), hint.getX(),
-                                                 hint.getDevice());
-    }
+    for (HintOnDeviceOp hint : hints)
+      rewriter.rewrite(hint);
     replaceOriginals();
-    for (auto [call, callee] : callees)
-      call.setCallee(callee.getName());
+    for (auto &entry : callees)
+      rewriter.modifyOpInPlace(entry.first, [&] { entry.first.setCallee(entry.second.getName()); });
   }
 
   ModuleOp module;
   bool explain;
   DeviceConstraints constraints;
   DeviceGraph &graph;
-  IRRewriter rewriter;
+  InOrderRewriter &rewriter;
 
   std::deque<Instance> instances;
   DenseMap<Attribute, FuncOp> answers;
@@ -261,14 +267,20 @@ private:
 };
 
 /// A constant that is used after its dataflow region is still a constant, to be placed use by use.
-void repeatYieldedConstants(DataflowOp dataflow) {
-  IRRewriter rewriter(dataflow.getContext());
+LogicalResult repeatYieldedConstants(DataflowOp dataflow, PatternRewriter &rewriter) {
   rewriter.setInsertionPointAfter(dataflow);
   Operation *yield = dataflow.getBody().front().getTerminator();
-  for (auto [result, value] : llvm::zip(dataflow.getResults(), yield->getOperands()))
+  bool repeated = false;
+  for (auto [result, value] : llvm::zip(dataflow.getResults(), yield->getOperands())) {
     if (isSplitByUse(value) && result.getType() == value.getType() && !result.use_empty() &&
-        !result.hasOneUse())
+        !result.hasOneUse()) {
       rewriter.replaceAllUsesWith(result, rewriter.clone(*value.getDefiningOp())->getResult(0));
+      repeated = true;
+    }
+  }
+  return repeated
+             ? success()
+             : rewriter.notifyMatchFailure(dataflow, "it yields no constant with several uses");
 }
 
 struct RealizeVDevice : impl::RealizeVDeviceBase<RealizeVDevice> {
@@ -277,10 +289,12 @@ struct RealizeVDevice : impl::RealizeVDeviceBase<RealizeVDevice> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     bool hasDevices = module->hasAttr(RelaxDialect::devicesAttrName);
+    RewritePatternSet patterns(&getContext());
+    InOrderRewriter rewriter(std::move(patterns.add(repeatYieldedConstants).add(resolveHint)));
     if (hasDevices)
-      module.walk(repeatYieldedConstants);
+      module.walk([&](DataflowOp dataflow) { rewriter.rewrite(dataflow); });
     bool recomputed = hasDevices && recomputeForEachDevice(module);
-    if (failed(Realizer(module, explain).run()))
+    if (failed(Realizer(module, explain, rewriter).run()))
       return signalPassFailure();
     // What ended up on one device is computed once again.
     if (recomputed)

@@ -2,6 +2,7 @@
 
 #include "lib/Analysis/Constants.h"
 #include "lib/Dialect/SilencedDiagnostics.h"
+#include "lib/Rewrite/Edits.h"
 #include "lib/Transforms/Devices/DeviceConstraints.h"
 
 namespace rx {
@@ -31,13 +32,13 @@ OpSet findUntied(ModuleOp module) {
   return untied;
 }
 
-void recomputeFor(OpOperand &use, const OpSet &untied) {
+void recomputeFor(RewriterBase &rewriter, OpOperand &use, const OpSet &untied) {
   OpSet producers = collectProducers(use.get(), [&](Operation *op) { return untied.contains(op); });
-  OpBuilder builder(use.getOwner());
+  rewriter.setInsertionPoint(use.getOwner());
   IRMapping copies;
   for (Operation *op : producers)
-    builder.clone(*op, copies);
-  use.set(copies.lookup(use.get()));
+    rewriter.clone(*op, copies);
+  setOperand(rewriter, use, copies.lookup(use.get()));
 }
 
 bool hasConflict(ModuleOp module) {
@@ -57,11 +58,12 @@ bool recomputeForEachDevice(ModuleOp module) {
     for (OpOperand &use : op->getUses())
       if (!untied.contains(use.getOwner()))
         uses.push_back(&use);
+  IRRewriter rewriter(module.getContext());
   for (OpOperand *use : uses)
-    recomputeFor(*use, untied);
+    recomputeFor(rewriter, *use, untied);
   for (Operation *op : llvm::reverse(untied))
     if (op->use_empty())
-      op->erase();
+      rewriter.eraseOp(op);
   return true;
 }
 

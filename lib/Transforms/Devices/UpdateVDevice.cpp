@@ -49,12 +49,14 @@ struct UpdateVDevice : impl::UpdateVDeviceBase<UpdateVDevice> {
     AttrTypeReplacer replacer;
     replacer.addReplacement(
         [&](VDeviceAttr old) { return old == listed[index] ? replacement : old; });
-    replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
-                                          /*replaceTypes=*/true);
-    // Two devices may have become one.
-    listed = module->getAttrOfType<ArrayAttr>(key);
-    llvm::SetVector<Attribute> distinct(listed.begin(), listed.end());
-    module->setAttr(key, ArrayAttr::get(&getContext(), distinct.getArrayRef()));
+    IRRewriter(&getContext()).modifyOpInPlace(module, [&] {
+      replacer.recursivelyReplaceElementsIn(module, /*replaceAttrs=*/true, /*replaceLocs=*/false,
+                                            /*replaceTypes=*/true);
+      // Two devices may have become one.
+      listed = module->getAttrOfType<ArrayAttr>(key);
+      llvm::SetVector<Attribute> distinct(listed.begin(), listed.end());
+      module->setAttr(key, ArrayAttr::get(&getContext(), distinct.getArrayRef()));
+    });
     return success();
   }
 };

@@ -1,7 +1,7 @@
 #include "lib/Legalize/Arithmetic.h"
 
+#include "dialect/Relax/Operators.h"
 #include "mlir/IR/Matchers.h"
-#include "llvm/ADT/StringMap.h"
 
 namespace rx {
 namespace {
@@ -135,73 +135,102 @@ Value compare(Arithmetic &a, Value x, Value y) {
 using Unary = Value (*)(Arithmetic &, Value);
 using Binary = Value (*)(Arithmetic &, Value, Value);
 
-Unary findUnary(StringRef name) {
-  static const llvm::StringMap<Unary> operations = {
-      {"abs", absolute},
-      {"atan", unary<math::AtanOp>},
-      {"ceil", unary<math::CeilOp>},
-      {"cos", unary<math::CosOp>},
-      {"erf", unary<math::ErfOp>},
-      {"exp", unary<math::ExpOp>},
-      {"exp2", unary<math::Exp2Op>},
-      {"floor", unary<math::FloorOp>},
-      {"gelu", gelu},
-      {"isnan", [](Arithmetic &a, Value x) { return a.notEqual(x, x); }},
-      {"log", unary<math::LogOp>},
-      {"log10", unary<math::Log10Op>},
-      {"log1p", unary<math::Log1pOp>},
-      {"log2", unary<math::Log2Op>},
-      {"logical_not",
-       [](Arithmetic &a, Value x) { return binary<arith::XOrIOp>(a, x, a.constant(1)); }},
-      {"negative", negate},
-      {"relu", [](Arithmetic &a, Value x) { return a.maximum(x, a.constant(0)); }},
-      {"round", unary<math::RoundEvenOp>},
-      {"rsqrt", unary<math::RsqrtOp>},
-      {"sigmoid", sigmoid},
-      {"sign", sign},
-      {"silu", [](Arithmetic &a, Value x) { return a.multiply(x, sigmoid(a, x)); }},
-      {"sin", unary<math::SinOp>},
-      {"sqrt", unary<math::SqrtOp>},
-      {"tan", unary<math::TanOp>},
-      {"tanh", unary<math::TanhOp>},
-      {"trunc", unary<math::TruncOp>},
-  };
-  return operations.lookup(name);
+using namespace arith;
+using Float = CmpFPredicate;
+using Integer = CmpIPredicate;
+
+template <typename Function>
+struct Named {
+  std::string_view name;
+  Function function;
+};
+
+constexpr Named<Unary> unaryOperations[] = {
+    {"abs", absolute},
+    {"atan", unary<math::AtanOp>},
+    {"ceil", unary<math::CeilOp>},
+    {"cos", unary<math::CosOp>},
+    {"erf", unary<math::ErfOp>},
+    {"exp", unary<math::ExpOp>},
+    {"exp2", unary<math::Exp2Op>},
+    {"floor", unary<math::FloorOp>},
+    {"gelu", gelu},
+    {"isnan", [](Arithmetic &a, Value x) { return a.notEqual(x, x); }},
+    {"log", unary<math::LogOp>},
+    {"log10", unary<math::Log10Op>},
+    {"log1p", unary<math::Log1pOp>},
+    {"log2", unary<math::Log2Op>},
+    {"logical_not",
+     [](Arithmetic &a, Value x) { return binary<arith::XOrIOp>(a, x, a.constant(1)); }},
+    {"negative", negate},
+    {"relu", [](Arithmetic &a, Value x) { return a.maximum(x, a.constant(0)); }},
+    {"round", unary<math::RoundEvenOp>},
+    {"rsqrt", unary<math::RsqrtOp>},
+    {"sigmoid", sigmoid},
+    {"sign", sign},
+    {"silu", [](Arithmetic &a, Value x) { return a.multiply(x, sigmoid(a, x)); }},
+    {"sin", unary<math::SinOp>},
+    {"sqrt", unary<math::SqrtOp>},
+    {"tan", unary<math::TanOp>},
+    {"tanh", unary<math::TanhOp>},
+    {"trunc", unary<math::TruncOp>},
+};
+
+constexpr Named<Binary> binaryOperations[] = {
+    {"add", [](Arithmetic &a, Value x, Value y) { return a.add(x, y); }},
+    {"atan2", binary<math::Atan2Op>},
+    {"bitwise_and", binary<AndIOp>},
+    {"bitwise_or", binary<OrIOp>},
+    {"bitwise_xor", binary<XOrIOp>},
+    {"divide", [](Arithmetic &a, Value x, Value y) { return a.divide(x, y); }},
+    {"equal", [](Arithmetic &a, Value x, Value y) { return a.equal(x, y); }},
+    {"floor_divide", floorDivide},
+    {"floor_mod", floorRemainder},
+    {"greater", compare<Float::OGT, Integer::sgt, Integer::ugt>},
+    {"greater_equal", compare<Float::OGE, Integer::sge, Integer::uge>},
+    {"left_shift", binary<ShLIOp>},
+    {"less", [](Arithmetic &a, Value x, Value y) { return a.less(x, y); }},
+    {"less_equal", [](Arithmetic &a, Value x, Value y) { return a.less(x, y, true); }},
+    {"logical_and", binary<AndIOp>},
+    {"logical_or", binary<OrIOp>},
+    {"logical_xor", binary<XOrIOp>},
+    {"maximum", [](Arithmetic &a, Value x, Value y) { return a.maximum(x, y); }},
+    {"minimum", [](Arithmetic &a, Value x, Value y) { return a.minimum(x, y); }},
+    {"mod", truncatedRemainder},
+    {"multiply", [](Arithmetic &a, Value x, Value y) { return a.multiply(x, y); }},
+    {"not_equal", [](Arithmetic &a, Value x, Value y) { return a.notEqual(x, y); }},
+    {"power", power},
+    {"right_shift", binary<ShRSIOp, ShRUIOp>},
+    {"subtract", [](Arithmetic &a, Value x, Value y) { return a.subtract(x, y); }},
+};
+
+/// `count` if the table has no such name.
+template <typename Function, size_t count>
+constexpr size_t positionOf(std::string_view name, const Named<Function> (&table)[count]) {
+  size_t position = 0;
+  while (position < count && table[position].name != name)
+    ++position;
+  return position;
 }
 
-Binary findBinary(StringRef name) {
-  using namespace arith;
-  using Float = CmpFPredicate;
-  using Integer = CmpIPredicate;
-  static const llvm::StringMap<Binary> operations = {
-      {"add", [](Arithmetic &a, Value x, Value y) { return a.add(x, y); }},
-      {"atan2", binary<math::Atan2Op>},
-      {"bitwise_and", binary<AndIOp>},
-      {"bitwise_or", binary<OrIOp>},
-      {"bitwise_xor", binary<XOrIOp>},
-      {"divide", [](Arithmetic &a, Value x, Value y) { return a.divide(x, y); }},
-      {"equal", [](Arithmetic &a, Value x, Value y) { return a.equal(x, y); }},
-      {"floor_divide", floorDivide},
-      {"floor_mod", floorRemainder},
-      {"greater", compare<Float::OGT, Integer::sgt, Integer::ugt>},
-      {"greater_equal", compare<Float::OGE, Integer::sge, Integer::uge>},
-      {"left_shift", binary<ShLIOp>},
-      {"less", [](Arithmetic &a, Value x, Value y) { return a.less(x, y); }},
-      {"less_equal", [](Arithmetic &a, Value x, Value y) { return a.less(x, y, true); }},
-      {"logical_and", binary<AndIOp>},
-      {"logical_or", binary<OrIOp>},
-      {"logical_xor", binary<XOrIOp>},
-      {"maximum", [](Arithmetic &a, Value x, Value y) { return a.maximum(x, y); }},
-      {"minimum", [](Arithmetic &a, Value x, Value y) { return a.minimum(x, y); }},
-      {"mod", truncatedRemainder},
-      {"multiply", [](Arithmetic &a, Value x, Value y) { return a.multiply(x, y); }},
-      {"not_equal", [](Arithmetic &a, Value x, Value y) { return a.notEqual(x, y); }},
-      {"power", power},
-      {"right_shift", binary<ShRSIOp, ShRUIOp>},
-      {"subtract", [](Arithmetic &a, Value x, Value y) { return a.subtract(x, y); }},
-  };
-  return operations.lookup(name);
-}
+template <typename Op>
+struct CheckDefined {
+  static constexpr std::string_view name =
+      std::string_view(Op::getOperationName()).substr(sizeof("relax"));
+  static_assert(!Op::template hasTrait<relax::Elementwise>() ||
+                    llvm::is_one_of<Op, relax::WhereOp, relax::AstypeOp, relax::BitcastOp>::value ||
+                    positionOf(name, unaryOperations) < std::size(unaryOperations) ||
+                    positionOf(name, binaryOperations) < std::size(binaryOperations),
+                "an elementwise operator needs a row in one of the tables above");
+};
+
+template <typename... Ops>
+struct CheckAllDefined : CheckDefined<Ops>... {};
+
+template struct CheckAllDefined<
+#define GET_OP_LIST
+#include "dialect/Relax/Operators.cpp.inc"
+    >;
 
 } // namespace
 
@@ -218,10 +247,12 @@ Arithmetic Arithmetic::forProducts(ImplicitLocOpBuilder &builder, Type factorTyp
 }
 
 Value Arithmetic::compute(StringRef operation, ValueRange operands) {
-  if (Unary unary = findUnary(operation); unary && operands.size() == 1)
-    return unary(*this, operands[0]);
-  if (Binary binary = findBinary(operation); binary && operands.size() == 2)
-    return binary(*this, operands[0], operands[1]);
+  if (size_t row = positionOf(operation, unaryOperations);
+      row < std::size(unaryOperations) && operands.size() == 1)
+    return unaryOperations[row].function(*this, operands[0]);
+  if (size_t row = positionOf(operation, binaryOperations);
+      row < std::size(binaryOperations) && operands.size() == 2)
+    return binaryOperations[row].function(*this, operands[0], operands[1]);
   return nullptr;
 }
 
@@ -286,8 +317,6 @@ Value Arithmetic::limit(bool greatest) {
 }
 
 Value Arithmetic::less(Value a, Value b, bool orEqual) {
-  using Float = arith::CmpFPredicate;
-  using Integer = arith::CmpIPredicate;
   if (isFloat())
     return builder.create<arith::CmpFOp>(orEqual ? Float::OLE : Float::OLT, a, b);
   if (isSigned())

@@ -21,9 +21,7 @@ Value expandPower(Arithmetic &a, Operation *op, Value base) {
 
 } // namespace
 
-LogicalResult writeElementwise(OperatorKernel &kernel, Operation *op) {
-  if (!op->hasTrait<Elementwise>())
-    return failure();
+void writeElementwise(OperatorKernel &kernel, Operation *op) {
   Type dtype = tensorType(op->getOperands().back()).getElementType();
   Type resultType = kernel.resultType.getElementType();
   kernel.computeResult([&](ValueRange at) {
@@ -44,7 +42,6 @@ LogicalResult writeElementwise(OperatorKernel &kernel, Operation *op) {
       value = arithmetic.compute(op->getName().stripDialect(), x);
     return resultType.isInteger(1) ? value : arithmetic.to(value, resultType);
   });
-  return success();
 }
 
 } // namespace rx

@@ -11,6 +11,20 @@ namespace {
 
 using namespace relax;
 
+void writeAnyKernel(OperatorKernel &kernel, Operation *any) {
+  TypeSwitch<Operation *>(any)
+      .Case<
+#define GET_OP_LIST
+#include "dialect/Relax/Operators.cpp.inc"
+          >([&](auto op) {
+        using Op = decltype(op);
+        if constexpr (Op::template hasTrait<Elementwise>())
+          writeElementwise(kernel, op);
+        else if constexpr (!llvm::is_one_of<Op, ExpandDimsOp, SqueezeOp>::value)
+          writeKernel(kernel, op);
+      });
+}
+
 struct LegalizeOperator : OpTraitRewritePattern<Operator> {
   LegalizeOperator(MLIRContext *context, SymbolTableCollection &symbols, FunctionAdder &adder)
       : OpTraitRewritePattern(context), symbols(symbols), adder(adder) {}
@@ -18,10 +32,10 @@ struct LegalizeOperator : OpTraitRewritePattern<Operator> {
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
     if (!llvm::all_of(op->getOperandTypes(), isFullyKnown) ||
         !isFullyKnown(op->getResult(0).getType()))
-      return failure();
+      return rewriter.notifyMatchFailure(op, "a rank or a size is unknown");
     FailureOr<Derivation> derivation = derive(op, symbols);
     if (failed(derivation))
-      return failure();
+      return rewriter.notifyMatchFailure(op, "the operands do not fit");
 
     if (isa<ExpandDimsOp, SqueezeOp>(op)) {
       derivation->emitChecks(rewriter);
@@ -31,9 +45,7 @@ struct LegalizeOperator : OpTraitRewritePattern<Operator> {
       return success();
     }
     OperatorKernel kernel(op);
-    if (failed(writeElementwise(kernel, op)) && failed(writeReduction(kernel, op)) &&
-        failed(writeWindow(kernel, op)) && failed(writeMovement(kernel, op)))
-      return failure();
+    writeAnyKernel(kernel, op);
     derivation->emitChecks(rewriter);
     rewriter.replaceOp(op,
                        kernel.finish(rewriter, op->getLoc(), adder, op->getName().stripDialect()));

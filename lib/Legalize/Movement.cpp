@@ -1,6 +1,5 @@
 // Operators that move elements, or make them from positions.
 #include "lib/Legalize/OperatorKernel.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace rx {
 namespace {
@@ -16,7 +15,9 @@ Value scaleBy(OperatorKernel &kernel, Value index, Expr factor) {
   return factor.isConstant(1) ? index : kernel.create<arith::MulIOp>(index, kernel.size(factor));
 }
 
-void write(OperatorKernel &kernel, PermuteDimsOp op) {
+} // namespace
+
+void writeKernel(OperatorKernel &kernel, PermuteDimsOp op) {
   kernel.computeResult([&](ValueRange at) {
     Indices source(llvm::reverse(at));
     for (auto [axis, index] : llvm::zip(op.getAxes().value_or(ArrayRef<int64_t>()), at))
@@ -25,13 +26,13 @@ void write(OperatorKernel &kernel, PermuteDimsOp op) {
   });
 }
 
-void write(OperatorKernel &kernel, BroadcastToOp op) {
+void writeKernel(OperatorKernel &kernel, BroadcastToOp op) {
   kernel.computeResult([&](ValueRange at) {
     return kernel.readBroadcast(op.getX(), at, kernel.resultType.getShape());
   });
 }
 
-void write(OperatorKernel &kernel, ConcatOp op) {
+void writeKernel(OperatorKernel &kernel, ConcatOp op) {
   int64_t axis = normalizeAxis(op.getAxisAttr().getInt(), kernel.resultType.getRank());
   Expr start = Expr::constant(op.getContext(), 0);
   for (Value tensor : op.getTensors()) {
@@ -46,7 +47,7 @@ void write(OperatorKernel &kernel, ConcatOp op) {
   }
 }
 
-void write(OperatorKernel &kernel, StridedSliceOp op) {
+void writeKernel(OperatorKernel &kernel, StridedSliceOp op) {
   kernel.computeResult([&](ValueRange at) {
     Indices source;
     for (auto [index, range] : llvm::zip(at, op.getRanges()))
@@ -57,7 +58,7 @@ void write(OperatorKernel &kernel, StridedSliceOp op) {
   });
 }
 
-void write(OperatorKernel &kernel, TakeOp op) {
+void writeKernel(OperatorKernel &kernel, TakeOp op) {
   int64_t axis = normalizeAxis(op.getAxisAttr().getInt(), op.getX().getType().getRank());
   relax::TensorType indexType = op.getIndices().getType();
   kernel.computeResult([&](ValueRange at) {
@@ -85,7 +86,7 @@ void write(OperatorKernel &kernel, TakeOp op) {
   });
 }
 
-void write(OperatorKernel &kernel, IotaOp) {
+void writeKernel(OperatorKernel &kernel, IotaOp) {
   kernel.computeResult([&](ValueRange at) {
     Value offset;
     for (auto [index, size] : llvm::zip(at, kernel.resultType.getShape()))
@@ -95,24 +96,12 @@ void write(OperatorKernel &kernel, IotaOp) {
   });
 }
 
-void write(OperatorKernel &kernel, ShapeToTensorOp op) {
+void writeKernel(OperatorKernel &kernel, ShapeToTensorOp op) {
   for (auto [position, value] : llvm::enumerate(dimsOf(op.getShape()))) {
     Value element = kernel.create<arith::IndexCastOp>(kernel.getI64Type(), kernel.size(value));
     kernel.create<tir::StoreOp>(element, kernel.result,
                                 Value(kernel.create<arith::ConstantIndexOp>(position)));
   }
-}
-
-} // namespace
-
-LogicalResult writeMovement(OperatorKernel &kernel, Operation *op) {
-  return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<PermuteDimsOp, BroadcastToOp, ConcatOp, StridedSliceOp, TakeOp, IotaOp,
-            ShapeToTensorOp>([&](auto movement) {
-        write(kernel, movement);
-        return success();
-      })
-      .Default(failure());
 }
 
 } // namespace rx

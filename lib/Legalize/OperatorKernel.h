@@ -36,11 +36,28 @@ public:
   const Value result;
 };
 
-/// Each of these writes the kernel of an operator of its family, and fails on any other op.
-LogicalResult writeElementwise(OperatorKernel &kernel, Operation *op);
-LogicalResult writeReduction(OperatorKernel &kernel, Operation *op);
-LogicalResult writeWindow(OperatorKernel &kernel, Operation *op);
-LogicalResult writeMovement(OperatorKernel &kernel, Operation *op);
+/// The kernel of each operator. `relax-legalize-ops` calls these for all that Operators.td defines,
+/// so it does not build while one is missing.
+void writeElementwise(OperatorKernel &kernel, Operation *op);
+void writeKernel(OperatorKernel &kernel, relax::SumOp op);
+void writeKernel(OperatorKernel &kernel, relax::ProdOp op);
+void writeKernel(OperatorKernel &kernel, relax::MeanOp op);
+void writeKernel(OperatorKernel &kernel, relax::MaxOp op);
+void writeKernel(OperatorKernel &kernel, relax::MinOp op);
+void writeKernel(OperatorKernel &kernel, relax::SoftmaxOp op);
+void writeKernel(OperatorKernel &kernel, relax::LogSoftmaxOp op);
+void writeKernel(OperatorKernel &kernel, relax::LayerNormOp op);
+void writeKernel(OperatorKernel &kernel, relax::MatmulOp op);
+void writeKernel(OperatorKernel &kernel, relax::ConvOp op);
+void writeKernel(OperatorKernel &kernel, relax::MaxPoolOp op);
+void writeKernel(OperatorKernel &kernel, relax::SumPoolOp op);
+void writeKernel(OperatorKernel &kernel, relax::PermuteDimsOp op);
+void writeKernel(OperatorKernel &kernel, relax::BroadcastToOp op);
+void writeKernel(OperatorKernel &kernel, relax::ConcatOp op);
+void writeKernel(OperatorKernel &kernel, relax::StridedSliceOp op);
+void writeKernel(OperatorKernel &kernel, relax::TakeOp op);
+void writeKernel(OperatorKernel &kernel, relax::IotaOp op);
+void writeKernel(OperatorKernel &kernel, relax::ShapeToTensorOp op);
 
 /// The elements of a tensor that is a constant with one value; otherwise null.
 TypedAttr splatValue(Value tensor);

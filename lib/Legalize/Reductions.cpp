@@ -1,7 +1,6 @@
 // Operators that combine elements along axes: reductions, normalisations and matmul.
 #include "lib/Legalize/Arithmetic.h"
 #include "lib/Legalize/OperatorKernel.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace rx {
 namespace {
@@ -131,7 +130,23 @@ void writeSoftmax(OperatorKernel &kernel, Value x, int64_t axis, bool logarithmi
   });
 }
 
-void writeLayerNorm(OperatorKernel &kernel, LayerNormOp op) {
+} // namespace
+
+void writeKernel(OperatorKernel &kernel, SumOp op) { writePlainReduction(kernel, op); }
+void writeKernel(OperatorKernel &kernel, ProdOp op) { writePlainReduction(kernel, op); }
+void writeKernel(OperatorKernel &kernel, MeanOp op) { writePlainReduction(kernel, op); }
+void writeKernel(OperatorKernel &kernel, MaxOp op) { writePlainReduction(kernel, op); }
+void writeKernel(OperatorKernel &kernel, MinOp op) { writePlainReduction(kernel, op); }
+
+void writeKernel(OperatorKernel &kernel, SoftmaxOp op) {
+  writeSoftmax(kernel, op.getX(), op.getAxisAttr().getInt(), /*logarithmic=*/false);
+}
+
+void writeKernel(OperatorKernel &kernel, LogSoftmaxOp op) {
+  writeSoftmax(kernel, op.getX(), op.getAxisAttr().getInt(), /*logarithmic=*/true);
+}
+
+void writeKernel(OperatorKernel &kernel, LayerNormOp op) {
   int64_t rank = op.getX().getType().getRank();
   Rows rows(kernel, op.getX(), axisMask(op.getAxes(), rank));
   Arithmetic &math = rows.math;
@@ -162,7 +177,7 @@ void writeLayerNorm(OperatorKernel &kernel, LayerNormOp op) {
   });
 }
 
-void writeMatmul(OperatorKernel &kernel, MatmulOp op) {
+void writeKernel(OperatorKernel &kernel, MatmulOp op) {
   Type dtype = op.getLhs().getType().getElementType(), outType = kernel.resultType.getElementType();
   Arithmetic math = Arithmetic::forProducts(kernel, dtype, outType);
   ArrayRef<sym::Expr> a = dimsOf(op.getLhs()), b = dimsOf(op.getRhs());
@@ -186,22 +201,6 @@ void writeMatmul(OperatorKernel &kernel, MatmulOp op) {
     });
     return math.to(total, outType);
   });
-}
-
-} // namespace
-
-LogicalResult writeReduction(OperatorKernel &kernel, Operation *op) {
-  bool written = true;
-  TypeSwitch<Operation *>(op)
-      .Case<SumOp, ProdOp, MeanOp, MaxOp, MinOp>(
-          [&](auto plain) { writePlainReduction(kernel, plain); })
-      .Case<SoftmaxOp, LogSoftmaxOp>([&](auto softmax) {
-        writeSoftmax(kernel, softmax.getX(), softmax.getAxisAttr().getInt(), isa<LogSoftmaxOp>(op));
-      })
-      .Case([&](LayerNormOp norm) { writeLayerNorm(kernel, norm); })
-      .Case([&](MatmulOp matmul) { writeMatmul(kernel, matmul); })
-      .Default([&](Operation *) { written = false; });
-  return success(written);
 }
 
 } // namespace rx

@@ -1,7 +1,6 @@
 // Convolution and pooling: a padded copy of the input, then one reduction over each window.
 #include "lib/Legalize/Arithmetic.h"
 #include "lib/Legalize/OperatorKernel.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 namespace rx {
 namespace {
@@ -90,7 +89,28 @@ Value inputChannel(OperatorKernel &kernel, ConvOp op, Value filter, Value channe
                                       channel);
 }
 
-void writeConv(OperatorKernel &kernel, ConvOp op) {
+template <typename Op>
+void writePool(OperatorKernel &kernel, Op op) {
+  constexpr bool isMax = std::is_same_v<Op, MaxPoolOp>;
+  Window window = windowOf(op);
+  Type dtype = kernel.resultType.getElementType();
+  Arithmetic math(kernel, dtype);
+  auto identity = [&] { return isMax ? math.limit(false) : math.constant(0); };
+  PaddedInput input(kernel, math, op.getX(), window, math.type, identity);
+  sym::Dims sizes(
+      llvm::map_range(op.getSize(), [&](int64_t n) { return Expr::constant(op.getContext(), n); }));
+  kernel.computeResult([&](ValueRange at) {
+    auto step = [&](ValueRange offsets, Value accumulated) {
+      Value x = input.read(at, offsets);
+      return isMax ? math.maximum(accumulated, x) : math.add(accumulated, x);
+    };
+    return math.to(kernel.reduce(sizes, identity(), step), dtype);
+  });
+}
+
+} // namespace
+
+void writeKernel(OperatorKernel &kernel, ConvOp op) {
   Window window = windowOf(op);
   Type dtype = op.getX().getType().getElementType(), outType = kernel.resultType.getElementType();
   Arithmetic math = Arithmetic::forProducts(kernel, dtype, outType);
@@ -123,34 +143,7 @@ void writeConv(OperatorKernel &kernel, ConvOp op) {
   });
 }
 
-template <typename Op>
-void writePool(OperatorKernel &kernel, Op op) {
-  constexpr bool isMax = std::is_same_v<Op, MaxPoolOp>;
-  Window window = windowOf(op);
-  Type dtype = kernel.resultType.getElementType();
-  Arithmetic math(kernel, dtype);
-  auto identity = [&] { return isMax ? math.limit(false) : math.constant(0); };
-  PaddedInput input(kernel, math, op.getX(), window, math.type, identity);
-  sym::Dims sizes(
-      llvm::map_range(op.getSize(), [&](int64_t n) { return Expr::constant(op.getContext(), n); }));
-  kernel.computeResult([&](ValueRange at) {
-    auto step = [&](ValueRange offsets, Value accumulated) {
-      Value x = input.read(at, offsets);
-      return isMax ? math.maximum(accumulated, x) : math.add(accumulated, x);
-    };
-    return math.to(kernel.reduce(sizes, identity(), step), dtype);
-  });
-}
-
-} // namespace
-
-LogicalResult writeWindow(OperatorKernel &kernel, Operation *op) {
-  bool written = true;
-  TypeSwitch<Operation *>(op)
-      .Case([&](ConvOp conv) { writeConv(kernel, conv); })
-      .Case<MaxPoolOp, SumPoolOp>([&](auto pool) { writePool(kernel, pool); })
-      .Default([&](Operation *) { written = false; });
-  return success(written);
-}
+void writeKernel(OperatorKernel &kernel, MaxPoolOp op) { writePool(kernel, op); }
+void writeKernel(OperatorKernel &kernel, SumPoolOp op) { writePool(kernel, op); }
 
 } // namespace rx

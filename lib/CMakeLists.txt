@@ -2,7 +2,7 @@ set(RX_VULKAN_INCLUDE "${LLVM_INSTALL_PREFIX}/vulkan/include")
 
 # From the bottom up.
 foreach(directory
-    Runtime Text Target Dialect Analysis Rewrite Legalize Transforms Optimize
+    Runtime Text Target Dialect Analysis Rewrite Legalize Transforms Builder Optimize
     Schedule/Loops Schedule/Primitives Schedule/Tiles Schedule/Sums Schedule/Trace Schedule/Cpu
     CodeGen/Types CodeGen/SPIRV CodeGen/LLVM Pipelines CAPI)
   add_subdirectory(${directory})

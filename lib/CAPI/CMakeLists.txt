@@ -4,15 +4,11 @@ find_package(pybind11 REQUIRED CONFIG)
 pybind11_add_module(native NO_EXTRAS
   BuilderBindings.cpp
   CodeGenBindings.cpp
-  ConstantBindings.cpp
-  Linking.cpp
   ModuleBindings.cpp
   Native.cpp
   OperationBindings.cpp
-  Placement.cpp
   RewriteBindings.cpp
   ScheduleBindings.cpp
-  Tracing.cpp
   TypeBindings.cpp
   ViewBindings.cpp
   VulkanBindings.cpp)

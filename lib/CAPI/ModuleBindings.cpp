@@ -1,13 +1,13 @@
 // Whole modules. The functions that edit one are only ever given a fresh clone.
 #include "lib/Analysis/StructuralEqual.h"
 #include "lib/Analysis/StructuralHash.h"
-#include "lib/CAPI/Linking.h"
+#include "lib/Builder/Linking.h"
 #include "lib/CAPI/Native.h"
-#include "lib/CAPI/Placement.h"
 #include "lib/CAPI/Signals.h"
-#include "lib/CAPI/Tracing.h"
 #include "lib/CodeGen/LLVM/Attributes.h"
 #include "lib/Pipelines/Interruption.h"
+#include "lib/Transforms/Devices/Placement.h"
+#include "lib/Transforms/Tracing.h"
 #include "mlir/IR/Verifier.h"
 
 #include <pybind11/functional.h>
@@ -63,11 +63,9 @@ py::list weights(MlirModule module) {
   return found;
 }
 
-void renameWeights(MlirModule module, const std::map<std::string, std::string> &names) {
-  unwrap(module).walk([&](relax::WeightOp weight) {
-    if (auto entry = names.find(weight.getName().str()); entry != names.end())
-      weight.setName(entry->second);
-  });
+OwningOpRef<ModuleOp> extractInto(MLIRContext &context, ModuleOp source, StringRef name) {
+  OwningOpRef<ModuleOp> extracted = extractFunction(source, name);
+  return source.getContext() == &context ? std::move(extracted) : copyInto(context, *extracted);
 }
 
 std::optional<py::str> difference(MlirModule left, const OptionalName &leftName, MlirModule right,
@@ -77,8 +75,7 @@ std::optional<py::str> difference(MlirModule left, const OptionalName &leftName,
   OwningOpRef<ModuleOp> copy;
   if (other.getContext() != &context) {
     CheckedScope scope;
-    copy = rightName ? extractFunction(other, *rightName, context)
-                     : parseModule(context, printWithLocations(other), "module");
+    copy = rightName ? extractInto(context, other, *rightName) : copyInto(context, other);
     scope.require(static_cast<bool>(copy));
     other = *copy;
   }
@@ -113,8 +110,7 @@ void place(MlirModule module,
 py::object exportCopy(MlirModule module) {
   Context context;
   CheckedScope scope;
-  OwningOpRef<ModuleOp> copy =
-      parseModule(*context.context, printWithLocations(unwrap(module)), "");
+  OwningOpRef<ModuleOp> copy = copyInto(*context.context, unwrap(module));
   scope.require(static_cast<bool>(copy));
   auto *holder = new Block;
   holder->push_back(copy.release());
@@ -126,12 +122,15 @@ py::object exportCopy(MlirModule module) {
 MlirModule importCopy(MlirOperation edited, Context &context) {
   CheckedScope scope;
   scope.require(verify(unwrap(edited)));
-  std::string text = printWithLocations(unwrap(edited));
-  return produce(scope, [&] { return parseModule(*context.context, text, ""); });
+  OwningOpRef<ModuleOp> copy = copyInto(*context.context, unwrap(edited));
+  scope.require(static_cast<bool>(copy));
+  return wrap(copy.release());
 }
 
 void bindEditing(py::module_ &module) {
-  module.def("rename_weights", renameWeights);
+  module.def("rename_weights", [](MlirModule m, const std::map<std::string, std::string> &names) {
+    renameWeights(unwrap(m), names);
+  });
   module.def("place", place);
   module.def("clear_attributes",
              [](MlirModule m) { unwrap(m)->setAttrs(ArrayRef<NamedAttribute>()); });
@@ -183,7 +182,7 @@ void bindModules(py::module_ &module) {
   });
   module.def("extract", [](MlirModule source, const std::string &name, Context &c) {
     CheckedScope scope;
-    return produce(scope, [&] { return extractFunction(unwrap(source), name, *c.context); });
+    return produce(scope, [&] { return extractInto(*c.context, unwrap(source), name); });
   });
   module.def("verify", [](MlirModule m) {
     CheckedScope scope;

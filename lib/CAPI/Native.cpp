@@ -40,7 +40,6 @@ PYBIND11_MODULE(native, module) {
   bindTypes(module);
   bindModules(module);
   bindViews(module);
-  bindConstants(module);
   bindBuilder(module);
   bindOperations(module);
   bindRewriting(module);

@@ -39,7 +39,6 @@ Attribute toAttribute(MLIRContext *context, py::handle value);
 void bindTypes(py::module_ &module);
 void bindModules(py::module_ &module);
 void bindViews(py::module_ &module);
-void bindConstants(py::module_ &module);
 void bindBuilder(py::module_ &module);
 void bindCodeGen(py::module_ &module);
 

@@ -4,6 +4,7 @@
 #include "lib/Pipelines/Interruption.h"
 #include "lib/Pipelines/Output.h"
 #include "lib/Pipelines/Registration.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Text/SourceLimits.h"
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/Bytecode/BytecodeWriter.h"
@@ -151,6 +152,13 @@ static LogicalResult addPipeline(PassManager &manager, StringRef pipeline) {
          << "invalid pipeline: " << StringRef(problem).trim();
 }
 
+OwningOpRef<ModuleOp> copyInto(MLIRContext &context, Operation *module) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module->print(stream, OpPrintingFlags().enableDebugInfo().assumeVerified());
+  return parseModule(context, text, "module");
+}
+
 OwningOpRef<ModuleOp> runPipeline(ModuleOp input, StringRef pipeline) {
   auto manager = PassManager::on<ModuleOp>(input.getContext(), PassManager::Nesting::Implicit);
   if (failed(addPipeline(manager, pipeline)))
@@ -203,6 +211,9 @@ int optMain(int argc, char **argv) {
   DialectRegistry registry;
   registerDialects(registry);
   registerPasses();
+  static llvm::cl::opt<bool, true> printsRefusals(
+      "relax-print-refusals", llvm::cl::desc("Remark on why each pattern leaves an op as it is"),
+      llvm::cl::location(InOrderRewriter::printsRefusals));
   auto [inputName, outputName] =
       registerAndParseCLIOptions(argc, argv, "Relax and TIR optimizer\n", registry);
   MlirOptMainConfig config = MlirOptMainConfig::createFromCLOptions();

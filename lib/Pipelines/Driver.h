@@ -29,6 +29,9 @@ private:
 /// Checks the limits, parses and verifies. Null after an error.
 OwningOpRef<ModuleOp> parseModule(MLIRContext &context, StringRef text, StringRef name);
 
+/// An exact copy of a module in another context. Null after an error.
+OwningOpRef<ModuleOp> copyInto(MLIRContext &context, Operation *module);
+
 /// Runs a textual pipeline on a clone, verifying after each pass. Null after an error.
 OwningOpRef<ModuleOp> runPipeline(ModuleOp input, StringRef pipeline);
 

@@ -1,10 +1,9 @@
-#include "lib/CAPI/Linking.h"
+#include "lib/Builder/Linking.h"
 
 #include "lib/Analysis/ExternalKernels.h"
 #include "lib/Analysis/StructuralEqual.h"
-#include "lib/Pipelines/Driver.h"
 
-namespace rx::python {
+namespace rx {
 namespace {
 
 SmallVector<StringAttr> calleesOf(Operation *function) {
@@ -38,14 +37,7 @@ SetVector<StringAttr> findMissing(SymbolTable &target, ModuleOp extracted, Strin
 
 } // namespace
 
-std::string printWithLocations(Operation *op) {
-  std::string text;
-  llvm::raw_string_ostream stream(text);
-  op->print(stream, OpPrintingFlags().enableDebugInfo().assumeVerified());
-  return text;
-}
-
-OwningOpRef<ModuleOp> extractFunction(ModuleOp source, StringRef name, MLIRContext &context) {
+OwningOpRef<ModuleOp> extractFunction(ModuleOp source, StringRef name) {
   SymbolTable symbols(source);
   OwningOpRef<ModuleOp> extracted = source.cloneWithoutRegions();
   Block &body = extracted->getBodyRegion().emplaceBlock();
@@ -57,9 +49,7 @@ OwningOpRef<ModuleOp> extractFunction(ModuleOp source, StringRef name, MLIRConte
       if (Operation *function = symbols.lookup(callee))
         needed.insert(function);
   }
-  if (source.getContext() == &context)
-    return extracted;
-  return parseModule(context, printWithLocations(*extracted), name);
+  return extracted;
 }
 
 void linkFunction(SymbolTable &target, ModuleOp extracted, StringRef name) {
@@ -103,4 +93,12 @@ void linkFunction(SymbolTable &target, ModuleOp extracted, StringRef name) {
     replaced->erase();
 }
 
-} // namespace rx::python
+void renameWeights(ModuleOp module, const std::map<std::string, std::string> &names) {
+  IRRewriter rewriter(module.getContext());
+  module.walk([&](relax::WeightOp weight) {
+    if (auto entry = names.find(weight.getName().str()); entry != names.end())
+      rewriter.modifyOpInPlace(weight, [&] { weight.setName(entry->second); });
+  });
+}
+
+} // namespace rx

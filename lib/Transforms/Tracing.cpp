@@ -1,9 +1,9 @@
-#include "lib/CAPI/Tracing.h"
+#include "lib/Transforms/Tracing.h"
 
 #include "lib/Rewrite/InOrderRewriter.h"
 #include "mlir/IR/AsmState.h"
 
-namespace rx::python {
+namespace rx {
 
 using namespace relax;
 
@@ -40,12 +40,15 @@ void printEveryValue(ModuleOp module, StringRef entry, StringRef prefix) {
         rewriter.create<PrintOp>(originOf(op->getLoc()), label, value);
       }
     });
-    function.setImpure(true);
-    function->removeAttr(RelaxDialect::atLoadAttrName);
-    function.walk([](CallOp call) { call.setImpure(true); });
+    rewriter.modifyOpInPlace(function, [&] {
+      function.setImpure(true);
+      function->removeAttr(RelaxDialect::atLoadAttrName);
+    });
+    function.walk(
+        [&](CallOp call) { rewriter.modifyOpInPlace(call, [&] { call.setImpure(true); }); });
     function.walk([&](DataflowOp dataflow) { dissolve(rewriter, dataflow); });
     attachSymbolOperands(function);
   }
 }
 
-} // namespace rx::python
+} // namespace rx

@@ -1,10 +1,10 @@
-// What `FoldConstant` needs to fold work on weights, whose elements only Python holds.
+#include "lib/Transforms/WeightFolding.h"
+
 #include "lib/Analysis/Constants.h"
-#include "lib/CAPI/Native.h"
 #include "lib/Rewrite/DeadCode.h"
 #include "mlir/IR/IRMapping.h"
 
-namespace rx::python {
+namespace rx {
 namespace {
 
 using namespace relax;
@@ -39,14 +39,15 @@ SmallVector<Value> findFoldable(ModuleOp module) {
   return foldable;
 }
 
-/// A module with the same kernels, whose public function `i` computes foldable value `i`.
-MlirModule outlineFoldable(MlirModule source) {
-  auto module = unwrap(source).cloneWithoutRegions();
+} // namespace
+
+OwningOpRef<ModuleOp> outlineFoldable(ModuleOp source) {
+  auto module = source.cloneWithoutRegions();
   auto builder = OpBuilder::atBlockEnd(&module.getBodyRegion().emplaceBlock());
-  for (auto kernel : unwrap(source).getOps<tir::PrimFuncOp>())
+  for (auto kernel : source.getOps<tir::PrimFuncOp>())
     cast<tir::PrimFuncOp>(builder.clone(*kernel)).setPrivate();
   SymbolTable symbols(module);
-  for (Value value : findFoldable(unwrap(source))) {
+  for (Value value : findFoldable(source)) {
     builder.clearInsertionPoint();
     auto function = builder.create<FuncOp>(value.getLoc(), "folded", ArrayRef<tir::Parameter>(),
                                            value.getType());
@@ -58,35 +59,23 @@ MlirModule outlineFoldable(MlirModule source) {
       builder.clone(*op, mapping);
     builder.create<ReturnOp>(value.getLoc(), mapping.lookup(value));
   }
-  return wrap(module);
+  return module;
 }
 
-/// Each entry is dense elements, a weight's name and digest, or None to keep the value.
-void replaceFoldable(MlirModule handle, const py::list &entries) {
-  ModuleOp module = unwrap(handle);
-  for (auto [index, value] : llvm::enumerate(findFoldable(module))) {
-    py::object entry = entries[index];
-    if (entry.is_none())
-      continue;
-    OpBuilder builder(value.getDefiningOp());
-    if (py::isinstance<Attribute>(entry)) {
-      value.replaceAllUsesWith(builder.create<ConstantOp>(
-          value.getLoc(), value.getType(), cast<ElementsAttr>(entry.cast<Attribute>())));
-      continue;
-    }
-    auto [name, digest] = entry.cast<std::pair<std::string, std::string>>();
-    value.replaceAllUsesWith(
-        builder.create<WeightOp>(value.getLoc(), value.getType(), name, digest));
+void replaceFoldable(ModuleOp module, ArrayRef<Folded> results) {
+  IRRewriter rewriter(module.getContext());
+  for (auto [value, folded] : llvm::zip(findFoldable(module), results)) {
+    rewriter.setInsertionPoint(value.getDefiningOp());
+    if (folded.elements)
+      rewriter.replaceAllUsesWith(
+          value, rewriter.create<ConstantOp>(value.getLoc(), value.getType(), folded.elements));
+    else if (!folded.digest.empty())
+      rewriter.replaceAllUsesWith(value,
+                                  rewriter.create<WeightOp>(value.getLoc(), value.getType(),
+                                                            folded.weightName, folded.digest));
   }
   for (auto function : module.getOps<FuncOp>())
     eraseDeadOps(function);
 }
 
-} // namespace
-
-void bindConstants(py::module_ &module) {
-  module.def("outline_foldable", outlineFoldable);
-  module.def("replace_foldable", replaceFoldable);
-}
-
-} // namespace rx::python
+} // namespace rx

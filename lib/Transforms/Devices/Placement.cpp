@@ -1,6 +1,8 @@
-#include "lib/CAPI/Placement.h"
+#include "lib/Transforms/Devices/Placement.h"
 
-namespace rx::python {
+#include "lib/Rewrite/Edits.h"
+
+namespace rx {
 namespace {
 
 using relax::VDeviceAttr;
@@ -20,15 +22,14 @@ SmallVector<StringAttr> namesOf(Location location) {
 
 class Placer {
 public:
-  explicit Placer(DeviceByName deviceFor) : deviceFor(deviceFor) {}
+  Placer(MLIRContext *context, DeviceByName deviceFor) : rewriter(context), deviceFor(deviceFor) {}
 
   void run(relax::FuncOp function) {
     for (auto [argument, name] :
          llvm::zip(function.getArguments(), function.getArgNames().getAsRange<StringAttr>()))
       if (VDeviceAttr device = isTensor(argument.getType()) ? deviceFor(name) : nullptr)
         annotate(argument, device);
-    function.setType(FunctionType::get(function.getContext(), function.getBody().getArgumentTypes(),
-                                       function.getResultTypes()));
+    setSignature(rewriter, function, function.getResultType());
 
     SmallVector<std::pair<Operation *, VDeviceAttr>> placed;
     function.getBody().walk([&](Operation *op) {
@@ -41,12 +42,12 @@ public:
       place(op, device);
     for (Value value : llvm::make_first_range(lastHint))
       if (isConstant(value.getDefiningOp()) && value.use_empty())
-        value.getDefiningOp()->erase();
+        rewriter.eraseOp(value.getDefiningOp());
   }
 
 private:
-  static void annotate(Value value, VDeviceAttr device) {
-    value.setType(cast<sym::ArrayType>(value.getType()).withPlacement(device));
+  void annotate(Value value, VDeviceAttr device) {
+    setType(rewriter, value, cast<sym::ArrayType>(value.getType()).withPlacement(device));
   }
 
   VDeviceAttr choose(Operation *op) {
@@ -85,7 +86,7 @@ private:
   void place(Operation *op, VDeviceAttr device) {
     for (OpOperand &operand : op->getOpOperands())
       if (isTensor(operand.get().getType()))
-        operand.set(valueOn(operand.get(), device));
+        setOperand(rewriter, operand, valueOn(operand.get(), device));
     if (llvm::none_of(op->getOperandTypes(), isTensor))
       for (Value result : op->getResults())
         if (isTensor(result.getType()))
@@ -102,17 +103,17 @@ private:
 
     // Hints keep the order of their first uses, since the first one places a free value.
     Value &previous = lastHint[value];
-    OpBuilder builder(value.getContext());
-    builder.setInsertionPointAfterValue(previous ? previous : value);
+    rewriter.setInsertionPointAfterValue(previous ? previous : value);
     if (isConstant(source))
-      placed = builder.clone(*source)->getResult(0);
+      placed = rewriter.clone(*source)->getResult(0);
     else
-      placed = builder.create<relax::HintOnDeviceOp>(relax::originOf(value.getLoc()),
-                                                     value.getType(), value, device);
+      placed = rewriter.create<relax::HintOnDeviceOp>(relax::originOf(value.getLoc()),
+                                                      value.getType(), value, device);
     annotate(placed, device);
     return previous = placed;
   }
 
+  IRRewriter rewriter;
   DeviceByName deviceFor;
   DenseMap<Operation *, VDeviceAttr> devices;
   /// Of the ops in `devices`, from 1.
@@ -125,7 +126,7 @@ private:
 
 void placeByName(ModuleOp module, DeviceByName deviceFor) {
   for (auto function : module.getOps<relax::FuncOp>())
-    Placer(deviceFor).run(function);
+    Placer(module.getContext(), deviceFor).run(function);
 }
 
-} // namespace rx::python
+} // namespace rx

@@ -2,7 +2,7 @@
 
 #include "dialect/Relax/Relax.h"
 
-namespace rx::python {
+namespace rx {
 
 /// The device for an op that has these names (of its value, its node and its weight), or null.
 using DeviceByName = function_ref<relax::VDeviceAttr(ArrayRef<StringAttr>)>;
@@ -11,4 +11,4 @@ using DeviceByName = function_ref<relax::VDeviceAttr(ArrayRef<StringAttr>)>;
 /// device. A value gets at most one hint for each device; a constant is duplicated instead.
 void placeByName(ModuleOp module, DeviceByName deviceFor);
 
-} // namespace rx::python
+} // namespace rx

@@ -2,42 +2,27 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from .. import te, tir
 from ..ir.arguments import FLOATS, DTypeLike
-from ..ir.origin import located_error
 from ..ir.prim_expr import PrimExpr, Size, binary, unify
 from ..ir.sizes import decide
-from ..ir.struct_info import Shape
-
-
-def _broadcast_size(a: Size, b: Size) -> Size:
-    if decide(a, b) or decide(b, 1):
-        return a
-    if decide(a, 1):
-        return b
-    if isinstance(a, int) and isinstance(b, int):
-        raise located_error(f"the sizes {a} and {b} do not broadcast")
-    return a if isinstance(a, int) else b if isinstance(b, int) else binary("broadcast", a, b)
+from .shapes import shape_from
 
 
 def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
-    result: list[Size] = [1] * max(map(len, shapes), default=0)
-    for shape in shapes:
-        for axis, size in enumerate(shape, len(result) - len(shape)):
-            result[axis] = _broadcast_size(result[axis], size)
-    return result
+    first, *others = dict.fromkeys(map(tuple, shapes or [()]))
+    return functools.reduce(functools.partial(shape_from, "add"), others, list(first))
 
 
 def broadcast_indices(
     shape: Sequence[Size], at: Sequence[PrimExpr], full: Sequence[Size]
 ) -> list[Any]:
     """A size that is one only at run time reads index 0 too. Any other mismatch is out of range."""
-    if len(shape) > len(full):
-        raise located_error(f"the shape {Shape(shape)} does not broadcast to {Shape(full)}")
     skipped = len(full) - len(shape)
     return [
         index

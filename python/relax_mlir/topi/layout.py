@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from .. import te, tir
-from ..ir.arguments import DTypeLike, as_ints
+from ..ir.arguments import DTypeLike, as_int, as_ints
 from ..ir.origin import located_error
 from ..ir.prim_expr import PrimExpr, Size
-from ..ir.sizes import decide
-from ..ir.struct_info import Shape
 from ..relax.op.layout import axis_of
 from .elementwise import broadcast_indices
+from .shapes import shape_from
 
 
 def full(shape: Sequence[Size], dtype: DTypeLike, fill_value: Any) -> Any:
@@ -27,7 +25,7 @@ def full_like(x: te.Tensor, fill_value: Any) -> Any:
 
 
 def broadcast_to(data: te.Tensor, shape: Sequence[Size]) -> Any:
-    sizes = list(shape)
+    sizes = shape_from("broadcast_to", data.shape, to=list(shape))
     return te.compute(
         sizes, lambda *at: data(*broadcast_indices(data.shape, at, sizes)), "T_broadcast_to"
     )
@@ -35,21 +33,15 @@ def broadcast_to(data: te.Tensor, shape: Sequence[Size]) -> Any:
 
 def transpose(a: te.Tensor, axes: Sequence[int] | None = None) -> Any:
     given = range(a.ndim - 1, -1, -1) if axes is None else as_ints(axes, "axes")
-    order = [axis_of(axis, a.ndim, "transpose") for axis in given]
-    if sorted(order) != list(range(a.ndim)):
-        raise located_error(f"transpose: {order} is not an order of {a.ndim} axes")
-    shape = [a.shape[axis] for axis in order]
+    shape = shape_from("permute_dims", a.shape, axes=tuple(given))
+    order = [axis % a.ndim for axis in given]
     return te.compute(
         shape, lambda *at: a(*(at[order.index(i)] for i in range(a.ndim))), "T_transpose"
     )
 
 
 def reshape(a: te.Tensor, newshape: Sequence[Size]) -> Any:
-    shape = list(newshape)
-    if decide(math.prod(shape), math.prod(a.shape)) is False:
-        raise located_error(
-            f"reshape: {a.shape} and {Shape(shape)} differ in their number of elements"
-        )
+    shape = shape_from("reshape", a.shape, to=list(newshape))
 
     def element(*at: PrimExpr) -> PrimExpr:
         flat: Any = 0
@@ -66,7 +58,7 @@ def reshape(a: te.Tensor, newshape: Sequence[Size]) -> Any:
 
 def expand_dims(a: te.Tensor, axis: int, num_newaxis: int = 1) -> Any:
     first = axis_of(axis, a.ndim + 1, "expand_dims")
-    shape = [*a.shape[:first], *[1] * num_newaxis, *a.shape[first:]]
+    shape = shape_from("expand_dims", a.shape, axis=tuple(range(first, first + num_newaxis)))
     return te.compute(
         shape, lambda *at: a(*at[:first], *at[first + num_newaxis :]), "T_expand_dims"
     )
@@ -84,14 +76,15 @@ def squeeze(a: te.Tensor, axis: int | Sequence[int] | None = None) -> Any:
     def element(*at: PrimExpr) -> PrimExpr:
         return a(*(at[kept.index(i)] if i in kept else 0 for i in range(a.ndim)))
 
-    return te.compute([a.shape[position] for position in kept], element, "T_squeeze")
+    return te.compute(
+        shape_from("squeeze", a.shape, axis=tuple(set(dropped))), element, "T_squeeze"
+    )
 
 
 def concatenate(a_tuple: Sequence[te.Tensor], axis: int = 0) -> Any:
     first, *rest = a_tuple
-    along = axis_of(axis, first.ndim, "concatenate")
-    shape = list(first.shape)
-    shape[along] = sum(part.shape[along] for part in a_tuple)
+    shape = shape_from("concat", *(part.shape for part in a_tuple), axis=as_int(axis, "axis"))
+    along = axis % first.ndim
 
     def element(*at: PrimExpr) -> PrimExpr:
         value, start = first(*at), first.shape[along]

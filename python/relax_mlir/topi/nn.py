@@ -10,6 +10,7 @@ from ..ir.arguments import DTypeLike, as_ints
 from ..ir.origin import located_error
 from ..ir.prim_expr import PrimExpr, Size
 from . import elementwise, reduction
+from .shapes import shape_from
 
 __all__ = [
     "batch_matmul",
@@ -127,10 +128,11 @@ def conv2d(
         te.reduce_axis((0, size), name)
         for size, name in zip(w.shape[1:], ["rc", "ry", "rx"], strict=True)
     )
-    sizes = [(x.shape[2 + i] - (w.shape[2 + i] - 1) * gaps[i] - 1) // steps[i] + 1 for i in (0, 1)]
+    window = {"strides": steps[:2], "padding": (0,) * 4, "dilation": gaps[:2]}
+    shape = shape_from("conv", x.shape, w.shape, groups=1, **window)
 
     def element(n: PrimExpr, f: PrimExpr, i: PrimExpr, j: PrimExpr) -> Any:
         tap = x(n, c, i * steps[0] + p * gaps[0], j * steps[1] + q * gaps[1])
         return te.sum(tap * w(f, c, p, q), axis=[c, p, q])
 
-    return te.compute([x.shape[0], w.shape[0], *sizes], element, "conv2d_nchw")
+    return te.compute(shape, element, "conv2d_nchw")

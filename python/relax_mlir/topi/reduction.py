@@ -9,9 +9,9 @@ from .. import te
 from ..ir.arguments import as_ints
 from ..ir.origin import located_error
 from ..ir.prim_expr import PrimExpr
-from ..ir.sizes import decide
 from ..relax.op.layout import axis_of
-from .elementwise import broadcast_indices, broadcast_shape
+from .elementwise import broadcast_indices
+from .shapes import shape_from
 
 
 def _reduction(name: str, reducer: Callable[..., Any]) -> Callable[..., Any]:
@@ -27,7 +27,7 @@ def _reduction(name: str, reducer: Callable[..., Any]) -> Callable[..., Any]:
             term = data(*(axes[i] if i in axes else at[shown.index(i)] for i in range(data.ndim)))
             return reducer(term, axis=list(axes.values())) if axes else term
 
-        shape = [1 if i in axes else data.shape[i] for i in shown]
+        shape = shape_from(name, data.shape, axis=tuple(axes), keepdims=bool(keepdims) or None)
         return te.compute(shape, element, f"{data.name}_red")
 
     call.__name__ = call.__qualname__ = name
@@ -45,14 +45,13 @@ def matmul(a: te.Tensor, b: te.Tensor, transp_a: bool = False, transp_b: bool = 
     if a.ndim < 2 or b.ndim < 2:
         raise located_error("matmul: both operands need two axes or more")
     left, right = -1 if transp_a else 1, -1 if transp_b else 1
-    (rows, depth), (other_depth, columns) = a.shape[-2:][::left], b.shape[-2:][::right]
-    if decide(depth, other_depth) is False:
-        raise located_error(f"matmul: inner dimensions differ: {depth} and {other_depth}")
-    batch, k = broadcast_shape(a.shape[:-2], b.shape[:-2]), te.reduce_axis((0, depth), "k")
+    lhs, rhs = [*a.shape[:-2], *a.shape[-2:][::left]], [*b.shape[:-2], *b.shape[-2:][::right]]
+    shape = shape_from("matmul", lhs, rhs)
+    batch, k = shape[:-2], te.reduce_axis((0, lhs[-1]), "k")
 
     def element(*at: PrimExpr) -> Any:
         x = a(*broadcast_indices(a.shape[:-2], at[:-2], batch), *(at[-2], k)[::left])
         y = b(*broadcast_indices(b.shape[:-2], at[:-2], batch), *(k, at[-1])[::right])
         return te.sum(x * y, axis=k)
 
-    return te.compute([*batch, rows, columns], element, "T_matmul")
+    return te.compute(shape, element, "T_matmul")

@@ -86,8 +86,19 @@ def test_operator(name):
     assert_allclose(rx.compile(builder.get())(*arrays), reference(*arrays), rtol=1e-5, atol=1e-5)
 
 
+def test_shapes_follow_the_rules_of_the_operators():
+    a, b = rx.te.placeholder((2, 3)), rx.te.placeholder((2, 4))
+    assert list(topi.reshape(a, (-1, 1)).shape) == [6, 1]
+    with pytest.raises(rx.Error, match="test_topi.py.* concat: "):
+        topi.concatenate([a, b], 0)
+    with pytest.raises(rx.Error, match="inner dimensions differ"):
+        topi.matmul(a, b)
+    with pytest.raises(rx.Error, match="conv: .*channels"):
+        topi.nn.conv2d(rx.te.placeholder((1, 3, 5, 5)), rx.te.placeholder((4, 2, 3, 3)))
+
+
 def test_sizes_that_do_not_broadcast():
-    with pytest.raises(rx.Error, match="3 and 4 do not broadcast"):
+    with pytest.raises(rx.Error, match="cannot broadcast 3 in .3. with 4"):
         topi.add(rx.te.placeholder(3), rx.te.placeholder(4))
 
     params = [relax.Var(name, relax.TensorStructInfo([tir.Var(name)])) for name in "ab"]

@@ -22,6 +22,8 @@ from .trials import NARROWINGS, PRELUDES, configured
 GUARDS = ("relax-check-lowerable",)
 #: On one module, so many passes are run alone and so many in a row.
 _ALONE, _IN_A_ROW = 10, 10
+#: A pass that has fired less often at the end is tried on further modules, up to so many.
+_LEAST_FIRINGS, _MOST_SEARCHED = 5, 500
 
 
 @dataclass
@@ -104,6 +106,20 @@ def _fuzz_in_worker(seed: int) -> Report:
     return fuzz(seed)
 
 
+def _top_up(total: Report, names: list[str], first_seed: int) -> None:
+    """Some passes match only one module in twenty, which a short run may never give them."""
+    for seed in range(first_seed, first_seed + _MOST_SEARCHED):
+        if not (rare := [name for name in names if total.fired[name] < _LEAST_FIRINGS]):
+            return
+        mod = random_module(seed)
+        for name in rare:
+            try:
+                total.fired[name] += fires(name, mod, seed)
+            except BrokenPromiseError as error:
+                total.faults.append(f"module {seed}: {error}")
+                print(total.faults[-1])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=20_000, help="modules times passes")
@@ -126,6 +142,7 @@ def main() -> int:
                 break
         pool.shutdown(cancel_futures=True)
     names = sorted(info.name for info in registered_passes())
+    _top_up(total, names, seeds.stop)
     sys.stdout.writelines(f"{total.fired[name]:6} {name}\n" for name in names)
     if idle := [name for name in names if not total.fired[name]]:
         print(f"never fired: {', '.join(idle)}")

@@ -45,6 +45,7 @@ PRELUDES = {
     "relax-lower-to-llvm": ["relax-legalize", "relax-bufferize"],
     "relax-multiply-bytes": ["relax-multiply-integers", "relax-channels-last"],
     "relax-pack-weights": ["relax-legalize", "relax-fuse"],
+    "relax-share-kernels": ["relax-legalize-ops"],
     "relax-static-plan-block-memory": ["relax-legalize", "relax-lower-call-tir"],
     "relax-unroll-windows": ["relax-channels-last"],
     "relax-winograd": ["relax-channels-last"],

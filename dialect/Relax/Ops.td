@@ -22,10 +22,13 @@ def Relax_FuncOp : Op<Relax_Dialect, "func", [
     `out` or `inout`.
 
     ```mlir
-    relax.func @main(%x: !relax.tensor<[n], f32>) -> !relax.tensor<[n], f32> {
-      %y = relax.exp %x : !relax.tensor<[n], f32>
-      relax.return %y : !relax.tensor<[n], f32>
+    // %x = f32 [1, 2]
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%x: !v) -> !v {
+      %y = relax.add %x, %x : !v
+      relax.return %y : !v
     }
+    // %y = f32 [2, 4]
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<FunctionType>:$function_type,
@@ -52,6 +55,17 @@ def Relax_FuncOp : Op<Relax_Dialect, "func", [
 
 def Relax_ReturnOp : Op<Relax_Dialect, "return", [Pure, Terminator, HasParent<"FuncOp">]> {
   let summary = "Ends a function. The value's type may be more precise than the declared result";
+  let description = [{
+    It is the last op of every function, and has one operand. That is never a buffer.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    relax.func @main(%x: !relax.tensor<[n], f32>) -> !relax.tensor<[?], f32> {
+      relax.return %x : !relax.tensor<[n], f32>
+    }
+    // %x = f32 [1, 2]
+    ```
+  }];
   let arguments = (ins AnyType:$value);
   let assemblyFormat = "$value attr-dict `:` type($value)";
 }
@@ -59,6 +73,20 @@ def Relax_ReturnOp : Op<Relax_Dialect, "return", [Pure, Terminator, HasParent<"F
 def Relax_YieldOp : Op<Relax_Dialect, "yield", [
     Pure, Terminator, ParentOneOf<["DataflowOp", "CompositeOp", "IfOp", "LoopOp"]>]> {
   let summary = "Ends a region with its values";
+  let description = [{
+    The values become the results of the op around it. In a loop, the first says whether to go on.
+    None is a buffer.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    %y = relax.dataflow -> !relax.tensor<[2], f32> {
+      %0 = relax.add %x, %x : !relax.tensor<[2], f32>
+      %1 = relax.negative %0 : !relax.tensor<[2], f32>
+      relax.yield %1 : !relax.tensor<[2], f32>
+    }
+    // %y = f32 [-2, -4]
+    ```
+  }];
   let arguments = (ins Variadic<AnyType>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
 }
@@ -72,6 +100,16 @@ def Relax_DataflowOp : Relax_RegionOp<"dataflow"> {
   let summary = "A region without effects or control flow";
   let description = [{
     A symbol bound inside is in scope afterwards if its `!sym.dim` value is yielded.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    %y = relax.dataflow -> !relax.tensor<[2], f32> {
+      %0 = relax.add %x, %x : !relax.tensor<[2], f32>
+      %1 = relax.negative %0 : !relax.tensor<[2], f32>
+      relax.yield %1 : !relax.tensor<[2], f32>
+    }
+    // %y = f32 [-2, -4]
+    ```
   }];
   let regions = (region SizedRegion<1>:$body);
   let assemblyFormat = "(`->` type($results)^)? attr-dict-with-keyword $body";
@@ -87,10 +125,15 @@ def Relax_CompositeOp : Relax_RegionOp<"composite", [AttrSizedOperandSegments, S
     not escape it. `relax-decompose` replaces a composite by its body.
 
     ```mlir
-    %y = relax.composite "relax.clip"(%x, %low, %high) {} : (!vector, !scalar, !scalar) -> !vector {
-      %0 = relax.maximum %x, %low : !vector, !scalar -> !vector
-      %1 = relax.minimum %0, %high : !vector, !scalar -> !vector
-      relax.yield %1 : !vector
+    !v = !relax.tensor<[n], f32>
+    !s = !relax.tensor<[], f32>
+    relax.func @main(%x: !v, %low: !s, %high: !s) -> !v {
+      %y = relax.composite "relax.clip"(%x, %low, %high) {} : (!v, !s, !s) -> !v {
+        %0 = relax.maximum %x, %low : !v, !s -> !v
+        %1 = relax.minimum %0, %high : !v, !s -> !v
+        relax.yield %1 : !v
+      }
+      relax.return %y : !v
     }
     ```
   }];
@@ -109,6 +152,18 @@ def Relax_IfOp : Relax_RegionOp<"if"> {
   let description = [{
     The condition is an `i1`, or a bool tensor of one element. Each result has what the two branches'
     types have in common. Symbols bound in a branch do not escape it.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    // %c = i1 0
+    %y = relax.if %c : !relax.tensor<[], i1> -> !relax.tensor<[2], f32> {
+      relax.yield %x : !relax.tensor<[2], f32>
+    } else {
+      %0 = relax.negative %x : !relax.tensor<[2], f32>
+      relax.yield %0 : !relax.tensor<[2], f32>
+    }
+    // %y = f32 [-1, -2]
+    ```
   }];
   let arguments = (ins AnyType:$condition);
   let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
@@ -126,10 +181,17 @@ def Relax_LoopOp : Relax_RegionOp<"loop"> {
     `?` there. Symbols bound in the body do not escape it.
 
     ```mlir
-    %r = relax.loop while %go : i1 carry(%x = %init : !relax.tensor<[n], f32>) {
-      ...
-      relax.yield %again, %next : i1, !relax.tensor<[n], f32>
+    // %x = f32 3
+    // %limit = f32 20
+    !s = !relax.tensor<[], f32>
+    !flag = !relax.tensor<[], i1>
+    %go = relax.less %x, %limit : !s, !s -> !flag
+    %y = relax.loop while %go : !flag carry(%now = %x : !s) {
+      %next = relax.add %now, %now : !s
+      %again = relax.less %next, %limit : !s, !s -> !flag
+      relax.yield %again, %next : !flag, !s
     }
+    // %y = f32 24
     ```
   }];
   let arguments = (ins AnyType:$condition, Variadic<AnyType>:$inits);
@@ -147,6 +209,20 @@ def Relax_CallOp : Relax_DerivedOp<"call", [
   let description = [{
     It repeats the callee's purity and modes. The result type is the callee's, with all its symbols
     replaced at once. What cannot be proved of the arguments is checked at run time.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    !v = !relax.tensor<[n], f32>
+    relax.func private @twice(%a: !v) -> !v {
+      %0 = relax.add %a, %a : !v
+      relax.return %0 : !v
+    }
+    relax.func @main(%x: !v) -> !v {
+      %y = relax.call @twice(%x) : (!v) -> !v
+      relax.return %y : !v
+    }
+    // %y = f32 [2, 4]
+    ```
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$args, TIR_AccessArray:$access,
                        UnitAttr:$impure);
@@ -166,6 +242,25 @@ def Relax_CallTIROp : Relax_DerivedOp<"call_tir", [
     There is one operand for each `read` parameter and one new tensor for each `out` parameter, whose
     shape is derived from the callee's signature. The written result types count only for symbols that
     the operands leave open. A callee with an `inout` parameter is refused.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    !v = !relax.tensor<[n], f32>
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func private @negate(%a: read !b, %b: out !b) {
+      tir.block [%i < n] {
+        %0 = tir.load %a[%i] : !b
+        %1 = arith.negf %0 : f32
+        tir.store %1, %b[%i] : !b
+      }
+      tir.return
+    }
+    relax.func @main(%x: !v) -> !v {
+      %y = relax.call_tir @negate(%x) : (!v) -> !v
+      relax.return %y : !v
+    }
+    // %y = f32 [-1, -2]
+    ```
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$args, Sym_SymbolOperands:$symbols);
   let results = (outs Variadic<AnyType>:$results);
@@ -183,6 +278,25 @@ def Relax_CallTIRInplaceOp : Relax_DerivedOp<"call_tir_inplace", [
     Like `call_tir`, but the parameters at the positions in `inplace`, which include all that are
     `inout`, also take an operand, and start with its value. Results follow the order of the written
     parameters. The operand's storage is reused only if nothing else holds it.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    !v = !relax.tensor<[n], f32>
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func private @negate(%a: inout !b) {
+      tir.block [%i < n] {
+        %0 = tir.load %a[%i] : !b
+        %1 = arith.negf %0 : f32
+        tir.store %1, %a[%i] : !b
+      }
+      tir.return
+    }
+    relax.func @main(%x: !v) -> !v {
+      %y = relax.call_tir_inplace @negate(%x) inplace [0] : (!v) -> !v
+      relax.return %y : !v
+    }
+    // %y = f32 [-1, -2]
+    ```
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$args, DenseI64ArrayAttr:$inplace,
                        Sym_SymbolOperands:$symbols);
@@ -199,6 +313,14 @@ def Relax_CallPackedOp : Relax_Op<"call_packed", [
   let description = [{
     What it returns is checked against the result type. It may write the buffers that it is given,
     unless it is declared `pure`: then it takes none.
+
+    ```mlir
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%x: !v) -> !v {
+      %y = relax.call_packed pure "my.sort"(%x) : (!v) -> !v
+      relax.return %y : !v
+    }
+    ```
   }];
   let arguments = (ins StrAttr:$name, Variadic<AnyType>:$args, UnitAttr:$pure,
                        Sym_SymbolOperands:$symbols);
@@ -213,6 +335,18 @@ def Relax_CallPackedOp : Relax_Op<"call_packed", [
 def Relax_CallDPSPackedOp : Relax_Op<"call_dps_packed", [
     NoMemoryEffect, AttrSizedOperandSegments, Sym_NamesSymbols]> {
   let summary = "Calls a pure registered function with zeroed results after its arguments, to fill";
+  let description = [{
+    The results are allocated by the caller, so their shapes must be known. The function returns
+    nothing.
+
+    ```mlir
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%x: !v) -> !v {
+      %y = relax.call_dps_packed "my.sort_into"(%x) : (!v) -> !v
+      relax.return %y : !v
+    }
+    ```
+  }];
   let arguments = (ins StrAttr:$name, Variadic<AnyType>:$args, Sym_SymbolOperands:$symbols);
   let results = (outs Variadic<Relax_Tensor>:$results);
   let assemblyFormat = !strconcat(
@@ -224,6 +358,17 @@ def Relax_CallDPSPackedOp : Relax_Op<"call_dps_packed", [
 
 def Relax_PrintOp : Relax_Op<"print", [MemoryEffects<[MemWrite<Relax_World>]>]> {
   let summary = "Prints a line: the format with each `{}` replaced by a value, then the other values";
+  let description = [{
+    It is an effect, so its function is impure, and passes keep it in order with other effects.
+
+    ```mlir
+    !v = !relax.tensor<[n], f32>
+    relax.func impure @main(%x: !v) -> !v {
+      relax.print "x is {}"(%x) : !v
+      relax.return %x : !v
+    }
+    ```
+  }];
   let arguments = (ins StrAttr:$format, Variadic<AnyType>:$args);
   let assemblyFormat = "$format `(` $args `)` attr-dict (`:` type($args)^)?";
   let hasVerifier = 1;
@@ -231,6 +376,17 @@ def Relax_PrintOp : Relax_Op<"print", [MemoryEffects<[MemWrite<Relax_World>]>]> 
 
 def Relax_AssertOp : Relax_Op<"assert_op", [MemoryEffects<[MemWrite<Relax_World>]>]> {
   let summary = "Fails the call, with a message formatted like `print`'s, unless a condition holds";
+  let description = [{
+    The condition is an `i1`, or a bool tensor of one element. Like `print`, it is an effect.
+
+    ```mlir
+    !v = !relax.tensor<[n], f32>
+    relax.func impure @main(%x: !v, %ok: i1) -> !v {
+      relax.assert_op %ok else "cannot use {}"(%x) : i1, !v
+      relax.return %x : !v
+    }
+    ```
+  }];
   let arguments = (ins AnyType:$condition, StrAttr:$format, Variadic<AnyType>:$args);
   let assemblyFormat = [{
     $condition `else` $format `(` $args `)` attr-dict `:` type($condition) (`,` type($args)^)?
@@ -246,7 +402,13 @@ def Relax_MatchCastOp : Relax_DerivedOp<"match_cast", [
     checks anything is never dead.
 
     ```mlir
-    %y, %k = relax.match_cast %x : !relax.tensor<[?], f32> to !relax.tensor<[k], f32> binds [k]
+    // %x = f32 [1, 2]
+    !v = !relax.tensor<[?], f32>
+    relax.func @main(%x: !v) -> !v {
+      %y, %k = relax.match_cast %x : !v to !relax.tensor<[2*k], f32> binds [k]
+      relax.return %y : !relax.tensor<[2*k], f32>
+    }
+    // %y = f32 [1, 2]
     ```
   }];
   let arguments = (ins AnyType:$source, Sym_SymbolOperands:$symbols);
@@ -266,6 +428,14 @@ def Relax_MatchCastOp : Relax_DerivedOp<"match_cast", [
 
 def Relax_ConstantOp : Relax_DerivedOp<"constant", [Pure]> {
   let summary = "A tensor whose elements are in the IR";
+  let description = [{
+    It is for small tensors, which passes may read and fold. Large ones are `relax.weight`.
+
+    ```mlir
+    %y = relax.constant dense<[1.0, 2.0]> : tensor<2xf32> -> !relax.tensor<[2], f32>
+    // %y = f32 [1, 2]
+    ```
+  }];
   let arguments = (ins ElementsAttr:$value);
   let results = (outs AnyType:$result);
   let assemblyFormat = "attr-dict $value `->` type($result)";
@@ -273,6 +443,18 @@ def Relax_ConstantOp : Relax_DerivedOp<"constant", [Pure]> {
 
 def Relax_WeightOp : Relax_Op<"weight", [Pure]> {
   let summary = "A tensor from the module's table of weights, with a digest of its elements";
+  let description = [{
+    The elements are outside the IR, so text and passes stay fast whatever their size. The digest
+    tells two weights of one name apart.
+
+    ```mlir
+    !v = !relax.tensor<[768], f32>
+    relax.func @main() -> !v {
+      %y = relax.weight "layer.0.bias" digest "5f1c" : !v
+      relax.return %y : !v
+    }
+    ```
+  }];
   let arguments = (ins StrAttr:$name, StrAttr:$digest);
   let results = (outs Relax_Tensor:$result);
   let assemblyFormat = "$name `digest` $digest attr-dict `:` qualified(type($result))";
@@ -281,6 +463,16 @@ def Relax_WeightOp : Relax_Op<"weight", [Pure]> {
 
 def Relax_ScalarOp : Relax_DerivedOp<"scalar", [Pure]> {
   let summary = "A constant scalar";
+  let description = [{
+    It has a builtin type, and is what a scalar parameter of a kernel or a function takes.
+
+    ```mlir
+    relax.func @main() -> f32 {
+      %y = relax.scalar 2.5 : f32 -> f32
+      relax.return %y : f32
+    }
+    ```
+  }];
   let arguments = (ins TypedAttrInterface:$value);
   let results = (outs AnyType:$result);
   let assemblyFormat = "attr-dict $value `->` type($result)";
@@ -288,6 +480,18 @@ def Relax_ScalarOp : Relax_DerivedOp<"scalar", [Pure]> {
 
 def Relax_ShapeOp : Relax_Op<"shape", [Pure, Sym_NamesSymbols]> {
   let summary = "The shape that its result type spells out";
+  let description = [{
+    Every size is an expression over symbols in scope. Those that a `match_cast` binds are operands,
+    after `using`.
+
+    ```mlir
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%x: !v) -> !relax.shape<[2*n, 1]> {
+      %y = relax.shape : !relax.shape<[2*n, 1]>
+      relax.return %y : !relax.shape<[2*n, 1]>
+    }
+    ```
+  }];
   let arguments = (ins Sym_SymbolOperands:$symbols);
   let results = (outs Relax_Shape:$result);
   let builders = [OpBuilder<(ins "::llvm::ArrayRef<::rx::sym::Expr>":$values), [{
@@ -301,33 +505,99 @@ def Relax_ShapeOp : Relax_Op<"shape", [Pure, Sym_NamesSymbols]> {
 
 def Relax_ShapeOfOp : Relax_ValueOp<"shape_of"> {
   let summary = "The shape of a tensor";
+  let description = [{
+    Where all the sizes are known, `relax-fold-shape-arithmetic` makes it a `relax.shape`.
+
+    ```mlir
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%x: !v) -> !relax.shape<[n]> {
+      %y = relax.shape_of %x : !v -> !relax.shape<[n]>
+      relax.return %y : !relax.shape<[n]>
+    }
+    ```
+  }];
   let arguments = (ins Relax_Tensor:$x);
 }
 
 def Relax_TensorToShapeOp : Relax_ValueOp<"tensor_to_shape"> {
   let summary = "The elements of an int64 vector of constant length, as a shape";
+  let description = [{
+    The sizes are `?` until folding finds expressions for them, or a `match_cast` names them.
+
+    ```mlir
+    // %sizes = i64 [1, 2]
+    relax.func @main(%sizes: !relax.tensor<[2], i64>) -> !relax.shape<[?, ?]> {
+      %y = relax.tensor_to_shape %sizes : !relax.tensor<[2], i64> -> !relax.shape<[?, ?]>
+      relax.return %y : !relax.shape<[?, ?]>
+    }
+    // %y = i64 [1, 2]
+    ```
+  }];
   let arguments = (ins Relax_Tensor:$x);
 }
 
 def Relax_ReshapeOp : Relax_ValueOp<"reshape"> {
   let summary = "The same elements under another shape, without a copy";
-  let description = "One size may be the constant -1, which stands for whatever is left.";
+  let description = [{
+    One size may be the constant -1, which stands for whatever is left.
+
+    ```mlir
+    // %x = f32 [[1, 2], [3, 4]]
+    %shape = relax.shape : !relax.shape<[-1]>
+    %y = relax.reshape %x, %shape
+        : !relax.tensor<[2, 2], f32>, !relax.shape<[-1]> -> !relax.tensor<[4], f32>
+    // %y = f32 [1, 2, 3, 4]
+    ```
+  }];
   let arguments = (ins Relax_Tensor:$x, Relax_Shape:$shape);
 }
 
 def Relax_TupleOp : Relax_ValueOp<"tuple"> {
   let summary = "Makes a tuple";
+  let description = [{
+    Its items are any values but buffers. It is how a function gives several results, or none.
+
+    ```mlir
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%x: !v) -> tuple<!v, !v> {
+      %y = relax.tuple %x, %x : !v, !v -> tuple<!v, !v>
+      relax.return %y : tuple<!v, !v>
+    }
+    ```
+  }];
   let arguments = (ins Variadic<AnyType>:$items);
 }
 
 def Relax_TupleItemOp : Relax_ValueOp<"tuple_item"> {
   let summary = "An item of a tuple";
+  let description = [{
+    The index is a constant, and counts from 0.
+
+    ```mlir
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%pair: tuple<f32, !v>) -> !v {
+      %y = relax.tuple_item %pair {index = 1} : tuple<f32, !v> -> !v
+      relax.return %y : !v
+    }
+    ```
+  }];
   let arguments = (ins AnyTuple:$tuple, I64Attr:$index);
   let hasFolder = 1;
 }
 
 def Relax_ToTensorOp : Relax_DerivedOp<"to_tensor"> {
   let summary = "What a buffer holds now. It is copied unless nothing can write it afterwards";
+  let description = [{
+    A later write to the buffer does not show in the tensor. It reads memory, so it cannot be in a
+    dataflow region.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    %buffer = relax.to_buffer %x : !relax.tensor<[2], f32> -> !tir.buffer<[2], f32>
+    %y = relax.to_tensor %buffer : !tir.buffer<[2], f32> -> !relax.tensor<[2], f32>
+    // %y = f32 [1, 2]
+    ```
+  }];
   let arguments = (ins Arg<TIR_Buffer, "", [MemRead]>:$buffer);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$buffer attr-dict `:` qualified(type($buffer)) `->` type($result)";
@@ -335,6 +605,16 @@ def Relax_ToTensorOp : Relax_DerivedOp<"to_tensor"> {
 
 def Relax_ToBufferOp : Relax_DerivedOp<"to_buffer"> {
   let summary = "A new buffer that holds a tensor. It is copied unless nothing else holds the tensor";
+  let description = [{
+    A write to the buffer does not show in the tensor. The tensor's sizes must be known.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    %buffer = relax.to_buffer %x : !relax.tensor<[2], f32> -> !tir.buffer<[2], f32>
+    %y = relax.to_tensor %buffer : !tir.buffer<[2], f32> -> !relax.tensor<[2], f32>
+    // %y = f32 [1, 2]
+    ```
+  }];
   let arguments = (ins Relax_Tensor:$x);
   let results = (outs Res<AnyType, "", [MemAlloc]>:$result);
   let assemblyFormat = "$x attr-dict `:` qualified(type($x)) `->` type($result)";
@@ -342,11 +622,42 @@ def Relax_ToBufferOp : Relax_DerivedOp<"to_buffer"> {
 
 def Relax_HintOnDeviceOp : Relax_ValueOp<"hint_on_device"> {
   let summary = "Says where a tensor is wanted. `relax-realize-vdevice` removes it or makes it a copy";
+  let description = [{
+    The result is on the device. So is the operand, unless something else places it: only then is it
+    copied.
+
+    ```mlir
+    #gpu = #relax.vdevice<vulkan:0>
+    !v = !relax.tensor<[n], f32>
+    !placed = !relax.tensor<[n], f32, #gpu>
+    module attributes {relax.vdevices = [#gpu]} {
+      relax.func @main(%x: !v) -> !placed {
+        %y = relax.hint_on_device %x {device = #gpu} : !v -> !placed
+        relax.return %y : !placed
+      }
+    }
+    ```
+  }];
   let arguments = (ins Relax_Tensor:$x, Relax_VDevice:$device);
 }
 
 def Relax_ToVDeviceOp : Relax_ValueOp<"to_vdevice"> {
   let summary = "Copies a tensor to a device";
+  let description = [{
+    Unlike a hint, it says nothing of where its operand is.
+
+    ```mlir
+    #gpu = #relax.vdevice<vulkan:0>
+    !v = !relax.tensor<[n], f32>
+    !placed = !relax.tensor<[n], f32, #gpu>
+    module attributes {relax.vdevices = [#gpu]} {
+      relax.func @main(%x: !v) -> !placed {
+        %y = relax.to_vdevice %x {device = #gpu} : !v -> !placed
+        relax.return %y : !placed
+      }
+    }
+    ```
+  }];
   let arguments = (ins Relax_Tensor:$x, Relax_VDevice:$device);
 }
 

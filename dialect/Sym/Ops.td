@@ -9,8 +9,16 @@ def Sym_Status : Resource<"::rx::sym::StatusResource">;
 def Sym_ValueOp : Op<Sym_Dialect, "value", [Pure, Sym_NamesSymbols]> {
   let summary = "The value of the expression in its result type";
   let description = [{
+    It makes a size into a scalar, such as the argument of a kernel.
+
     ```mlir
-    %0 = sym.value : !sym.dim<2*n + 1>
+    // %x = f32 [1, 2]
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%x: !v) -> !sym.dim<2*n + 1> {
+      %y = sym.value : !sym.dim<2*n + 1>
+      relax.return %y : !sym.dim<2*n + 1>
+    }
+    // %y = i64 5
     ```
   }];
   let arguments = (ins Sym_SymbolOperands:$symbols);
@@ -27,8 +35,11 @@ def Sym_CheckOp : Op<Sym_Dialect, "check", [Sym_NamesSymbols, MemoryEffects<[Mem
     The message alternates pieces of text with values.
 
     ```mlir
-    sym.check k == m else "inner dimensions differ: " [k] " and " [m] ""
-    sym.check n <= 512 else "too long"
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%x: !v) -> !v {
+      sym.check n <= 512 else "" [n] " tokens are too many"
+      relax.return %x : !v
+    }
     ```
   }];
   let arguments = (ins Sym_Expr:$lhs, UnitAttr:$at_most, Sym_Expr:$rhs, StrArrayAttr:$text,

@@ -31,13 +31,17 @@ def TIR_PrimFuncOp : TIR_Op<"prim_func", [
     all its modes.
 
     ```mlir
-    tir.prim_func @copy(%a: read !tir.buffer<[n], f32>, %b: out !tir.buffer<[n], f32>) {
+    // %a = f32 [1, 2]
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func @main(%a: read !b, %b: out !b) {
       tir.block [%i < n] {
-        %0 = tir.load %a[%i] : !tir.buffer<[n], f32>
-        tir.store %0, %b[%i] : !tir.buffer<[n], f32>
+        %0 = tir.load %a[%i] : !b
+        %1 = arith.negf %0 : f32
+        tir.store %1, %b[%i] : !b
       }
       tir.return
     }
+    // %b = f32 [-1, -2]
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<FunctionType>:$function_type,
@@ -61,11 +65,41 @@ def TIR_PrimFuncOp : TIR_Op<"prim_func", [
 
 def TIR_ReturnOp : TIR_Op<"return", [Pure, Terminator, HasParent<"PrimFuncOp">]> {
   let summary = "Ends a kernel";
+  let description = [{
+    It has no operands, since a kernel gives its results through buffers.
+
+    ```mlir
+    tir.prim_func @nothing() {
+      tir.return
+    }
+    ```
+  }];
   let assemblyFormat = "attr-dict";
 }
 
 def TIR_YieldOp : TIR_Op<"yield", [Pure, Terminator, ParentOneOf<["ForOp", "BlockOp", "ReduceOp"]>]> {
   let summary = "Ends an iteration, with the next values of what the loop carries";
+  let description = [{
+    It is implied where the loop carries nothing. It also ends a `merge` region, with the merged
+    state.
+
+    ```mlir
+    // %a = f32 [1, 2, 3]
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func @main(%a: read !b, %b: out !b) {
+      %n = tir.dim [n]
+      %zero = arith.constant 0.0 : f32
+      %total = tir.for %i < %n carry(%sum = %zero : f32) {
+        %x = tir.load %a[%i] : !b
+        %next = arith.addf %sum, %x : f32
+        tir.store %next, %b[%i] : !b
+        tir.yield %next : f32
+      }
+      tir.return
+    }
+    // %b = f32 [1, 3, 6]
+    ```
+  }];
   let arguments = (ins Variadic<AnyType>:$values);
   let builders = [OpBuilder<(ins), [{}]>];
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
@@ -87,8 +121,20 @@ def TIR_ForOp : TIR_LoopOp<"for"> {
     independent, and run on the thread pool.
 
     ```mlir
-    %sum = tir.for %i < %n carry(%acc = %zero : f32) { ... tir.yield %next : f32 }
-    tir.for parallel %i < %n { ... }
+    // %a = f32 [1, 2, 3]
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func @main(%a: read !b, %b: out !b) {
+      %n = tir.dim [n]
+      %zero = arith.constant 0.0 : f32
+      %total = tir.for %i < %n carry(%sum = %zero : f32) {
+        %x = tir.load %a[%i] : !b
+        %next = arith.addf %sum, %x : f32
+        tir.store %next, %b[%i] : !b
+        tir.yield %next : f32
+      }
+      tir.return
+    }
+    // %b = f32 [1, 3, 6]
     ```
   }];
   let arguments = (ins Index:$extent, Variadic<AnyType>:$inits, UnitAttr:$parallel);
@@ -110,10 +156,17 @@ def TIR_BlockOp : TIR_LoopOp<"block"> {
     reduction axes.
 
     ```mlir
-    tir.block [%i < m, %j < n] {
-      %sum = tir.reduce [%k < 64] carry(%acc = %zero : f32) { ... }
-      tir.store %sum, %c[%i, %j] : !tir.buffer<[m, n], f32>
+    // %a = f32 [1, 2]
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func @main(%a: read !b, %b: out !b) {
+      tir.block [%i < n] {
+        %0 = tir.load %a[%i] : !b
+        %1 = arith.negf %0 : f32
+        tir.store %1, %b[%i] : !b
+      }
+      tir.return
     }
+    // %b = f32 [-1, -2]
     ```
   }];
   let arguments = (ins Sym_ExprArray:$extents);
@@ -139,12 +192,22 @@ def TIR_ReduceOp : TIR_LoopOp<"reduce"> {
     only its arguments and constants.
 
     ```mlir
-    %peak, %place = tir.reduce [%k < n] carry(%m = %lowest : f32, %at = %last : index) {
-      ...
-    } merge (%m0: f32, %at0: index, %m1: f32, %at1: index) {
-      ...
-      tir.yield %greater, %its_place : f32, index
+    // %a = f32 [1, 2, 3]
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func @main(%a: read !b, %b: out !tir.buffer<[], f32>) {
+      %zero = arith.constant 0.0 : f32
+      %sum = tir.reduce [%k < n] carry(%acc = %zero : f32) {
+        %x = tir.load %a[%k] : !b
+        %next = arith.addf %acc, %x : f32
+        tir.yield %next : f32
+      } merge (%left: f32, %right: f32) {
+        %both = arith.addf %left, %right : f32
+        tir.yield %both : f32
+      }
+      tir.store %sum, %b[] : !tir.buffer<[], f32>
+      tir.return
     }
+    // %b = f32 6
     ```
   }];
   let regions = (region SizedRegion<1>:$region, VariadicRegion<SizedRegion<1>>:$merge);
@@ -168,6 +231,21 @@ def TIR_ReduceOp : TIR_LoopOp<"reduce"> {
 
 def TIR_DimOp : TIR_KernelOp<"dim", [Pure]> {
   let summary = "The value of an expression, as an index";
+  let description = [{
+    The expression names only symbols of the kernel's signature. Analyses see through it.
+
+    ```mlir
+    // %a = f32 [1, 2]
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func @main(%a: read !b, %b: out !tir.buffer<[], f32>) {
+      %last = tir.dim [n - 1]
+      %x = tir.load %a[%last] : !b
+      tir.store %x, %b[] : !tir.buffer<[], f32>
+      tir.return
+    }
+    // %b = f32 2
+    ```
+  }];
   let arguments = (ins Sym_Expr:$expr);
   let results = (outs Index:$result);
   let builders = [OpBuilder<(ins "::rx::sym::Expr":$expr), [{
@@ -180,6 +258,18 @@ def TIR_DimOp : TIR_KernelOp<"dim", [Pure]> {
 
 def TIR_SignlessOp : TIR_KernelOp<"signless", [Pure]> {
   let summary = "An unsigned scalar parameter as a signless integer";
+  let description = [{
+    The ops of `arith` take only signless integers, which is also what a load from an unsigned
+    buffer gives. The width stays.
+
+    ```mlir
+    tir.prim_func @main(%x: ui8, %b: out !tir.buffer<[], ui8>) {
+      %bits = tir.signless %x : ui8 to i8
+      tir.store %bits, %b[] : !tir.buffer<[], ui8>
+      tir.return
+    }
+    ```
+  }];
   let arguments = (ins AnyUnsignedInteger:$source);
   let results = (outs AnySignlessInteger:$result);
   let assemblyFormat = "$source attr-dict `:` type($source) `to` type($result)";
@@ -190,6 +280,20 @@ def TIR_AllocOp : TIR_Op<"alloc", [Sym_NamesSymbols]> {
   let summary = "A new buffer, in a kernel or a Relax function";
   let description = [{
     It lives until its last use. Its contents are unspecified unless it is `zeroed`.
+
+    ```mlir
+    // %a = f32 [1, 2]
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func @main(%a: read !b, %b: out !b) {
+      %zeros = tir.alloc zeroed : !b
+      tir.block [%i < n] {
+        %0 = tir.load %zeros[%i] : !b
+        tir.store %0, %b[%i] : !b
+      }
+      tir.return
+    }
+    // %b = f32 [0, 0]
+    ```
   }];
   let arguments = (ins UnitAttr:$zeroed, Sym_SymbolOperands:$symbols);
   let results = (outs Res<TIR_Buffer, "", [MemAlloc]>:$result);
@@ -210,7 +314,18 @@ def TIR_ViewOp : TIR_Op<"view", [
     source is an error, at run time if it cannot be decided sooner.
 
     ```mlir
-    %row = tir.view %a at %offset : !tir.buffer<[n, 4], f32> to !tir.buffer<[4], f32>
+    // %a = f32 [[1, 2], [3, 4]]
+    !b = !tir.buffer<[2], f32>
+    tir.prim_func @main(%a: read !tir.buffer<[2, 2], f32>, %b: out !b) {
+      %two = tir.dim [2]
+      %row = tir.view %a at %two : !tir.buffer<[2, 2], f32> to !b
+      tir.block [%i < 2] {
+        %0 = tir.load %row[%i] : !b
+        tir.store %0, %b[%i] : !b
+      }
+      tir.return
+    }
+    // %b = f32 [3, 4]
     ```
   }];
   let arguments = (ins TIR_Buffer:$source, Optional<Index>:$offset, Sym_SymbolOperands:$symbols);
@@ -234,9 +349,17 @@ def TIR_LoadOp : TIR_KernelOp<"load", [AttrSizedOperandSegments]> {
     Lanes that the mask turns off touch no memory and are zero.
 
     ```mlir
-    %0 = tir.load %a[%i, %j] : !tir.buffer<[n, m], f32>
-    %1 = tir.load %a[%i, %j] mask %on : !tir.buffer<[n, m], f32>, vector<16xf32>
-    %2 = tir.load %a[vector %rows, %j] : !tir.buffer<[n, m], f32>, vector<16xf32>
+    // %a = f32 [1, 2, 3, 4]
+    !b = !tir.buffer<[4], f32>
+    tir.prim_func @main(%a: read !b, %b: out !b) {
+      %first = tir.dim [0]
+      %where = arith.constant dense<[3, 2, 1, 0]> : vector<4xindex>
+      %on = arith.constant dense<[true, true, true, false]> : vector<4xi1>
+      %0 = tir.load %a[vector %where] mask %on : !b, vector<4xf32>
+      tir.store %0, %b[%first] : !b, vector<4xf32>
+      tir.return
+    }
+    // %b = f32 [4, 3, 2, 0]
     ```
   }];
   let arguments = (ins Arg<TIR_Buffer, "", [MemRead]>:$buffer, Variadic<TIR_IndexOrVector>:$indices,
@@ -249,6 +372,22 @@ def TIR_LoadOp : TIR_KernelOp<"load", [AttrSizedOperandSegments]> {
 
 def TIR_StoreOp : TIR_KernelOp<"store", [AttrSizedOperandSegments]> {
   let summary = "Writes an element, or a vector of them as `tir.load` reads them";
+  let description = [{
+    The buffer is `out`, `inout` or local. Lanes that the mask turns off touch no memory.
+
+    ```mlir
+    // %a = f32 [1, 2, 3, 4]
+    !b = !tir.buffer<[4], f32>
+    tir.prim_func @main(%a: inout !b) {
+      %first = tir.dim [0]
+      %nines = arith.constant dense<9.0> : vector<4xf32>
+      %on = arith.constant dense<[true, false, true, false]> : vector<4xi1>
+      tir.store %nines, %a[%first] mask %on : !b, vector<4xf32>
+      tir.return
+    }
+    // %a = f32 [9, 2, 9, 4]
+    ```
+  }];
   let arguments = (ins AnyType:$value, Arg<TIR_Buffer, "", [MemWrite]>:$buffer,
                        Variadic<TIR_IndexOrVector>:$indices, Optional<TIR_Mask>:$mask);
   let builders = [OpBuilder<(ins "::mlir::Value":$value, "::mlir::Value":$buffer,
@@ -268,7 +407,15 @@ def TIR_DotOp : TIR_KernelOp<"dot", [Pure, AllTypesMatch<["sums", "result"]>, Al
     the processor has such a one.
 
     ```mlir
-    %next = tir.dot %sums, unsigned %x, %w : vector<8xi32>, vector<32xi8>
+    tir.prim_func @main(%b: out !tir.buffer<[1], i32>) {
+      %first = tir.dim [0]
+      %sums = arith.constant dense<100> : vector<1xi32>
+      %x = arith.constant dense<[1, 2, 3, 255]> : vector<4xi8>
+      %w = arith.constant dense<[1, 1, 1, -1]> : vector<4xi8>
+      %next = tir.dot %sums, unsigned %x, %w : vector<1xi32>, vector<4xi8>
+      tir.store %next, %b[%first] : !tir.buffer<[1], i32>, vector<1xi32>
+      tir.return
+    }
     ```
   }];
   let arguments = (ins VectorOfRankAndType<[1], [I32, F32]>:$sums,
@@ -285,6 +432,18 @@ def TIR_DotOp : TIR_KernelOp<"dot", [Pure, AllTypesMatch<["sums", "result"]>, Al
 
 def TIR_PrefetchOp : TIR_KernelOp<"prefetch", [MemoryEffects<[MemWrite<TIR_Status>]>]> {
   let summary = "Asks for the cache line at an element offset, which may lie outside the buffer";
+  let description = [{
+    It changes no result. `locality` is as in LLVM's `prefetch`: from 0, for data used once, to 3.
+
+    ```mlir
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func @main(%a: read !b) {
+      %ahead = tir.dim [64]
+      tir.prefetch %a at %ahead locality 3 : !b
+      tir.return
+    }
+    ```
+  }];
   let arguments = (ins TIR_Buffer:$buffer, Index:$offset, I32Attr:$locality);
   let assemblyFormat = "$buffer `at` $offset `locality` $locality attr-dict `:` qualified(type($buffer))";
 }
@@ -295,7 +454,14 @@ def TIR_AssertOp : TIR_KernelOp<"assert", [MemoryEffects<[MemWrite<TIR_Status>]>
     The message alternates pieces of text with values.
 
     ```mlir
-    tir.assert %ok else "index " [%i] " is out of range"
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func @main(%a: read !b) {
+      %n = tir.dim [n]
+      %most = tir.dim [512]
+      %ok = arith.cmpi ule, %n, %most : index
+      tir.assert %ok else "" [%n] " elements are too many"
+      tir.return
+    }
     ```
   }];
   let arguments = (ins I1:$condition, StrArrayAttr:$text, Variadic<Index>:$values);
@@ -312,7 +478,21 @@ def TIR_CallOp : TIR_Op<"call", [
     parameter also takes a tensor. Sizes that cannot be proved to match are checked at run time.
 
     ```mlir
-    tir.call @copy(read %a, out %b) : !tir.buffer<[4], f32>, !tir.buffer<[4], f32>
+    // %a = f32 [1, 2]
+    !b = !tir.buffer<[n], f32>
+    tir.prim_func private @negate(%a: read !b, %b: out !b) {
+      tir.block [%i < n] {
+        %0 = tir.load %a[%i] : !b
+        %1 = arith.negf %0 : f32
+        tir.store %1, %b[%i] : !b
+      }
+      tir.return
+    }
+    tir.prim_func @main(%a: read !b, %b: out !b) {
+      tir.call @negate(read %a, out %b) : !b, !b
+      tir.return
+    }
+    // %b = f32 [-1, -2]
     ```
   }];
   let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$args, TIR_AccessArray:$access);

@@ -49,7 +49,7 @@ relax.func @two_layers(%x: !x, %w: !w) -> !x {
 // CHECK-NEXT: %seen = relax.call_tir @exp(%x)
 // CHECK-NEXT: relax.print
 // CHECK-NEXT: relax.call_tir @fused_tanh_add(%row, %seen)
-// A dear stage that is broadcast is computed once.
+// An expensive stage that is broadcast is computed once.
 // CHECK: tir.prim_func private @fused_tanh_add
 // CHECK: tir.block [%i0 < 8]
 // CHECK: math.tanh

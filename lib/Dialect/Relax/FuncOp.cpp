@@ -74,9 +74,8 @@ static LogicalResult verifyContents(Operation *op) {
 LogicalResult FuncOp::verifyRegions() {
   if (getBody().walk([](Operation *op) { return WalkResult(verifyContents(op)); }).wasInterrupted())
     return failure();
-  auto exit = dyn_cast<ReturnOp>(getBody().front().back());
-  if (!exit)
-    return emitOpError("must end with 'relax.return'");
+  // No other terminator may be here.
+  auto exit = cast<ReturnOp>(getBody().front().back());
   if (!refines(exit.getValue().getType(), getResultType()))
     return mlir::emitError(exit.getLoc())
            << "'" << getName() << "' is declared to return " << getResultType() << ", but returns "

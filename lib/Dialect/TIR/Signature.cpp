@@ -232,8 +232,6 @@ LogicalResult verifyParameters(FunctionOpInterface function) {
   for (StringRef list : {"access", "arg_names"})
     if (function->getAttrOfType<ArrayAttr>(list).size() != function.getNumArguments())
       return function.emitOpError("needs one entry of '") << list << "' for each parameter";
-  if (!function.isExternal() && function.getArguments().size() != function.getNumArguments())
-    return function.emitOpError("needs one block argument for each parameter");
   sym::SymbolSet open = sym::undeterminedSymbols(function.getArgumentTypes());
   for (const Parameter &parameter : getParameters(function)) {
     auto error = [&] {

@@ -29,3 +29,9 @@ relax.func @caller(%x: !x, %w: !w, %bias: !bias) -> !y {
 relax.func @f(%x: !relax.tensor<[], f32> {relax.bind = dense<1> : tensor<i32>}) -> !relax.tensor<[], f32> {
   relax.return %x : !relax.tensor<[], f32>
 }
+
+// -----
+// expected-error @+1 {{parameter 'b' of 'f' is a buffer, and cannot be bound}}
+relax.func @f(%x: f32, %b: read !tir.buffer<[], f32> {relax.bind = dense<1.0> : tensor<f32>}) -> f32 {
+  relax.return %x : f32
+}

@@ -138,6 +138,10 @@ def test_newer_versions_say_so(tmp_path, monkeypatch):
     body = mod.bytecode()[:-33] + b"\x02"
     with pytest.raises(rx.Error, match="version 2, which needs a newer relax-mlir"):
         rx.IRModule.parse(body + hashlib.sha256(body).digest())
+    # The section of a dialect's version, of one byte. MLIR stores the number n as 2n + 1.
+    body = mod.bytecode()[:-32].replace(b"\x07\x03\x03", b"\x07\x03\x05", 1)
+    with pytest.raises(rx.Error, match="version 2 of the relax dialect; this release reads up to"):
+        rx.IRModule.parse(body + hashlib.sha256(body).digest())
     with monkeypatch.context() as patch:
         patch.setattr(storage, "_VERSION", 2)
         mod.save(tmp_path / "module")

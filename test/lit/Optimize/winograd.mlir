@@ -1,0 +1,24 @@
+// RUN: relax-opt %s -relax-winograd | filecheck %s
+
+!image = !relax.tensor<[1, 32, 32, 32], f32>
+!filters = !relax.tensor<[32, 32, 3, 3], f32>
+
+// There is a product for each point of a 6x6 tile.
+// CHECK-LABEL: relax.func @unit_strides
+// CHECK-NOT: relax.conv
+// CHECK: relax.call_tir @winograd_input(%x)
+// CHECK-NEXT: relax.call_tir @winograd_product({{.*}}!relax.tensor<[36, 32, 32], f32>)
+// CHECK-NEXT: relax.call_tir @winograd_output(
+relax.func @unit_strides(%x: !image) -> !image {
+  %w = relax.weight "w" digest "ab" : !filters
+  %y = relax.conv %x, %w {channels_last, groups = 1, strides = array<i64: 1, 1>, padding = array<i64: 1, 1, 1, 1>, dilation = array<i64: 1, 1>} : !image, !filters -> !image
+  relax.return %y : !image
+}
+
+// CHECK-LABEL: relax.func @dilated
+// CHECK: relax.conv
+relax.func @dilated(%x: !image) -> !image {
+  %w = relax.weight "w" digest "ab" : !filters
+  %y = relax.conv %x, %w {channels_last, groups = 1, strides = array<i64: 1, 1>, padding = array<i64: 2, 2, 2, 2>, dilation = array<i64: 2, 2>} : !image, !filters -> !image
+  relax.return %y : !image
+}

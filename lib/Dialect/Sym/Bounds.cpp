@@ -69,9 +69,11 @@ Interval boundsOf(Expr expr) {
   case ExprKind::Broadcast:
     return fold({0, 0},
                 [](Interval a, Interval b) { return Interval{0, std::max(a.high, b.high)}; });
-  default:
-    return {-unbounded, unbounded};
+  case ExprKind::Unknown:
+  case ExprKind::Invalid:
+    break;
   }
+  return {-unbounded, unbounded};
 }
 
 } // namespace

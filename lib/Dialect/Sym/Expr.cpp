@@ -329,9 +329,15 @@ Expr replaceAtoms(Expr expr, function_ref<Expr(Expr)> replacement) {
     return fold(broadcast);
   case ExprKind::Product:
     return fold(operator*) * expr.getValue();
-  default:
+  case ExprKind::Sum:
     return fold(operator+) + expr.getValue();
+  case ExprKind::Constant:
+  case ExprKind::Symbol:
+  case ExprKind::Unknown:
+  case ExprKind::Invalid:
+    break;
   }
+  return expr;
 }
 
 ArrayAttr toArrayAttr(MLIRContext *context, ArrayRef<Expr> dims) {

@@ -167,11 +167,15 @@ raw_ostream &operator<<(raw_ostream &os, Expr expr) {
   case ExprKind::Product:
     printTerms(os, termsOf(expr));
     return os;
-  default:
-    os << llvm::find_if(functions, [&](auto &f) { return f.kind == expr.getKind(); })->name << '(';
-    llvm::interleaveComma(expr.getOperands(), os);
-    return os << ')';
+  case ExprKind::FloorDiv:
+  case ExprKind::Min:
+  case ExprKind::Max:
+  case ExprKind::Broadcast:
+    break;
   }
+  os << llvm::find_if(functions, [&](auto &f) { return f.kind == expr.getKind(); })->name << '(';
+  llvm::interleaveComma(expr.getOperands(), os);
+  return os << ')';
 }
 
 std::string toString(Expr expr) {

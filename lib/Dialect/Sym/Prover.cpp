@@ -62,9 +62,18 @@ private:
       return prove(replace(expr, atom, Expr::constant(expr.getContext(), 0))) &&
              llvm::all_of(atom.getOperands(),
                           [&](Expr operand) { return prove(replace(expr, atom, operand)); });
-    default:
+    case ExprKind::Min:
+    case ExprKind::Max:
       return byExtremum(expr, atom);
+    case ExprKind::Constant:
+    case ExprKind::Symbol:
+    case ExprKind::Sum:
+    case ExprKind::Product:
+    case ExprKind::Unknown:
+    case ExprKind::Invalid:
+      break;
     }
+    return false;
   }
 
   bool byExtremum(Expr expr, Expr atom) {

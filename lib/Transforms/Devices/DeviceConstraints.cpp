@@ -164,46 +164,60 @@ LogicalResult DeviceConstraints::visit(Operation *op) {
                  }));
 }
 
+template <typename Op, typename... Ops>
+using RuleFor = std::enable_if_t<llvm::is_one_of<Op, Ops...>::value, LogicalResult>;
+
 LogicalResult DeviceConstraints::applyRule(Operation *op) {
   auto connectUse = [&](OpOperand &use, DeviceNode other) {
     return connect(nodeOf(use), other, use.get().getType(), op);
   };
-  return TypeSwitch<Operation *, LogicalResult>(op)
-      .Case([&](HintOnDeviceOp hint) {
+  auto rule = llvm::makeVisitor(
+      [&](HintOnDeviceOp hint) {
         functions[current].events.push_back(
             Anchor{nodeOf(hint.getXMutable()), hint.getDevice(), Anchor::HintInput, op->getLoc()});
         return fix({nodeOf(hint.getResult()), hint.getDevice(), Anchor::HintResult, op->getLoc()});
-      })
-      .Case([&](ToVDeviceOp copy) {
+      },
+      [&](ToVDeviceOp copy) {
         return fix({nodeOf(copy.getResult()), copy.getDevice(), Anchor::Copy, op->getLoc()});
-      })
-      .Case([&](CallOp call) { return applyCall(call); })
-      .Case([&](MatchCastOp cast) {
+      },
+      [&](CallOp call) { return applyCall(call); },
+      [&](MatchCastOp cast) {
         return connectUse(cast.getSourceMutable(), nodeOf(cast.getValue()));
-      })
-      .Case([&](TupleOp tuple) {
+      },
+      [&](TupleOp tuple) {
         DeviceNode next = nodeOf(tuple.getResult());
         return success(llvm::all_of(op->getOpOperands(), [&](OpOperand &item) {
           return succeeded(
               connectUse(item, std::exchange(next, next + countArrays(item.get().getType()))));
         }));
-      })
-      .Case([&](TupleItemOp item) {
+      },
+      [&](TupleItemOp item) {
         DeviceNode first = nodeOf(item.getTuple());
         for (Type earlier : item.getTuple().getType().getTypes().take_front(item.getIndex()))
           first += countArrays(earlier);
         return connect(first, nodeOf(item.getResult()), item.getType(), op);
-      })
-      .Case([&](YieldOp) {
+      },
+      [&](YieldOp) {
         ResultRange results = op->getParentOp()->getResults();
         for (auto [use, result] : llvm::zip(op->getOpOperands().take_back(results.size()), results))
           if (failed(connect(nodeOf(use), nodeOf(result), result.getType(), op->getParentOp())))
             return failure();
         return success();
-      })
+      },
       // Conditions, and what the host or a foreign function is given, may be anywhere.
-      .Case<IfOp, LoopOp, DataflowOp, ReturnOp, PrintOp, AssertOp, CallPackedOp>(
-          [](auto) { return success(); })
+      [](auto free) -> RuleFor<decltype(free), FuncOp, IfOp, LoopOp, DataflowOp, ReturnOp, PrintOp,
+                               AssertOp, CallPackedOp> { return success(); },
+      [&](auto local) -> RuleFor<decltype(local), CompositeOp, CallTIROp, CallTIRInplaceOp,
+                                 CallDPSPackedOp, ConstantOp, WeightOp, ScalarOp, ShapeOp,
+                                 ShapeOfOp, TensorToShapeOp, ReshapeOp, ToTensorOp, ToBufferOp> {
+        return shareAll(op);
+      });
+  // Each op of Ops.td needs a rule above. The others are operators, and ops on buffers and sizes.
+  return TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<
+#define GET_OP_LIST
+#include "dialect/Relax/Ops.cpp.inc"
+          >([&](auto known) -> LogicalResult { return rule(known); })
       .Default([&](Operation *) { return shareAll(op); });
 }
 

@@ -44,7 +44,6 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     "fmod": op.mod,
     "hardtanh": op.clip,
     "hypot": _hypot,
-    "leaky_relu": lambda x, slope: op.where(x < 0, x * slope, x),
     "log10": lambda x: op.log(x.astype("float64")) / math.log(10),
     "log2": lambda x: op.log(x.astype("float64")) / math.log(2),
     "logaddexp": op.log_add_exp,
@@ -176,8 +175,20 @@ def _gelu(c: Call, x: Expr) -> Expr:
     return op.nn.gelu(x) if c.option("approximate", "none") == "none" else op.nn.gelu_tanh(x)
 
 
+@converts("leaky_relu")
+def _leaky_relu(c: Call, x: Expr, slope: Value) -> Expr:
+    x, factor = _operands(c, x, slope)
+    if isinstance(slope, int | float):
+        return op.nn.leakyrelu(x, slope)
+    return op.nn.prelu(x, op.reshape(factor, [1]))
+
+
 @converts("elu")
 def _elu(c: Call, *values: Value) -> Expr:
+    match values:
+        case data, int() | float() as number, int() | float() as gain, int(1) | float(1):
+            result = op.nn.elu(c.tensor(data, working_dtype(c.dtype)), number)
+            return result if gain == 1 else result * gain
     x, alpha, scale, input_scale = _operands(c, *values)
     return op.where(x > 0, x, op.expm1(x * input_scale) * alpha) * scale
 

@@ -278,7 +278,7 @@ def test_a_refusal_says_why_and_where(message, act, kernel):
     assert message in str(error.value) and "test_manual_schedules.py:" in str(error.value)
 
 
-def steered(kernel, block, **hints):
+def hinted(kernel, block, **hints):
     sch, remarks = tir.Schedule(kernel), []
     for key, value in hints.items():
         sch.annotate(block, f"meta_schedule.{key}", value)
@@ -289,23 +289,23 @@ def steered(kernel, block, **hints):
 def test_hints_steer_the_default_schedule():
     a = te.placeholder((4, 32), name="A")
     kernel = te.create_prim_func([a, te.compute(a.shape, lambda i, j: a[i, j] + 1, "B")])
-    plain = str(steered(kernel, "B", cache_type=1, cooperative_fetch=2)[0])
+    plain = str(hinted(kernel, "B", cache_type=1, cooperative_fetch=2)[0])
     assert "vector<16xf32>" in plain and "parallel %" not in plain
-    assert "vector<4xf32>" in str(steered(kernel, "B", vectorize=4)[0])
-    assert "vector<" not in str(steered(kernel, "root", vectorize=1)[0])
-    assert "tir.for parallel" in str(steered(kernel, "root", parallel=4)[0])
+    assert "vector<4xf32>" in str(hinted(kernel, "B", vectorize=4)[0])
+    assert "vector<" not in str(hinted(kernel, "root", vectorize=1)[0])
+    assert "tir.for parallel" in str(hinted(kernel, "root", parallel=4)[0])
     for key in ("unroll_explicit", "unroll_implicit"):
-        assert count_ops(steered(kernel, "B", **{key: 16})[0])["tir.store"] == 8
+        assert count_ops(hinted(kernel, "B", **{key: 16})[0])["tir.store"] == 8
 
-    assert "vector.fma" in str(steered(dense(1, 64, 8), "C", auto_tensorize="any")[0])
-    assert "vector.fma" not in str(steered(dense(8, 64, 8), "C", auto_tensorize="")[0])
-    assert "tir.for parallel" not in str(steered(dense(64, 512, 64), "root", parallel=-1)[0])
+    assert "vector.fma" in str(hinted(dense(1, 64, 8), "C", auto_tensorize="any")[0])
+    assert "vector.fma" not in str(hinted(dense(8, 64, 8), "C", auto_tensorize="")[0])
+    assert "tir.for parallel" not in str(hinted(dense(64, 512, 64), "root", parallel=-1)[0])
 
 
 def test_an_illegal_hint_is_dropped_with_a_remark():
-    [remark] = steered(dense(4, 4, 4), "D", auto_tensorize="any")[1]
+    [remark] = hinted(dense(4, 4, 4), "D", auto_tensorize="any")[1]
     assert "'meta_schedule.auto_tensorize' is dropped" in remark
-    [remark] = steered(dense(4, 4, 4), "D", vectorize="wide")[1]
+    [remark] = hinted(dense(4, 4, 4), "D", vectorize="wide")[1]
     assert "must be an integer" in remark
 
     @T.prim_func
@@ -315,7 +315,7 @@ def test_an_illegal_hint_is_dropped_with_a_remark():
         for i in T.serial(64, annotations={"meta_schedule.vectorize": 8}):
             B[i] = A[i]
 
-    mod, [remark] = steered(main, "root")
+    mod, [remark] = hinted(main, "root")
     assert "'meta_schedule.parallel' is dropped: the iterations" in remark
     assert "tir.for parallel" not in str(mod) and "vector<8xi32>" in str(mod)
 
@@ -329,7 +329,7 @@ def test_steered_loops_keep_unknown_attributes(hint):
             for k in T.serial(50, annotations={"user.inner": 2}):
                 B[i] += A[i] * k
 
-    mod, _ = steered(main, "root")
+    mod, _ = hinted(main, "root")
     assert {"parallel": "tir.for parallel", "vectorize": "vector<4xi32>"}[hint] in str(mod)
     assert "user.outer = 1" in str(mod) and "user.inner = 2" in str(mod)
 
@@ -339,5 +339,5 @@ def test_a_schedule_may_remove_the_writes_of_an_empty_loop():
     k = te.reduce_axis((0, 2), "k")
     b = te.compute((0,), lambda i: te.sum(a[i], axis=k), "B")
     c = te.compute((0,), lambda i: b[i] + 1, "C")
-    mod, _ = steered(te.create_prim_func([a, b, c]), "B", vectorize=4)
+    mod, _ = hinted(te.create_prim_func([a, b, c]), "B", vectorize=4)
     assert "%B: out" in str(mod) and "tir.reduce" not in str(mod)

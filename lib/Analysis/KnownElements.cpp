@@ -1,5 +1,6 @@
 #include "lib/Analysis/KnownElements.h"
 
+#include "dialect/Relax/Composites.h"
 #include "dialect/Relax/Operators.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -119,6 +120,7 @@ class Evaluator {
 public:
   /// Null unless the value is a small integer tensor.
   const Elements *evaluate(Value value) {
+    value = yieldedFor(value);
     if (auto found = cache.find(value); found != cache.end())
       return found->second.get();
     std::optional<Position> shape = smallShape(value);

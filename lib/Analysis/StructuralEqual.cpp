@@ -80,6 +80,12 @@ private:
       return ArrayAttr::get(array.getContext(), llvm::map_to_vector(array, [&](Attribute item) {
                               return renamed(item);
                             }));
+    if (auto dictionary = dyn_cast<DictionaryAttr>(attribute)) {
+      SmallVector<NamedAttribute> entries(dictionary.getValue());
+      for (NamedAttribute &entry : entries)
+        entry.setValue(renamed(entry.getValue()));
+      return DictionaryAttr::getWithSorted(dictionary.getContext(), entries);
+    }
     return attribute;
   }
 

@@ -51,6 +51,9 @@ private:
     } else if (auto array = dyn_cast<ArrayAttr>(attribute)) {
       for (Attribute item : array)
         write(item);
+    } else if (auto dictionary = dyn_cast<DictionaryAttr>(attribute)) {
+      for (NamedAttribute entry : dictionary)
+        stream << entry.getName().getValue() << '=', write(entry.getValue());
     } else if (auto elements = dyn_cast<DenseIntOrFPElementsAttr>(attribute)) {
       stream << elements.getType()
              << StringRef(elements.getRawData().data(), elements.getRawData().size());

@@ -85,8 +85,22 @@ StringRef ModuleBuilder::shareKernel(StringRef name) {
       return candidate.getName();
     }
   }
+  if (tir::PrimFuncOp equal = sharesPrivateKernels ? findPrivateEqual(kernel) : nullptr) {
+    table().erase(kernel);
+    return equal.getName();
+  }
   candidates.push_back(kernel);
   return kernel.getName();
+}
+
+/// The first by name, so that the order of the module makes no difference.
+tir::PrimFuncOp ModuleBuilder::findPrivateEqual(tir::PrimFuncOp kernel) {
+  tir::PrimFuncOp found;
+  for (auto other : module.getOps<tir::PrimFuncOp>())
+    if (other != kernel && other.isPrivate() && (!found || other.getName() < found.getName()) &&
+        !findDifference(other, kernel))
+      found = other;
+  return found;
 }
 
 void ModuleBuilder::setParameters(Block *body, ArrayRef<tir::Parameter> parameters,

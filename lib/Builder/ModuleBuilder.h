@@ -22,6 +22,8 @@ public:
   static LogicalResult finishKernel(Block *body, const llvm::BitVector &undeclared);
   /// The name of an earlier kernel that equals this one, which is then erased; or else its own.
   StringRef shareKernel(StringRef name);
+  /// Whether `shareKernel` also looks among the private kernels that it was never given.
+  bool sharesPrivateKernels = false;
 
   /// Makes `values`, which are all the arguments of `body`, its parameters in this order. Handles
   /// on them go stale.
@@ -41,6 +43,7 @@ public:
 
 private:
   Block *add(FunctionOpInterface function);
+  tir::PrimFuncOp findPrivateEqual(tir::PrimFuncOp kernel);
   LogicalResult verifyNewOp(Operation *op);
 
   ModuleOp module;

@@ -4,6 +4,7 @@
 #include "lib/Builder/ModuleBuilder.h"
 #include "lib/CAPI/Handles.h"
 #include "lib/Legalize/Arithmetic.h"
+#include "lib/Rewrite/Composites.h"
 
 namespace rx::python {
 namespace {
@@ -106,6 +107,17 @@ void bindBlocks(py::module_ &module) {
              value.setType(cast<sym::ArrayType>(value.getType()).withPlacement(device));
              return true;
            })
+      .def("wrap",
+           [](Position position, const std::string &name, const std::vector<Value> &operands,
+              Attribute options, const std::vector<Value> &results, Location location) {
+             Block &block = *position.block;
+             Operation *composite = wrapInComposite(
+                 block, position.last ? std::next(position.last->getIterator()) : block.begin(),
+                 location, name, operands, cast<DictionaryAttr>(options), results);
+             return composite
+                        ? std::vector<Value>(composite->result_begin(), composite->result_end())
+                        : std::vector<Value>();
+           })
       .def("name_newest", [](Position position, const std::string &name) {
         if (Operation *op = lastOp(position.block); op != position.last)
           op->setLoc(
@@ -151,6 +163,7 @@ void bindBuilder(py::module_ &module) {
              scope.require(OwningBuilder::finishKernel(body.block, bits));
            })
       .def("share_kernel", [](OwningBuilder &b, Name name) { return toText(b.shareKernel(name)); })
+      .def("share_private_kernels", [](OwningBuilder &b) { b.sharesPrivateKernels = true; })
       .def("draft", draft)
       .def("create", create)
       .def("rename",

@@ -1,6 +1,7 @@
 // Reading live ops one by one, and the few edits that script needs beyond the builder's.
 #include "lib/Analysis/StructuralEqual.h"
 #include "lib/CAPI/Handles.h"
+#include "lib/Rewrite/Composites.h"
 #include "lib/Text/SourceLimits.h"
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/Verifier.h"
@@ -104,6 +105,14 @@ void bindOperation(py::module_ &module) {
       .def_property_readonly("may_write", [](OpHandle h) { return mayWrite(h.op); })
       .def_property_readonly("has_effects", [](OpHandle h) { return !isMemoryEffectFree(h.op); })
       .def("symbols", symbolsOf)
+      .def("own_symbols",
+           [](OpHandle h) {
+             sym::SymbolSet symbols;
+             sym::collectSymbols(h.op, symbols);
+             return std::vector<Attribute>(symbols.begin(), symbols.end());
+           })
+      .def("composite_hash",
+           [](OpHandle h) -> size_t { return hashComposite(cast<relax::CompositeOp>(h.op)); })
       .def("text",
            [](OpHandle h) {
              std::string text;

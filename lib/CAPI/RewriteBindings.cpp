@@ -1,6 +1,7 @@
 // Rewrites in which Python takes part.
 #include "lib/CAPI/Handles.h"
 #include "lib/Rewrite/CallbackRewrite.h"
+#include "lib/Rewrite/Composites.h"
 #include "lib/Transforms/WeightFolding.h"
 
 namespace rx::python {
@@ -42,6 +43,9 @@ Folded toFolded(py::handle entry) {
 
 void bindRewriting(py::module_ &module) {
   module.def("rewrite", rewrite);
+  module.def("dissolve_edited_composites", [](MlirModule edited, MlirModule original) {
+    dissolveEditedComposites(unwrap(edited), unwrap(original));
+  });
   module.def("follows_without_effect",
              [](OpHandle first, OpHandle last) { return followsWithoutEffect(first.op, last.op); });
   module.def("outline_foldable",

@@ -245,6 +245,14 @@ void bindTypes(py::module_ &module) {
   bindHandle<Location>(module, "Location");
   bindHandle<Attribute>(module, "Attribute")
       .def("describe_expr", describeExpr)
+      .def_property_readonly("is_size", [](Attribute a) { return isa<sym::Expr>(a); })
+      .def("entries",
+           [](Attribute dictionary) {
+             py::dict entries;
+             for (NamedAttribute entry : cast<DictionaryAttr>(dictionary))
+               entries[toText(entry.getName())] = entry.getValue();
+             return entries;
+           })
       .def("text", printAttribute)
       .def("to_python", fromAttribute);
   bindHandle<Type>(module, "Type")

@@ -1,5 +1,6 @@
 #include "lib/Legalize/OperatorKernel.h"
 #include "lib/Legalize/Passes.h"
+#include "lib/Rewrite/Composites.h"
 #include "lib/Rewrite/DeadCode.h"
 #include "lib/Rewrite/TypeRefiner.h"
 
@@ -60,6 +61,8 @@ struct LegalizeOps : impl::LegalizeOpsBase<LegalizeOps> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
     SmallVector<FuncOp> functions(module.getOps<FuncOp>());
+    IRRewriter plain(&getContext());
+    decompose(plain, module, [](CompositeOp composite) { return !isLoweredByName(composite); });
     // An unused operator must not leave its checks behind.
     for (FuncOp function : functions)
       eraseDeadOps(function);

@@ -12,6 +12,7 @@ void buildLegalizePipeline(OpPassManager &manager, bool checked,
   manager.addPass(createRealizeVDevice());
   manager.addPass(createDeadCodeElimination());
   manager.addPass(createInlinePrivateFunctions());
+  manager.addPass(createDecompose());
   manager.addPass(createFoldShapeArithmetic());
   manager.addPass(createEliminateCommonSubexpr());
   // Before legalisation, whose kernels are in range by construction.

@@ -1,5 +1,6 @@
 #include "lib/Rewrite/CallbackRewrite.h"
 
+#include "lib/Rewrite/Composites.h"
 #include "lib/Rewrite/Edits.h"
 #include "lib/Rewrite/TypeRefiner.h"
 
@@ -13,13 +14,7 @@ public:
 
   LogicalResult run() {
     auto rewriter = InOrderRewriter::with<Pattern>(function.getContext(), *this);
-    WalkResult walked = function.getBody().walk([&](Operation *op) {
-      if (stale.erase(op) && failed(rederive(op, rewriter)))
-        return WalkResult::interrupt();
-      rewriter.rewrite(op);
-      return isAborted ? WalkResult::interrupt() : WalkResult::advance();
-    });
-    if (walked.wasInterrupted())
+    if (failed(visitRegions(function, rewriter)))
       return failure();
     if (stale.contains(function))
       narrowResultType(rewriter, function);
@@ -37,11 +32,43 @@ private:
     FunctionRewrite &owner;
   };
 
+  /// Rewriting a part dissolves `parent`, so its ops are listed first.
+  LogicalResult visitRegions(Operation *parent, InOrderRewriter &rewriter) {
+    SmallVector<Operation *> ops;
+    for (Region &region : parent->getRegions())
+      llvm::append_range(ops, llvm::make_pointer_range(region.front().without_terminator()));
+    return success(
+        llvm::all_of(ops, [&](Operation *op) { return succeeded(visit(op, rewriter)); }));
+  }
+
+  /// A composite is offered before its parts.
+  LogicalResult visit(Operation *op, InOrderRewriter &rewriter) {
+    auto composite = dyn_cast<relax::CompositeOp>(op);
+    if (!composite && failed(visitRegions(op, rewriter)))
+      return failure();
+    auto refresh = [&](Operation *each) {
+      return WalkResult(failure(stale.erase(each) && failed(rederive(each, rewriter))));
+    };
+    if ((composite ? op->walk(refresh) : refresh(op)).wasInterrupted())
+      return failure();
+    whole = composite;
+    rewriter.rewrite(op);
+    return isAborted ? failure() : whole ? visitRegions(whole, rewriter) : success();
+  }
+
+  /// The composite of the same name that a replacement consists of, if any.
+  static relax::CompositeOp findRemade(relax::CompositeOp old, ArrayRef<Value> values,
+                                       Block &draft) {
+    auto remade = old && !values.empty() ? values[0].getDefiningOp<relax::CompositeOp>() : nullptr;
+    return remade && remade->getBlock() == &draft && remade.getName() == old.getName() ? remade
+                                                                                       : nullptr;
+  }
+
   LogicalResult offer(Operation *op, PatternRewriter &rewriter) {
-    if (op->getNumRegions() || op->hasTrait<OpTrait::IsTerminator>())
-      return rewriter.notifyMatchFailure(op, "regions and terminators are not offered");
+    if (op->getNumRegions() && !isa<relax::CompositeOp>(op))
+      return rewriter.notifyMatchFailure(op, "control flow is not offered");
     // The callback builds in a stand-in for a region, so that a refusal leaves nothing behind.
-    OperationState state(op->getLoc(), isa<relax::DataflowOp>(op->getParentOp())
+    OperationState state(op->getLoc(), op->getParentOfType<relax::DataflowOp>()
                                            ? relax::DataflowOp::getOperationName()
                                            : relax::IfOp::getOperationName());
     Block &draft = state.addRegion()->emplaceBlock();
@@ -53,16 +80,26 @@ private:
       rewriter.eraseOp(standIn);
       return rewriter.notifyMatchFailure(op, "the callback keeps the op");
     }
-    for (auto [old, value] : llvm::zip(op->getResults(), values)) {
+    whole = findRemade(whole, values, draft);
+    for (auto [old, value] : llvm::zip(op->getResults(), values))
       if (value.getParentBlock() == &draft)
         setType(rewriter, value, relax::withDevicesOf(value.getType(), old.getType()));
-      if (value.getType() != old.getType())
-        markUsers(old);
-    }
+    for (Operation &made : draft)
+      llvm::append_range(values, made.getOperands());
     rewriter.inlineBlockBefore(&draft, op);
     rewriter.eraseOp(standIn);
+
+    // An op holds the values meanwhile, since they may be results of a composite that is dissolved.
+    auto held = rewriter.create<relax::YieldOp>(op->getLoc(), values);
+    for (OpOperand &use : held->getOpOperands())
+      expose(rewriter, use.get(), op);
+    dissolveAround(rewriter, op);
+    for (auto [old, value] : llvm::zip(op->getResults(), held.getValues()))
+      if (value.getType() != old.getType())
+        markUsers(old);
     SmallVector<Value> operands(op->getOperands());
-    rewriter.replaceOp(op, values);
+    rewriter.replaceOp(op, held.getValues().take_front(op->getNumResults()));
+    rewriter.eraseOp(held);
     eraseUnused(operands, rewriter);
     return success();
   }
@@ -102,8 +139,8 @@ private:
       bool isConstant =
           isa<relax::ConstantOp, relax::WeightOp, relax::ScalarOp, relax::ShapeOp, sym::ValueOp>(
               op);
-      if ((erasesUnused || isConstant) && !op->getNumRegions() && isOpTriviallyDead(op) &&
-          !isa<relax::MatchCastOp>(op)) {
+      if ((erasesUnused || isConstant) && (!op->getNumRegions() || isa<relax::CompositeOp>(op)) &&
+          isOpTriviallyDead(op) && !isa<relax::MatchCastOp>(op)) {
         enqueue(op->getOperands());
         rewriter.eraseOp(op);
       }
@@ -115,6 +152,8 @@ private:
   bool erasesUnused;
   /// The ops that have an operand of a new type.
   DenseSet<Operation *> stale;
+  /// While a composite is offered: the one whose parts come next.
+  relax::CompositeOp whole;
   bool isAborted = false;
 };
 
@@ -130,6 +169,9 @@ LogicalResult rewriteByCallback(relax::FuncOp function, RewriteCallback callback
 }
 
 bool followsWithoutEffect(Operation *first, Operation *last) {
+  for (Operation **op : {&first, &last})
+    while (isa<relax::CompositeOp>((*op)->getParentOp()))
+      *op = (*op)->getParentOp();
   if (first->getBlock() != last->getBlock())
     return false;
   // A dataflow region holds no effects, and may be long.

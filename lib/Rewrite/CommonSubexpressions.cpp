@@ -50,7 +50,8 @@ private:
     std::optional<SmallVector<Effect>> effects = getEffectsRecursively(op);
     // The writes of a loop come before its body too, through the previous iteration.
     noteWrites(effects);
-    if (op->getNumRegions() > 0)
+    // A composite is merged whole, so that its body goes on using its own operands.
+    if (op->getNumRegions() > 0 && !isa<relax::CompositeOp>(op))
       return visitRegions(op);
     if (!effects || !isRepeatable(*effects) || isa<tir::CallOp>(op))
       return;

@@ -37,15 +37,29 @@ void replaceKeepingDevices(RewriterBase &rewriter, Value from, Value to) {
   rewriter.replaceAllUsesWith(from, to);
 }
 
-void dissolve(RewriterBase &rewriter, relax::DataflowOp dataflow) {
-  Block &body = dataflow.getBody().front();
+static void inlineBody(RewriterBase &rewriter, Operation *op) {
+  Block &body = op->getRegion(0).front();
   Operation *yield = body.getTerminator();
-  rewriter.inlineBlockBefore(&body, dataflow);
+  rewriter.inlineBlockBefore(&body, op);
   rewriter.setInsertionPoint(yield);
-  for (auto [result, value] : llvm::zip(dataflow.getResults(), yield->getOperands()))
+  for (auto [result, value] : llvm::zip(op->getResults(), yield->getOperands()))
     replaceKeepingDevices(rewriter, result, value);
   rewriter.eraseOp(yield);
-  rewriter.eraseOp(dataflow);
+  rewriter.eraseOp(op);
+}
+
+void dissolve(RewriterBase &rewriter, relax::DataflowOp dataflow) {
+  inlineBody(rewriter, dataflow);
+}
+
+void dissolve(RewriterBase &rewriter, relax::CompositeOp composite) {
+  // The part that gives the result takes over its name.
+  Operation *yield = composite.getBody().front().getTerminator();
+  Operation *last = yield->getNumOperands() ? yield->getOperand(0).getDefiningOp() : nullptr;
+  if (StringAttr name = relax::valueNameOf(composite.getLoc());
+      name && last && last->getParentOp() == composite)
+    last->setLoc(NameLoc::get(name, relax::originOf(last->getLoc())));
+  inlineBody(rewriter, composite);
 }
 
 } // namespace rx

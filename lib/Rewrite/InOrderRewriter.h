@@ -43,7 +43,8 @@ private:
 /// Replaces the uses of `from` by `to`, through a `match_cast` if they would lose a device.
 void replaceKeepingDevices(RewriterBase &rewriter, Value from, Value to);
 
-/// Moves the body of a dataflow region in front of it, and erases the region.
+/// Moves the body of a dataflow region or a composite in front of it, and erases the op.
 void dissolve(RewriterBase &rewriter, relax::DataflowOp dataflow);
+void dissolve(RewriterBase &rewriter, relax::CompositeOp composite);
 
 } // namespace rx

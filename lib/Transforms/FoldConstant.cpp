@@ -1,6 +1,7 @@
 #include "lib/Analysis/Constants.h"
 #include "lib/Analysis/KernelEvaluation.h"
 #include "lib/Legalize/Passes.h"
+#include "lib/Rewrite/Composites.h"
 #include "lib/Rewrite/DeadCode.h"
 #include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Passes.h"
@@ -102,6 +103,8 @@ struct FoldOp : RewritePattern {
   LogicalResult matchAndRewrite(Operation *op, PatternRewriter &rewriter) const override {
     if (!op->hasTrait<Operator>() && !isa<CallTIROp, ReshapeOp>(op))
       return rewriter.notifyMatchFailure(op, "it is no operator or kernel call");
+    if (isa<CompositeOp>(op->getParentOp()))
+      return rewriter.notifyMatchFailure(op, "a composite is folded whole or not at all");
     SmallVector<Attribute> operands = llvm::map_to_vector(op->getOperands(), constantOf);
     if (llvm::is_contained(operands, nullptr))
       return rewriter.notifyMatchFailure(op, "an operand is no constant in the IR");
@@ -131,6 +134,11 @@ struct FoldConstant : impl::FoldConstantBase<FoldConstant> {
     patterns.add<FoldOp>(&getContext(), symbols);
     populateShapeFoldingPatterns(patterns);
     InOrderRewriter rewriter(std::move(patterns));
+    DenseSet<Operation *> constant = findConstantOps(getOperation());
+    decompose(rewriter, getOperation(), [&](CompositeOp composite) {
+      return llvm::all_of(composite.getArgs(),
+                          [&](Value x) { return constant.contains(x.getDefiningOp()); });
+    });
     if (failed(refineTypes(getOperation(), {nullptr, &rewriter})))
       return signalPassFailure();
     for (auto function : getOperation().getOps<FuncOp>())

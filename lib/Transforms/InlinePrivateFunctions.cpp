@@ -1,4 +1,5 @@
 #include "lib/Analysis/CallGraph.h"
+#include "lib/Rewrite/Composites.h"
 #include "lib/Rewrite/DeadCode.h"
 #include "lib/Rewrite/Edits.h"
 #include "lib/Rewrite/TypeRefiner.h"
@@ -35,10 +36,11 @@ LogicalResult inlineCall(RewriterBase &rewriter, CallOp call, FuncOp callee,
                          sym::SymbolSet &taken) {
   Location location = originOf(call.getLoc());
   OwningOpRef<FuncOp> copy = callee.clone();
+  dissolveAround(rewriter, call);
   if (auto region = dyn_cast<DataflowOp>(call->getParentOp())) {
     copy->walk([&](DataflowOp inner) { dissolve(rewriter, inner); });
     if (llvm::any_of(copy->getOps(), [](Operation &op) {
-          return op.getNumRegions() > 0 || !isValueOnly(&op) || isa<tir::CallOp>(op);
+          return isa<IfOp, LoopOp, tir::CallOp>(op) || !isValueOnly(&op);
         }))
       dissolve(rewriter, region);
   }

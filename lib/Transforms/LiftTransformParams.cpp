@@ -4,6 +4,7 @@
 #include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/StringSet.h"
 
 namespace rx {
@@ -48,25 +49,38 @@ public:
 private:
   bool needsNoInput(Operation *op) {
     sym::SymbolSet named;
-    sym::collectSymbols(op, named);
-    return op->getNumRegions() == 0 && !op->hasTrait<OpTrait::IsTerminator>() &&
-           isMemoryEffectFree(op) &&
-           llvm::all_of(op->getOperands(), [&](Value value) { return copies.contains(value); }) &&
+    op->walk([&](Operation *part) { sym::collectSymbols(part, named); });
+    SetVector<Value> used(op->operand_begin(), op->operand_end());
+    getUsedValuesDefinedAbove(op->getRegions(), used);
+    return (op->getNumRegions() == 0 || isa<CompositeOp>(op)) &&
+           !op->hasTrait<OpTrait::IsTerminator>() && isMemoryEffectFree(op) &&
+           llvm::all_of(used, [&](Value value) { return copies.contains(value); }) &&
            llvm::all_of(named, [&](sym::Expr symbol) { return symbols.contains(symbol); });
   }
 
   /// What a branch or a loop holds may never run, and so stays.
   void copyWhatNeedsNoInput(Block &block) {
-    for (Operation &op : block) {
+    for (Operation &op : llvm::make_early_inc_range(block)) {
       if (auto dataflow = dyn_cast<DataflowOp>(op)) {
         copyThrough(dataflow);
       } else if (needsNoInput(&op)) {
         rewriter.clone(op, copies);
-        copied.insert(&op);
+        op.walk([&](Operation *part) { copied.insert(part); });
         if (llvm::any_of(op.getOperands(), [&](Value x) { return fromWeights.contains(x); }))
           fromWeights.insert(op.result_begin(), op.result_end());
+      } else if (auto composite = dyn_cast<CompositeOp>(op)) {
+        copyParts(composite);
       }
     }
+  }
+
+  /// A composite that works on its weights alone before it meets an input is dissolved.
+  void copyParts(CompositeOp composite) {
+    size_t known = fromWeights.size();
+    copyWhatNeedsNoInput(composite.getBody().front());
+    OpBuilder::InsertionGuard guard(rewriter);
+    if (fromWeights.size() > known)
+      dissolve(rewriter, composite);
   }
 
   void copyThrough(DataflowOp dataflow) {

@@ -1,4 +1,5 @@
 #include "dialect/TIR/AccessAnalysis.h"
+#include "lib/Rewrite/Composites.h"
 #include "lib/Rewrite/TypeRefiner.h"
 #include "lib/Transforms/Devices/Recomputation.h"
 #include "lib/Transforms/Passes.h"
@@ -125,6 +126,10 @@ struct LowerCallTIR : impl::LowerCallTIRBase<LowerCallTIR> {
     patterns.add<ZeroScratch>(&getContext(), stale).add(dissolveAroundKernelCalls);
     InOrderRewriter rewriter(std::move(patterns));
 
+    decompose(rewriter, module, [](CompositeOp composite) {
+      return composite.walk([](Operation *op) { return WalkResult(failure(isKernelCall(op))); })
+          .wasInterrupted();
+    });
     // A value that two devices need can be computed twice only while it is a tensor.
     if (module->hasAttr(RelaxDialect::devicesAttrName))
       recomputeForEachDevice(module);

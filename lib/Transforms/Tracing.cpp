@@ -27,6 +27,8 @@ void printEveryValue(ModuleOp module, StringRef entry, StringRef prefix) {
     AsmState printed(function, OpPrintingFlags().assumeVerified().useLocalScope());
     std::string scope = function.getName() == entry ? "" : function.getName().str() + "/";
     function.walk([&](Operation *op) {
+      if (isa<CompositeOp>(op->getParentOp()))
+        return;
       rewriter.setInsertionPointAfter(op);
       for (OpResult value : llvm::make_filter_range(op->getResults(), isComputed)) {
         std::string label = prefix.str() + scope;

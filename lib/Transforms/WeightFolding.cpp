@@ -26,8 +26,9 @@ bool canRunHere(Operation *op, SymbolTable &symbols) {
 /// The tensors that are computed from constants alone, and used by something that is not.
 SmallVector<Value> findFoldable(ModuleOp module) {
   SymbolTable symbols(module);
-  DenseSet<Operation *> constant = findConstantOps(
-      module, [&](Operation *op) { return isWorthKeeping(op) && canRunHere(op, symbols); });
+  DenseSet<Operation *> constant = findConstantOps(module, [&](Operation *op) {
+    return !isa<CompositeOp>(op->getParentOp()) && isWorthKeeping(op) && canRunHere(op, symbols);
+  });
   auto isConstant = [&](Operation *op) { return constant.contains(op); };
   SmallVector<Value> foldable;
   module.walk([&](Operation *op) {

@@ -2,6 +2,7 @@
 
 #include "lib/Analysis/Constants.h"
 #include "lib/Dialect/SilencedDiagnostics.h"
+#include "lib/Rewrite/Composites.h"
 #include "lib/Rewrite/Edits.h"
 #include "lib/Transforms/Devices/DeviceConstraints.h"
 
@@ -23,9 +24,9 @@ OpSet findUntied(ModuleOp module) {
   };
   for (auto function : module.getOps<FuncOp>())
     function.walk([&](Operation *op) {
-      if (!op->getNumRegions() && llvm::any_of(op->getResults(), holdsArrays) &&
-          isMemoryEffectFree(op) && !isa<HintOnDeviceOp, ToVDeviceOp>(op) &&
-          llvm::all_of(op->getResultTypes(), isUnplaced) &&
+      if ((!op->getNumRegions() || isa<CompositeOp>(op)) &&
+          llvm::any_of(op->getResults(), holdsArrays) && isMemoryEffectFree(op) &&
+          !isa<HintOnDeviceOp, ToVDeviceOp>(op) && llvm::all_of(op->getResultTypes(), isUnplaced) &&
           (isa<CallPackedOp>(op) || llvm::all_of(op->getOperands(), isUntied)))
         untied.insert(op);
     });
@@ -53,12 +54,14 @@ bool recomputeForEachDevice(ModuleOp module) {
   auto isShared = [](Operation *op) { return !op->hasOneUse() && !isSplitByUse(op->getResult(0)); };
   if (llvm::none_of(untied, isShared) || !hasConflict(module))
     return false;
+  IRRewriter rewriter(module.getContext());
+  decompose(rewriter, module, [&](CompositeOp composite) { return untied.contains(composite); });
+  untied = findUntied(module);
   SmallVector<OpOperand *> uses;
   for (Operation *op : untied)
     for (OpOperand &use : op->getUses())
       if (!untied.contains(use.getOwner()))
         uses.push_back(&use);
-  IRRewriter rewriter(module.getContext());
   for (OpOperand *use : uses)
     recomputeFor(rewriter, *use, untied);
   for (Operation *op : llvm::reverse(untied))

@@ -131,11 +131,9 @@ def rope(x: Tensor, position: Size = 0, theta: float = 10000.0) -> Any:
         raise located_error(f"rope: needs four axes and a fixed, even width, not {x.shape}")
     frequencies = const(theta ** -(np.arange(0, width, 2) / width), "float32")
     positions = (lazy.arange(x.shape[1]) + size_as_tensor(position)).astype("float32")
-    angles = lazy.reshape(positions, [x.shape[1], 1, 1, 1]) * frequencies
-    sines = lazy.sin(angles) * const([[-1], [1]], "float32")
-    pairs = x.reshape(*x.shape[:3], 2, width // 2).expr
-    turned = pairs * lazy.cos(angles).astype(x.dtype) + lazy.flip(pairs, 3) * sines.astype(x.dtype)
-    return wrap(lazy.reshape(turned, x.shape))
+    angles = lazy.reshape(positions, [x.shape[1], 1, 1]) * frequencies
+    cos, sin = (function(angles).astype(x.dtype) for function in (lazy.cos, lazy.sin))
+    return wrap(lazy.nn.rotary_embedding(x.expr, cos, sin))
 
 
 def tensor_expr_op(

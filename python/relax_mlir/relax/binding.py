@@ -16,6 +16,7 @@ from ..ir.struct_info import StructInfo, TupleStructInfo
 from ..ir.types import Types
 from ..ir.weights import Weight
 from .calls import Call, GlobalVar
+from .composites import composite_of, options_of, region_of, yielded_for
 from .emitter import Emitter
 from .expr import Constant, DataflowVar, Expr, PrimValue, ShapeExpr, Tuple, TupleGetItem, Var
 from .op_names import tvm_name
@@ -60,6 +61,13 @@ class Attrs(Mapping[str, Any]):
         return repr(dict(self))
 
 
+class _Options(Attrs):
+    """Those of a composite."""
+
+    def __getitem__(self, key: str) -> Any:
+        return self._attributes[key]
+
+
 class ExternFunc(Expr):
     """The name of a packed function, as the first argument of its call."""
 
@@ -86,6 +94,11 @@ def _made[E: Expr](kind: type[E], **fields: object) -> E:
     return expr
 
 
+def _ends_dataflow(operation: native.Operation) -> bool:
+    parent = operation.parent
+    return operation.name == "relax.yield" and bool(parent and parent.name == "relax.dataflow")
+
+
 class Bindings:
     """Describes the values of one function. Each has one `Var`, so identity tells them apart."""
 
@@ -96,6 +109,8 @@ class Bindings:
         self._values: dict[Expr, native.Value] = {}
         self._operations: dict[Expr, native.Operation] = {}
         self._temporary: list[Expr] = []
+        #: Whether `lookup` goes into a composite, and whether it has given one whole.
+        self.looks_up_parts = self.gave_composite = False
 
     def forget_rewritten(self) -> None:
         """After a rewrite, any op may be gone, or have another type. Parameters stay."""
@@ -127,8 +142,8 @@ class Bindings:
 
     def _variable(self, value: native.Value) -> Var:
         producer = value.producer
-        is_local = producer and producer.parent and producer.parent.name == "relax.dataflow"
-        is_local = is_local and all(user.name != "relax.yield" for user in value.users())
+        is_local = producer and region_of(producer) == "dataflow"
+        is_local = is_local and not any(map(_ends_dataflow, value.users()))
         info, kind = self._types.read(value.type), DataflowVar if is_local else Var
         return _made(kind, name_hint=value.label, _struct_info=info, _emitted=True)
 
@@ -161,8 +176,12 @@ class Bindings:
             else TupleStructInfo(infos)
         )
 
+    def is_binding(self, operation: native.Operation) -> bool:
+        """Whether `definition` describes it: it has no regions, or is a composite of `relax.op`."""
+        return not operation.regions or composite_of(operation, self._types) is not None
+
     def definition(self, operation: native.Operation) -> Expr:
-        """What an op without regions computes, in terms of its operands."""
+        """What a binding computes, in terms of its operands."""
         operands = tuple(map(self.operand, operation.operands))
         attributes, info = operation.attributes, self.result_info(operation)
         expr: Expr
@@ -173,12 +192,16 @@ class Bindings:
             expr = _made(TupleGetItem, args=operands, index=index, _struct_info=info)
         else:
             op, args = self._callee_and_arguments(operation, operands)
+            attrs = Attrs(attributes)
+            if whole := composite_of(operation, self._types):
+                attrs = _Options(options_of(operation, self._types))
+                args = tuple(whole.call_arguments(operands, attrs))
             results = [self._types.read(value.type) for value in operation.results]
             expr = _made(
                 Call,
                 op=op,
                 args=args,
-                attrs=Attrs(attributes),
+                attrs=attrs,
                 sinfo_args=results,
                 _struct_info=info,
             )
@@ -206,12 +229,12 @@ class Bindings:
         """What a `Var` is bound to. None for a parameter, or what comes out of a branch or loop."""
         value = self.value_of(expr) if isinstance(expr, Var) else None
         producer = value and value.producer
-        if value and producer and producer.name == "relax.dataflow":
-            position = [result.id for result in producer.results].index(value.id)
-            inner = self.operand(producer.regions[0][0].operations()[-1].operands[position])
-            return self.lookup(inner) if isinstance(inner, Var) else inner
-        if not value or not producer or producer.regions:
+        if not value or not producer or producer.name in ("relax.if", "relax.loop"):
             return None
+        if producer.regions and (self.looks_up_parts or not self.is_binding(producer)):
+            inner = self.operand(yielded_for(value))
+            return self.lookup(inner) if isinstance(inner, Var) else inner
+        self.gave_composite |= bool(producer.regions)
         if len(producer.results) == 1 or producer.name == "relax.match_cast":
             return self.definition(producer)
         return TupleGetItem(
@@ -236,7 +259,9 @@ class RewritingEmitter(Emitter):
             )
         if value is None:
             return super()._known(node)
-        return self.bind(node, value) if isinstance(node, Var) else self.wrap(value)
+        if not isinstance(node, Var):
+            return self.wrap(value)
+        return node if node in self._bindings else self.bind(node, value)
 
     #: The op that is being replaced. It goes away, so whatever describes it is emitted again.
     root_id = 0

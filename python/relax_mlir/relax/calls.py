@@ -18,6 +18,7 @@ from ..ir.struct_info import (
     TupleStructInfo,
     as_struct_info,
 )
+from .composites import COMPOSITES
 from .dialect_names import dialect_name
 from .emitter import Emitter
 from .expr import Expr, ExprLike, OpCall, PrimValue, ShapeExpr, Tuple, Var, as_expr
@@ -116,6 +117,8 @@ class Call(Expr):
 def _operator_call(
     op: Op, args: list[Any], attrs: Mapping[str, Any], infos: list[StructInfo]
 ) -> Expr:
+    if op.name in COMPOSITES:
+        return COMPOSITES[op.name].call_again(args, attrs)
     name = dialect_name(op.name)
     attributes: dict[str, Any] = dict(getattr(attrs, "_attributes", attrs))
     callee, takes_symbols = None, name.startswith("relax.call_") or name == "tir.view"

@@ -6,6 +6,7 @@ import re
 from _relax_mlir import native
 
 from ..ir.origin import located_error
+from .composites import COMPOSITES
 
 RENAMED = {"tir.alloc": "relax.builtin.alloc_tensor"}
 #: One op serves any number of spatial axes, where TVM has one for each.
@@ -18,14 +19,16 @@ def _dialect_ops() -> frozenset[str]:
 
 
 def dialect_name(name: str) -> str:
-    """The op that a name of either kind stands for."""
+    """The op that a name of either kind stands for. A composite's name stands for itself."""
+    if name in COMPOSITES:
+        return name
     flat = re.sub(r"^relax\.nn\.", "relax.", name).replace("call_pure_packed", "call_packed")
     if (window := re.sub(r"\dd$", "", flat)) in WINDOWS:
         return window
     flat = next((key for key, value in RENAMED.items() if value == name), flat)
     if flat not in _dialect_ops():
         raise located_error(
-            f"there is no op named '{name}'; an operator that is made of others, as mod.show() "
-            "shows, has no op of its own"
+            f"there is no op named '{name}'; an operator that is only short for others, as "
+            "mod.show() shows, has no op of its own"
         )
     return flat

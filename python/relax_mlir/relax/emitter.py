@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from _relax_mlir import native
 
@@ -36,6 +36,14 @@ class Region:
     variables: list[Var] = field(default_factory=list)
     #: The symbols bound here, with their values unless the signature binds them.
     symbols: list[tuple[prim_expr.Var, native.Value | None]] = field(default_factory=list)
+
+
+class Mark(NamedTuple):
+    """The end of a region at some moment, with the numbers of its variables and symbols."""
+
+    position: native.Position
+    variables: int
+    symbols: int
 
 
 class Emitter:
@@ -96,7 +104,7 @@ class Emitter:
     def step(self) -> Iterator[native.Position]:
         """If the body fails, the function is left as it was."""
         region, depth = self.region, len(self.regions)
-        start, variables, symbols = region.block.end(), len(region.variables), len(region.symbols)
+        start, variables, symbols = self.mark()
         try:
             yield start
         except BaseException:
@@ -107,6 +115,27 @@ class Emitter:
             start.roll_back()
             raise
 
+    def mark(self) -> Mark:
+        return Mark(self.region.block.end(), len(self.region.variables), len(self.region.symbols))
+
+    def wrap_in_composite(
+        self,
+        start: Mark,
+        name: str,
+        operands: Sequence[Var],
+        options: dict[str, Any],
+        results: Sequence[Var],
+    ) -> list[Var]:
+        """Makes a composite of the ops since `start`, and gives its results; none if it cannot."""
+        given, yielded = (list(map(self.value, group)) for group in (operands, results))
+        location = self.module.location(current_origin())
+        wrapped = start.position.wrap(
+            name, given, self.context.attribute(options), yielded, location
+        )
+        if wrapped:
+            self._forget(self.region, start.variables, start.symbols)
+        return list(map(self.wrap, wrapped))
+
     def _forget(self, region: Region, variables: int = 0, symbols: int = 0) -> None:
         for var in region.variables[variables:]:
             self._bindings.pop(var, None)
@@ -114,9 +143,10 @@ class Emitter:
         del region.variables[variables:], region.symbols[symbols:]
 
     def draft(self, kind: str, count: int = 1, carried: Sequence[Var] = ()) -> list[native.Block]:
-        """The blocks of a `dataflow`, `if` or `loop` that is yet to be made."""
-        if self.region.kind == "dataflow":
-            raise located_error(f"'{kind}' cannot be in a dataflow region")
+        """The blocks of a `dataflow`, `composite`, `if` or `loop` that is yet to be made."""
+        if self.region.kind in ("dataflow", "composite") and kind != "composite":
+            place = "a dataflow region" if self.region.kind == "dataflow" else "a composite"
+            raise located_error(f"'{kind}' cannot be in {place}")
         if len(self.regions) > MAX_NESTING:
             raise located_error(f"regions are nested deeper than the limit of {MAX_NESTING}")
         origin = current_origin()

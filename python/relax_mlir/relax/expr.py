@@ -346,8 +346,8 @@ def operator(
     )
 
 
-def composite(op: str, args: Iterable[object], expand: Callable[..., Expr]) -> Expr:
-    """An operator made of others, which `expand` picks once the operands have struct info."""
+def deferred(op: str, args: Iterable[object], expand: Callable[..., Expr]) -> Expr:
+    """The ops that `expand` picks once the operands have struct info."""
     return OpCall(op, args, lambda _, operands: expand(*operands))
 
 
@@ -363,7 +363,7 @@ def number_like(value: Operand, other: Expr, op: str) -> Expr:
 def elementwise(op: str, lhs: Operand, rhs: Operand) -> Expr:
     """A binary operator, of which one side may be a Python number."""
     if isinstance(rhs, NUMBERS):
-        return composite(op, [lhs], lambda x: operator(op, x, number_like(rhs, x, op)))
+        return deferred(op, [lhs], lambda x: operator(op, x, number_like(rhs, x, op)))
     if isinstance(lhs, NUMBERS):
-        return composite(op, [rhs], lambda y: operator(op, number_like(lhs, y, op), y))
+        return deferred(op, [rhs], lambda y: operator(op, number_like(lhs, y, op), y))
     return operator(op, lhs, rhs)

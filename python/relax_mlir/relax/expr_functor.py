@@ -50,17 +50,23 @@ def _describe(function: BaseFunc) -> Bindings:
     return Bindings(Types(contents.context, symbols=function._symbols), contents.table, contents)
 
 
-def _plain_ops(block: native.Block) -> Iterator[native.Operation]:
+def _plain_ops(
+    bindings: Bindings, block: native.Block, with_parts: bool
+) -> Iterator[native.Operation]:
     for op in block.operations()[:-1]:
-        for [inner] in op.regions:
-            yield from _plain_ops(inner)
-        if not op.regions and op.name not in LEAVES:
+        is_binding = bindings.is_binding(op)
+        for [inner] in op.regions if with_parts or not is_binding else ():
+            yield from _plain_ops(bindings, inner, with_parts)
+        if is_binding and op.name not in LEAVES:
             yield op
 
 
-def bindings_of(function: BaseFunc) -> tuple[Bindings, list[native.Operation]]:
+def bindings_of(
+    function: BaseFunc, *, with_parts: bool = True
+) -> tuple[Bindings, list[native.Operation]]:
     """The ops that are bindings, at any depth and in order, and what describes them."""
-    return _describe(function), list(_plain_ops(function._operation.regions[0][0]))
+    bindings = _describe(function)
+    return bindings, list(_plain_ops(bindings, function._operation.regions[0][0], with_parts))
 
 
 def _binding(bindings: Bindings, op: native.Operation) -> VarBinding:
@@ -95,7 +101,10 @@ class _Functor:
 
 
 class PyExprVisitor(_Functor):
-    """Override `visit_call_`, `visit_var_binding_` and so on, and call `visit_expr(function)`."""
+    """Override `visit_call_`, `visit_var_binding_` and so on, and call `visit_expr(function)`.
+
+    A composite is visited after its parts.
+    """
 
     def visit_function_(self, op: Function) -> None:
         outer, self._bindings = self._bindings, _describe(op)
@@ -108,8 +117,12 @@ class PyExprVisitor(_Functor):
         for value in block.arguments():
             self.visit_var_def(bindings.operand(value))
         for op in block.operations():
-            if op.regions or op.name in ("relax.return", "relax.yield"):
-                is_output = op.parent is not None and op.parent.name == "relax.dataflow"
+            if op.name == "relax.composite":
+                self._visit_block(bindings, op.regions[0][0])
+                if bindings.is_binding(op):
+                    self.visit_binding(_binding(bindings, op))
+            elif op.regions or op.name in ("relax.return", "relax.yield"):
+                is_output = block.owner.name in ("relax.dataflow", "relax.composite")
                 for value in () if is_output else op.operands:
                     self.visit_expr(bindings.operand(value))
                 for [inner] in op.regions:
@@ -159,6 +172,7 @@ class PyExprMutator(_Functor):
     """Like a visitor whose methods return replacements. `visit_expr(function)` gives a new one.
 
     `self.builder_` emits just before the binding that is being visited. It starts from `mod`.
+    A composite is visited before its parts, and replacing one of those dissolves it.
     """
 
     def __init__(self, mod: IRModule | None = None) -> None:
@@ -182,7 +196,14 @@ class PyExprMutator(_Functor):
                 if is_leaf
                 else bindings.definition(operation)
             )
-            return unless_same(expr, self.visit_expr(expr))
+            bindings.gave_composite = False
+            result = unless_same(expr, self.visit_expr(expr))
+            if result is None and bindings.gave_composite:
+                # It may be looking for what the composite ends with.
+                bindings.looks_up_parts = True
+                result = unless_same(expr, self.visit_expr(expr))
+                bindings.looks_up_parts = False
+            return result
 
         try:
             rewriter.run(replace, erases_unused=False, offers_leaves=True)

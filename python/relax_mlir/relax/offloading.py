@@ -23,13 +23,16 @@ from ..ir.struct_info import (
     TensorStructInfo,
     TupleStructInfo,
 )
+from ..ir.types import Types
 from ..runtime.foreign import get_global_func
 from ..tir.external import external_kernel
 from ..transform import Pass
 from .block_builder import BlockBuilder
 from .calls import Call, GlobalVar, call_tir
+from .composites import composite_of, enclosing, options_of, yielded_for
 from .dpl.pattern import DFPattern, Match
 from .dpl.rewrite import matches_at
+from .emitter import Emitter
 from .expr import Constant, Expr, PrimValue, Tuple, Var
 from .expr_functor import bindings_of
 from .op_names import tvm_name
@@ -66,9 +69,35 @@ class FusionPattern:
 def _is_closed(match: Match, root: native.Operation) -> bool:
     """Whether nothing outside the match uses a value from inside it."""
     members = {root.id, *(op.id for op in match.interior)}
-    return all(
-        user.id in members for op in match.interior for x in op.results for user in x.users()
-    )
+
+    def stays_inside(value: native.Value, user: native.Operation) -> bool:
+        if members.intersection(op.id for op in (user, *enclosing(user))):
+            return True
+        if user.name == "relax.yield" and (owner := next(enclosing(user), None)):
+            pairs = zip(user.operands, owner.results, strict=True)
+            return all(is_local(result) for inner, result in pairs if inner.id == value.id)
+        # A composite's parts are the users that count.
+        return user.name == "relax.composite"
+
+    def is_local(value: native.Value) -> bool:
+        return all(stays_inside(value, user) for user in value.users())
+
+    return all(is_local(value) for op in match.interior for value in op.results)
+
+
+def _sources(op: native.Operation, members: Iterable[native.Operation]) -> list[native.Value]:
+    """Its operands. One that a matched part of a composite gives is that part's result."""
+    ids = {member.id for member in members}
+
+    def source(value: native.Value) -> native.Value:
+        inner = value
+        while (producer := inner.producer) and producer.id not in ids:
+            if producer.name != "relax.composite":
+                return value
+            inner = yielded_for(inner)
+        return inner if producer else value
+
+    return list(map(source, op.operands))
 
 
 class _Outliner:
@@ -103,7 +132,7 @@ class _Outliner:
         outside = {
             x.id: rewriter.bindings.operand(x)
             for op in ops
-            for x in op.operands
+            for x in _sources(op, ops)
             if x.id not in inside
         }
         passed = {
@@ -123,9 +152,9 @@ class _Outliner:
         named = [x.struct_info for x in outside.values()] + [
             types.read(x.type) for op in ops for x in op.results
         ]
-        sizes = [
-            x for x in variables_in(*(s for info in named for s in info.sizes())) if x not in known
-        ]
+        options = [types.symbols.read(x) for op in ops if op.regions for x in op.own_symbols()]
+        used = variables_in(*(s for info in named for s in info.sizes()), *options)
+        sizes = [x for x in used if x not in known]
         params += [Var(size.name, PrimStructInfo(value=size)) for size in sizes]
 
         stem = "_".join(["fused", *(tvm_name(op).replace(".", "_") for op in ops)])
@@ -135,11 +164,8 @@ class _Outliner:
             with builder.dataflow():
                 for op in ops:
                     with originating_from(op.origin):
-                        operands = emitter.evaluate_all([values[x.id] for x in op.operands])
-                        infos = [types.read(x.type) for x in op.results]
-                        result = emitter.operator(
-                            op.name, operands, op.attributes, infos, segments=op.segments
-                        )
+                        operands = emitter.evaluate_all([values[x.id] for x in _sources(op, ops)])
+                        result = _emit_again(emitter, op, operands, types)
                     parts = [result] if len(op.results) == 1 else emitter.items(result)
                     values.update((x.id, part) for x, part in zip(op.results, parts, strict=True))
                 output = builder.emit_output(result)
@@ -147,12 +173,19 @@ class _Outliner:
         return Call(GlobalVar(name), [*passed.values(), *map(PrimValue, sizes)])
 
 
+def _emit_again(emitter: Emitter, op: native.Operation, operands: list[Var], types: Types) -> Var:
+    if whole := composite_of(op, types):
+        return emitter.evaluate(whole.function(**whole.arguments(operands, options_of(op, types))))
+    infos = [types.read(x.type) for x in op.results]
+    return emitter.operator(op.name, operands, op.attributes, infos, segments=op.segments)
+
+
 def _in_order(match: Match, root: native.Operation) -> list[native.Operation]:
     """Each matched op after those that it uses."""
     members, ordered = {op.id for op in match.interior}, dict[int, native.Operation]()
 
     def visit(op: native.Operation) -> None:
-        for producer in (value.producer for value in op.operands):
+        for producer in (value.producer for value in _sources(op, match.interior)):
             if producer and producer.id in members and producer.id not in ordered:
                 visit(producer)
         ordered[op.id] = op
@@ -263,7 +296,7 @@ def _parameter(info: StructInfo, access: str, owner: str) -> BufferStructInfo | 
 def _subgraph(
     function: Function, symbol: str, options: Mapping[str, Any]
 ) -> tuple[Subgraph, list[Constant]]:
-    bindings, ops = bindings_of(function)
+    bindings, ops = bindings_of(function, with_parts=False)
     used = [bindings.operand(value) for op in ops for value in op.operands]
     params = list(map(bindings.operand, function._operation.regions[0][0].arguments()))
     constants = list(dict.fromkeys(x for x in used if isinstance(x, Constant)))

@@ -10,6 +10,8 @@ from .dialect_names import dialect_name as dialect_name
 def tvm_name(operation: native.Operation) -> str:
     name, attributes = operation.name, operation.attributes
     short = name.removeprefix("relax.")
+    if name == "relax.composite":
+        return str(native.decode(attributes["name"]))
     if name in WINDOWS:
         return f"relax.nn.{short}{len(native.decode(attributes['strides']))}d"
     if name == "relax.call_packed" and "pure" in attributes:

@@ -14,6 +14,7 @@ from ..ir.struct_info import BufferStructInfo, TupleStructInfo
 from ..ir.types import Types
 from .binding import LEAVES, Bindings, RewritingEmitter
 from .block_builder import BlockBuilder
+from .composites import region_of
 from .emitter import Region
 from .expr import Expr, ExprLike, Var, as_expr
 
@@ -42,14 +43,16 @@ class FunctionRewriter:
             emitter._symbols.add(emitter.types.symbols.read(symbol))  # type: ignore[arg-type]
 
     def run(self, replace: Replace, *, erases_unused: bool, offers_leaves: bool = False) -> None:
-        """Offers each op without regions once, in order, with its operands as rewritten so far."""
+        """Offers each binding once, in order, with its operands as rewritten so far.
+
+        A composite comes before its parts.
+        """
 
         def offer(op: native.Operation, draft: native.Block) -> list[native.Value] | None:
-            if op.name in LEAVES and not offers_leaves:
+            if (op.name in LEAVES and not offers_leaves) or not self.bindings.is_binding(op):
                 return None
-            emitter, parent = self.emitter, op.parent
-            kind = parent.name.removeprefix("relax.") if parent else ""
-            emitter.regions.append(Region(kind, draft))
+            emitter = self.emitter
+            emitter.regions.append(Region(region_of(op), draft))
             emitter.root_id, self._builder._outputs = op.id, [[]]
             try:
                 result = replace(op)

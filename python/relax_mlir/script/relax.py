@@ -26,6 +26,7 @@ from ..relax.emitter import Emitter
 from ..relax.expr import OpCall
 from .parsing.functions import (
     Anything,
+    CompositeFrame,
     DataflowFrame,
     FunctionParser,
     While,
@@ -40,9 +41,9 @@ from .parsing.values import as_script_shape, as_script_size, find_weight, to_att
 __all__ = [
     "Buffer", "Call", "ExternFunc", "Object", "Prim", "Shape", "Tensor", "Tuple", "TupleGetItem",
     "assert_op", "builtin", "call_dps_packed", "call_packed", "call_pure_packed", "call_te",
-    "call_tir", "call_tir_inplace", "const", "dataflow", "device", "dtype", "emit", "emit_te",
-    "func_attr", "function", "loop", "macro", "match_cast", "operation", "output", "prim_value",
-    "region_attr", "shape", "str", "tuple", "weight", "yield_",
+    "call_tir", "call_tir_inplace", "composite", "const", "dataflow", "device", "dtype", "emit",
+    "emit_te", "func_attr", "function", "loop", "macro", "match_cast", "operation", "output",
+    "prim_value", "region_attr", "shape", "str", "tuple", "weight", "yield_",
 ]  # fmt: skip
 
 type _Text = builtins.str
@@ -129,6 +130,14 @@ Object = Anything
 
 def dataflow() -> DataflowFrame:
     return DataflowFrame()
+
+
+def composite(
+    name: _Text, *operands: Any, options: Mapping[_Text, Any] | None = None
+) -> CompositeFrame:
+    """After `with`, a named operator with its body, which ends with `results = R.yield_(...)`."""
+    given = dict(as_mapping(options or {}, "options"))
+    return CompositeFrame(as_text(name, "an operator's name"), operands, given)
 
 
 def region_attr(attrs: Mapping[_Text, Any]) -> None:

@@ -34,7 +34,9 @@ class EditableModule(IRModule):
         base, live = vars(self)["_base"], vars(self)["_live"]
         if live is None:
             return base
-        contents = base.derive(native.import_copy(live, base.context))
+        edited = native.import_copy(live, base.context)
+        native.dissolve_edited_composites(edited, base.module)
+        contents = base.derive(edited)
         contents.check_weights()
         return contents
 

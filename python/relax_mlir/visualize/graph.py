@@ -78,7 +78,8 @@ class _Reader:
             if op.name in ("relax.shape", "sym.value", "relax.scalar"):
                 continue
             inputs = op.operands
-            for [inner] in op.regions:
+            is_composite = op.name == "relax.composite"
+            for [inner] in () if is_composite else op.regions:
                 for carried, init in zip(inner.arguments(), op.operands[1:], strict=False):
                     self.add("carried", [init], [carried])
                 inputs = inputs + self.read(inner)
@@ -88,9 +89,8 @@ class _Reader:
                     (a.id, self._nodes[b.id]) for a, b in pairs if b.id in self._nodes
                 )
                 continue
-            subjects = [
-                native.decode(op.attributes[k]) for k in ("callee", "name") if k in op.attributes
-            ]
+            keys = () if is_composite else ("callee", "name")
+            subjects = [native.decode(op.attributes[k]) for k in keys if k in op.attributes]
             title = " ".join(map(str, [tvm_name(op).removeprefix("relax."), *subjects]))
             self.add(f"{op.label} = {title}" if op.label else title, inputs, op.results)
         return terminator.operands

@@ -9,6 +9,7 @@ require("onnx")
 from . import (  # noqa: F401
     activations,
     arithmetic,
+    attention,
     control_flow,
     images,
     indexing,

@@ -142,12 +142,13 @@ def _where(node: Node) -> Expr:
 
 @converts("Clip")
 def _clip(node: Node) -> Expr:
-    result: Expr = node[0]
-    for index, name, bound in ((1, "min", op.maximum), (2, "max", op.minimum)):
-        limit = node[index] if node.has(index) else node.attribute(name)
-        if limit is not None:
-            result = bound(result, limit)
-    return result
+    low, high = (
+        node[index] if node.has(index) else node.attribute(name)
+        for index, name in ((1, "min"), (2, "max"))
+    )
+    if low is None:
+        return node[0] if high is None else op.minimum(node[0], high)
+    return op.maximum(node[0], low) if high is None else op.clip(node[0], low, high)
 
 
 def _cast(node: Node, target: str) -> Expr:

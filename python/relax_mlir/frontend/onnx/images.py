@@ -8,7 +8,8 @@ from ...ir.prim_expr import Size
 from ...relax import Expr, const, op
 from ...relax.op.creation import size_as_tensor
 from ...relax.op.definition import sizes_of
-from ...relax.op.resampling import Interpolation, ResizedAxis, real, resample
+from ...relax.op.image import resize_axes
+from ...relax.op.resampling import Interpolation, ResizedAxis, real
 from .node import Node, converts
 
 #: A scale with a denominator up to this gives a size that is a formula of the input's.
@@ -97,7 +98,7 @@ def _resize(node: Node) -> Expr:
         ResizedAxis(axis, *target, region)
         for axis, target, region in zip(axes, targets, regions, strict=True)
     ]
-    return resample(node, node[0], resized, how)
+    return resize_axes(node, node[0], resized, how)
 
 
 @converts("GridSample")

@@ -3,7 +3,7 @@
 import math
 
 from ...ir.arguments import FLOATS
-from ...relax import Expr, op
+from ...relax import Expr, const, op
 from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened, working_dtype
 from ...relax.op.nn.normalization import standardize
 from .loading import element_type
@@ -21,14 +21,6 @@ def _stashed(node: Node) -> tuple[Expr, str]:
         "stash_type", element_type(node.attribute("stash_type", 1), "stash_type"), FLOATS
     )
     return node.cast(node[0], stash) if stash == "float64" else widened(node[0]), stash
-
-
-def _per_channel(node: Node, index: int) -> Expr:
-    """A parameter that starts at axis 1 of the first input, in that input's widened dtype."""
-    x, sizes = node[0], sizes_of(node[index])
-    aligned = op.reshape(node[index], [*sizes, *[1] * (len(sizes_of(x)) - 1 - len(sizes))])
-    wide = "float64" if dtype_of(x) == "float64" else "float32"
-    return aligned if dtype_of(node[index]) == wide else aligned.astype(wide)
 
 
 @converts("LayerNormalization")
@@ -52,9 +44,12 @@ def _layer_norm(node: Node) -> list[Expr]:
 @converts("RMSNormalization")
 def _rms_norm(node: Node) -> Expr:
     (x, _), scale = _stashed(node), node[1]
-    power = op.mean(x * x, _trailing_axes(node), keepdims=True)
-    result = x * op.rsqrt(power + node.attribute("epsilon", 1e-5))
-    return node.cast(result, dtype_of(scale)) * scale
+    axes, epsilon = _trailing_axes(node), node.attribute("epsilon", 1e-5)
+    if dtype_of(scale) == dtype_of(node[0]) and dtype_of(x) == working_dtype(dtype_of(scale)):
+        return op.nn.rms_norm(node[0], scale, axes, epsilon)
+    return (
+        node.cast(op.nn.rms_norm(x, const(1, dtype_of(x)), axes, epsilon), dtype_of(scale)) * scale
+    )
 
 
 @converts("BatchNormalization")
@@ -62,9 +57,16 @@ def _batch_norm(node: Node) -> Expr:
     node.choice("training_mode", 0)
     for name in ("momentum", "is_test", "spatial"):
         node.attribute(name)
-    scale, bias, mean, variance = (_per_channel(node, index) for index in range(1, 5))
-    factor = scale * op.rsqrt(variance + node.attribute("epsilon", 1e-5))
-    return narrowed((widened(node[0]) - mean) * factor + bias, node[0])
+    x, sizes = node[0], sizes_of(node[0])
+    parameters: list[Expr] = [node[index] for index in range(1, 5)]
+    # Without `spatial`, the first opsets have a parameter for each feature of a sample.
+    is_flattened = len(sizes) < 2 or len(sizes_of(parameters[0])) != 1
+    if is_flattened:
+        x = node.emit(op.reshape(x, [*sizes[:1], math.prod(sizes[1:])]))
+        parameters = list(map(op.flatten, parameters))
+    gamma, beta, mean, variance = parameters
+    result = op.nn.batch_norm(x, gamma, beta, mean, variance, 1, node.attribute("epsilon", 1e-5))[0]
+    return op.reshape(result, sizes) if is_flattened else result
 
 
 @converts("InstanceNormalization")

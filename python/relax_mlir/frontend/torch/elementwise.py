@@ -143,6 +143,8 @@ def _sign_bit(c: Call, x: Expr) -> Expr:
 @converts("clamp")
 def _clamp(c: Call, x: Expr, low: Value | None, high: Value | None) -> Expr:
     result: Expr = c.tensor(x, c.dtype)
+    if low is not None and high is not None:
+        return op.clip(result, c.tensor(low, c.dtype), c.tensor(high, c.dtype))
     for bound, function in ((low, op.maximum), (high, op.minimum)):
         result = result if bound is None else function(result, c.tensor(bound, c.dtype))
     return result

@@ -177,8 +177,8 @@ def _layer_norm(
 def _group_norm(c: Call, x: Expr, weight: Expr | None, bias: Expr | None, *rest: Any) -> list[Expr]:
     batch, channels, area, groups, epsilon = rest
     grouped = op.reshape(widened(x), [batch, groups, channels // groups * area])
-    standard, mean, factor = standardize(grouped, [2], epsilon)
-    result = _affine(c, op.reshape(standard, sizes_of(x)), weight, bias, len(sizes_of(x)) - 2)
+    _, mean, factor = standardize(grouped, [2], epsilon)
+    result = op.nn.group_norm(x, weight, bias, groups, 1, range(2, len(sizes_of(x))), epsilon)
     return [result, op.squeeze(mean, 2), op.squeeze(factor, 2)]
 
 

@@ -8,10 +8,12 @@ import torch
 from torch import fx
 from torch.nn import functional as F
 
+from ...ir.prim_expr import Size
 from ...relax import Expr, op
 from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import sizes_of
-from ...relax.op.resampling import Interpolation, ResizedAxis, resample
+from ...relax.op.image import resize_axes
+from ...relax.op.resampling import Interpolation, ResizedAxis
 from .call import Call, converts, in_dimensions
 from .examples import example_of
 from .symbols import expression_of
@@ -68,13 +70,23 @@ def _scales(c: Call, given: Sequence[Any]) -> list[Any]:
     return scales
 
 
+def _whole_factor(old: Size, new: Size, scale: Any) -> int | None:
+    """How often each element is repeated, where float32 positions are exact."""
+    factors = () if isinstance(scale, Expr) else (1, 2, 4, 8)
+    return next((k for k in factors if new == old * k and scale in (None, k)), None)
+
+
 @converts(*in_dimensions("upsample_nearest{}d", "_upsample_nearest_exact{}d"))
 def _nearest(c: Call, x: Expr, _: object, *scales: Any) -> Expr:
     """In float32, as PyTorch computes the positions."""
-    for axis, scale in enumerate(_scales(c, scales), 2):
+    given = dict(enumerate(_scales(c, scales), 2))
+    wholes = {axis: _whole_factor(sizes_of(x)[axis], c.shape[axis], given[axis]) for axis in given}
+    if all(wholes.values()):
+        how = Interpolation("nearest", "asymmetric", "floor")
+        return resize_axes(c, x, [ResizedAxis(axis, c.shape[axis]) for axis in given], how)
+    for axis, scale in given.items():
         old, new = sizes_of(x)[axis], c.shape[axis]
-        factors = () if isinstance(scale, Expr) else (1, 2, 4, 8)
-        if whole := next((k for k in factors if new == old * k and scale in (None, k)), None):
+        if whole := wholes[axis]:
             x = c.emit(op.repeat(x, whole, axis)) if whole > 1 else x
             continue
         ratio = c.tensor(old, "float32") / c.tensor(new, "float32")
@@ -104,4 +116,6 @@ def _interpolate(c: Call, x: Expr, _: object, align_corners: bool, *scales: Any)
         antialias=smooths,
     )
     scaled = enumerate(_scales(c, scales), 2)
-    return resample(c, x, [ResizedAxis(axis, c.shape[axis], scale) for axis, scale in scaled], how)
+    return resize_axes(
+        c, x, [ResizedAxis(axis, c.shape[axis], scale) for axis, scale in scaled], how
+    )

@@ -18,7 +18,8 @@ from ...ir.sizes import decide
 from ...ir.struct_info import StructInfo, TupleStructInfo, as_struct_info
 from ..binding import Bindings, ExternFunc
 from ..calls import Call, GlobalVar
-from ..expr import Constant, DataflowVar, Expr, ShapeExpr, Tuple, TupleGetItem, Var
+from ..composites import COMPOSITES, yielded_for
+from ..expr import Constant, DataflowVar, Expr, PrimValue, ShapeExpr, Tuple, TupleGetItem, Var
 from ..op_names import dialect_name
 
 _COMMUTATIVE = ("relax.add", "relax.multiply")
@@ -38,15 +39,24 @@ class Match:
     #: The matched ops other than the root.
     interior: tuple[native.Operation, ...] = ()
 
-    def look_into(self, expr: Any) -> tuple[Any, Match]:
-        """What a variable is bound to, unless an effect lies between that and the root."""
-        value = self.bindings.value_of(expr) if self.bindings and isinstance(expr, Var) else None
+    def look_into(self, expr: Any) -> Iterator[tuple[Any, Match]]:
+        """What a variable is bound to, unless an effect lies between that and the root.
+
+        For a result of a composite that is the composite, and then the part that gives the result.
+        """
+        bindings = self.bindings
+        value = bindings.value_of(expr) if bindings and isinstance(expr, Var) else None
         producer = value and value.producer
-        if not (self.bindings and self.root and producer) or producer.regions:
-            return expr, self
-        if producer.has_effects or not native.follows_without_effect(producer, self.root):
-            return expr, self
-        return self.bindings.lookup(expr), replace(self, interior=(*self.interior, producer))
+        if not (bindings and self.root and value and producer) or (
+            (producer.regions and producer.name != "relax.composite")
+            or not native.follows_without_effect(producer, self.root)
+        ):
+            yield expr, self
+            return
+        if bindings.is_binding(producer) and not producer.has_effects:
+            yield bindings.lookup(expr), replace(self, interior=(*self.interior, producer))
+        if producer.regions:
+            yield from self.look_into(bindings.operand(yielded_for(value)))
 
 
 type _Ways = Iterator[Match]
@@ -235,11 +245,19 @@ class _Call(DFPattern):
     allows_more: bool = False
 
     def _ways(self, expr: Any, match: Match) -> Iterator[tuple[Any, Match]]:
-        call, match = match.look_into(expr)
-        if not isinstance(call, Call) or len(call.args) < len(self.args):
-            return
-        if len(call.args) > len(self.args) and not self.allows_more:
-            return
+        for call, inside in match.look_into(expr):
+            if isinstance(call, Call) and self._fits(call):
+                yield from self._ways_of_call(call, inside)
+
+    def _fits(self, call: Call) -> bool:
+        """The numbers that end the arguments of a composite need no patterns."""
+        rest = call.args[len(self.args) :]
+        are_optional = getattr(call.op, "name", "") in COMPOSITES and all(
+            isinstance(x, PrimValue) for x in rest
+        )
+        return len(call.args) >= len(self.args) and (self.allows_more or are_optional or not rest)
+
+    def _ways_of_call(self, call: Call, match: Match) -> Iterator[tuple[Any, Match]]:
         commutes = isinstance(call.op, Op) and call.op.name in _COMMUTATIVE
         for found in self.op.ways(call.op, match):
             for args in (call.args, call.args[::-1])[: 1 + commutes]:
@@ -252,7 +270,7 @@ class _Tuple(DFPattern):
     is_unordered: bool
 
     def _ways(self, expr: Any, match: Match) -> Iterator[tuple[Any, Match]]:
-        group, match = match.look_into(expr)
+        group, match = next(match.look_into(expr), (expr, match))
         if isinstance(group, Tuple) and len(group) == len(self.fields):
             for order in itertools.permutations(group.args) if self.is_unordered else [group.args]:
                 yield from ((group, way) for way in _each(self.fields, order, match))
@@ -264,9 +282,9 @@ class _Item(DFPattern):
     index: int | None
 
     def _ways(self, expr: Any, match: Match) -> Iterator[tuple[Any, Match]]:
-        item, match = match.look_into(expr)
-        if isinstance(item, TupleGetItem) and self.index in (None, item.index):
-            yield from ((item, way) for way in self.source.ways(item.tuple_value, match))
+        for item, inside in match.look_into(expr):
+            if isinstance(item, TupleGetItem) and self.index in (None, item.index):
+                yield from ((item, way) for way in self.source.ways(item.tuple_value, inside))
 
 
 @dataclass(eq=False)

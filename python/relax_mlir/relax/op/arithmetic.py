@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 from ...ir.arguments import DTypeLike, as_dtype
 from ...ir.prim_expr import NUMBERS
+from ..composites import composite
 from ..expr import (
     Expr,
     OpCall,
     Operand,
     as_expr,
-    composite,
     const,
+    deferred,
     elementwise,
     number_like,
     operator,
@@ -87,7 +88,7 @@ def _bitwise(name: str) -> Callable[[Operand, Operand], Expr]:
             is_bool = tensor_info(emitted[0], f"bitwise_{name}").dtype == "bool"
             return elementwise(f"{'logical' if is_bool else 'bitwise'}_{name}", a, b)
 
-        return composite(f"bitwise_{name}", tensors or [x1], expand)
+        return deferred(f"bitwise_{name}", tensors or [x1], expand)
 
     call.__name__ = call.__qualname__ = f"bitwise_{name}"
     call.__doc__ = f"The `{name}` of each bit, of integers or bools."
@@ -104,7 +105,7 @@ def bitwise_not(x: Expr) -> Expr:
         dtype = tensor_info(var, "bitwise_not").dtype
         return bitwise_xor(var, const(-1, "int64").astype(dtype))
 
-    return composite("bitwise_not", [x], expand)
+    return deferred("bitwise_not", [x], expand)
 
 
 def bitcast(x: Expr, dtype: DTypeLike) -> Expr:
@@ -123,9 +124,9 @@ def astype(x: Expr, dtype: DTypeLike) -> Expr:
 def where(condition: Expr, x1: Operand, x2: Operand) -> Expr:
     """`x1` where the condition holds, and `x2` elsewhere."""
     if isinstance(x1, NUMBERS):
-        return composite("where", [condition, x2], lambda c, y: _select(c, x1, y, y))
+        return deferred("where", [condition, x2], lambda c, y: _select(c, x1, y, y))
     if isinstance(x2, NUMBERS):
-        return composite("where", [condition, x1], lambda c, x: _select(c, x, x2, x))
+        return deferred("where", [condition, x1], lambda c, x: _select(c, x, x2, x))
     return operator("where", condition, x1, x2)
 
 
@@ -137,7 +138,9 @@ def square(x: Expr) -> Expr:
     return multiply(x, x)
 
 
+@composite
 def clip(x: Expr, min: Operand, max: Operand) -> Expr:
+    """`minimum(maximum(x, min), max)`."""
     return minimum(maximum(x, min), max)
 
 

@@ -8,7 +8,7 @@ from ...ir.origin import located_error
 from ...ir.prim_expr import PrimExpr, Size, as_size
 from ...ir.sizes import simplify
 from ...ir.struct_info import Shape
-from ..expr import Expr, Operand, Var, composite, const, operator, tensor_info
+from ..expr import Expr, Operand, Var, const, deferred, operator, tensor_info
 from .arithmetic import where
 from .layout import ShapeOperand, as_shape_operand, broadcast_to, by_shape, reshape, shape_to_tensor
 
@@ -46,7 +46,7 @@ def full_like(x: Expr, fill_value: Operand | Size, dtype: DTypeLike | None = Non
         own = tensor_info(like, "full_like").dtype
         return full(operator("shape_of", like), fill_value, own if dtype is None else dtype)
 
-    return composite("full_like", [x], expand)
+    return deferred("full_like", [x], expand)
 
 
 def zeros_like(x: Expr, dtype: DTypeLike | None = None) -> Expr:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Concatenate
 
 from ... import tir
@@ -16,8 +16,9 @@ from ...ir.struct_info import Shape
 from ...tir.lowering import lower_kernel
 from .. import te_calls
 from ..calls import GlobalVar, call_tir, call_tir_inplace
+from ..composites import Arguments, lazy_operator
 from ..emitter import Emitter
-from ..expr import Expr, OpCall, Var, as_expr, operator, tensor_info
+from ..expr import Expr, Var, as_expr, operator, tensor_info
 from .arithmetic import clip
 from .layout import flatten
 
@@ -161,35 +162,42 @@ class Loops(tir.KernelBuilder):
         return self._steps.emit(call(callee, self._operands, tir_vars=sizes))
 
 
-def _map_exprs(value: Any, change: Callable[[Expr], object]) -> Any:
-    if isinstance(value, Expr):
-        return change(value)
-    if type(value) in (list, tuple):
-        return type(value)(_map_exprs(item, change) for item in value)
-    if type(value) is dict:
-        return {key: _map_exprs(item, change) for key, item in value.items()}
-    return value
+type _Expand[**P] = Callable[Concatenate[Steps, P], Expr]
 
 
-def definition[**P](expand: Callable[Concatenate[Steps, P], Expr]) -> Callable[P, Expr]:
-    """Makes a lazy operator of `expand(steps, ...)`, whose tensors have struct info by then."""
+def _define(expand: _Expand[...], **choices: Any) -> Callable[..., Expr]:
     name, full = expand.__name__.lstrip("_"), inspect.signature(expand)
-    signature = full.replace(parameters=list(full.parameters.values())[1:])
+    return lazy_operator(
+        expand,
+        full.replace(parameters=list(full.parameters.values())[1:]),
+        lambda emitter, given: expand(Steps(emitter, name), **given),
+        Emitter.with_known_sizes,
+        **choices,
+    )
 
-    @functools.wraps(expand)
-    def call(*args: P.args, **kwargs: P.kwargs) -> Expr:
-        signature.bind(*args, **kwargs)
-        operands: list[Expr] = []
-        _map_exprs((args, kwargs), operands.append)
-        snapshot = _map_exprs((args, kwargs), lambda x: x)
 
-        def emit(emitter: Emitter, emitted: list[Var]) -> Expr:
-            named = {var: emitter.with_known_sizes(var) for var in dict.fromkeys(emitted)}
-            values = iter(emitted)
-            given, keywords = _map_exprs(snapshot, lambda _: named[next(values)])
-            return expand(Steps(emitter, name), *given, **keywords)
+def definition[**P](expand: _Expand[P]) -> Callable[P, Expr]:
+    """Makes a composite of `expand(steps, ...)`, whose tensors have struct info by then."""
+    return _define(expand)
 
-        return OpCall(name, operands, emit)
 
-    vars(call)["__signature__"] = signature
-    return call
+def definition_named[**P](
+    variants: Mapping[str, Callable[[Arguments], bool]],
+) -> Callable[[_Expand[P]], Callable[P, Expr]]:
+    """The same for an operator that has several names in TVM, each with when it applies."""
+    return lambda expand: _define(expand, variants=variants)
+
+
+def by_spatial_axes(template: str) -> dict[str, Callable[[Arguments], bool]]:
+    """Names such as "avg_pool2d", by the rank of `data`."""
+
+    def has_axes(count: int, given: Arguments) -> bool:
+        info = getattr(given["data"], "struct_info", None)
+        return getattr(info, "ndim", None) == count + 2
+
+    return {template.format(n): functools.partial(has_axes, n) for n in (1, 2, 3)}
+
+
+def expansion[**P](expand: _Expand[P]) -> Callable[P, Expr]:
+    """Like `definition`, for the way to a core operator, which has the name itself."""
+    return _define(expand, is_whole=False)

@@ -9,10 +9,10 @@ from ... import te, tir
 from ...ir.arguments import DTypeLike, as_float, as_list, as_text
 from ...ir.prim_expr import PrimExpr, Size
 from ..expr import Expr, ShapeExpr, const
-from .definition import Steps, definition, dtype_of, working_dtype
+from .definition import Steps, definition, dtype_of, sizes_of, working_dtype
 from .nn.padding import extended_index
 from .nn.window import Sizes, as_sizes, relaid
-from .resampling import Interpolation, ResizedAxis, cubic_pieces, resample
+from .resampling import Interpolation, ResizedAxis, cubic_pieces, keeps_elements, resample
 
 __all__ = ["affine_grid", "grid_sample", "resize1d", "resize2d", "resize3d"]
 
@@ -37,8 +37,12 @@ def _resizing(count: int) -> Callable[..., Expr]:
         extrapolation_value: float = 0.0,
         out_dtype: DTypeLike | None = None,
         antialias: bool = False,
+        scales: Sequence[float | None] | None = None,
     ) -> Expr:
-        """`method` is "nearest_neighbor", "linear" or "cubic". The other choices are ONNX's."""
+        """`method` is "nearest_neighbor", "linear" or "cubic". The other choices are ONNX's.
+
+        `scales` place the samples, where that is not by the ratio of the sizes.
+        """
         s.ranked(data, count + 2, "the input")
         relaid(data, as_text(layout, "layout"), f"NC{spatial}")
         given: Any = size.struct_info.sizes() if isinstance(size, Expr) else size
@@ -46,10 +50,13 @@ def _resizing(count: int) -> Callable[..., Expr]:
         corners = [0.0] * count + [1.0] * count if roi is None else as_list(roi, "roi")
         if len(sizes) not in (1, count) or len(corners) != 2 * count:
             raise s.error(f"size needs {count} entries, and roi {2 * count}")
+        factors = [None] * count if scales is None else as_list(scales, "scales")
+        if len(factors) != count:
+            raise s.error(f"scales needs {count} entries")
         bounds = [const(as_float(corner, "roi"), "float64") for corner in corners]
         axes = [
             ResizedAxis(
-                layout.index(name), (sizes * count)[k], None, (bounds[k], bounds[count + k])
+                layout.index(name), (sizes * count)[k], factors[k], (bounds[k], bounds[count + k])
             )
             for k, name in enumerate(spatial)
         ]
@@ -69,6 +76,33 @@ def _resizing(count: int) -> Callable[..., Expr]:
 
 
 resize1d, resize2d, resize3d = map(_resizing, (1, 2, 3))
+
+
+def resize_axes(s: Steps, data: Expr, axes: Sequence[ResizedAxis], how: Interpolation) -> Expr:
+    """`resample`, as one of the operators above if the axes that change are those of an image."""
+    how.check(s)
+    sizes = sizes_of(data)
+    kept = [x for x in axes if x.axis >= 2 or not keeps_elements(x, sizes[x.axis], how)]
+    spatial = sorted(kept, key=lambda x: x.axis)
+    if (
+        [x.axis for x in spatial] != list(range(2, len(sizes)))
+        or not 1 <= len(spatial) <= 3
+        or any(isinstance(x.scale, Expr) or x.region for x in spatial)
+    ):
+        return resample(s, data, axes, how)
+    scales = [x.scale for x in spatial]
+    return (resize1d, resize2d, resize3d)[len(spatial) - 1](
+        data,
+        [x.size for x in spatial],
+        method="nearest_neighbor" if how.method == "nearest" else how.method,
+        coordinate_transformation_mode=how.coordinates,
+        rounding_method=how.rounding,
+        cubic_alpha=how.cubic_alpha,
+        cubic_exclude=int(how.exclude_outside),
+        extrapolation_value=how.extrapolation_value,
+        antialias=how.antialias,
+        scales=scales if any(scales) else None,
+    )
 
 
 def _taps(position: PrimExpr, method: str) -> list[tuple[PrimExpr, Any]]:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from ...ir.arguments import FLOATS, DTypeLike, as_ints
-from ..expr import Expr, composite, operator
+from ..composites import composite
+from ..expr import Expr, operator
 from .arithmetic import add, maximum, sqrt, square, subtract
 from .definition import dtype_of, narrowed, widened
 from .layout import permute_dims
@@ -47,12 +48,14 @@ def _variance(x: Expr, axis: Axes, keepdims: bool) -> Expr:
     return maximum(squares - square(mean(deviation, axis, keepdims)), 0)
 
 
+@composite
 def variance(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
-    return composite("variance", [x], lambda x: narrowed(_variance(x, axis, keepdims), x))
+    return narrowed(_variance(x, axis, keepdims), x)
 
 
+@composite
 def std(x: Expr, axis: Axes = None, keepdims: bool = False) -> Expr:
-    return composite("std", [x], lambda x: narrowed(sqrt(_variance(x, axis, keepdims)), x))
+    return narrowed(sqrt(_variance(x, axis, keepdims)), x)
 
 
 def matmul(x1: Expr, x2: Expr, out_dtype: DTypeLike | None = None) -> Expr:

@@ -55,6 +55,11 @@ class Interpolation:
     antialias: bool = False
     extrapolation_value: float = 0.0
 
+    def check(self, s: Steps) -> None:
+        s.one_of("the method", self.method, ["nearest", *_RADII])
+        s.one_of("the coordinate transformation", self.coordinates, COORDINATE_MODES)
+        s.one_of("the rounding", self.rounding, _ROUNDINGS)
+
 
 def real(size: Size) -> Expr:
     return size_as_tensor(size).astype("float64")
@@ -118,6 +123,10 @@ def _whole_factor(target: ResizedAxis, size: Size, how: Interpolation) -> int | 
     return None
 
 
+def keeps_elements(target: ResizedAxis, size: Size, how: Interpolation) -> bool:
+    return _whole_factor(target, size, how) == 1
+
+
 def _interpolate(s: Steps, x: Expr, target: ResizedAxis, at: Expr, how: Interpolation) -> Expr:
     axis, sizes, radius = target.axis, sizes_of(x), _RADII[how.method]
     stretch: Expr = const(1, "float64")
@@ -146,9 +155,7 @@ def _interpolate(s: Steps, x: Expr, target: ResizedAxis, at: Expr, how: Interpol
 
 
 def resample(s: Steps, data: Expr, axes: Sequence[ResizedAxis], how: Interpolation) -> Expr:
-    s.one_of("the method", how.method, ["nearest", *_RADII])
-    s.one_of("the coordinate transformation", how.coordinates, COORDINATE_MODES)
-    s.one_of("the rounding", how.rounding, _ROUNDINGS)
+    how.check(s)
     sizes, own = sizes_of(data), dtype_of(data)
     working = own if how.method == "nearest" or own == "float64" else "float32"
     x: Expr = s.cast(data, working)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +64,13 @@ class Anything(StructInfo):
 @dataclass(frozen=True)
 class DataflowFrame:
     pass
+
+
+@dataclass(frozen=True)
+class CompositeFrame:
+    name: str
+    operands: tuple[Any, ...]
+    options: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -371,12 +378,15 @@ class FunctionParser(Interpreter):
             self._outputs |= dict.fromkeys(names, (value, self.builder.emit_output(value)))
 
     def visit_with(self, node: ast.With) -> None:
-        if len(node.items) > 1 or not isinstance(
-            self.evaluate(node.items[0].context_expr), DataflowFrame
-        ):
-            raise self.error(node, "the only `with` of a function is `with R.dataflow()`")
-        region = self.regions.visit(node, "a dataflow region")
+        frame = self.evaluate(node.items[0].context_expr)
+        if len(node.items) > 1 or not isinstance(frame, DataflowFrame | CompositeFrame):
+            raise self.error(node, "a function has only `with R.dataflow()` and `R.composite(...)`")
         statements, ending = self.split_yield(node.body)
+        if isinstance(frame, CompositeFrame):
+            if not ending:
+                raise self.error(node, "a composite ends with `results = R.yield_(values...)`")
+            return self._composite(frame, node, statements, ending)
+        region = self.regions.visit(node, "a dataflow region")
         if ending:
             return self._exact_dataflow(region, statements, ending)
         self._outputs = outputs = dict[str, tuple[Var, Var]]()
@@ -424,6 +434,27 @@ class FunctionParser(Interpreter):
                 emitter.bind_symbol(emitter.unbound_symbols(size)[0], emitter.value(var))
         self._leave_dataflow(region, scope, results[len(own) :])
         self.bind_results(ending, results[: len(own)])
+
+    def _composite(
+        self, frame: CompositeFrame, node: ast.With, statements: list[ast.stmt], ending: ast.stmt
+    ) -> None:
+        emitter, operands = self.emitter, list(map(self.emit, frame.operands))
+        region = self.regions.visit(node, "a composite", can_hand_on=False)
+        [block] = emitter.draft("composite")
+        announced, self._announced = self._announced, {}
+        emitter.enter("composite", block)
+        with self.names.scope() as scope:
+            self.visit_all(statements)
+            emitter.create("yield", [self.emit(value) for value in self._yielded(ending)])
+        emitter.leave()
+        self._announced = announced
+        attributes = {"name": frame.name, "options": to_attribute(self.context, frame.options)}
+        values = emitter.create(
+            "composite", operands, attributes, segments=(len(operands), 0), drafted=block
+        )
+        self._finish_region()
+        self.leave(region, [scope], [])
+        self.bind_results(ending, list(map(emitter.wrap, values)))
 
     def _assigned_last(self, body: list[ast.stmt]) -> list[str]:
         match body[-1:]:

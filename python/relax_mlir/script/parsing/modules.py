@@ -149,6 +149,8 @@ class ModuleParser:
                 if isinstance(value, BaseFunc):
                     self.writer.link(value, key)
                     self._adopted[value] = key
+            # A composite that is written as a call finds its kernels among the members.
+            self.writer.builder.share_private_kernels()
             for definition in self._callees_first():
                 self._define(definition)
             attributes = owner_attributes(self.writer.context, self._settings.attributes)

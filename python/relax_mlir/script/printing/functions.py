@@ -101,7 +101,7 @@ class RelaxPrinter(FunctionPrinter):
         self, module: ModuleInfo, function: native.Operation, operators: Operators
     ) -> None:
         super().__init__(module, function)
-        self._operators = operators
+        self._operators, self._composite_calls = operators, operators.composite_calls
         self._texts: dict[int, str] = {}
 
     def run(self) -> list[str]:
@@ -135,12 +135,19 @@ class RelaxPrinter(FunctionPrinter):
         is_first = (
             owner.name != "relax.func" and owner.regions[0][0].operations()[-1].id == terminator.id
         )
-        if is_first and (attributes := attributes_text(self.context, owner.attributes)):
+        own = ("name", "options") if owner.name == "relax.composite" else ()
+        extra = {key: value for key, value in owner.attributes.items() if key not in own}
+        if is_first and (attributes := attributes_text(self.context, extra)):
             self.out.add(call("R.region_attr", attributes))
+        calls, implied = self._composite_calls.find(ops)
         for op in ops:
             if op.regions and not op.name.startswith("relax."):
                 raise Unspeakable
-            if op.regions:
+            if op.id in implied:
+                continue
+            if op.id in calls:
+                self._assign(op, op.results, calls[op.id](list(map(self._operand, op.operands))))
+            elif op.regions:
                 getattr(self, f"_{op.name.removeprefix('relax.')}")(op)
             else:
                 self._binding(op, terminator if op is ops[-1] else None)
@@ -157,9 +164,18 @@ class RelaxPrinter(FunctionPrinter):
         elif text and len(results) == 1 and self._is_inline(op, terminator):
             self._texts[results[0].id] = text
             return
-        is_generic, text = not text, text or self._generic(op, operands)
-        default = "lv" if op.parent and op.parent.name == "relax.dataflow" else "gv"
-        names = self._define(results, op.label, default)
+        self._assign(op, results, text or self._generic(op, operands), is_generic=not text)
+
+    def _assign(
+        self,
+        op: native.Operation,
+        results: Sequence[native.Value],
+        text: str,
+        *,
+        is_generic: bool = False,
+    ) -> None:
+        is_local = op.parent and op.parent.name in ("relax.dataflow", "relax.composite")
+        names = self._define(results, op.label, "lv" if is_local else "gv")
         if len(names) == 1 and not is_generic:
             self.out.add(f"{names[0]}: {info_text(results[0].type)} = {text}")
             return
@@ -360,6 +376,23 @@ class RelaxPrinter(FunctionPrinter):
         self._announce(names, op.results)
         with self.out.block("with R.dataflow()"):
             self._ending(names, self._body(body))
+
+    def _composite(self, op: native.Operation) -> None:
+        name, options = (op.attributes[key] for key in ("name", "options"))
+        if not isinstance(native.decode(name), str) or any(
+            _kind(x) == "buffer" for x in op.operands
+        ):
+            raise Unspeakable
+        header = call(
+            "R.composite",
+            quoted(native.decode(name)),
+            *map(self._operand, op.operands),
+            options=attributes_text(self.context, options.entries()),
+        )
+        names = self._define(op.results, op.label, "gv")
+        self._announce(names, op.results)
+        with self.out.block(f"with {header}"):
+            self._ending(names, self._body(op.regions[0][0]))
 
     def _if(self, op: native.Operation) -> None:
         names = self._define(op.results, op.label, "gv")

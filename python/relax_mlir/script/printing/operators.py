@@ -10,27 +10,20 @@ from _relax_mlir import native
 
 from ...errors import Error
 from ...ir.contents import Contents
-from ...ir.device import DeviceList, VDevice
+from ...ir.device import DeviceList
 from ...ir.writer import ModuleWriter
 from ...relax import Var, op
 from ...relax.binding import attribute_value
 from ...relax.function_frame import FunctionFrame
 from ...relax.globals import Globals
 from ...relax.op_names import tvm_name
-from .text import call, float_text, quoted, tuple_of
+from .composites import CompositeCalls
+from .text import call, literal, tuple_of
 
 #: Keywords that differ from the attribute's name.
 _KEYWORDS = {"device": "dst_vdevice", "size": "pool_size"}
 
 type _Spelling = tuple[str, bool, dict[str, Any]]
-
-
-def _literal(value: Any) -> str:
-    if isinstance(value, str | VDevice):
-        return quoted(str(value))
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_literal, value))}]"
-    return float_text(value) if isinstance(value, float) else repr(value)
 
 
 def _arrange(path: str, operands: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
@@ -47,6 +40,7 @@ class Operators:
         scratch = Contents(contents.context, native.empty_module(contents.context))
         self._functions = Globals(ModuleWriter(scratch, DeviceList(contents.devices)))
         self._found: dict[object, _Spelling | None] = {}
+        self.composite_calls = CompositeCalls(contents)
 
     def spell(self, operation: native.Operation, operands: Sequence[str]) -> str | None:
         attributes = tuple((key, value.id) for key, value in operation.attributes.items())
@@ -58,7 +52,7 @@ class Operators:
             return None
         path, takes_tuple, keywords = spelling
         positional, named = _arrange(path, [tuple_of(operands)] if takes_tuple else operands)
-        named |= {key: _literal(value) for key, value in keywords.items()}
+        named |= {key: literal(value) for key, value in keywords.items()}
         return call(f"R.{path}", *positional, **named)
 
     @staticmethod

@@ -175,6 +175,17 @@ def float_text(value: float) -> str:
     return repr(value) if math.isfinite(value) else f'float("{value}")'
 
 
+def literal(value: Any) -> str:
+    """An argument of a function in `relax.op`."""
+    if isinstance(value, str | VDevice):
+        return quoted(str(value))
+    if isinstance(value, Code):
+        return value.text
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(literal, value))}]"
+    return float_text(value) if isinstance(value, float) else repr(value)
+
+
 def _python_value(context: native.Context, attribute: native.Attribute) -> str | None:
     def spell(value: Any, depth: int) -> str:
         if depth >= MAX_NESTING or (isinstance(value, float) and not math.isfinite(value)):

@@ -93,7 +93,7 @@ class _Interpreter:
     def _evaluate(self, op: Operation, operands: list[Any], scope: Scope) -> Sequence[Any]:
         attributes = op.decoded
         match op.name.removeprefix("relax."):
-            case "dataflow":
+            case "dataflow" | "composite":
                 return self._run(op.blocks[0], [], scope)
             case "if":
                 return self._run(op.blocks[not _truth(operands[0])], [], scope)

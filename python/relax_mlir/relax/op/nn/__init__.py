@@ -43,6 +43,7 @@ from .pooling import (
     max_pool_indices,
     sum_pool,
 )
+from .rotary import rotary_embedding
 
 __all__ = [
     "adaptive_avg_pool",
@@ -81,6 +82,7 @@ __all__ = [
     "relu",
     "relu6",
     "rms_norm",
+    "rotary_embedding",
     "scaled_dot_product_attention",
     "selu",
     "silu",

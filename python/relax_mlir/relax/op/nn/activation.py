@@ -3,6 +3,7 @@
 import math
 
 from ....ir.arguments import as_float, as_int
+from ...composites import composite
 from ...expr import Expr, as_expr, operator
 from .. import arithmetic
 from ..arithmetic import where
@@ -19,6 +20,7 @@ def relu6(data: Expr) -> Expr:
     return arithmetic.clip(data, 0, 6)
 
 
+@composite
 def leakyrelu(data: Expr, alpha: float = 0.01) -> Expr:
     x = as_expr(data)
     return where(x < 0, x * alpha, x)

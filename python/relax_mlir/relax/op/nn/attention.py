@@ -2,12 +2,23 @@
 
 import math
 
+from ....ir.arguments import as_float
 from ....ir.prim_expr import Size, as_size
+from ....ir.sizes import decide
 from ...expr import Expr, const
 from .. import reduction
-from ..arithmetic import equal, logical_and, rsqrt, where
+from ..arithmetic import equal, logical_and, rsqrt, tanh, where
 from ..creation import iota, size_as_tensor
-from ..definition import Steps, definition, dtype_of, narrowed, sizes_of, widened, working_dtype
+from ..definition import (
+    Steps,
+    definition,
+    definition_named,
+    dtype_of,
+    narrowed,
+    sizes_of,
+    widened,
+    working_dtype,
+)
 from ..layout import expand_dims, permute_dims, reshape
 from .activation import softmax
 
@@ -29,12 +40,17 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     causal_offset: Size | None = None,
     window_size: Size | None = None,
+    softcap: float | None = None,
+    mask_value: float | None = None,
+    zero_empty_rows: bool = True,
 ) -> Expr:
     """Attention over `[..., heads, length, width]`. Groups of query heads may share a key head.
 
     A bool `mask` says what a query sees, and any other is added to the scores. With
     `causal_offset`, query `i` sees the keys up to `i + causal_offset`, or the last `window_size` of
-    those. A query that sees nothing gives zeros.
+    those. A query that sees nothing gives zeros, or NaN without `zero_empty_rows`. With `softcap`,
+    a score `s` becomes `softcap * tanh(s / softcap)` before it is masked. With `mask_value`, that
+    is the score where a bool mask is false.
     """
     *_, queries, width = sizes = s.ranked(s.floats(query), 2, "the query", or_more=True)
     rank, wide = len(sizes), working_dtype(dtype_of(query))
@@ -42,13 +58,10 @@ def scaled_dot_product_attention(
     s.ranked(value, rank, "the value")
     if window_size is not None and causal_offset is None:
         raise s.error("window_size needs a causal mask")
-    bias = None
-    if mask is not None:
-        is_bool = dtype_of(mask) == "bool"
-        bias = where(mask, const(0, wide), -math.inf) if is_bool else s.cast(mask, wide)
-    if causal_offset is not None:
-        visible = _visible(queries, keys, causal_offset, window_size)
-        bias = where(visible, const(0, wide) if bias is None else bias, -math.inf)
+    if softcap is not None and not as_float(softcap, "softcap") > 0:
+        raise s.error(f"softcap must be positive, not {softcap}")
+    if mask is not None and dtype_of(mask) != "bool":
+        mask = s.cast(mask, wide)
 
     heads, shared = (sizes[-3], sizes_of(key)[-3]) if rank > 2 else (1, 1)
     if is_grouped := heads != shared and shared != 1 and heads != 1:
@@ -56,26 +69,42 @@ def scaled_dot_product_attention(
         s.check(math.prod(groups), heads, "the key heads must divide the query heads")
         query = reshape(query, [*sizes[:-3], *groups, queries, width])
         key, value, rank = expand_dims(key, -3), expand_dims(value, -3), rank + 1
-        if bias is not None and len(own := sizes_of(bias := s.emit(bias))) > 2:
-            bias = reshape(bias, [*own[:-3], *([1, 1] if own[-3] == 1 else groups), *own[-2:]])
+        if mask is not None and len(own := sizes_of(mask)) > 2:
+            split = [1, 1] if own[-3] == 1 else groups
+            mask = s.emit(reshape(mask, [*own[:-3], *split, *own[-2:]]))
 
     scores = reduction.matmul(query, permute_dims(key, [*range(rank - 2), -1, -2]), wide)
     if scale is None and not isinstance(width, int):
         scores = scores * rsqrt(size_as_tensor(width).astype(wide))
     else:
         scores = scores * (max(int(width), 1) ** -0.5 if scale is None else scale)
-    if bias is not None:
-        bias = s.emit(bias)
-        scores = scores + bias
-    result = reduction.matmul(softmax(scores), widened(value := s.emit(value)))
-    if bias is not None and sizes_of(bias):
-        result = where(equal(reduction.max(bias, -1, keepdims=True), -math.inf), 0, result)
+    if softcap is not None:
+        scores = tanh(scores / softcap) * softcap
+    visible = None
+    if causal_offset is not None:
+        offset = as_size(causal_offset, "causal_offset")
+        visible = s.emit(_visible(queries, keys, offset, window_size))
+
+    def masked(x: Expr) -> Expr:
+        """It selects where it can, so that a hidden score may be anything."""
+        if mask is not None and dtype_of(mask) == "bool":
+            x = where(mask, x, -math.inf if mask_value is None else mask_value)
+        elif mask is not None:
+            x = x + mask
+        return x if visible is None else where(visible, x, -math.inf)
+
+    result = reduction.matmul(softmax(masked(scores)), widened(value := s.emit(value)))
+    sees_first_key = visible is None or (window_size is None and decide(0, offset, at_most=True))
+    if zero_empty_rows and not (mask is None and sees_first_key):
+        bias = s.emit(masked(const(0, wide)))
+        highest = reduction.max(bias, -1, keepdims=True) if sizes_of(bias) else bias
+        result = where(equal(highest, -math.inf), 0, result)
     result = s.emit(narrowed(result, value))
     own = sizes_of(result)
     return reshape(result, [*own[:-4], heads, *own[-2:]]) if is_grouped else result
 
 
-@definition
+@definition_named({"attention_bias": lambda given: given["bias"] is not None})
 def attention(
     s: Steps,
     query: Expr,

@@ -8,14 +8,22 @@ from .... import te
 from ....ir.arguments import DTypeLike, as_int
 from ....ir.prim_expr import PrimExpr, Size
 from ...expr import Expr, as_expr, operator
-from ..definition import Steps, definition, dtype_of, sizes_of, working_dtype
+from ..definition import (
+    Steps,
+    by_spatial_axes,
+    definition_named,
+    dtype_of,
+    expansion,
+    sizes_of,
+    working_dtype,
+)
 from ..layout import permute_dims, reshape
 from ..reduction import matmul
 from ..search import moved
 from .window import Ints, Sizes, Window, in_layout, per_axis, relaid
 
 
-@definition
+@expansion
 def conv(
     s: Steps,
     data: Expr,
@@ -54,7 +62,7 @@ def overlap_add(s: Steps, patches: Expr, sizes: Sequence[Size], window: Window) 
     return s.te(compute, patches)
 
 
-@definition
+@definition_named(by_spatial_axes("conv{}d_transpose"))
 def conv_transpose(
     s: Steps,
     data: Expr,

@@ -11,7 +11,17 @@ from ....ir.arguments import FLOATS
 from ....ir.prim_expr import PrimExpr, Size
 from ....ir.sizes import simplify
 from ...expr import Expr, operator
-from ..definition import Steps, definition, dtype_of, narrowed, sizes_of, widened
+from ..definition import (
+    Steps,
+    by_spatial_axes,
+    definition,
+    definition_named,
+    dtype_of,
+    expansion,
+    narrowed,
+    sizes_of,
+    widened,
+)
 from ..reduction import mean
 from .window import Ints, Sizes, Window, as_sizes, in_layout, per_axis
 
@@ -44,7 +54,7 @@ def _pool(
     return s.emit(operator(kind, x, size=taps, **attributes))
 
 
-@definition
+@expansion
 def max_pool(
     s: Steps,
     data: Expr,
@@ -62,7 +72,7 @@ def max_pool(
     )
 
 
-@definition
+@expansion
 def sum_pool(
     s: Steps,
     data: Expr,
@@ -78,7 +88,7 @@ def sum_pool(
     return _pool(s, "sum_pool", data, pool_size, window, ceil_mode)
 
 
-@definition
+@definition_named(by_spatial_axes("avg_pool{}d"))
 def avg_pool(
     s: Steps,
     data: Expr,
@@ -164,7 +174,7 @@ def _adapt_axis(s: Steps, data: Expr, axis: int, count: Size) -> Expr:
     return s.te(compute, data)
 
 
-@definition
+@definition_named(by_spatial_axes("adaptive_avg_pool{}d"))
 def adaptive_avg_pool(
     s: Steps, data: Expr, output_size: Sizes | None = None, channels_last: bool = False
 ) -> Expr:

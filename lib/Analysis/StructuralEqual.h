@@ -4,6 +4,9 @@
 
 namespace rx {
 
+/// The attribute by which a legalised kernel names its operator. It makes no difference.
+constexpr StringLiteral operatorTagName = "relax.operator";
+
 struct Difference {
   Operation *left, *right;
   std::string what;

@@ -18,7 +18,8 @@ public:
     }
     if (StringAttr symbol = externalSymbolOf(function))
       stream << symbol;
-    write(function, {"sym_name", "sym_visibility", "arg_names", externalSymbolAttrName});
+    write(function,
+          {"sym_name", "sym_visibility", "arg_names", externalSymbolAttrName, operatorTagName});
     return llvm::xxh3_64bits(text);
   }
 

@@ -1,4 +1,5 @@
 #include "lib/Legalize/OperatorKernel.h"
+#include "lib/Legalize/OperatorTag.h"
 #include "lib/Legalize/Passes.h"
 #include "lib/Rewrite/Composites.h"
 #include "lib/Rewrite/DeadCode.h"
@@ -48,8 +49,10 @@ struct LegalizeOperator : OpTraitRewritePattern<Operator> {
     OperatorKernel kernel(op);
     writeAnyKernel(kernel, op);
     derivation->emitChecks(rewriter);
-    rewriter.replaceOp(op,
-                       kernel.finish(rewriter, op->getLoc(), adder, op->getName().stripDialect()));
+    tir::PrimFuncOp written = kernel.getKernel();
+    CallTIROp call = kernel.finish(rewriter, op->getLoc(), adder, op->getName().stripDialect());
+    tagWithOperator(written, op, call);
+    rewriter.replaceOp(op, call);
     return success();
   }
 

@@ -17,7 +17,8 @@ def LegalizeOps : Pass<"relax-legalize-ops", "::mlir::ModuleOp"> {
   let description = [{
     What the operator needs of its sizes and could not be proved becomes a `sym.check` before the
     call. `expand_dims` and `squeeze` become `reshape`, which is a view and needs no kernel. An
-    operator on a tensor of unknown rank is left alone. Composites are first decomposed.
+    operator on a tensor of unknown rank is left alone. Composites are first decomposed. Each kernel
+    names its operator in a `relax.operator` attribute, for `relax-raise-kernels`.
   }];
   let dependentDialects = ["::rx::relax::RelaxDialect"];
 }

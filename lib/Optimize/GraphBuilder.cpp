@@ -1,8 +1,17 @@
 #include "lib/Optimize/GraphBuilder.h"
 
+#include "lib/Optimize/GraphRewriter.h"
+
 namespace rx {
 
 using namespace relax;
+
+GraphBuilder::GraphBuilder(OpBuilder &rewriter, Operation *op, SymbolTableCollection &symbols,
+                           StringRef path)
+    : ImplicitLocOpBuilder(originOf(op->getLoc()), op, rewriter.getListener()), symbols(symbols) {
+  if (!path.empty())
+    setLoc(taking(getLoc(), path));
+}
 
 Value GraphBuilder::derived(StringRef name, ValueRange operands,
                             ArrayRef<NamedAttribute> attributes) {
@@ -21,29 +30,66 @@ Value GraphBuilder::scalar(TypedAttr value) {
 }
 
 Value GraphBuilder::permute(Value tensor, ArrayRef<int64_t> axes) {
+  SmallVector<int64_t> order(axes);
+  if (auto first = producerOf<PermuteDimsOp>(tensor);
+      first && hasKnownShapes(first) &&
+      first.getX().getType().getDevice() == tensorType(tensor).getDevice()) {
+    SmallVector<int64_t> earlier = axesOf(first);
+    for (int64_t &axis : order)
+      axis = earlier[axis];
+    tensor = first.getX();
+  }
+  if (llvm::is_sorted(order))
+    return tensor;
   return derived(PermuteDimsOp::getOperationName(), tensor,
-                 getNamedAttr("axes", getDenseI64ArrayAttr(axes)));
+                 getNamedAttr("axes", getDenseI64ArrayAttr(order)));
+}
+
+static SmallVector<int64_t> transposedAxes(int64_t rank) {
+  SmallVector<int64_t> axes = llvm::to_vector<6>(llvm::seq(rank));
+  std::swap(axes[rank - 2], axes[rank - 1]);
+  return axes;
+}
+
+Value GraphBuilder::transpose(Value tensor) {
+  return permute(tensor, transposedAxes(rankOf(tensor)));
 }
 
 Value GraphBuilder::reshape(Value tensor, ArrayRef<sym::Expr> shape) {
   return derived(ReshapeOp::getOperationName(), {tensor, create<ShapeOp>(shape)});
 }
 
-void replaceResult(Operation *op, Value result) {
-  result.setType(op->getResult(0).getType());
-  result.getDefiningOp()->setLoc(op->getLoc());
-  op->getResult(0).replaceAllUsesWith(result);
-  op->erase();
-}
-
-bool isKnownProduct(Operation *op) {
-  return isa<MatmulOp, ConvOp>(op) && llvm::all_of(op->getOperandTypes(), isFullyKnown) &&
-         isFullyKnown(op->getResult(0).getType());
+bool hasKnownShapes(Operation *op) {
+  return llvm::all_of(op->getOperandTypes(), isFullyKnown) &&
+         llvm::all_of(op->getResultTypes(), isFullyKnown);
 }
 
 bool isFloat32Product(Operation *op) {
-  return isKnownProduct(op) && tensorType(op->getOperand(0)).getElementType().isF32() &&
-         tensorType(op->getResult(0)).getElementType().isF32();
+  return hasKnownShapes(op) && dtypeOf(op->getOperand(0)).isF32() &&
+         dtypeOf(op->getResult(0)).isF32();
+}
+
+SmallVector<int64_t> axesOf(PermuteDimsOp permute) {
+  int64_t rank = rankOf(permute.getX());
+  if (!permute.getAxes())
+    return llvm::to_vector<6>(llvm::reverse(llvm::seq(rank)));
+  return llvm::map_to_vector<6>(*permute.getAxes(),
+                                [&](int64_t axis) { return normalizeAxis(axis, rank); });
+}
+
+bool isTransposition(PermuteDimsOp permute) {
+  return permute && hasKnownShapes(permute) && rankOf(permute) >= 2 &&
+         axesOf(permute) == transposedAxes(rankOf(permute));
+}
+
+Value turnAround(GraphBuilder &b, MatmulOp product, function_ref<Value(MatmulOp)> instead) {
+  bool isVector = rankOf(product.getRhs()) == 1;
+  Value rows = isVector ? Value(product.getRhs()) : b.transpose(product.getRhs());
+  Value result = b.derived(MatmulOp::getOperationName(), {rows, b.transpose(product.getLhs())},
+                           product->getAttrs());
+  if (instead)
+    result = instead(result.getDefiningOp<MatmulOp>());
+  return isVector ? result : b.transpose(result);
 }
 
 } // namespace rx

@@ -1,5 +1,4 @@
-#include "lib/Analysis/Constants.h"
-#include "lib/Optimize/GraphBuilder.h"
+#include "lib/Optimize/GraphRewriter.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/StencilKernel.h"
 #include "lib/Optimize/Winograd.h"
@@ -21,10 +20,8 @@ bool mayBeLarge(sym::Expr side) { return side.getConstant().value_or(fewestSide)
 /// One instruction takes two steps of a sum in `bfloat16`.
 bool isInPairs(sym::Expr steps) { return steps.getConstant().value_or(1) % 2 == 0; }
 
-bool hasLargeMatrix(MatmulOp matmul) {
-  ArrayRef<sym::Expr> weight = dimsOf(matmul.getRhs());
-  return weight.size() == 2 && dimsOf(matmul.getLhs()).back() == weight[0] &&
-         llvm::all_of(weight, mayBeLarge);
+bool isLargeMatrix(Value weight) {
+  return rankOf(weight) == 2 && llvm::all_of(dimsOf(weight), mayBeLarge);
 }
 
 /// Converting factors that are computed pays only if each element is used many times.
@@ -35,16 +32,7 @@ bool gainsFromBFloat16(MatmulOp matmul) {
          mayBeLarge(rhs.back());
 }
 
-/// Winograd's large tiles save more than `bfloat16` does, and would magnify its rounding.
-bool gainsFromBFloat16(ConvOp conv) {
-  ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
-  return isInPairs(weight[1]) && mayBeLarge(weight[1]) &&
-         mayBeLarge(sym::floorDiv(weight[0], conv.getGroupsAttr().getInt())) &&
-         chooseWinogradTile(conv) < 4;
-}
-
-Value inBFloat16(Operation *product, SymbolTableCollection &symbols) {
-  GraphBuilder b(product, symbols);
+Value inBFloat16(GraphBuilder &b, Operation *product) {
   NamedAttrList attributes(product->getAttrDictionary());
   attributes.set("out_dtype", TypeAttr::get(b.getF32Type()));
   auto factors = llvm::map_to_vector(
@@ -54,8 +42,8 @@ Value inBFloat16(Operation *product, SymbolTableCollection &symbols) {
 
 class WeightNarrower {
 public:
-  WeightNarrower(MatmulOp matmul, SymbolTableCollection &symbols, FunctionAdder &adder)
-      : matmul(matmul), b(matmul, symbols), adder(adder) {}
+  WeightNarrower(GraphBuilder &b, FunctionAdder &adder, MatmulOp matmul)
+      : matmul(matmul), b(b), adder(adder) {}
 
   Value withBFloat16Weight() { return timesNarrow(b.convert(matmul.getRhs(), b.getBF16Type())); }
 
@@ -92,8 +80,77 @@ private:
   }
 
   MatmulOp matmul;
-  GraphBuilder b;
+  GraphBuilder &b;
   FunctionAdder &adder;
+};
+
+struct Request {
+  std::string path;
+  bool isBFloat16;
+  /// Whether the processor multiplies `bfloat16`, so that computed factors are rounded too.
+  bool roundsBoth;
+};
+
+template <typename Op>
+struct Narrowing : GraphPattern<Op> {
+  Narrowing(GraphRewriter &graph, const Request &request)
+      : GraphPattern<Op>(graph), request(request) {}
+
+  LogicalResult matchAndRewrite(Op op, PatternRewriter &rewriter) const override {
+    Constness &constness = this->graph.getConstness();
+    if (!isFloat32Product(op) || constness.isConstant(op))
+      return rewriter.notifyMatchFailure(op, "it is no float32 product that each call computes");
+    if (llvm::any_of(op->getOperands(), [&](Value x) { return constness.staysPacked(x); }))
+      return miss(rewriter, op, request.path, "the weight is stored in fewer bits already");
+    if (StringRef obstacle = findObstacle(op); !obstacle.empty())
+      return miss(rewriter, op, request.path, obstacle);
+    GraphBuilder b(rewriter, op, this->graph.symbols, request.path);
+    replaceResult(rewriter, op, narrow(b, op), request.path);
+    return success();
+  }
+
+  bool isConstant(Value factor) const { return this->graph.getConstness().isConstant(factor); }
+
+  StringRef findObstacle(MatmulOp matmul) const {
+    Value lhs = matmul.getLhs(), rhs = matmul.getRhs();
+    if (!isConstant(lhs) && !isConstant(rhs)) {
+      if (!request.roundsBoth)
+        return "neither factor is constant";
+      return gainsFromBFloat16(matmul) ? "" : "the factors are too small to be worth rounding";
+    }
+    if (!isLargeMatrix(isConstant(lhs) ? lhs : rhs))
+      return "the weight is not one matrix with sides of at least 32";
+    return dimsOf(lhs).back() == dimsOf(rhs).take_back(2).front()
+               ? ""
+               : "the inner sizes are not known to agree";
+  }
+
+  StringRef findObstacle(ConvOp conv) const {
+    ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
+    if (!request.roundsBoth)
+      return "a convolution gains only where the processor multiplies bfloat16";
+    if (!isConstant(conv.getWeight()))
+      return "the weight is not constant";
+    if (!isInPairs(weight[1]) || !mayBeLarge(weight[1]) ||
+        !mayBeLarge(sym::floorDiv(weight[0], conv.getGroupsAttr().getInt())))
+      return "a group has too few channels or filters, or an odd number of channels";
+    return chooseWinogradTile(conv) < 4
+               ? ""
+               : "Winograd's large tiles save more, and would magnify the rounding";
+  }
+
+  Value narrow(GraphBuilder &b, ConvOp conv) const { return inBFloat16(b, conv); }
+
+  Value narrow(GraphBuilder &b, MatmulOp matmul) const {
+    if (isConstant(matmul.getLhs()))
+      return turnAround(b, matmul, [&](MatmulOp turned) { return narrow(b, turned); });
+    if (request.roundsBoth)
+      return inBFloat16(b, matmul);
+    WeightNarrower narrower(b, this->graph.adder, matmul);
+    return request.isBFloat16 ? narrower.withBFloat16Weight() : narrower.withInt8Weight();
+  }
+
+  const Request &request;
 };
 
 struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
@@ -111,31 +168,21 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
                          << "'; try f32, bf16 or int8-weights";
       return signalPassFailure();
     }
-    bool roundsBoth = precision == "bf16" && processor->hasFastBFloat16();
-    auto narrow =
-        precision == "bf16" ? &WeightNarrower::withBFloat16Weight : &WeightNarrower::withInt8Weight;
-    SymbolTableCollection symbols;
-    FunctionAdder adder(getOperation(), symbols);
-    for (auto function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
-      DenseSet<Operation *> constant = findConstantOps(function);
-      SmallVector<Operation *> products;
-      function.walk([&](Operation *op) {
-        if (!isFloat32Product(op) || constant.contains(op))
-          return;
-        bool hasWeight = constant.contains(op->getOperand(1).getDefiningOp());
-        auto matmul = dyn_cast<MatmulOp>(op);
-        if (!matmul     ? roundsBoth && hasWeight && gainsFromBFloat16(cast<ConvOp>(op))
-            : hasWeight ? hasLargeMatrix(matmul)
-                        : roundsBoth && gainsFromBFloat16(matmul))
-          products.push_back(op);
-      });
-      for (Operation *op : products) {
-        Value result = roundsBoth ? inBFloat16(op, symbols)
-                                  : (WeightNarrower(cast<MatmulOp>(op), symbols, adder).*narrow)();
-        replaceResult(op, result);
-      }
-      attachSymbolOperands(function);
-    }
+    Request request{precision, precision == "bf16",
+                    precision == "bf16" && processor->hasFastBFloat16()};
+    if (!GraphRewriter(getOperation()).apply<Narrowing<MatmulOp>, Narrowing<ConvOp>>(request))
+      warnOfNoChange();
+  }
+
+  void warnOfNoChange() {
+    SetVector<StringRef> reasons;
+    for (Note note : collectNotes(getOperation()))
+      if (note.whyNot && note.path.getValue() == precision.getValue())
+        reasons.insert(note.whyNot);
+    emitWarning(UnknownLoc::get(&getContext()))
+        << "precision '" << precision << "' changed nothing: "
+        << (reasons.empty() ? "there is no float32 matmul or convolution"
+                            : llvm::join(reasons, "; "));
   }
 };
 

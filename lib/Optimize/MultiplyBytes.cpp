@@ -1,9 +1,7 @@
-#include "lib/Analysis/Constants.h"
 #include "lib/Optimize/ByteKernels.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/QuantizedFactor.h"
 #include "lib/Optimize/StencilKernel.h"
-#include "lib/Rewrite/DeadCode.h"
 #include "lib/Target/Cpu.h"
 
 namespace rx {
@@ -14,29 +12,19 @@ namespace {
 
 using namespace relax;
 
-/// Such a zero point cannot make the difference wrap.
-bool isSmall(Value zero) {
-  auto constant = zero.getDefiningOp<ConstantOp>();
-  auto elements = constant ? dyn_cast<DenseIntElementsAttr>(constant.getValue()) : nullptr;
-  return elements ? llvm::all_of(elements, [](const APInt &each) { return each.isSignedIntN(9); })
-                  : bool(widenedBytes(zero));
-}
+constexpr StringLiteral path = "byte product";
 
-/// The zero point must be the same along the sum.
-Centered matchFactor(Value factor, ArrayRef<int64_t> summed) {
-  Centered found = Centered::match(factor);
-  bool suits = found.bytes && dtypeOf(factor).isSignlessInteger(16) &&
-               isSameAlong(found.zero, factor, summed) && (!found.zero || isSmall(found.zero));
-  return suits ? found : Centered();
+/// The zero point must be the same along the sum, and too small to make the difference wrap.
+bool hasPlainZero(Centered factor, ArrayRef<int64_t> summed) {
+  return !factor.zero || (isSameAlong(factor.zero, factor.bytes, summed) &&
+                          (widenedBytes(factor.zero) || isConstantWithin(factor.zero, -256, 255)));
 }
 
 /// The sum of `(x - p) * (w - q)` is that of `x * w`, less `q * sum(x)` and `p * sum(w - q)`.
 class ByteProduct {
 public:
-  ByteProduct(Operation *product, Centered first, Centered second, SymbolTableCollection &symbols,
-              FunctionAdder &adder)
-      : b(product, symbols), adder(adder),
-        x(convertTo(first, b.getIntegerType(8, /*isSigned=*/false), 128)),
+  ByteProduct(GraphBuilder &b, FunctionAdder &adder, Centered first, Centered second)
+      : b(b), adder(adder), x(convertTo(first, b.getIntegerType(8, /*isSigned=*/false), 128)),
         w(convertTo(second, b.getI8Type(), -128)) {}
 
   Value build(MatmulOp matmul) {
@@ -88,24 +76,65 @@ private:
             zero ? b.apply<AddOp>({zero, offset}) : offset};
   }
 
-  GraphBuilder b;
+  GraphBuilder &b;
   FunctionAdder &adder;
   const Centered x, w;
 };
 
-bool suitsBytes(MatmulOp matmul) {
+/// Why there is no kernel for it; empty if there is.
+StringRef findObstacle(MatmulOp matmul, Centered) {
   ArrayRef<sym::Expr> x = dimsOf(matmul.getLhs()), weight = dimsOf(matmul.getRhs());
-  return x.size() >= 2 && weight.size() == 2 && x.back() == weight[0] &&
-         weight[0].getValue() % 4 == 0;
+  if (x.size() < 2 || weight.size() != 2)
+    return "the input is a vector, or the weight is not one matrix";
+  return x.back() == weight[0] && weight[0].getValue() % 4 == 0
+             ? ""
+             : "the number of terms is not a constant multiple of 4";
 }
 
-/// The margins are filled with the zero point, which must therefore be one of the bytes.
-bool suitsBytes(ConvOp conv, Centered x) {
+StringRef findObstacle(ConvOp conv, Centered x) {
+  if (!conv.getChannelsLast() || conv.getGroups() != 1)
+    return "it has groups, or its channels first";
+  if (dimsOf(conv.getWeight())[1].getValue() % 4)
+    return "the channels are not a multiple of 4";
   Value zero = x.zero ? widenedBytes(x.zero) : x.bytes;
-  return conv.getChannelsLast() && conv.getGroups() == 1 &&
-         dimsOf(conv.getWeight())[1].getValue() % 4 == 0 && zero &&
-         dtypeOf(zero) == dtypeOf(x.bytes);
+  return zero && dtypeOf(zero) == dtypeOf(x.bytes)
+             ? ""
+             : "the zero point, which fills the margins, may not be one of the bytes";
 }
+
+template <typename Op>
+struct MultiplyInBytes : GraphPattern<Op> {
+  MultiplyInBytes(GraphRewriter &graph, const Cpu &cpu) : GraphPattern<Op>(graph), cpu(cpu) {}
+
+  LogicalResult matchAndRewrite(Op op, PatternRewriter &rewriter) const override {
+    if (!hasKnownShapes(op) || !dtypeOf(op).isSignlessInteger(32) ||
+        !dtypeOf(op->getOperand(0)).isSignlessInteger(16))
+      return rewriter.notifyMatchFailure(op, "it does not sum int16 factors in int32");
+    Centered x = Centered::match(op->getOperand(0)), w = Centered::match(op->getOperand(1));
+    if (!x.bytes || !w.bytes)
+      return rewriter.notifyMatchFailure(op, "a factor is not made of bytes");
+    GraphRewriter &graph = this->graph;
+    if (graph.getConstness().isKnownBefore(op, op))
+      return rewriter.notifyMatchFailure(op, "it is computed only once");
+    if (!cpu.hasByteProducts())
+      return miss(rewriter, op, path, "the processor lacks VNNI");
+    if (!graph.getConstness().isKnownBefore(op->getOperand(1), op))
+      return miss(rewriter, op, path, "the second factor is not constant");
+    if (StringRef obstacle = findObstacle(op, x); !obstacle.empty())
+      return miss(rewriter, op, path, obstacle);
+    auto [alongX, alongWeight] = summedAxes(op);
+    if (!hasPlainZero(x, alongX) || !hasPlainZero(w, alongWeight))
+      return miss(rewriter, op, path, "a zero point changes along the sum, or may be large");
+
+    if (failed(keepChecks(rewriter, op, graph.symbols)))
+      return failure();
+    GraphBuilder b(rewriter, op, graph.symbols, path);
+    replaceResult(rewriter, op, ByteProduct(b, graph.adder, x, w).build(op), path);
+    return success();
+  }
+
+  const Cpu &cpu;
+};
 
 struct MultiplyBytes : impl::MultiplyBytesBase<MultiplyBytes> {
   using Base::Base;
@@ -114,33 +143,8 @@ struct MultiplyBytes : impl::MultiplyBytesBase<MultiplyBytes> {
     FailureOr<Cpu> processor = Cpu::lookup(cpu, UnknownLoc::get(&getContext()));
     if (failed(processor))
       return signalPassFailure();
-    if (!processor->hasByteProducts())
-      return;
-    SymbolTableCollection symbols;
-    FunctionAdder adder(getOperation(), symbols);
-    for (auto function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
-      DenseSet<Operation *> constant = findConstantOps(function);
-      function.walk([&](Operation *op) {
-        if (!isKnownProduct(op) || !dtypeOf(op->getResult(0)).isSignlessInteger(32) ||
-            constant.contains(op) || !constant.contains(op->getOperand(1).getDefiningOp()))
-          return;
-        auto [alongX, alongWeight] = summedAxes(op);
-        Centered x = matchFactor(op->getOperand(0), alongX);
-        Centered w = matchFactor(op->getOperand(1), alongWeight);
-        auto conv = dyn_cast<ConvOp>(op);
-        if (!x.bytes || !w.bytes || !(conv ? suitsBytes(conv, x) : suitsBytes(cast<MatmulOp>(op))))
-          return;
-        FailureOr<Derivation> derivation = derive(op, symbols);
-        if (failed(derivation))
-          return;
-        OpBuilder builder(op);
-        derivation->emitChecks(builder);
-        ByteProduct product(op, x, w, symbols, adder);
-        replaceResult(op, conv ? product.build(conv) : product.build(cast<MatmulOp>(op)));
-      });
-      attachSymbolOperands(function);
-      eraseDeadOps(function);
-    }
+    GraphRewriter(getOperation())
+        .apply<MultiplyInBytes<MatmulOp>, MultiplyInBytes<ConvOp>>(*processor);
   }
 };
 

@@ -1,9 +1,6 @@
-#include "lib/Analysis/Constants.h"
-#include "lib/Optimize/GraphBuilder.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/QuantizedFactor.h"
 #include "lib/Optimize/Winograd.h"
-#include "lib/Rewrite/DeadCode.h"
 #include "lib/Target/Cpu.h"
 
 namespace rx {
@@ -19,57 +16,62 @@ constexpr int64_t mostSteps = std::numeric_limits<int32_t>::max() / (255 * 255);
 /// Fewer filters in a group do not fill a vector.
 constexpr int64_t fewestFilters = 16;
 
-/// `(bytes - zero) * scale`, perhaps with its two axes swapped afterwards.
-struct Dequantized : Centered {
-  Value scale;
+constexpr StringLiteral path = "integer product";
+
+/// Dequantised bytes, perhaps with their last two axes swapped afterwards.
+struct Factor : Dequantized {
+  static Factor match(Value factor) {
+    auto permute = producerOf<PermuteDimsOp>(factor);
+    bool isTransposed = isTransposition(permute);
+    return {Dequantized::match(isTransposed ? permute.getX() : factor), isTransposed};
+  }
+
+  bool hasOneScaleAlong(SmallVector<int64_t> axes) const {
+    int64_t rank = rankOf(bytes);
+    for (int64_t &axis : axes)
+      if (isTransposed && axis >= rank - 2)
+        axis = 2 * rank - 3 - axis;
+    return isSameAlong(scale, bytes, axes);
+  }
+
+  /// Then the difference is at most 255.
+  bool hasByteAsZero() const {
+    Value narrow = zero ? widenedBytes(zero) : bytes;
+    int64_t low = dtypeOf(bytes).isUnsignedInteger() ? 0 : -128;
+    return (narrow && dtypeOf(narrow) == dtypeOf(bytes)) || isConstantWithin(zero, low, low + 255);
+  }
+
   bool isTransposed = false;
 };
 
-std::optional<Dequantized> matchFactor(Value factor, ArrayRef<int64_t> summed) {
-  SmallVector<int64_t> axes(summed);
-  auto permute = factor.getDefiningOp<PermuteDimsOp>();
-  if (permute) {
-    if (dimsOf(factor).size() != 2 ||
-        (permute.getAxes() && normalizeAxis(permute.getAxes()->front(), 2) == 0))
-      return std::nullopt;
-    factor = permute.getX();
-    for (int64_t &axis : axes)
-      axis = 1 - axis;
-  }
-  auto scaled = factor.getDefiningOp<MultiplyOp>();
-  Centered centered = scaled ? Centered::match(scaled.getLhs()) : Centered();
-  if (!centered.bytes || !isFullyKnown(factor.getType()) ||
-      dimsOf(centered.bytes) != dimsOf(factor) || !isSameAlong(scaled.getRhs(), factor, axes))
-    return std::nullopt;
-  Value zero = centered.zero ? widenedBytes(centered.zero) : Value();
-  if (centered.zero && (!zero || dtypeOf(zero) != dtypeOf(centered.bytes)))
-    return std::nullopt;
-  return Dequantized{{centered.bytes, zero}, scaled.getRhs(), bool(permute)};
-}
-
-bool gainsFromIntegers(Operation *product, const Cpu &cpu) {
+/// Why the sums are no faster in integers; empty if they are.
+StringRef findObstacle(Operation *product, const Cpu &cpu) {
   ArrayRef<sym::Expr> x = dimsOf(product->getOperand(0)), weight = dimsOf(product->getOperand(1));
+  if (!cpu.has("avx2"))
+    return "the processor lacks AVX2";
   if (x.size() < 2 || weight.size() < 2)
-    return false;
+    return "a factor is a vector";
   auto conv = dyn_cast<ConvOp>(product);
   sym::Expr innermost = conv ? weight[1] : weight.drop_back().back();
   sym::Expr steps = conv ? sym::product(conv.getContext(), weight.drop_front()) : innermost;
-  if (innermost.getConstant().value_or(1) % 2 ||
-      steps.getConstant().value_or(mostSteps) >= mostSteps)
-    return false;
-  if (!conv)
-    return x.back() == steps;
+  if (innermost.getConstant().value_or(1) % 2 || (!conv && x.back() != steps))
+    return "the sum does not have a constant, even number of terms";
+  if (steps.getConstant().value_or(mostSteps) >= mostSteps)
+    return "the sum could overflow 32 bits";
+  if (conv && sym::floorDiv(weight[0], conv.getGroupsAttr().getInt()).getConstant() < fewestFilters)
+    return "a group has too few filters to fill a vector";
   // Winograd's form saves more than pairs of `int16` do, but less than fours of bytes.
-  return sym::floorDiv(weight[0], conv.getGroupsAttr().getInt()).getConstant() >= fewestFilters &&
-         (cpu.hasByteProducts() || !chooseWinogradTile(conv));
+  if (conv && !cpu.hasByteProducts() && chooseWinogradTile(conv))
+    return "Winograd's form is faster on this processor";
+  return "";
 }
 
 class IntegerProduct {
 public:
-  IntegerProduct(Operation *product, SymbolTableCollection &symbols)
-      : product(product), b(product, symbols) {}
+  IntegerProduct(GraphBuilder &b, Operation *product) : product(product), b(b) {}
 
-  Value build(const Dequantized &x, const Dequantized &w) {
+  Value build() {
+    Factor x = Factor::match(product->getOperand(0)), w = Factor::match(product->getOperand(1));
     NamedAttrList attributes(product->getAttrDictionary());
     attributes.set("out_dtype", TypeAttr::get(b.getI32Type()));
     Value sums = b.derived(product->getName().getStringRef(), {centre(x), centre(w)}, attributes);
@@ -84,22 +86,64 @@ public:
   }
 
 private:
-  Value centre(const Dequantized &factor) {
+  Value centre(const Factor &factor) {
     auto wide = [&](Value bytes) { return b.convert(oriented(factor, bytes), b.getI16Type()); };
-    return factor.zero ? b.apply<SubtractOp>({wide(factor.bytes), wide(factor.zero)})
-                       : wide(factor.bytes);
+    if (!factor.zero)
+      return wide(factor.bytes);
+    Value zero = widenedBytes(factor.zero);
+    if (!zero || dtypeOf(zero) != dtypeOf(factor.bytes))
+      zero = b.convert(factor.zero, dtypeOf(factor.bytes));
+    return b.apply<SubtractOp>({wide(factor.bytes), wide(zero)});
   }
 
   /// A part of `factor`, with its axes as the product sees them.
-  Value oriented(const Dequantized &factor, Value part) {
+  Value oriented(const Factor &factor, Value part) {
     ArrayRef<sym::Expr> shape = dimsOf(part);
     if (!factor.isTransposed || shape.empty())
       return part;
-    return shape.size() == 1 ? b.reshape(part, {shape[0], b.size(1)}) : b.permute(part, {1, 0});
+    return shape.size() == 1 ? b.reshape(part, {shape[0], b.size(1)}) : b.transpose(part);
   }
 
   Operation *product;
-  GraphBuilder b;
+  GraphBuilder &b;
+};
+
+template <typename Op>
+struct MultiplyInIntegers : GraphPattern<Op> {
+  MultiplyInIntegers(GraphRewriter &graph, const Cpu &cpu) : GraphPattern<Op>(graph), cpu(cpu) {}
+
+  LogicalResult matchAndRewrite(Op op, PatternRewriter &rewriter) const override {
+    if (!isFloat32Product(op))
+      return rewriter.notifyMatchFailure(op, "it is not a float32 product of known shapes");
+    Factor factors[] = {Factor::match(op->getOperand(0)), Factor::match(op->getOperand(1))};
+    if (!factors[0].bytes && !factors[1].bytes)
+      return rewriter.notifyMatchFailure(op, "no factor is dequantised from bytes");
+    Constness &constness = this->graph.getConstness();
+    if (constness.isKnownBefore(op, op))
+      return rewriter.notifyMatchFailure(op, "it is computed only once");
+    if (!factors[0].bytes || !factors[1].bytes)
+      return miss(rewriter, op, path, "only one factor is dequantised from bytes");
+    bool isWeightFirst = isa<MatmulOp>(*op) && rankOf(op->getOperand(0)) == 2 &&
+                         constness.isKnownBefore(op->getOperand(0), op);
+    if (!isWeightFirst && !constness.isKnownBefore(op->getOperand(1), op))
+      return miss(rewriter, op, path, "the weight is not constant");
+    if (StringRef obstacle = findObstacle(op, cpu); !obstacle.empty())
+      return miss(rewriter, op, path, obstacle);
+    for (auto [factor, summed] : llvm::zip(factors, summedAxes(op))) {
+      if (!factor.hasOneScaleAlong(summed))
+        return miss(rewriter, op, path, "a scale changes along the sum");
+      if (!factor.hasByteAsZero())
+        return miss(rewriter, op, path, "a zero point may not be one of the bytes");
+    }
+
+    GraphBuilder b(rewriter, op, this->graph.symbols, path);
+    auto build = [&](Operation *product) { return IntegerProduct(b, product).build(); };
+    replaceResult(rewriter, op,
+                  isWeightFirst ? turnAround(b, cast<MatmulOp>(*op), build) : build(op), path);
+    return success();
+  }
+
+  const Cpu &cpu;
 };
 
 struct MultiplyIntegers : impl::MultiplyIntegersBase<MultiplyIntegers> {
@@ -109,25 +153,8 @@ struct MultiplyIntegers : impl::MultiplyIntegersBase<MultiplyIntegers> {
     FailureOr<Cpu> processor = Cpu::lookup(cpu, UnknownLoc::get(&getContext()));
     if (failed(processor))
       return signalPassFailure();
-    if (!processor->has("avx2"))
-      return;
-    SymbolTableCollection symbols;
-    for (auto function : getOperation().getOps<FuncOp>()) {
-      DenseSet<Operation *> constant = findConstantOps(function);
-      function.walk([&](Operation *op) {
-        if (!isFloat32Product(op) || constant.contains(op) ||
-            !constant.contains(op->getOperand(1).getDefiningOp()) ||
-            !gainsFromIntegers(op, *processor))
-          return;
-        auto [alongX, alongWeight] = summedAxes(op);
-        std::optional<Dequantized> x = matchFactor(op->getOperand(0), alongX);
-        std::optional<Dequantized> w = matchFactor(op->getOperand(1), alongWeight);
-        if (x && w)
-          replaceResult(op, IntegerProduct(op, symbols).build(*x, *w));
-      });
-      attachSymbolOperands(function);
-      eraseDeadOps(function);
-    }
+    GraphRewriter(getOperation())
+        .apply<MultiplyInIntegers<MatmulOp>, MultiplyInIntegers<ConvOp>>(*processor);
   }
 };
 

@@ -10,4 +10,7 @@ namespace rx {
 #define GEN_PASS_REGISTRATION
 #include "lib/Optimize/Passes.h.inc"
 
+/// Attaches to each op its rule for `relax-channels-last` and `relax-orient-products`.
+void registerLayoutRules(DialectRegistry &registry);
+
 } // namespace rx

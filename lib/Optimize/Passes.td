@@ -6,9 +6,19 @@ include "mlir/Pass/PassBase.td"
 def ChannelsLast : Pass<"relax-channels-last", "::mlir::ModuleOp"> {
   let summary = "Puts the channels of convolutions last, where vectors run along them";
   let description = [{
-    The layout spreads to the pools, elementwise operators, reductions, slices, concatenations and
-    reshapes of pixels that follow, so a network is permuted once at each end. Before:
-    `conv(relu(conv(%x)))`. After: `permute_dims(conv(relu(conv(permute_dims(%x)))))`.
+    The layout spreads through each later op that has a rule for it, so a network is permuted once at
+    each end. Before: `conv(relu(conv(%x)))`. After:
+    `permute_dims(conv(relu(conv(permute_dims(%x)))))`. Pools, elementwise operators, reductions,
+    slices, concatenations and reshapes of pixels always follow. A softmax, a `take`, a broadcast and
+    a kernel, such as that of a pad, follow if another convolution comes after them.
+  }];
+}
+
+def ForwardInvariants : Pass<"relax-forward-invariants", "::mlir::ModuleOp"> {
+  let summary = "Lets a loop's body use the initial value of what it carries unchanged";
+  let description = [{
+    A weight that is handed through a loop is then seen to be constant. Before:
+    `loop carry(%w = %init) { matmul(%x, %w) ... yield %w }`. After: `matmul(%x, %init)`.
   }];
 }
 
@@ -18,7 +28,8 @@ def LowerPrecision : Pass<"relax-lower-precision", "::mlir::ModuleOp"> {
     With `bf16` a constant matrix is rounded to `bfloat16`. On a processor that multiplies those, so
     is the other factor, and both factors of the convolutions and other products that gain from it.
     With `int8-weights` each column of a constant matrix is scaled and rounded to `int8`. Sums stay
-    in `float32`. A matrix with a side under 32 is left as it is.
+    in `float32`. A matrix with a side under 32 is left as it is, and so is one that is stored in
+    fewer bits. The constant may be either factor. It is a warning if nothing changes.
   }];
   let options = [
     Option<"precision", "precision", "std::string", "\"f32\"", "f32, bf16 or int8-weights">,
@@ -40,9 +51,42 @@ def MultiplyIntegers : Pass<"relax-multiply-integers", "::mlir::ModuleOp"> {
   let description = [{
     Before: `matmul((%x - %p) * %s, (%w - %q) * %t)` in `float32`, with a constant `%w` and scales that
     are the same along each sum. After: `matmul(%x - %p, %w - %q) * (%s * %t)`, whose `int16` factors
-    are summed exactly. Likewise for a convolution.
+    are summed exactly. Likewise for a convolution. A factor may be a `dequantize` composite, may have
+    its scale first, and may be transposed; the constant one may come first.
   }];
   let options = [Option<"cpu", "cpu", "std::string", "\"native\"", "The processor">];
+}
+
+def OrientProducts : Pass<"relax-orient-products", "::mlir::ModuleOp"> {
+  let summary = "Makes a constant matrix the second factor of its product, which is the one packed";
+  let description = [{
+    It applies if the other factor is a vector, or if that factor or the result is transposed anyway.
+    The transposition spreads as in `relax-channels-last`. Before: `relu(matmul(%w, %x'))'`. After:
+    `relu(matmul(%x, %w'))`.
+  }];
+}
+
+def RaiseComposites : Pass<"relax-raise-composites", "::mlir::ModuleOp"> {
+  let summary = "Finds attention, norms, rotary embedding and dequantisation that are spelled out";
+  let description = [{
+    Each becomes a composite whose body is the ops that were found, and a layer norm becomes that
+    operator. The order of commutative operands makes no difference. Before:
+    `matmul(softmax(matmul(%q, %k') * 0.125 + %mask), %v)`. After:
+    `composite "relax.nn.scaled_dot_product_attention"(%q, %k, %v, %mask) {scale = 0.125}`.
+
+    Attention absorbs scales on the query and the key, repeats of key and value heads, a soft cap, and
+    a causal or windowed mask that is computed from positions. It takes one other mask as an operand.
+    Where `isnan` zeroes the weights of an empty row, the composite zeroes only empty rows.
+  }];
+}
+
+def RaiseKernels : Pass<"relax-raise-kernels", "::mlir::ModuleOp"> {
+  let summary = "Turns the calls of legalised kernels back into operators";
+  let description = [{
+    So a module is optimised alike whether or not `relax-legalize-ops` ran on it. A kernel's
+    `relax.operator` attribute names the operator, and counts only if legalising that gives an equal
+    kernel: one that was scheduled or edited stays. Before: `call_tir @relu(%x)`. After: `relu %x`.
+  }];
 }
 
 def UnflattenProducts : Pass<"relax-unflatten-products", "::mlir::ModuleOp"> {

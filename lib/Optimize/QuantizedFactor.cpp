@@ -5,23 +5,41 @@ namespace rx {
 using namespace relax;
 
 Value widenedBytes(Value tensor) {
-  auto cast = tensor.getDefiningOp<AstypeOp>();
-  return cast && dtypeOf(cast.getX()).isInteger(8) && isFullyKnown(cast.getX().getType())
+  auto cast = producerOf<AstypeOp>(tensor);
+  return cast && dtypeOf(cast.getX()).isInteger(8) && isFullyKnown(cast.getX().getType()) &&
+                 cast.getDtype().getIntOrFloatBitWidth() > 8
              ? cast.getX()
              : Value();
 }
 
-static bool isZero(Value tensor) {
-  if (auto cast = tensor.getDefiningOp<AstypeOp>())
-    tensor = cast.getX();
-  auto constant = tensor.getDefiningOp<ConstantOp>();
-  auto elements = constant ? dyn_cast<DenseIntElementsAttr>(constant.getValue()) : nullptr;
-  return elements && llvm::all_of(elements, [](const APInt &each) { return each.isZero(); });
+bool isConstantWithin(Value tensor, int64_t low, int64_t high) {
+  // No type of 16 bits or more rounds or wraps a byte, unless it is unsigned.
+  auto keepsBytes = [](Type dtype) {
+    return dtype.getIntOrFloatBitWidth() > 8 && !dtype.isUnsignedInteger();
+  };
+  Operation *op = yieldedFor(tensor).getDefiningOp();
+  while (isa_and_nonnull<ReshapeOp>(op) ||
+         (isa_and_nonnull<AstypeOp>(op) && keepsBytes(dtypeOf(op->getResult(0)))))
+    op = yieldedFor(op->getOperand(0)).getDefiningOp();
+  auto constant = dyn_cast_or_null<ConstantOp>(op);
+  auto isWithin = [&](double x) { return x >= double(low) && x <= double(high) && x == floor(x); };
+  if (auto reals = constant ? dyn_cast<DenseFPElementsAttr>(constant.getValue()) : nullptr)
+    return llvm::all_of(reals, [&](const APFloat &x) { return isWithin(x.convertToDouble()); });
+  auto integers = constant ? dyn_cast<DenseIntElementsAttr>(constant.getValue()) : nullptr;
+  return integers && !integers.getElementType().isInteger(1) &&
+         llvm::all_of(integers, [&](const APInt &x) {
+           return isWithin(x.roundToDouble(!integers.getElementType().isUnsignedInteger()));
+         });
 }
 
 Centered Centered::match(Value factor) {
-  auto difference = factor.getDefiningOp<SubtractOp>();
-  Value bytes = widenedBytes(difference ? difference.getLhs() : factor);
+  // The difference may be taken in integers first.
+  Value inner = factor;
+  if (auto cast = producerOf<AstypeOp>(factor);
+      cast && dtypeOf(cast.getX()).isSignlessInteger() && producerOf<SubtractOp>(cast.getX()))
+    inner = cast.getX();
+  auto difference = producerOf<SubtractOp>(inner);
+  Value bytes = widenedBytes(difference ? difference.getLhs() : inner);
   if (!bytes || !isFullyKnown(factor.getType()) || dimsOf(bytes) != dimsOf(factor))
     return {};
   if (!difference)
@@ -29,7 +47,21 @@ Centered Centered::match(Value factor) {
   Value zero = difference.getRhs();
   if (!isSameAlong(zero, factor, {}))
     return {};
-  return {bytes, isZero(zero) ? Value() : zero};
+  return {bytes, isConstantWithin(zero, 0, 0) ? Value() : zero};
+}
+
+Dequantized Dequantized::match(Value factor) {
+  auto product = producerOf<MultiplyOp>(factor);
+  if (!product || !hasKnownShapes(product))
+    return {};
+  for (unsigned side : {0, 1}) {
+    Centered centered = Centered::match(product->getOperand(side));
+    Value scale = product->getOperand(1 - side);
+    if (centered.bytes && dimsOf(centered.bytes) == dimsOf(factor) &&
+        isSameAlong(scale, factor, {}))
+      return {centered, scale};
+  }
+  return {};
 }
 
 bool isSameAlong(Value parameter, Value factor, ArrayRef<int64_t> axes) {

@@ -1,11 +1,9 @@
-// Recognising the factors of a quantised product.
+// Recognising the factors of a quantised product, however they are spelled.
 #pragma once
 
-#include "dialect/Relax/Operators.h"
+#include "lib/Optimize/GraphRewriter.h"
 
 namespace rx {
-
-inline Type dtypeOf(Value tensor) { return relax::tensorType(tensor).getElementType(); }
 
 /// `bytes - zero`, in a wider type. Without a zero point, `zero` is null.
 struct Centered {
@@ -15,8 +13,19 @@ struct Centered {
   Value bytes, zero;
 };
 
+/// `(bytes - zero) * scale`, or `scale * (bytes - zero)`, with the shape of the bytes.
+struct Dequantized : Centered {
+  /// Its `bytes` are null unless `factor` is such a product.
+  static Dequantized match(Value factor);
+
+  Value scale;
+};
+
 /// The bytes that `tensor` is converted from, or null.
 Value widenedBytes(Value tensor);
+
+/// Whether `tensor` is converted from a constant whose elements are integers from `low` to `high`.
+bool isConstantWithin(Value tensor, int64_t low, int64_t high);
 
 /// Whether `parameter`, which may be null, broadcasts to `factor` and is the same along `axes`.
 bool isSameAlong(Value parameter, Value factor, ArrayRef<int64_t> axes);

@@ -1,6 +1,6 @@
 #include "lib/Optimize/StencilKernel.h"
 
-#include "lib/Analysis/Constants.h"
+#include "lib/Optimize/GraphBuilder.h"
 
 namespace rx {
 
@@ -88,54 +88,33 @@ Value StencilKernel::foldWindow(Value image, ValueRange at, const Window &window
   return rows.getResult(0);
 }
 
-/// Whether the margins are too narrow for a window to fit in an empty image.
-template <typename Op>
-static bool suitsStencil(Op op, ArrayRef<int64_t> taps) {
-  if (!op.getChannelsLast() || !tensorType(op).getElementType().isF32() ||
-      !op.getX().getType().getElementType().isF32() || !isFullyKnown(op.getX().getType()) ||
-      !isFullyKnown(op.getType()))
-    return false;
-  Window window = windowOf(op);
-  return llvm::all_of(llvm::seq(taps.size()), [&](size_t axis) {
-    return window.padding[axis] + window.padding[axis + taps.size()] <=
-           (taps[axis] - 1) * window.dilation[axis];
-  });
-}
-
 SmallVector<int64_t> tapsOf(ConvOp conv) {
   return llvm::map_to_vector(dimsOf(conv.getWeight()).drop_front(2),
                              [](sym::Expr n) { return n.getValue(); });
 }
 
-void rewriteWindows(ModuleOp module, WindowRewrite rewrite) {
-  SymbolTableCollection symbols;
-  FunctionAdder adder(module, symbols);
-  for (auto function : llvm::to_vector(module.getOps<FuncOp>())) {
-    DenseSet<Operation *> constant = findConstantOps(function);
-    SmallVector<Operation *> candidates;
-    function.walk([&](Operation *op) {
-      auto conv = dyn_cast<ConvOp>(op);
-      auto pool = dyn_cast<MaxPoolOp>(op);
-      if (conv ? constant.contains(conv.getWeight().getDefiningOp()) &&
-                     suitsStencil(conv, tapsOf(conv))
-               : pool && suitsStencil(pool, pool.getSize()))
-        candidates.push_back(op);
-    });
-    for (Operation *op : candidates) {
-      FailureOr<Derivation> derivation = derive(op, symbols);
-      Operation *before = op->getPrevNode();
-      Value result = succeeded(derivation) ? rewrite(op, symbols, adder) : nullptr;
-      if (!result)
-        continue;
-      OpBuilder builder(before ? before->getNextNode() : &op->getBlock()->front());
-      derivation->emitChecks(builder);
-      result.getDefiningOp()->setLoc(op->getLoc());
-      op->getResult(0).replaceAllUsesWith(result);
-      op->erase();
-    }
-    if (!candidates.empty())
-      attachSymbolOperands(function);
-  }
+static StringRef findObstacle(Operation *op, const Window &window, ArrayRef<int64_t> taps) {
+  if (!window.channelsLast)
+    return "its channels are first";
+  if (!hasKnownShapes(op) || !dtypeOf(op->getOperand(0)).isF32() ||
+      !dtypeOf(op->getResult(0)).isF32())
+    return "it is not in float32, or its shapes are not known";
+  // A window must fit in the padded image, so with such margins the image is never empty.
+  bool hasSmallMargins = llvm::all_of(llvm::seq(taps.size()), [&](size_t axis) {
+    return window.padding[axis] + window.padding[axis + taps.size()] <=
+           (taps[axis] - 1) * window.dilation[axis];
+  });
+  return hasSmallMargins ? "" : "its margins are as wide as its window";
+}
+
+StringRef findStencilObstacle(ConvOp conv, Constness &constness) {
+  if (!constness.isKnownBefore(conv.getWeight(), conv))
+    return "the weight is not constant";
+  return findObstacle(conv, windowOf(conv), tapsOf(conv));
+}
+
+StringRef findStencilObstacle(MaxPoolOp pool) {
+  return findObstacle(pool, windowOf(pool), pool.getSize());
 }
 
 } // namespace rx

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dialect/Relax/Operators.h"
+#include "lib/Analysis/Constness.h"
 #include "lib/Rewrite/KernelDraft.h"
 
 namespace rx {
@@ -42,10 +43,8 @@ private:
 /// The sizes of the window of a convolution with a constant weight.
 SmallVector<int64_t> tapsOf(relax::ConvOp conv);
 
-/// Offers to `rewrite` each `float32` max pooling, and convolution with a constant weight, that has
-/// its channels last and never reads an empty image. That returns the replacement, or null. The
-/// op's run-time checks are kept.
-using WindowRewrite = function_ref<Value(Operation *, SymbolTableCollection &, FunctionAdder &)>;
-void rewriteWindows(ModuleOp module, WindowRewrite rewrite);
+/// Why these functions cannot read the windows of a convolution or a pooling; empty if they can.
+StringRef findStencilObstacle(relax::ConvOp conv, Constness &constness);
+StringRef findStencilObstacle(relax::MaxPoolOp pool);
 
 } // namespace rx

@@ -1,6 +1,5 @@
-#include "lib/Optimize/GraphBuilder.h"
+#include "lib/Optimize/GraphRewriter.h"
 #include "lib/Optimize/Passes.h"
-#include "lib/Rewrite/DeadCode.h"
 
 namespace rx {
 #define GEN_PASS_DEF_UNFLATTENPRODUCTS
@@ -28,59 +27,70 @@ Value operandWithRows(Operation *op) {
   return found;
 }
 
-void unflatten(ReshapeOp reshape, SymbolTableCollection &symbols) {
-  if (!isFullyKnown(reshape.getType()) || !isMatrix(reshape.getX()))
-    return;
-  sym::Dims shape(dimsOf(reshape));
-  ArrayRef<sym::Expr> flat = dimsOf(reshape.getX());
-  if (shape.size() < 3 || shape.back() != flat[1] ||
-      sym::product(reshape.getContext(), ArrayRef<sym::Expr>(shape).drop_back()) != flat[0])
-    return;
+/// From the last op back to the product, each with the operand that has the rows.
+using Chain = SmallVector<std::pair<Operation *, Value>>;
 
-  // From the last op back to the product, each with the operand that has the rows.
-  SmallVector<std::pair<Operation *, Value>> chain;
-  for (Value value = reshape.getX(); chain.empty() || !isa<MatmulOp>(chain.back().first);
-       value = chain.back().second) {
+/// Empty unless a product makes `value` through a few elementwise ops, for `user` alone.
+Chain findChain(Value value, Operation *user) {
+  auto blockOf = [](Operation *op) {
+    while (isa<CompositeOp>(op->getParentOp()))
+      op = op->getParentOp();
+    return op->getBlock();
+  };
+  Chain chain;
+  for (; chain.empty() || !isa<MatmulOp>(chain.back().first); value = chain.back().second) {
+    value = yieldedFor(value);
     Operation *op = value.getDefiningOp();
-    if (!op || !value.hasOneUse() || op->getBlock() != reshape->getBlock() ||
+    if (!op || usersOf(value).size() != 1 || blockOf(op) != blockOf(user) ||
         chain.size() > mostSteps)
-      return;
+      return {};
     auto matmul = dyn_cast<MatmulOp>(op);
     Value rows = op->hasTrait<Elementwise>() ? operandWithRows(op)
                  : matmul && isMatrix(matmul.getLhs()) && isMatrix(matmul.getRhs())
                      ? matmul.getLhs()
                      : Value();
     if (!rows)
-      return;
+      return {};
     chain.emplace_back(op, rows);
   }
-
-  GraphBuilder b(reshape, symbols);
-  Value value = chain.back().second;
-  shape.back() = dimsOf(value).back();
-  auto flattened = value.getDefiningOp<ReshapeOp>();
-  bool cancels = flattened && isFullyKnown(flattened.getX().getType()) &&
-                 dimsOf(flattened.getX()) == ArrayRef<sym::Expr>(shape);
-  value = cancels ? flattened.getX() : b.reshape(value, shape);
-  for (auto [op, rows] : llvm::reverse(chain)) {
-    SmallVector<Value> operands(op->getOperands());
-    *llvm::find(operands, rows) = value;
-    b.setLoc(op == chain.front().first ? reshape.getLoc() : op->getLoc());
-    value = b.derived(op->getName().getStringRef(), operands, op->getAttrs());
-  }
-  value.setType(reshape.getType());
-  reshape.replaceAllUsesWith(value);
+  return chain;
 }
 
-struct UnflattenProducts : impl::UnflattenProductsBase<UnflattenProducts> {
-  void runOnOperation() override {
-    SymbolTableCollection symbols;
-    for (auto function : getOperation().getOps<FuncOp>()) {
-      function.walk([&](ReshapeOp reshape) { unflatten(reshape, symbols); });
-      attachSymbolOperands(function);
-      eraseDeadOps(function);
+struct Unflatten : GraphPattern<ReshapeOp> {
+  using GraphPattern::GraphPattern;
+
+  LogicalResult matchAndRewrite(ReshapeOp reshape, PatternRewriter &rewriter) const override {
+    if (!isFullyKnown(reshape.getType()) || !isMatrix(reshape.getX()))
+      return rewriter.notifyMatchFailure(reshape, "it does not reshape a matrix");
+    sym::Dims shape(dimsOf(reshape));
+    ArrayRef<sym::Expr> flat = dimsOf(reshape.getX());
+    if (shape.size() < 3 || shape.back() != flat[1] ||
+        sym::product(getContext(), ArrayRef<sym::Expr>(shape).drop_back()) != flat[0])
+      return rewriter.notifyMatchFailure(reshape, "it does more than split the rows");
+    Chain chain = findChain(reshape.getX(), reshape);
+    if (chain.empty())
+      return rewriter.notifyMatchFailure(reshape, "no product makes the rows for it alone");
+
+    GraphBuilder b(rewriter, reshape, graph.symbols);
+    Value value = chain.back().second;
+    shape.back() = dimsOf(value).back();
+    auto flattened = producerOf<ReshapeOp>(value);
+    bool cancels = flattened && isFullyKnown(flattened.getX().getType()) &&
+                   dimsOf(flattened.getX()) == ArrayRef<sym::Expr>(shape);
+    value = cancels ? flattened.getX() : b.reshape(value, shape);
+    for (auto [op, rows] : llvm::reverse(chain)) {
+      SmallVector<Value> operands(op->getOperands());
+      *llvm::find(operands, rows) = value;
+      b.setLoc(op->getLoc());
+      value = b.derived(op->getName().getStringRef(), operands, op->getAttrs());
     }
+    replaceResult(rewriter, reshape, value);
+    return success();
   }
+};
+
+struct UnflattenProducts : impl::UnflattenProductsBase<UnflattenProducts> {
+  void runOnOperation() override { GraphRewriter(getOperation()).apply<Unflatten>(); }
 };
 
 } // namespace

@@ -2,7 +2,7 @@
 // evaluate and interpolate polynomials at a few points and at infinity.
 #include "lib/Optimize/Winograd.h"
 
-#include "lib/Optimize/GraphBuilder.h"
+#include "lib/Optimize/GraphRewriter.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/StencilKernel.h"
 
@@ -103,10 +103,10 @@ private:
   }
 };
 
-class Rewriter {
+class TiledConv {
 public:
-  Rewriter(ConvOp conv, int64_t outputs, SymbolTableCollection &symbols, FunctionAdder &adder)
-      : conv(conv), t(outputs), b(conv, symbols), adder(adder), result(tensorType(conv)),
+  TiledConv(GraphBuilder &b, FunctionAdder &adder, ConvOp conv, int64_t outputs)
+      : conv(conv), t(outputs), b(b), adder(adder), result(tensorType(conv)),
         filters(dimsOf(conv.getWeight())[0]), channels(dimsOf(conv.getWeight())[1]) {
     ArrayRef<Expr> shape = result.getShape();
     tiles = {shape[0], sym::ceilDiv(shape[1], outputs), sym::ceilDiv(shape[2], outputs)};
@@ -207,36 +207,66 @@ private:
 
   ConvOp conv;
   const Transforms t;
-  GraphBuilder b;
+  GraphBuilder &b;
   FunctionAdder &adder;
   const relax::TensorType result;
   const Expr filters, channels;
   sym::Dims tiles;
 };
 
-struct Winograd : impl::WinogradBase<Winograd> {
-  void runOnOperation() override {
-    rewriteWindows(getOperation(), [](Operation *op, auto &symbols, auto &adder) {
-      auto conv = dyn_cast<ConvOp>(op);
-      int64_t tile = conv ? chooseWinogradTile(conv) : 0;
-      return tile ? Rewriter(conv, tile, symbols, adder).run() : Value();
-    });
+bool isThreeByThree(ConvOp conv) {
+  ArrayRef<Expr> weight = dimsOf(conv.getWeight());
+  return weight.size() == 4 && weight[2].isConstant(taps) && weight[3].isConstant(taps) &&
+         conv.getGroups() == 1;
+}
+
+bool hasUnitSteps(ConvOp conv) {
+  auto isOne = [](int64_t value) { return value == 1; };
+  return llvm::all_of(conv.getStrides(), isOne) && llvm::all_of(conv.getDilation(), isOne);
+}
+
+bool hasManyChannels(ConvOp conv) {
+  return llvm::all_of(dimsOf(conv.getWeight()).take_front(2),
+                      [](Expr size) { return size.getConstant() >= fewestChannels; });
+}
+
+struct UseWinograd : GraphPattern<ConvOp> {
+  using GraphPattern::GraphPattern;
+
+  LogicalResult matchAndRewrite(ConvOp conv, PatternRewriter &rewriter) const override {
+    constexpr StringLiteral path = "winograd";
+    if (!isThreeByThree(conv))
+      return rewriter.notifyMatchFailure(conv, "it has groups, or no 3x3 window");
+    if (!hasUnitSteps(conv))
+      return miss(rewriter, conv, path, "it has strides or dilation");
+    if (!hasManyChannels(conv))
+      return miss(rewriter, conv, path,
+                  "it has fewer than " + Twine(fewestChannels) + " channels or filters");
+    if (StringRef obstacle = findStencilObstacle(conv, graph.getConstness()); !obstacle.empty())
+      return miss(rewriter, conv, path, obstacle);
+    int64_t tile = chooseWinogradTile(conv);
+    if (!tile)
+      return miss(rewriter, conv, path, "the image has too few tiles to repay a larger weight");
+    if (failed(keepChecks(rewriter, conv, graph.symbols)))
+      return failure();
+    GraphBuilder b(rewriter, conv, graph.symbols, path);
+    replaceResult(rewriter, conv, TiledConv(b, graph.adder, conv, tile).run(), path);
+    return success();
   }
+};
+
+struct Winograd : impl::WinogradBase<Winograd> {
+  void runOnOperation() override { GraphRewriter(getOperation()).apply<UseWinograd>(); }
 };
 
 } // namespace
 
 int64_t chooseWinogradTile(ConvOp conv) {
-  auto isOne = [](int64_t value) { return value == 1; };
-  if (conv.getStrides().size() != 2 || conv.getGroups() != 1 ||
-      !llvm::all_of(conv.getStrides(), isOne) || !llvm::all_of(conv.getDilation(), isOne))
+  if (!isThreeByThree(conv) || !hasUnitSteps(conv) || !hasManyChannels(conv))
     return 0;
   ArrayRef<Expr> weight = dimsOf(conv.getWeight()),
                  image = dimsOf(conv).drop_front(windowOf(conv).firstSpatialAxis());
   int64_t filters = weight[0].getValue(), channels = weight[1].getValue();
-  if (!weight[2].isConstant(taps) || !weight[3].isConstant(taps) ||
-      std::min(filters, channels) < fewestChannels)
-    return 0;
   auto hasTiles = [&](int64_t side, int64_t count) {
     Expr tiles = sym::ceilDiv(image[0], side) * sym::ceilDiv(image[1], side);
     return tiles.getConstant() ? std::optional(tiles.getValue() >= count) : std::nullopt;

@@ -2,6 +2,7 @@
 
 #include "lib/CodeGen/LLVM/Passes.h"
 #include "lib/CodeGen/SPIRV/Passes.h"
+#include "lib/Legalize/Passes.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Pipelines/Pipelines.h"
 #include "lib/Schedule/Cpu/Passes.h"
@@ -26,6 +27,15 @@ struct TargetOptions : PassPipelineOptions<Options> {
 
 struct ScheduleOptions : TargetOptions<ScheduleOptions> {};
 
+struct OptimizeOptions : PassPipelineOptions<OptimizeOptions> {
+  Option<std::string> cpu{*this, "cpu", llvm::cl::init("native"),
+                          llvm::cl::desc("The processor: native, or a name such as x86-64-v3")};
+  Option<std::string> precision{*this, "precision", llvm::cl::init("f32"),
+                                llvm::cl::desc("f32, bf16 or int8-weights")};
+  Option<bool> gpu{*this, "gpu", llvm::cl::init(false),
+                   llvm::cl::desc("Leave out the forms that only a CPU gains from")};
+};
+
 struct CompileOptions : TargetOptions<CompileOptions> {
   Option<bool> schedule{*this, "schedule", llvm::cl::init(true),
                         llvm::cl::desc("Fuse, pack and schedule; otherwise emit plain loops")};
@@ -47,25 +57,47 @@ void buildSchedulePipeline(OpPassManager &manager, const std::string &cpu, unsig
   manager.addPass(createCSEPass());
 }
 
+/// Puts the operators in sight: nothing that it does makes a program faster by itself.
+void addRaising(OpPassManager &manager) {
+  manager.addPass(createRaiseKernels());
+  manager.addPass(createForwardInvariants());
+  buildSimplificationPipeline(manager);
+}
+
+void addFasterForms(OpPassManager &manager, const std::string &cpu, const std::string &precision,
+                    bool isForCpu) {
+  manager.addPass(createRaiseComposites());
+  manager.addPass(createOrientProducts());
+  manager.addPass(createUnflattenProducts());
+  if (isForCpu)
+    manager.addPass(createMultiplyIntegers({cpu}));
+  manager.addPass(createLowerPrecision({precision, cpu}));
+  manager.addPass(createEliminateCommonSubexpr());
+  manager.addPass(createChannelsLast());
+  // The rest is shaped for a CPU's registers and caches.
+  if (!isForCpu)
+    return;
+  manager.addPass(createMultiplyBytes({cpu}));
+  manager.addPass(createUnrollWindows());
+  manager.addPass(createWinograd());
+}
+
 void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options) {
-  buildLegalizePipeline(manager, options.checked, [&] {
-    if (options.schedule)
-      manager.addPass(createUnflattenProducts());
-    if (options.schedule && options.vulkan < 0)
-      manager.addPass(createMultiplyIntegers({options.cpu}));
+  buildPreparationPipeline(manager);
+  if (options.schedule || options.precision != "f32") {
+    manager.addPass(createToNonDataflow());
+    addRaising(manager);
+  }
+  // Before any pass writes kernels, since those are in range by construction.
+  manager.addPass(createInsertBoundsChecks({options.checked}));
+  if (options.schedule)
+    addFasterForms(manager, options.cpu, options.precision, options.vulkan < 0);
+  else
     manager.addPass(createLowerPrecision({options.precision, options.cpu}));
-    if (!options.schedule)
-      return;
-    manager.addPass(createEliminateCommonSubexpr());
-    manager.addPass(createChannelsLast());
-    // The rest is shaped for a CPU's registers and caches.
-    if (options.vulkan >= 0)
-      return;
-    manager.addPass(createMultiplyBytes({options.cpu}));
-    manager.addPass(createEliminateCommonSubexpr());
-    manager.addPass(createUnrollWindows());
-    manager.addPass(createWinograd());
-  });
+  manager.addPass(createDecompose({/*all=*/!options.schedule}));
+  buildSimplificationPipeline(manager);
+  manager.addPass(createLegalizeOps());
+  manager.addPass(createDeadCodeElimination());
   manager.addPass(schedule::createWidenSums());
   if (options.schedule)
     buildFusePipeline(manager);
@@ -95,6 +127,12 @@ void registerCompilePipelines() {
   schedule::registerTracePasses();
   vulkan::registerVulkanPasses();
   codegen::registerCodeGenPasses();
+  PassPipelineRegistration<OptimizeOptions>(
+      "relax-optimize", "Raises what is spelled out or legalised, and chooses faster forms",
+      [](OpPassManager &manager, const OptimizeOptions &options) {
+        addRaising(manager);
+        addFasterForms(manager, options.cpu, options.precision, !options.gpu);
+      });
   PassPipelineRegistration<ScheduleOptions>(
       "relax-schedule", "Chooses and applies a schedule for every kernel",
       [](OpPassManager &manager, const ScheduleOptions &options) {

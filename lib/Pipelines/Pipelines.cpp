@@ -6,19 +6,24 @@
 
 namespace rx {
 
-void buildLegalizePipeline(OpPassManager &manager, bool checked,
-                           function_ref<void()> addOptimizations) {
+void buildPreparationPipeline(OpPassManager &manager) {
   // First, because even an unused hint has a say.
   manager.addPass(createRealizeVDevice());
   manager.addPass(createDeadCodeElimination());
   manager.addPass(createInlinePrivateFunctions());
-  manager.addPass(createDecompose());
+}
+
+void buildSimplificationPipeline(OpPassManager &manager) {
   manager.addPass(createFoldShapeArithmetic());
   manager.addPass(createEliminateCommonSubexpr());
+}
+
+static void buildLegalizePipeline(OpPassManager &manager, bool checked) {
+  buildPreparationPipeline(manager);
+  manager.addPass(createDecompose());
+  buildSimplificationPipeline(manager);
   // Before legalisation, whose kernels are in range by construction.
   manager.addPass(createInsertBoundsChecks({checked}));
-  if (addOptimizations)
-    addOptimizations();
   manager.addPass(createLegalizeOps());
   manager.addPass(createDeadCodeElimination());
 }

@@ -5,10 +5,11 @@
 
 namespace rx {
 
-/// `relax-legalize`: from any module to calls of kernels, with devices realized and every size
-/// named. With `checked`, every index that is not proved in range is tested at run time.
-void buildLegalizePipeline(mlir::OpPassManager &manager, bool checked,
-                           mlir::function_ref<void()> addOptimizations = nullptr);
+/// Realizes devices, and inlines private functions.
+void buildPreparationPipeline(mlir::OpPassManager &manager);
+
+/// Folds arithmetic on shapes, and merges equal ops.
+void buildSimplificationPipeline(mlir::OpPassManager &manager);
 
 /// `relax-fuse`: fuses kernel calls, and shares equal kernels.
 void buildFusePipeline(mlir::OpPassManager &manager);

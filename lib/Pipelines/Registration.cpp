@@ -2,6 +2,7 @@
 
 #include "dialect/Relax/Relax.h"
 #include "lib/Legalize/Passes.h"
+#include "lib/Optimize/Passes.h"
 #include "lib/Pipelines/Compile.h"
 #include "lib/Pipelines/Pipelines.h"
 #include "lib/Schedule/Trace/TransformOps.h"
@@ -19,6 +20,7 @@ namespace rx {
 void registerDialects(DialectRegistry &registry) {
   registry.insert<sym::SymDialect, tir::TIRDialect, relax::RelaxDialect, arith::ArithDialect,
                   math::MathDialect, scf::SCFDialect, vector::VectorDialect, LLVM::LLVMDialect>();
+  registerLayoutRules(registry);
   schedule::registerTransformOps(registry);
   registerBuiltinDialectTranslation(registry);
   registerLLVMDialectTranslation(registry);

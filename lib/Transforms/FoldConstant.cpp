@@ -1,4 +1,4 @@
-#include "lib/Analysis/Constants.h"
+#include "lib/Analysis/Constness.h"
 #include "lib/Analysis/KernelEvaluation.h"
 #include "lib/Legalize/Passes.h"
 #include "lib/Rewrite/Composites.h"
@@ -134,11 +134,17 @@ struct FoldConstant : impl::FoldConstantBase<FoldConstant> {
     patterns.add<FoldOp>(&getContext(), symbols);
     populateShapeFoldingPatterns(patterns);
     InOrderRewriter rewriter(std::move(patterns));
-    DenseSet<Operation *> constant = findConstantOps(getOperation());
-    decompose(rewriter, getOperation(), [&](CompositeOp composite) {
-      return llvm::all_of(composite.getArgs(),
-                          [&](Value x) { return constant.contains(x.getDefiningOp()); });
-    });
+    SymbolTableCollection tables;
+    for (auto function : getOperation().getOps<FuncOp>()) {
+      Constness constness(function, tables);
+      DenseSet<Operation *> constant;
+      function.walk([&](CompositeOp composite) {
+        if (composite.getNumResults() && constness.isKept(composite) &&
+            constness.stageOf(composite.getResult(0)) == Constness::atLoad)
+          composite.walk([&](CompositeOp part) { constant.insert(part); });
+      });
+      decompose(rewriter, function, [&](CompositeOp each) { return constant.contains(each); });
+    }
     if (failed(refineTypes(getOperation(), {nullptr, &rewriter})))
       return signalPassFailure();
     for (auto function : getOperation().getOps<FuncOp>())

@@ -1,4 +1,4 @@
-#include "lib/Analysis/Constants.h"
+#include "lib/Analysis/Constness.h"
 #include "lib/Analysis/Stages.h"
 #include "lib/Rewrite/DeadCode.h"
 #include "lib/Rewrite/InOrderRewriter.h"
@@ -58,9 +58,18 @@ public:
     return replaceByOneCall(group, rewriter);
   }
 
+  void findKeptCalls(FuncOp function) {
+    Constness constness(function, symbols);
+    constant.clear();
+    function.walk([&](CallTIROp call) {
+      if (constness.isKept(call))
+        constant.insert(call);
+    });
+  }
+
   /// The kernels that calls were taken from.
   DenseSet<Operation *> absorbed;
-  /// The calls that can run once, when the model is loaded.
+  /// The calls that can run earlier, as when the model is loaded.
   DenseSet<Operation *> constant;
 
 private:
@@ -257,7 +266,7 @@ struct FuseOps : impl::FuseOpsBase<FuseOps> {
     Fuser fuser(getOperation());
     auto rewriter = InOrderRewriter::with<FuseGroup>(&getContext(), fuser);
     for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
-      fuser.constant = findConstantOps(function, isWorthKeeping);
+      fuser.findKeptCalls(function);
       function.walk([&](Block *block) {
         fuser.findGroups(*block);
         for (CallTIROp call : llvm::to_vector(block->getOps<CallTIROp>()))

@@ -1,4 +1,5 @@
 #include "lib/Analysis/CallGraph.h"
+#include "lib/Analysis/Constness.h"
 #include "lib/Rewrite/DeadCode.h"
 #include "lib/Rewrite/Edits.h"
 #include "lib/Rewrite/InOrderRewriter.h"
@@ -15,14 +16,18 @@ namespace {
 
 using namespace relax;
 
-constexpr StringLiteral inputCountAttrName = "user.num_input";
-
 /// Moves one function's work on its weights, the parameters from `inputCount` on, to another.
 class Lifter {
 public:
   Lifter(RewriterBase &rewriter, FuncOp function, size_t inputCount)
       : function(function), weights(function.getArguments().drop_front(inputCount)),
         rewriter(rewriter), location(function.getLoc()) {
+    SymbolTableCollection tables;
+    Constness constness(function, tables, nullptr, inputCount);
+    function.walk([&](Operation *op) {
+      if (llvm::any_of(op->getResults(), [&](Value x) { return constness.isExpansion(x); }))
+        expansions.insert(op);
+    });
     sym::collectSymbols(weights.getTypes(), symbols);
   }
 
@@ -54,6 +59,7 @@ private:
     getUsedValuesDefinedAbove(op->getRegions(), used);
     return (op->getNumRegions() == 0 || isa<CompositeOp>(op)) &&
            !op->hasTrait<OpTrait::IsTerminator>() && isMemoryEffectFree(op) &&
+           !expansions.contains(op) &&
            llvm::all_of(used, [&](Value value) { return copies.contains(value); }) &&
            llvm::all_of(named, [&](sym::Expr symbol) { return symbols.contains(symbol); });
   }
@@ -149,6 +155,8 @@ private:
   SetVector<Value> fromWeights;
   DenseSet<Value> yieldedToStay;
   DenseSet<Operation *> copied;
+  /// These would hand over far more bytes than the weights that they read.
+  DenseSet<Operation *> expansions;
 };
 
 struct LiftWeights : OpRewritePattern<FuncOp> {
@@ -157,21 +165,20 @@ struct LiftWeights : OpRewritePattern<FuncOp> {
 
   LogicalResult matchAndRewrite(FuncOp function, PatternRewriter &rewriter) const override {
     auto refuse = [&](const char *why) { return rewriter.notifyMatchFailure(function, why); };
-    auto count = function->getAttrOfType<IntegerAttr>(inputCountAttrName);
-    if (!count || count.getValue().ugt(function.getNumArguments()))
+    std::optional<size_t> count = countInputs(function);
+    if (!count)
       return refuse("no attribute 'num_input' says where the weights start");
     if (!graph.callsOf(function).empty())
       return refuse("the function has callers");
-    std::string name = (function.getName() + "_transform_params").str();
+    std::string name = transformNameOf(function);
     if (table.lookup(name))
       return refuse("the function was lifted before");
-    size_t inputCount = count.getValue().getZExtValue();
-    ArrayRef<Type> weights = function.getArgumentTypes().drop_front(inputCount);
+    ArrayRef<Type> weights = function.getArgumentTypes().drop_front(*count);
     if (llvm::any_of(weights, llvm::IsaPred<tir::BufferType>))
       return refuse("a weight is a buffer");
     if (!sym::undeterminedSymbols(weights).empty())
       return refuse("the weights do not determine their own symbols");
-    Lifter(rewriter, function, inputCount).run(name);
+    Lifter(rewriter, function, *count).run(name);
     return success();
   }
 

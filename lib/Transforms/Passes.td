@@ -57,7 +57,7 @@ def CanonicalizeBindings : GraphPass<"relax-canonicalize-bindings"> {
 def StripHints : GraphPass<"relax-strip-hints"> {
   let summary = "Removes the attributes that affect speed and never a result";
   let description = [{
-    They are `relax.at_load`, and those that start with `tir.schedule`, `meta_schedule.`,
+    They are `relax.at_load`, `relax.operator`, and those that start with `tir.schedule`, `meta_schedule.`,
     `software_pipeline_` or `pragma_`. Access modes and devices are not hints.
   }];
 }

@@ -1,3 +1,4 @@
+#include "lib/Analysis/StructuralEqual.h"
 #include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Transforms/Passes.h"
 
@@ -8,9 +9,9 @@ namespace rx {
 namespace {
 
 bool isHint(StringRef name) {
-  return name == relax::RelaxDialect::atLoadAttrName || name.starts_with("tir.schedule") ||
-         name.starts_with("meta_schedule.") || name.starts_with("software_pipeline_") ||
-         name.starts_with("pragma_");
+  return name == relax::RelaxDialect::atLoadAttrName || name == operatorTagName ||
+         name.starts_with("tir.schedule") || name.starts_with("meta_schedule.") ||
+         name.starts_with("software_pipeline_") || name.starts_with("pragma_");
 }
 
 struct RemoveHints : RewritePattern {

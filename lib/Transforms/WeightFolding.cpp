@@ -1,6 +1,6 @@
 #include "lib/Transforms/WeightFolding.h"
 
-#include "lib/Analysis/Constants.h"
+#include "lib/Analysis/Constness.h"
 #include "lib/Rewrite/DeadCode.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -25,18 +25,23 @@ bool canRunHere(Operation *op, SymbolTable &symbols) {
 
 /// The tensors that are computed from constants alone, and used by something that is not.
 SmallVector<Value> findFoldable(ModuleOp module) {
-  SymbolTable symbols(module);
-  DenseSet<Operation *> constant = findConstantOps(module, [&](Operation *op) {
-    return !isa<CompositeOp>(op->getParentOp()) && isWorthKeeping(op) && canRunHere(op, symbols);
-  });
-  auto isConstant = [&](Operation *op) { return constant.contains(op); };
+  SymbolTableCollection symbols;
   SmallVector<Value> foldable;
-  module.walk([&](Operation *op) {
-    if (isConstant(op) && (op->hasTrait<Operator>() || isa<ReshapeOp, CallTIROp>(op)))
-      for (Value result : op->getResults())
-        if (!llvm::all_of(result.getUsers(), isConstant))
-          foldable.push_back(result);
-  });
+  for (auto function : module.getOps<FuncOp>()) {
+    Constness constness(function, symbols, [&](Operation *op) {
+      return !op->getNumRegions() && !isa<CompositeOp>(op->getParentOp()) &&
+             canRunHere(op, symbols.getSymbolTable(module));
+    });
+    auto isFolded = [&](Operation *op) {
+      return constness.isKept(op) && constness.stageOf(op->getResult(0)) == Constness::atLoad;
+    };
+    function.walk([&](Operation *op) {
+      if (isFolded(op) && (op->hasTrait<Operator>() || isa<ReshapeOp, CallTIROp>(op)))
+        for (Value result : op->getResults())
+          if (!llvm::all_of(result.getUsers(), isFolded))
+            foldable.push_back(result);
+    });
+  }
   return foldable;
 }
 

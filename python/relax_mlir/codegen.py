@@ -3,7 +3,9 @@
 import json
 import sys
 import time
+import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -107,6 +109,15 @@ def _demands(level: Level) -> tuple[int, ...]:
     return *(name in level.features for name in widths), len(level.features)
 
 
+def _report(remarks: list[str]) -> None:
+    for remark in remarks:
+        if remark.startswith("warning: "):
+            text = remark.removeprefix("warning: ")
+            warnings.warn(text, skip_file_prefixes=(str(Path(__file__).parent),))
+        else:
+            sys.stderr.write(remark + "\n")
+
+
 def _generate(mod: IRModule, suffix: str, **options: Any) -> cache.Code:
     context = PassContext.current()
     is_plain = not (context.instruments or context.disabled_pass or context.config)
@@ -126,7 +137,7 @@ def _generate(mod: IRModule, suffix: str, **options: Any) -> cache.Code:
         if is_cramped
         else native.emit_objects(mod._module, options["cpu"], thread_count(None), suffix)
     )
-    sys.stderr.writelines(remark + "\n" for remark in remarks)
+    _report(remarks)
     code = cache.Code(files, json.loads(interface), features)
     if entry and not remarks and time.monotonic() - start > _LEAST_CACHED_SECONDS:
         cache.write(entry, code)

@@ -150,8 +150,8 @@ DictionaryAttr Attention::getOptions() const {
     options.set("softcap", builder.getF64FloatAttr(*softcap));
   if (maskValue != Attention().maskValue)
     options.set("mask_value", builder.getF64FloatAttr(maskValue));
-  options.set("zero_empty_rows",
-              zeroesEmptyRows ? Attribute(builder.getUnitAttr()) : builder.getBoolAttr(false));
+  if (!zeroesEmptyRows)
+    options.set("zero_empty_rows", builder.getBoolAttr(false));
   return options.getDictionary(builder.getContext());
 }
 

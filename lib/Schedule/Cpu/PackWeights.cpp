@@ -1,5 +1,5 @@
+#include "lib/Analysis/Constness.h"
 #include "lib/Dialect/TIR/Marks.h"
-#include "lib/Schedule/Cpu/LoadTime.h"
 #include "lib/Schedule/Cpu/Passes.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Tiles/Contraction.h"
@@ -230,10 +230,11 @@ struct PackWeights : impl::PackWeightsBase<PackWeights> {
     FailureOr<Cpu> processor = Cpu::lookup(cpu, UnknownLoc::get(&getContext()));
     if (failed(processor))
       return signalPassFailure();
-    SymbolTable symbols(getOperation());
+    SymbolTableCollection tables;
+    SymbolTable &symbols = tables.getSymbolTable(getOperation());
     std::map<std::pair<Operation *, std::vector<bool>>, PackedKernel> variants;
     for (auto function : getOperation().getOps<relax::FuncOp>()) {
-      DenseSet<Operation *> loadTime = findLoadTimeOps(function, symbols);
+      Constness constness(function, tables, [&](Operation *op) { return canRunEarly(op, tables); });
       function.walk([&](relax::CallTIROp call) {
         auto kernel = symbols.lookup<PrimFuncOp>(call.getCallee());
         Values operands;
@@ -242,9 +243,9 @@ struct PackWeights : impl::PackWeightsBase<PackWeights> {
         for (const tir::Parameter &parameter : tir::getParameters(kernel)) {
           Value operand =
               operands.emplace_back(parameter.access == tir::Access::Read ? *next++ : Value());
-          constant.push_back(operand && loadTime.contains(operand.getDefiningOp()));
+          constant.push_back(operand && constness.isKeptFor(operand, call));
         }
-        if (kernel.isExternal() || kernel->hasAttr(scheduledAttrName) || loadTime.contains(call) ||
+        if (kernel.isExternal() || kernel->hasAttr(scheduledAttrName) || constness.isKept(call) ||
             !llvm::is_contained(constant, true))
           return;
         auto [entry, isNew] = variants.try_emplace({kernel, constant});

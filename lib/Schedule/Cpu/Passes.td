@@ -27,10 +27,12 @@ def PackWeights : Pass<"relax-pack-weights", "::mlir::ModuleOp"> {
 }
 
 def LiftToLoadTime : Pass<"relax-lift-to-load-time", "::mlir::ModuleOp"> {
-  let summary = "Moves kernel calls on weights and constants into functions that run once, at load";
+  let summary = "Moves kernel calls on weights and constants to where they run only once";
   let description = [{
     Each such value that the rest of the program uses becomes the result of a private function marked
-    `relax.at_load`. Calls that can fail, or whose result is far larger than their operands, stay.
+    `relax.at_load`. One that needs lifted parameters is computed by `f_transform_params` and handed
+    to `f`, and one that no iteration changes moves out of its loop. Calls that can fail, whose result
+    is far larger than their operands, or that decode packed integers, stay.
   }];
 }
 

@@ -1,6 +1,6 @@
 #include "lib/Transforms/Devices/Recomputation.h"
 
-#include "lib/Analysis/Constants.h"
+#include "lib/Analysis/Constness.h"
 #include "lib/Dialect/SilencedDiagnostics.h"
 #include "lib/Rewrite/Composites.h"
 #include "lib/Rewrite/Edits.h"

@@ -43,7 +43,9 @@ class BaseFunc(Scriptable):
 
     @property
     def attrs(self) -> Mapping[str, Any]:
-        return by_user_key(native.attributes(self._contents.module, self.name).to_python())
+        stored = native.attributes(self._contents.module, self.name).to_python()
+        # The operator that a kernel was legalised from is the compiler's own note.
+        return by_user_key({key: x for key, x in stored.items() if key != "relax.operator"})
 
     def with_attr(self, key: str | Mapping[str, object], value: object = None) -> Self:
         """A copy with one more attribute, or with those of a dict. See `IRModule.with_attr`."""

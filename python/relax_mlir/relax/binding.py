@@ -194,7 +194,7 @@ class Bindings:
             op, args = self._callee_and_arguments(operation, operands)
             attrs = Attrs(attributes)
             if whole := composite_of(operation, self._types):
-                attrs = _Options(options_of(operation, self._types))
+                attrs = _Options(whole.all_options(operands, options_of(operation, self._types)))
                 args = tuple(whole.call_arguments(operands, attrs))
             results = [self._types.read(value.type) for value in operation.results]
             expr = _made(

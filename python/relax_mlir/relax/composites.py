@@ -61,6 +61,14 @@ class Composite:
             raise located_error(f"{self.path} is given {len(rest)} operands too many")
         return given
 
+    def all_options(self, operands: Sequence[Any], options: Arguments) -> dict[str, Any]:
+        """With the defaults, which the IR leaves out."""
+        given = self.arguments(operands, options)
+        defaults = {
+            key: x.default for key, x in self.signature.parameters.items() if key not in given
+        }
+        return {key: x for key, x in defaults.items() if x is not None} | dict(options)
+
     def call_arguments(self, operands: Sequence[Expr], options: Arguments) -> list[Expr]:
         """As TVM lays them out: a number in place of a tensor is a `PrimValue`."""
         given = self.arguments(operands, options)
@@ -142,10 +150,14 @@ def _encode(emitter: Emitter, value: Any) -> Any:
     raise Error(f"an option cannot be a {kind_of(value)}")
 
 
+def is_default(parameter: inspect.Parameter, value: Any) -> bool:
+    return type(value) is type(parameter.default) and bool(value == parameter.default)
+
+
 def _options(emitter: Emitter, signature: inspect.Signature, given: Arguments) -> dict[str, Any]:
     options, has_later_operand = {}, False
     for key, value in reversed(list(given.items())):
-        is_implied = value is None and signature.parameters[key].default is None
+        is_implied = is_default(signature.parameters[key], value)
         if not isinstance(value, Expr) and (has_later_operand or not is_implied):
             options[key] = _encode(emitter, value)
         has_later_operand |= bool(_exprs_in(value))

@@ -14,7 +14,7 @@ from ...ir.prim_expr import PrimExpr
 from ...ir.types import Types
 from ...ir.writer import ModuleWriter
 from ...relax import Var, op
-from ...relax.composites import Composite, composite_of, options_of
+from ...relax.composites import Composite, composite_of, is_default, options_of
 from ...relax.function_frame import FunctionFrame
 from ...relax.globals import Globals
 from .text import Code, call, literal, size_code
@@ -41,7 +41,7 @@ def _split(whole: Composite, given: dict[str, Any]) -> tuple[list[Any], dict[str
         value = given.get(key, parameter.default)
         if isinstance(value, Var | Code) and index == len(positional):
             positional.append(value)
-        elif type(value) is not type(parameter.default) or value != parameter.default:
+        elif not is_default(parameter, value):
             keywords[key] = value
     return positional, keywords
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ... import relax
 from ...ir.module import IRModule
 from ...transform import PassContext, run_pipeline
-from . import control, kernels, layers, operators
+from . import composites, control, kernels, layers, operators
 from .attributes import with_attributes
 from .draft import Draft, Tensor
 
@@ -43,7 +43,13 @@ def _write_main(d: Draft, steps: int) -> None:
 
 
 def _draw_module(choose: random.Random, steps: int) -> IRModule:
-    values = [*operators.STEPS, *layers.STEPS, *kernels.VALUE_STEPS, *control.VALUE_STEPS]
+    values = [
+        *operators.STEPS,
+        *layers.STEPS,
+        *composites.STEPS,
+        *kernels.VALUE_STEPS,
+        *control.VALUE_STEPS,
+    ]
     d = Draft(choose, values, [*control.OTHER_STEPS, *kernels.OTHER_STEPS])
     _write_main(d, steps)
     mod = d.builder.get().with_external_code(*d.code)

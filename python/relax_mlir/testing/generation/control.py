@@ -54,6 +54,16 @@ def _loop(d: Draft, x: Tensor) -> None:
     d.add(d.builder.emit_loop(rounds > 0, [x.var, relax.const(0)], body, infos)[0], x.is_exact)
 
 
+def _loop_with_invariants(d: Draft, x: Tensor) -> None:
+    """It hands one value on unchanged, and computes from that alone."""
+
+    def body(total: Var, same: Var, count: Var) -> tuple[Any, Any]:
+        return count < 1, [op.mod(total + op.abs(same), 5.0), same, count + 1]
+
+    inits = [d.exact(x).var] * 2
+    d.add(d.builder.emit_loop(relax.const(d.chance(0.8)), [*inits, relax.const(0)], body)[0], True)
+
+
 def _parameter(d: Draft, x: Tensor) -> Tensor:
     """One that takes `x`, over symbols of its own."""
     sizes = [s if isinstance(s, int) and d.chance(0.5) else d.symbols(1)[0] for s in x.shape]
@@ -110,4 +120,13 @@ def _pure_foreign(d: Draft, x: Tensor) -> None:
 
 
 VALUE_STEPS: list[Step] = [_pure_foreign]
-OTHER_STEPS: list[Step] = [_dataflow, _branch, _loop, _call, _recursion, _effect, _assertion]
+OTHER_STEPS: list[Step] = [
+    _dataflow,
+    _branch,
+    _loop,
+    _loop_with_invariants,
+    _call,
+    _recursion,
+    _effect,
+    _assertion,
+]

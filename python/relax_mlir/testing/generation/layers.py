@@ -17,7 +17,7 @@ from .draft import Draft, Step, Tensor
 _WIDE = 32
 
 
-def _features(d: Draft, x: Tensor, width: int) -> Var:
+def features(d: Draft, x: Tensor, width: int) -> Var:
     """`[count, width]`, with a row for each element of `x` and one more."""
     flat = op.concat([op.flatten(d.exact(x).var), relax.const(d.numbers(1))])
     return d.emit(op.mod(op.expand_dims(flat, 1) + relax.const(d.numbers(width)), 4.0))
@@ -25,11 +25,11 @@ def _features(d: Draft, x: Tensor, width: int) -> Var:
 
 def _image(d: Draft, x: Tensor, channels: int, last: bool) -> Var:
     """Of three rows."""
-    pixels = op.reshape(_features(d, x, 3 * channels), [1, -1, 3, channels])
+    pixels = op.reshape(features(d, x, 3 * channels), [1, -1, 3, channels])
     return d.emit(op.permute_dims(pixels, [0, 2, 1, 3] if last else [0, 3, 2, 1]))
 
 
-def _finish(d: Draft, y: Expr, is_exact: bool) -> None:
+def finish(d: Draft, y: Expr, is_exact: bool) -> None:
     """Returns all of `y`, and goes on with a few of its elements."""
     d.extras.append(d.emit(y))
     d.add_bounded(op.strided_slice(op.flatten(d.extras[-1]), [0], [0], [35], [7]), is_exact)
@@ -39,15 +39,15 @@ def _dense(d: Draft, x: Tensor) -> None:
     weight = d.numbers(_WIDE, _WIDE + d.choose.randrange(3))
     # In eight bits, the scale of each column is then one.
     weight[0] = 127
-    rows = _features(d, x, 2 * _WIDE)
+    rows = features(d, x, 2 * _WIDE)
     count = sizes_of(rows)[0]
     y = op.reshape(rows, [-1, _WIDE]) @ relax.const(weight) + relax.const(weight[1])
-    _finish(d, op.nn.relu(op.reshape(y, [count, 2, -1]) if d.chance(0.7) else y), True)
+    finish(d, op.nn.relu(op.reshape(y, [count, 2, -1]) if d.chance(0.7) else y), True)
 
 
 def _two_computed_factors(d: Draft, x: Tensor) -> None:
-    rows = _features(d, x, _WIDE)
-    _finish(d, rows @ op.permute_dims(rows), True)
+    rows = features(d, x, _WIDE)
+    finish(d, rows @ op.permute_dims(rows), True)
 
 
 def _between_convolutions(d: Draft, image: Var) -> Expr:
@@ -63,6 +63,11 @@ def _between_convolutions(d: Draft, image: Var) -> Expr:
         lambda: op.reshape(op.reshape(image, [1, channels, -1]), sizes_of(image)),
         lambda: op.permute_dims(image, [0, 1, 3, 2]),
         lambda: op.nn.pad(image, [0, 0, 0, 0, 1, 0, 0, 2]),
+        lambda: op.nn.pad(image, [0, 0, 0, 0, 1, 1, 0, 0], "reflect"),
+        lambda: op.repeat(op.flip(image, d.choose.randrange(4)), 2, 2),
+        lambda: op.take(image, relax.const([2, 0]), 2),
+        lambda: op.clip(image, -1, 2),
+        lambda: op.expand_dims(op.sum(image, 2), 2),
     ]
     return d.choose.choice(choices)()
 
@@ -75,28 +80,28 @@ def _convolutions(d: Draft, x: Tensor) -> None:
 
     strides: dict[str, Any] = {"strides": (1, d.choose.randint(1, 2))}
     first = convolve(_image(d, x, 8, last=False), d.choose.choice([1, 2, 8]))
-    _finish(d, convolve(d.emit(_between_convolutions(d, first)), 1), True)
+    finish(d, convolve(d.emit(_between_convolutions(d, first)), 1), True)
 
 
 def _depthwise(d: Draft, x: Tensor) -> None:
     image, strides = _image(d, x, 5, last=True), d.choose.randint(1, 2)
     window: dict[str, Any] = {"strides": strides, "padding": 1, "channels_last": True}
     if d.chance(0.4):
-        _finish(d, op.nn.max_pool(image, 3, **window), True)
+        finish(d, op.nn.max_pool(image, 3, **window), True)
     else:
-        _finish(d, op.nn.conv(image, relax.const(d.numbers(5, 1, 3, 3)), groups=5, **window), True)
+        finish(d, op.nn.conv(image, relax.const(d.numbers(5, 1, 3, 3)), groups=5, **window), True)
 
 
 def _wide_convolution(d: Draft, x: Tensor) -> None:
     last, weight = d.chance(0.7), relax.const(d.numbers(_WIDE, _WIDE, 3, 3))
     y = op.nn.conv(_image(d, x, _WIDE, last), weight, padding=1, channels_last=last)
     # Winograd's form rounds, in proportion to the size of the terms.
-    _finish(d, y / 256.0, False)
+    finish(d, y / 256.0, False)
 
 
 def _quantised(d: Draft, x: Tensor) -> None:
     is_product, last, in_integers = d.chance(0.5), d.chance(0.7), d.chance(0.4)
-    values = _features(d, x, 8) if is_product else _image(d, x, 4, last)
+    values = features(d, x, 8) if is_product else _image(d, x, 4, last)
     weight = d.numbers(*((8, 5) if is_product else (16, 4, 1, 3)))
 
     def decode(make: Callable[[str, int], Expr], scale: Any) -> Expr:
@@ -113,10 +118,22 @@ def _quantised(d: Draft, x: Tensor) -> None:
         y = op.matmul(lhs, rhs, wide)
     else:
         y = op.nn.conv(lhs, rhs, padding=(0, 1), channels_last=last, out_dtype=wide)
-    _finish(d, y.astype("float32"), True)
+    finish(d, y.astype("float32"), True)
+
+
+def _weight_first(d: Draft, x: Tensor) -> None:
+    """With the features down the columns."""
+    weight = d.emit(relax.const(d.numbers(_WIDE, _WIDE)))
+
+    def layer(columns: Expr, matrix: Expr) -> Expr:
+        return op.mod(matrix @ columns + relax.const(d.numbers(_WIDE, 1)), 3.0)
+
+    rows = features(d, x, _WIDE)
+    finish(d, op.permute_dims(layer(layer(op.permute_dims(rows), weight), weight)), True)
 
 
 STEPS: list[Step] = [
+    _weight_first,
     *(_dense, _two_computed_factors, _convolutions, _depthwise, _wide_convolution),
     *(_quantised, _quantised),
 ]

@@ -1,0 +1,76 @@
+#include "lib/Optimize/Layout/Layout.h"
+#include "lib/Optimize/Passes.h"
+
+namespace rx {
+#define GEN_PASS_DEF_CHANNELSLAST
+#include "lib/Optimize/Passes.h.inc"
+
+namespace {
+
+using namespace relax;
+
+/// With fewer, vectors along the width are fuller.
+constexpr int64_t fewestFilters = 4, channelAxis = 1;
+
+bool hasEnoughFilters(ConvOp conv) {
+  ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
+  int64_t groups = conv.getGroupsAttr().getInt();
+  return weight[0].getConstant() >= fewestFilters &&
+         (weight[0].getValue() >= fewestFilters * groups ||
+          (weight[0].isConstant(groups) && weight[1].isConstant(1)));
+}
+
+class ChannelsLayout : public LayoutRewriter {
+public:
+  explicit ChannelsLayout(ModuleOp module) : LayoutRewriter(module, "channels last") {}
+
+private:
+  bool isSource(Operation *op) override { return isa<ConvOp>(op); }
+
+  /// What the program itself permutes for a convolution is in the layout already. Without one, such
+  /// a permutation need not be of an image: it may make a sequence of one.
+  bool beginFunction(FuncOp function) override {
+    if (!LayoutRewriter::beginFunction(function))
+      return false;
+    auto feedsConv = [](Value x) { return llvm::any_of(usersOf(x), llvm::IsaPred<ConvOp>); };
+    function.walk([&](PermuteDimsOp permute) {
+      auto isReshapeForConv = [&](Operation *user) {
+        return isa<ReshapeOp>(user) && feedsConv(user->getResult(0));
+      };
+      if (restoresAxis(permute, channelAxis) &&
+          (feedsConv(permute) || llvm::any_of(usersOf(permute), isReshapeForConv)))
+        markRestoring(permute, channelAxis);
+    });
+    return true;
+  }
+};
+
+struct PutChannelsLast : OpRewritePattern<ConvOp> {
+  explicit PutChannelsLast(LayoutRewriter &layout)
+      : OpRewritePattern(layout.getContext()), layout(layout) {}
+
+  LogicalResult matchAndRewrite(ConvOp conv, PatternRewriter &rewriter) const override {
+    if (conv.getChannelsLast())
+      return rewriter.notifyMatchFailure(conv, "its channels are last already");
+    if (!hasKnownShapes(conv))
+      return miss(rewriter, conv, layout.name, "its shapes are not known");
+    if (!hasEnoughFilters(conv))
+      return miss(rewriter, conv, layout.name,
+                  "a group has fewer than " + Twine(fewestFilters) + " filters");
+    LayoutBuilder b(rewriter, layout, conv, channelAxis, rankOf(conv));
+    Value result = b.rebuild({b.move(conv.getX()), conv.getWeight()},
+                             b.getNamedAttr("channels_last", b.getUnitAttr()));
+    noteTaken(result.getDefiningOp(), layout.name);
+    replaceResult(rewriter, conv, b.restore(result));
+    return success();
+  }
+
+  LayoutRewriter &layout;
+};
+
+struct ChannelsLast : impl::ChannelsLastBase<ChannelsLast> {
+  void runOnOperation() override { ChannelsLayout(getOperation()).propagate<PutChannelsLast>(); }
+};
+
+} // namespace
+} // namespace rx

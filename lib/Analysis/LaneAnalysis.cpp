@@ -56,7 +56,8 @@ void LaneAnalysis::visit(Operation *op) {
   wide.insert(op);
   for (Value result : op->getResults())
     strides[result] = std::nullopt;
-  for (Region &region : op->getRegions()) {
+  // A merge region is not part of the loop.
+  for (Region &region : op->getRegions().take_front(isa<tir::ReduceOp>(op) ? 1 : 2)) {
     for (Block &block : region) {
       for (Value carried : block.getArguments().take_back(op->getNumResults()))
         strides[carried] = std::nullopt;

@@ -22,6 +22,9 @@ public:
   /// Whether the op, with all that it holds, has a vector form where it needs one.
   bool canWiden(Operation *op) const;
 
+  /// No divisor is a multiple of so many lanes, so strides hold along the whole axis.
+  static constexpr int64_t wholeAxis = std::numeric_limits<int32_t>::max();
+
   const BlockArgument axis;
   const int64_t lanes;
 

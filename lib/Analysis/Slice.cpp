@@ -2,13 +2,13 @@
 
 namespace rx {
 
-Slice Slice::of(Value value, tir::BlockOp block) {
+Slice Slice::of(Value value, Operation *scope, ValueRange given) {
   Slice slice{value, {}, {}};
   DenseSet<Operation *> members;
   for (SmallVector<Value> pending{value}; !pending.empty();) {
     Value next = pending.pop_back_val();
     Operation *op = next.getDefiningOp();
-    if (!op || !block->isProperAncestor(op)) {
+    if (!op || !scope->isProperAncestor(op) || llvm::is_contained(given, next)) {
       slice.inputs.insert(next);
     } else if (members.insert(op).second) {
       op->walk([&](Operation *inner) {
@@ -18,7 +18,7 @@ Slice Slice::of(Value value, tir::BlockOp block) {
       });
     }
   }
-  block.walk<WalkOrder::PreOrder>([&](Operation *op) {
+  scope->walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (members.contains(op))
       slice.ops.push_back(op);
   });
@@ -34,6 +34,18 @@ Value Slice::clone(OpBuilder &builder, IRMapping &mapping) const {
 bool Slice::isDense(const LaneAnalysis &analysis) const {
   return llvm::all_of(
       ops, [&](Operation *op) { return analysis.canWiden(op) && !analysis.needsGather(op); });
+}
+
+SmallVector<tir::LoadOp> Slice::getLoads() const {
+  SmallVector<tir::LoadOp> loads;
+  for (Operation *op : ops)
+    op->walk([&](tir::LoadOp load) { loads.push_back(load); });
+  return loads;
+}
+
+sym::Expr extentOf(BlockArgument axis) {
+  auto extents = axis.getOwner()->getParentOp()->getAttrOfType<ArrayAttr>("extents");
+  return sym::max(cast<sym::Expr>(extents[axis.getArgNumber()]), 0);
 }
 
 static bool onlyReads(Operation *op) {

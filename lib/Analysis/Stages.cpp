@@ -1,41 +1,16 @@
 #include "lib/Analysis/Stages.h"
+#include "lib/Analysis/Contraction.h"
 
 #include "mlir/IR/Matchers.h"
 
 namespace rx {
 namespace {
 
-/// The axes of `stage` that `value` is computed from.
-llvm::SmallBitVector axesBehind(Value value, tir::BlockOp stage) {
-  llvm::SmallBitVector axes(stage.getAxes().size());
-  llvm::SetVector<Value> reached;
-  reached.insert(value);
-  for (size_t next = 0; next < reached.size(); ++next) {
-    Value source = reached[next];
-    Operation *op = source.getDefiningOp();
-    if (op && stage->isProperAncestor(op))
-      op->walk(
-          [&](Operation *inner) { reached.insert(inner->operand_begin(), inner->operand_end()); });
-    else if (!op && source.getParentBlock() == stage.getBody())
-      axes.set(cast<BlockArgument>(source).getArgNumber());
-  }
-  return axes;
-}
-
 StageKind classifyReduction(tir::ReduceOp reduce, tir::BlockOp stage) {
-  Operation *sum = reduce.getNumResults() == 1
-                       ? reduce.getBody()->getTerminator()->getOperand(0).getDefiningOp()
-                       : nullptr;
-  if (!isa_and_nonnull<arith::AddFOp, arith::AddIOp>(sum))
-    return StageKind::Reduction;
-  Operation *term = sum->getOperand(sum->getOperand(0) == reduce.getCarried()[0]).getDefiningOp();
-  if (!isa_and_nonnull<arith::MulFOp, arith::MulIOp>(term))
-    return StageKind::Reduction;
-  llvm::SmallBitVector left = axesBehind(term->getOperand(0), stage),
-                       right = axesBehind(term->getOperand(1), stage);
-  if (left == right)
-    return StageKind::Reduction;
-  return left.anyCommon(right) ? StageKind::BatchedContraction : StageKind::Contraction;
+  std::optional<Contraction> contraction = Contraction::match(stage, reduce);
+  return !contraction               ? StageKind::Reduction
+         : contraction->isBatched() ? StageKind::BatchedContraction
+                                    : StageKind::Contraction;
 }
 
 /// Whether the store reaches every element of its buffer exactly once.

@@ -111,11 +111,14 @@ void ModuleBuilder::setParameters(Block *body, ArrayRef<tir::Parameter> paramete
   tir::setParameters(cast<FunctionOpInterface>(body->getParentOp()), parameters);
 }
 
-Operation *ModuleBuilder::draft(Block *parent, StringRef name, unsigned regionCount,
-                                TypeRange types, ArrayRef<Location> locations, Location location) {
+Operation *ModuleBuilder::draft(Block *parent, StringRef name, ArrayRef<Arguments> regions,
+                                Location location) {
   OperationState state(location, name);
-  for (unsigned i = 0; i < regionCount; ++i)
-    state.addRegion()->emplaceBlock().addArguments(types, locations);
+  for (const Arguments &arguments : regions) {
+    Block &body = state.addRegion()->emplaceBlock();
+    for (auto [type, at] : arguments)
+      body.addArgument(type, at);
+  }
   return OpBuilder::atBlockEnd(parent).create(state);
 }
 

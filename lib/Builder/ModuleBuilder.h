@@ -29,9 +29,10 @@ public:
   /// on them go stale.
   static void setParameters(Block *body, ArrayRef<tir::Parameter> parameters, ValueRange values);
 
+  using Arguments = std::vector<std::pair<Type, Location>>;
   /// A stand-in for an op with regions, so that what is built in them has its real ancestors.
-  static Operation *draft(Block *parent, StringRef name, unsigned regionCount, TypeRange types,
-                          ArrayRef<Location> locations, Location location);
+  static Operation *draft(Block *parent, StringRef name, ArrayRef<Arguments> regions,
+                          Location location);
   /// Appends an op, which takes over the regions of a `standIn`, and derives its types. After an
   /// error the caller rolls back, since the op or its draft may be left in the block.
   FailureOr<Operation *> create(Block *parent, OperationState &state, ArrayRef<int32_t> segments,

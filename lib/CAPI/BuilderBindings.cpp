@@ -36,12 +36,10 @@ struct OwningBuilder : ModuleBuilder {
 };
 
 std::vector<BlockHandle> draft(OwningBuilder &, BlockHandle parent, const std::string &name,
-                               unsigned regionCount, const std::vector<Type> &types,
-                               const std::vector<Location> &locations, Location location) {
+                               const std::vector<OwningBuilder::Arguments> &regions,
+                               Location location) {
   std::vector<BlockHandle> blocks;
-  for (Region &region :
-       OwningBuilder::draft(parent.block, name, regionCount, types, locations, location)
-           ->getRegions())
+  for (Region &region : OwningBuilder::draft(parent.block, name, regions, location)->getRegions())
     blocks.push_back({&region.front()});
   return blocks;
 }

@@ -60,6 +60,23 @@ struct LegalizeOperator : OpTraitRewritePattern<Operator> {
   FunctionAdder &adder;
 };
 
+struct LegalizeAttention : OpRewritePattern<CompositeOp> {
+  LegalizeAttention(MLIRContext *context, SymbolTableCollection &symbols, FunctionAdder &adder)
+      : OpRewritePattern(context), symbols(symbols), adder(adder) {}
+
+  LogicalResult matchAndRewrite(CompositeOp op, PatternRewriter &rewriter) const override {
+    if (!isLoweredByName(op) || failed(emitChecksOfBody(rewriter, op, symbols)))
+      return rewriter.notifyMatchFailure(op, "it is no attention of known sizes on the CPU");
+    OperatorKernel kernel(op);
+    writeAttention(kernel, *Attention::match(op));
+    rewriter.replaceOp(op, kernel.finish(rewriter, op.getLoc(), adder, "attention"));
+    return success();
+  }
+
+  SymbolTableCollection &symbols;
+  FunctionAdder &adder;
+};
+
 struct LegalizeOps : impl::LegalizeOpsBase<LegalizeOps> {
   void runOnOperation() override {
     ModuleOp module = getOperation();
@@ -77,6 +94,9 @@ struct LegalizeOps : impl::LegalizeOpsBase<LegalizeOps> {
     RewritePatternSet patterns(&getContext());
     patterns.add<LegalizeOperator>(&getContext(), symbols, adder);
     InOrderRewriter rewriter(std::move(patterns));
+    InOrderRewriter::with<LegalizeAttention>(&getContext(), symbols, adder)
+        .rewriteOutermostFirst<CompositeOp>(module);
+    decompose(plain, module, [](CompositeOp) { return true; });
     for (FuncOp function : functions) {
       rewriter.rewriteBody(function);
       eraseDeadOps(function);

@@ -1,6 +1,7 @@
 // The kernel of one operator, written as stages (see Stages.h).
 #pragma once
 
+#include "dialect/Relax/Composites.h"
 #include "dialect/Relax/Operators.h"
 #include "lib/Rewrite/KernelDraft.h"
 
@@ -58,6 +59,8 @@ void writeKernel(OperatorKernel &kernel, relax::StridedSliceOp op);
 void writeKernel(OperatorKernel &kernel, relax::TakeOp op);
 void writeKernel(OperatorKernel &kernel, relax::IotaOp op);
 void writeKernel(OperatorKernel &kernel, relax::ShapeToTensorOp op);
+
+void writeAttention(OperatorKernel &kernel, const relax::Attention &attention);
 
 /// The elements of a tensor that is a constant with one value; otherwise null.
 TypedAttr splatValue(Value tensor);

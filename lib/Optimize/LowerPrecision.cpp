@@ -176,7 +176,7 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
 
   void warnOfNoChange() {
     SetVector<StringRef> reasons;
-    for (Note note : collectNotes(getOperation()))
+    for (Note note : collectNotes({getOperation()}))
       if (note.whyNot && note.path.getValue() == precision.getValue())
         reasons.insert(note.whyNot);
     emitWarning(UnknownLoc::get(&getContext()))

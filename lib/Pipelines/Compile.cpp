@@ -6,6 +6,7 @@
 #include "lib/Optimize/Passes.h"
 #include "lib/Pipelines/Pipelines.h"
 #include "lib/Schedule/Cpu/Passes.h"
+#include "lib/Schedule/Gpu/Passes.h"
 #include "lib/Schedule/Sums/Passes.h"
 #include "lib/Schedule/Trace/Passes.h"
 #include "lib/Transforms/Passes.h"
@@ -94,7 +95,8 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
     addFasterForms(manager, options.cpu, options.precision, options.vulkan < 0);
   else
     manager.addPass(createLowerPrecision({options.precision, options.cpu}));
-  manager.addPass(createDecompose({/*all=*/!options.schedule}));
+  // Without the CPU's schedule, an online softmax would compute each score once for each feature.
+  manager.addPass(createDecompose({/*all=*/!options.schedule || options.vulkan >= 0}));
   buildSimplificationPipeline(manager);
   manager.addPass(createLegalizeOps());
   manager.addPass(createDeadCodeElimination());
@@ -113,6 +115,8 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
   buildBufferizePipeline(manager);
   if (options.schedule)
     buildSchedulePipeline(manager, options.cpu, options.threads);
+  manager.addPass(schedule::createChooseGpuSchedule());
+  manager.addPass(schedule::createApplyGpuSchedule());
   manager.addPass(schedule::createBlockSums());
   manager.addPass(codegen::createCheckLowerable());
   manager.addPass(codegen::createLowerToLLVM());
@@ -123,6 +127,7 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
 void registerCompilePipelines() {
   registerOptimizationPasses();
   schedule::registerCpuPasses();
+  schedule::registerGpuPasses();
   schedule::registerSumPasses();
   schedule::registerTracePasses();
   vulkan::registerVulkanPasses();

@@ -43,12 +43,13 @@ LogicalResult miss(RewriterBase &rewriter, Operation *op, const Twine &path, con
   return rewriter.notifyMatchFailure(op, why);
 }
 
-SmallVector<Note> collectNotes(Operation *root) {
+SmallVector<Note> collectNotes(ArrayRef<Operation *> roots) {
   SetVector<Attribute> found;
-  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
-    if (DictionaryAttr notes = notesAt(relax::originOf(op->getLoc())))
-      found.insert(notes);
-  });
+  for (Operation *root : roots)
+    root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+      if (DictionaryAttr notes = notesAt(relax::originOf(op->getLoc())))
+        found.insert(notes);
+    });
   SmallVector<Note> notes;
   for (Attribute each : found)
     for (NamedAttribute entry : cast<DictionaryAttr>(each))

@@ -28,7 +28,7 @@ void noteMissed(Operation *op, const Twine &path, const Twine &why);
 /// driver why.
 LogicalResult miss(RewriterBase &rewriter, Operation *op, const Twine &path, const Twine &why);
 
-/// The notes on `root` and on all that it holds, each once. A path that some op took is not missed.
-SmallVector<Note> collectNotes(Operation *root);
+/// The notes on the ops and on all that they hold, each once. A path that one took is not missed.
+SmallVector<Note> collectNotes(ArrayRef<Operation *> roots);
 
 } // namespace rx

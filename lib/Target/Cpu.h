@@ -21,11 +21,10 @@ public:
   /// LLVM's names for the instruction sets that it has.
   std::vector<std::string> getFeatures() const;
   bool has(llvm::StringRef feature) const;
-  /// Whether it sums products of `bfloat16` pairs faster than those of `float32`. Only AMD's cores,
-  /// which SSE4A tells apart, do: an Emerald Rapids runs the instruction at half the rate of FMA.
-  bool hasFastBFloat16() const { return has("avx512bf16") && has("sse4a"); }
+  /// Whether it sums products of `bfloat16` pairs faster than those of `float32`.
+  bool hasFastBFloat16() const;
   /// Whether it sums four products of an unsigned and a signed byte in one instruction.
-  bool hasByteProducts() const { return has(has("avx512f") ? "avx512vnni" : "avxvnni"); }
+  bool hasByteProducts() const;
   unsigned getVectorBits() const;
   unsigned getVectorRegisters() const;
   llvm::TargetMachine &getMachine() const { return *machine; }

@@ -5,6 +5,7 @@
 #include "lib/Rewrite/KernelDraft.h"
 #include "lib/Transforms/Passes.h"
 #include "lib/Transforms/StageFusion.h"
+#include "lib/Transforms/Unpacking.h"
 #include "mlir/IR/IRMapping.h"
 
 #include <deque>
@@ -38,6 +39,16 @@ struct Member {
 class Fuser {
 public:
   explicit Fuser(ModuleOp module) : adder(module, symbols) {}
+
+  void findUnpacking(FuncOp function, RewriterBase &rewriter) {
+    unpacking.clear();
+    function.walk([&](Block *block) {
+      for (Operation *call : isolateUnpacking(*block, rewriter, adder, [&](CallTIROp each) {
+             return kindOf(each).value_or(StageKind::Reduction) <= StageKind::Elementwise;
+           }))
+        unpacking.insert(call);
+    });
+  }
 
   void findGroups(Block &block) {
     groups.clear();
@@ -129,6 +140,10 @@ private:
     if (device && device != tensorType(group->calls[0].getResult(0)).getDevice())
       return "its users are on another device";
 
+    if (unpacking.contains(call)) {
+      member.feeds = feeds, member.group = group;
+      return nullptr;
+    }
     // A contraction's constant factor is packed when the model is loaded, whatever moves it first.
     if (constant.contains(call) && !constant.contains(group->calls[0]) &&
         (feeds != StageKind::Contraction || member.kind != StageKind::Movement))
@@ -249,6 +264,7 @@ private:
   std::deque<Group> groups;
   DenseMap<tir::PrimFuncOp, std::optional<StageKind>> kinds;
   DenseMap<Operation *, Member> members;
+  DenseSet<Operation *> unpacking;
 };
 
 struct FuseGroup : OpRewritePattern<CallTIROp> {
@@ -266,6 +282,7 @@ struct FuseOps : impl::FuseOpsBase<FuseOps> {
     Fuser fuser(getOperation());
     auto rewriter = InOrderRewriter::with<FuseGroup>(&getContext(), fuser);
     for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
+      fuser.findUnpacking(function, rewriter);
       fuser.findKeptCalls(function);
       function.walk([&](Block *block) {
         fuser.findGroups(*block);

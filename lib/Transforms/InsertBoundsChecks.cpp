@@ -1,4 +1,5 @@
 #include "dialect/TIR/IndexAnalysis.h"
+#include "lib/Analysis/Interval.h"
 #include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Transforms/Passes.h"
 
@@ -22,6 +23,9 @@ public:
     for (auto [axis, value, size] : llvm::enumerate(position, shape)) {
       Expr index = indices.toExpr(value);
       if (prover.provesNonNegative(index) && prover.provesNonNegative(size - index - 1))
+        continue;
+      if (Interval bounds = boundsOf(value);
+          bounds.least >= 0 && size.getConstant() > bounds.greatest)
         continue;
       std::string where = " is out of range for axis " + std::to_string(axis) + " of " +
                           nameOf(buffer) + ", which has size ";

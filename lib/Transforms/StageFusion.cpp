@@ -1,5 +1,6 @@
 #include "lib/Transforms/StageFusion.h"
 
+#include "lib/Analysis/Decoding.h"
 #include "lib/Analysis/Stages.h"
 #include "lib/Rewrite/CommonSubexpressions.h"
 #include "lib/Rewrite/DeadCode.h"
@@ -110,6 +111,16 @@ void eraseIfUnread(RewriterBase &rewriter, Value buffer) {
     rewriter.eraseOp(stage);
 }
 
+/// Whether a stage fills its buffer from integers that are packed several to a byte.
+bool isUnpacking(BlockOp stage) {
+  SetVector<Value> sources;
+  stage.walk([&](LoadOp load) { sources.insert(load.getBuffer()); });
+  auto stores = stage.getOps<StoreOp>();
+  return llvm::hasSingleElement(stores) && classifyStage(stage) <= StageKind::Elementwise &&
+         unpacks(ValueRange(sources.getArrayRef()).getTypes(),
+                 (*stores.begin()).getBuffer().getType());
+}
+
 /// Null if the stage is worth computing at each of these loads.
 const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, bool alsoShared) {
   StageKind kind = classifyStage(producer);
@@ -121,6 +132,10 @@ const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, bool alsoShar
                maxInlinedOps;
       }))
     return "a reader would grow too large";
+  // Packed weights are decoded where they are used, and so are their scales.
+  if (isUnpacking(producer) ||
+      llvm::all_of(loads, [](LoadOp load) { return isUnpacking(stageOf(load)); }))
+    return nullptr;
   auto isInReduction = [](LoadOp load) { return bool(load->getParentOfType<tir::ReduceOp>()); };
   // A window reads each element many times, so one copy in the window's own layout is cheaper.
   if (kind == StageKind::Movement) {

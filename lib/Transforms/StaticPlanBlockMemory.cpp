@@ -10,16 +10,39 @@ namespace {
 
 using namespace relax;
 
-/// Whether the tensor's buffer keeps its contents for as long as the tensor could be used.
-bool isStable(ToTensorOp tensor) {
-  Value root = tir::rootBuffer(tensor.getBuffer());
-  Block *block = tensor->getBlock();
-  bool stable = root.getDefiningOp() && root.getParentBlock() == block;
-  tir::forEachUse(root, [&](OpOperand &use) {
-    stable = stable && !(hasEffect<MemoryEffects::Write>(use.getOwner(), use.get()) &&
-                         tensor->isBeforeInBlock(block->findAncestorOpInBlock(*use.getOwner())));
+bool reachesWorld(Operation *op) {
+  std::optional<SmallVector<MemoryEffects::EffectInstance>> effects = getEffectsRecursively(op);
+  return !effects || llvm::any_of(*effects, [](const MemoryEffects::EffectInstance &effect) {
+    return isa<WorldResource>(effect.getResource());
   });
-  return stable;
+}
+
+/// Whether kernels may borrow the tensor's buffer: nothing can write it until the last of them has
+/// read the tensor or one of its `reshapes`.
+bool canBorrow(ToTensorOp tensor, ArrayRef<ReshapeOp> reshapes) {
+  Block *block = tensor->getBlock();
+  Operation *last = tensor;
+  auto extendTo = [&](Operation *source) {
+    for (Operation *user : source->getUsers())
+      if (Operation *reader = block->findAncestorOpInBlock(*user); last->isBeforeInBlock(reader))
+        last = reader;
+  };
+  extendTo(tensor);
+  llvm::for_each(reshapes, extendTo);
+
+  // What lies outside the block cannot come between two of its ops.
+  Value root = tir::rootBuffer(tensor.getBuffer());
+  bool isUntouched = true;
+  tir::forEachUse(root, [&](OpOperand &use) {
+    Operation *user = block->findAncestorOpInBlock(*use.getOwner());
+    if (user && tensor->isBeforeInBlock(user) && !last->isBeforeInBlock(user))
+      isUntouched &= !hasEffect<MemoryEffects::Write>(use.getOwner(), use.get());
+  });
+  // Foreign code may reach the caller's array without being given it.
+  if (!root.getDefiningOp())
+    for (Operation *op = tensor; isUntouched && op != last;)
+      isUntouched = !reachesWorld(op = op->getNextNode());
+  return isUntouched;
 }
 
 /// The reshapes of `tensor`, sources first, if nothing else but kernels uses it or them.
@@ -38,11 +61,11 @@ std::optional<SmallVector<ReshapeOp>> reshapesIfOnlyRead(Value tensor) {
 
 /// Lets kernels read a buffer rather than a tensor of it.
 LogicalResult forwardBuffer(ToTensorOp tensor, PatternRewriter &rewriter) {
-  if (!isStable(tensor))
-    return rewriter.notifyMatchFailure(tensor, "the buffer may be written while the tensor lives");
   std::optional<SmallVector<ReshapeOp>> reshapes = reshapesIfOnlyRead(tensor);
   if (!reshapes)
     return rewriter.notifyMatchFailure(tensor, "more than kernels use the tensor");
+  if (!canBorrow(tensor, *reshapes))
+    return rewriter.notifyMatchFailure(tensor, "the buffer may be written while the tensor lives");
   // Checks first, while the operands are still tensors.
   SymbolTableCollection symbols;
   SmallVector<Derivation, 0> derivations;

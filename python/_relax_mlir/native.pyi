@@ -139,9 +139,7 @@ class Builder:
         self,
         parent: Block,
         op: str,
-        regions: int,
-        types: Sequence[Type],
-        locations: Sequence[Location],
+        regions: Sequence[Sequence[tuple[Type, Location]]],
         at: Location,
     ) -> list[Block]: ...
     def create(

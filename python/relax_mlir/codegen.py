@@ -4,7 +4,8 @@ import json
 import sys
 import time
 import warnings
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from .ir.arguments import as_name
 from .ir.external import ExternalCode
 from .ir.module import IRModule, as_module
 from .runtime.artifact import Bytes, Level
+from .runtime.explanation import Explanation
 from .runtime.processor import describe_host, thread_count
 from .target import Target, TargetLike
 from .transform import PassContext, native_pass
@@ -43,6 +45,8 @@ class RuntimeModule:
     _weights: dict[str, Bytes]
     #: Whether `threads` is only the number of this machine's cores.
     _follows_machine: bool = False
+    #: By the suffix of each level. Saved files do not hold it.
+    _explanations: Mapping[str, Explanation] = field(default_factory=dict)
 
     @property
     def _interface(self) -> dict[str, Any]:
@@ -158,6 +162,7 @@ def generate_code(
     asked = chosen.num_cores if threads is None else threads
     threads = thread_count(asked)
     files, levels = list[bytes](), list[Level]()
+    explanations = {}
     for index, cpu in enumerate(chosen.mcpus):
         suffix = f".level{index}" if index else ""
         code = _generate(
@@ -171,6 +176,7 @@ def generate_code(
             **_vulkan_options(mod, chosen),
         )
         files += code.object_files
+        explanations[suffix] = Explanation._from_json(code.interface.pop("explanation", []))
         levels.append(Level(cpu, code.features, code.interface, suffix))
     levels.sort(key=_demands, reverse=True)
     return RuntimeModule(
@@ -183,4 +189,5 @@ def generate_code(
         levels,
         _weights(mod, levels),
         asked is None,
+        explanations,
     )

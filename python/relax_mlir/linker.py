@@ -170,4 +170,6 @@ def link(
             artifact = _link_in(Path(directory), module, code)
     except OSError as error:
         raise Error(f"linking failed: {error}") from error
-    return Executable(artifact, None if module._follows_machine else module.threads)
+    executable = Executable(artifact, None if module._follows_machine else module.threads)
+    executable._explanation = module._explanations.get((artifact.level or module._levels[0]).suffix)
+    return executable

@@ -13,6 +13,7 @@ BENCHMARKS = (
     "beside_compilers",
     "precision",
     "operators",
+    "attention",
     "footprint",
     "startup",
     "te_matmul",

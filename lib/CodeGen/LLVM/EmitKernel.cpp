@@ -1,5 +1,6 @@
 // A kernel as plain loops over pointers.
 #include "lib/CodeGen/LLVM/Arithmetic.h"
+#include "lib/CodeGen/LLVM/Dot.h"
 #include "lib/CodeGen/LLVM/Functions.h"
 #include "lib/CodeGen/LLVM/Matcher.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -50,6 +51,8 @@ private:
         .Case([&](tir::ReduceOp reduce) {
           return emitNest(*reduce.getBody(), reduce.getDomain(), {}, lookup(reduce.getInits()));
         })
+        .Case(
+            [&](tir::DotOp dot) { return Values{emitDot(*this, dot, lookup(op->getOperands()))}; })
         .Case([&](tir::DimOp dim) { return Values{evaluateUnchecked(dim.getExpr())}; })
         .Case([&](tir::SignlessOp cast) { return Values{lookup(cast.getSource())}; })
         .Case([&](sym::ValueOp value) { return Values{evaluate(value.getType().getExpr())}; })

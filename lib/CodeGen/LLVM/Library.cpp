@@ -2,6 +2,7 @@
 
 #include "lib/Analysis/ExternalKernels.h"
 #include "lib/CodeGen/LLVM/Arithmetic.h"
+#include "lib/CodeGen/LLVM/Explanation.h"
 #include "lib/CodeGen/SPIRV/Passes.h"
 #include "llvm/Support/Base64.h"
 
@@ -221,6 +222,7 @@ void Library::finish() {
                          {"vulkan_device", vulkanDevice},
                          {"shaders", std::move(shaders)},
                          {"kernel_calls", std::move(kernelCalls)},
+                         {"explanation", explainKernels(source)},
                          {"loaded", static_cast<int64_t>(loadTimeFunctions.size())}});
   // Their parser fills this in, and text must read back as what was printed.
   for (auto function : output->getOps<LLVM::LLVMFuncOp>())

@@ -1,6 +1,6 @@
 #include "lib/CodeGen/LLVM/ObjectFile.h"
 
-#include "lib/CodeGen/LLVM/DotProducts.h"
+#include "lib/CodeGen/LLVM/Dot.h"
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
@@ -100,8 +100,8 @@ FailureOr<std::vector<std::string>> emitObjectFiles(ModuleOp source, const Cpu &
   llvm::TargetMachine &machine = cpu.getMachine();
   module->setTargetTriple(machine.getTargetTriple().str());
   module->setDataLayout(machine.createDataLayout());
+  selectDotInstructions(*module, cpu);
   for (llvm::Function &function : *module) {
-    useDotProducts(function, cpu);
     function.setDoesNotThrow();
     // A recursive kernel must use stack, so that an endless one ends in an error.
     function.addFnAttr("disable-tail-calls", "true");

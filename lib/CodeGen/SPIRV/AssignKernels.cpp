@@ -39,7 +39,11 @@ struct AssignKernels : impl::AssignKernelsBase<AssignKernels> {
   using Base::Base;
 
   std::string findLack(tir::PrimFuncOp kernel) {
-    Shaders shaders = emitShaders(kernel);
+    OwningOpRef<tir::PrimFuncOp> trial = kernel.clone();
+    mark(*trial, 0);
+    schedule::chooseGpuSchedule(*trial);
+    schedule::applyGpuSchedule(*trial);
+    Shaders shaders = emitShaders(*trial);
     if (!shaders.lack.empty())
       return shaders.lack;
     for (const Shader &shader : shaders.list) {

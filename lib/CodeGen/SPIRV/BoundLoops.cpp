@@ -111,7 +111,8 @@ public:
     else
       b.emitBlock(*outermost);
     b.intercept = nullptr;
-    b.finishShader("bound", invocations);
+    auto name = root->getAttrOfType<StringAttr>(schedule::shaderAttrName);
+    b.finishShader(name ? name.getValue() : "bound", invocations);
   }
 
 private:
@@ -172,7 +173,7 @@ private:
     bool isFit = true;
     for (Operation *op = alloc->getParentOp(); !llvm::is_contained(nest.loops, op);
          op = op->getParentOp())
-      isFit &= hasUniformOperands(op);
+      isFit &= isa<tir::ForOp>(op) ? isUniform(op->getOperand(0), nest) : hasUniformOperands(op);
     for (Operation &op : *alloc->getBlock()) {
       SetVector<Value> written = buffersOf<tir::StoreOp>(&op);
       if (!written.contains(alloc))
@@ -300,10 +301,6 @@ private:
 };
 
 } // namespace
-
-bool holdsBoundLoop(Operation *op) {
-  return holds(op, [](Operation *inner) { return bindingOf(inner) != nullptr; });
-}
 
 void emitBoundLoops(ShaderEmitter &b, tir::ForOp root) { BoundShader(b, root).emit(); }
 

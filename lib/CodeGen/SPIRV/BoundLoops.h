@@ -5,8 +5,6 @@
 
 namespace rx::vulkan {
 
-/// Whether `op` is or holds such a loop.
-bool holdsBoundLoop(Operation *op);
 /// `root` is directly in its kernel.
 void emitBoundLoops(ShaderEmitter &b, tir::ForOp root);
 

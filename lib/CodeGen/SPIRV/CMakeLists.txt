@@ -1,1 +1,1 @@
-rx_layer(PASSES Vulkan USES CodeGen/Types Rewrite Schedule/Primitives)
+rx_layer(PASSES Vulkan USES CodeGen/Types Schedule/Gpu)

@@ -27,6 +27,18 @@ static Type storedType(Value buffer) {
   return codegen::storageType(lowerType(cast<tir::BufferType>(buffer.getType()).getElementType()));
 }
 
+/// Whether the op is one of the three in `part - ((total + part) - total)`.
+static bool isCompensation(Operation *op) {
+  auto undoesSum = [](Operation *each) {
+    auto difference = dyn_cast_or_null<arith::SubFOp>(each);
+    auto sum = difference ? difference.getLhs().getDefiningOp<arith::AddFOp>() : nullptr;
+    return sum && llvm::is_contained(sum->getOperands(), difference.getRhs());
+  };
+  if (isa<arith::AddFOp>(op))
+    return llvm::any_of(op->getUsers(), undoesSum);
+  return undoesSum(op) || (isa<arith::SubFOp>(op) && undoesSum(op->getOperand(1).getDefiningOp()));
+}
+
 static bool isOnHost(Operation *op) { return isa<tir::PrimFuncOp>(op->getParentOp()); }
 
 ShaderEmitter::ShaderEmitter(Operation *source, Shader &shader, std::string &lack)
@@ -199,6 +211,8 @@ void ShaderEmitter::emitAssert(tir::AssertOp check) {
 void ShaderEmitter::emitArithmetic(Operation *source) {
   using namespace arith;
   auto in = llvm::map_to_vector(source->getOperands(), [&](Value value) { return lookup(value); });
+  if (isa<IndexCastOp>(source) && in[0].low && source->getResult(0).getType() == i32)
+    return bind(source->getResult(0), in[0].low);
   Id full =
       emitScalar(*this, source, llvm::map_to_vector(in, [](Binding each) { return each.full; }));
   if (!full) {
@@ -209,11 +223,15 @@ void ShaderEmitter::emitArithmetic(Operation *source) {
   }
   Value result = source->getResult(0);
   bind(result, full);
+  if (isCompensation(source))
+    keepExact(full);
   if (!result.getType().isIndex())
     return;
   APInt constant;
   if (matchPattern(result, m_ConstantInt(&constant))) {
     scope[result] = {full, u32(constant.getZExtValue()), constant.ule(mostPoints)};
+  } else if (isa<IndexCastUIOp>(source) && in[0].full.type == i32) {
+    bindSmall(result, in[0].full);
   } else if (isa<AddIOp, SubIOp, MulIOp>(source)) {
     Code code = isa<AddIOp>(source)   ? Code::OpIAdd
                 : isa<SubIOp>(source) ? Code::OpISub

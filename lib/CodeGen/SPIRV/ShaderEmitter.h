@@ -46,7 +46,7 @@ private:
   /// form is unused.
   struct Binding {
     Id full, low;
-    /// Whether it is known to lie in `[0, 2^31)`.
+    /// Whether it is known to lie in `[0, 2^32)`.
     bool isSmall;
   };
 

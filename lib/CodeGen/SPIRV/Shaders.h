@@ -3,13 +3,15 @@
 
 #include "lib/Dialect/TIR/Marks.h"
 #include "lib/Runtime/Vulkan/Shader.h"
+#include "lib/Schedule/Gpu/Workgroups.h"
 
 #include <variant>
 
 namespace rx::vulkan {
 
-/// Shaders count in 32 bits, with room for a last, partial workgroup.
-constexpr int64_t mostPoints = (int64_t(1) << 31) - 1;
+using schedule::holdsBoundLoop;
+using schedule::isParallel;
+using schedule::mostPoints;
 
 struct Shader {
   /// The block or loop that it computes, or the kernel if it is all of it.
@@ -33,9 +35,6 @@ struct Shaders {
   std::string lack;
 };
 
-/// Whether all the kernel's work is in blocks and bound loops, with only allocations and sizes
-/// between them. Any other kernel is one shader with one invocation.
-bool isParallel(tir::PrimFuncOp kernel);
 Shaders emitShaders(tir::PrimFuncOp kernel);
 
 } // namespace rx::vulkan

@@ -84,13 +84,13 @@ Id Spirv::glsl(Glsl instruction, ArrayRef<Id> operands) {
   return op(Code::OpExtInst, operands[0].type, all);
 }
 
+Id Spirv::keepExact(Id result) {
+  decorate(result.id, spirv::Decoration::NoContraction);
+  return result;
+}
+
 std::pair<Id, Id> Spirv::addCompensated(Id total, Id part) {
-  // A driver may otherwise simplify the difference to zero.
-  auto exact = [&](Code code, Id lhs, Id rhs) {
-    Id result = op(code, {lhs, rhs});
-    decorate(result.id, spirv::Decoration::NoContraction);
-    return result;
-  };
+  auto exact = [&](Code code, Id lhs, Id rhs) { return keepExact(op(code, {lhs, rhs})); };
   Id sum = exact(Code::OpFAdd, total, part);
   Id lost = exact(Code::OpFSub, part, exact(Code::OpFSub, sum, total));
   Id isFinite = test(Code::OpFOrdLessThan, glsl(Glsl::FAbs, lost), like(lost, INFINITY));

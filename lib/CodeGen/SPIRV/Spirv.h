@@ -117,6 +117,9 @@ public:
   const Type i1, i16, i32, i64, f32;
   uint32_t features = 0, sharedBytes = 0;
 
+  /// Keeps a driver from simplifying the arithmetic that gave `result`.
+  Id keepExact(Id result);
+
 private:
   using Words = std::vector<uint32_t>;
   static void write(Words &section, Code code, ArrayRef<uint32_t> operands);

@@ -155,7 +155,13 @@ DictionaryAttr Attention::getOptions() const {
   return options.getDictionary(builder.getContext());
 }
 
-bool isLoweredByName(Operation *) { return false; }
+bool isLoweredByName(Operation *op) {
+  if (failed(Attention::match(op)) || bindsSymbols(cast<CompositeOp>(op)))
+    return false;
+  // Only the CPU has a schedule for an online softmax.
+  VDeviceAttr device = tensorType(op->getResult(0)).getDevice();
+  return !device || device.getKind() != "vulkan";
+}
 
 LogicalResult emitChecksOfBody(OpBuilder &builder, CompositeOp composite,
                                SymbolTableCollection &symbols) {

@@ -1,6 +1,5 @@
 // tir.for, tir.block and tir.reduce.
 #include "dialect/TIR/Syntax.h"
-#include "mlir/IR/Matchers.h"
 
 namespace rx::tir {
 namespace {
@@ -81,6 +80,25 @@ LogicalResult verifyExtents(Operation *loop, ArrayRef<sym::Expr> extents) {
   return sym::allKnown(extents) ? success() : loop->emitOpError("needs known extents");
 }
 
+bool isScalarArithmetic(Operation *op) {
+  return isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op->getDialect()) &&
+         llvm::all_of(op->getResultTypes(), [](Type type) { return type.isIntOrIndexOrFloat(); });
+}
+
+/// CSE may move such a value out of a merge region before anything folds it.
+bool isConstantArithmetic(Value value) {
+  constexpr size_t mostOps = 256;
+  SetVector<Value> sources;
+  sources.insert(value);
+  for (size_t next = 0; next < sources.size(); ++next) {
+    Operation *op = sources[next].getDefiningOp();
+    if (!op || next == mostOps || !isScalarArithmetic(op))
+      return false;
+    sources.insert(op->operand_begin(), op->operand_end());
+  }
+  return true;
+}
+
 LogicalResult verifyMerge(ReduceOp reduce) {
   Block *merge = reduce.getMergeBody();
   if (!merge)
@@ -91,11 +109,10 @@ LogicalResult verifyMerge(ReduceOp reduce) {
       !llvm::equal(merge->getTerminator()->getOperandTypes(), reduce.getResultTypes()))
     return reduce.emitOpError("may have one merge region, which takes two states and yields one");
   for (Operation &op : *merge) {
-    bool isArithmetic = isa_and_nonnull<arith::ArithDialect, math::MathDialect>(op.getDialect());
-    if (!isa<YieldOp>(op) && !isArithmetic)
-      return op.emitOpError("cannot be in a merge region, which holds only arithmetic");
+    if (!isa<YieldOp>(op) && !isScalarArithmetic(&op))
+      return op.emitOpError("cannot be in a merge region, which holds only scalar arithmetic");
     for (Value operand : op.getOperands())
-      if (operand.getParentBlock() != merge && !matchPattern(operand, m_Constant()))
+      if (operand.getParentBlock() != merge && !isConstantArithmetic(operand))
         return op.emitOpError("is in a merge region, which uses only its arguments and constants");
   }
   return success();

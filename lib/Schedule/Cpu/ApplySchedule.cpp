@@ -1,4 +1,5 @@
 #include "lib/Dialect/TIR/Marks.h"
+#include "lib/Schedule/Attention/Attention.h"
 #include "lib/Schedule/Cpu/Passes.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Tiles/PackPanel.h"
@@ -35,9 +36,9 @@ void scheduleReduction(tir::ReduceOp reduce) {
 Tile tileOf(const Hint &hint) { return {hint.rows, hint.vectors, hint.lanes, hint.pairs != 0}; }
 
 /// Missing unless the hint asks for tiles that the block can have.
-std::optional<Contraction> matchTiled(tir::BlockOp block, const Hint &hint) {
-  std::optional<Contraction> found =
-      hint.rows && hint.vectors && hint.lanes ? Contraction::match(block) : std::nullopt;
+std::optional<TiledContraction> matchTiled(tir::BlockOp block, const Hint &hint) {
+  std::optional<TiledContraction> found =
+      hint.rows && hint.vectors && hint.lanes ? TiledContraction::match(block) : std::nullopt;
   return found && found->canTile(tileOf(hint)) ? found : std::nullopt;
 }
 
@@ -46,14 +47,14 @@ Block &chunkAndPack(ArrayRef<tir::BlockOp> stages, int64_t rows) {
   Block &chunk = chunkRows(stages, rows);
   LoopBuilder b(chunk.getParentOp());
   for (tir::BlockOp stage : stages)
-    if (std::optional<Contraction> contraction = matchTiled(stage, Hint::of(stage)))
+    if (std::optional<TiledContraction> contraction = matchTiled(stage, Hint::of(stage)))
       packAhead(b, *contraction, tileOf(Hint::of(stage)));
   return chunk;
 }
 
 /// Returns the block that is left to spread over threads.
 tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
-  if (std::optional<Contraction> contraction = matchTiled(block, hint))
+  if (std::optional<TiledContraction> contraction = matchTiled(block, hint))
     return tensorize(*contraction, tileOf(hint), hint.threads);
   if (canFuseAxes(block, hint.fuse))
     fuseAxes(block, hint.fuse);
@@ -83,6 +84,21 @@ tir::BlockOp keepingAttributes(tir::BlockOp block, function_ref<tir::BlockOp()> 
   return successor;
 }
 
+bool scheduleAsAttention(tir::BlockOp block, const Hint &hint) {
+  std::optional<OnlineSoftmax> softmax = hint.steps ? OnlineSoftmax::match(block) : std::nullopt;
+  bool fits = softmax && canScheduleAttention(*softmax, hint);
+  if (fits)
+    scheduleAttention(block, hint);
+  return fits;
+}
+
+void scheduleParts(tir::BlockOp parts, const Hint &hint) {
+  sym::Expr work = estimateWork(parts);
+  scheduleRegions(parts, false);
+  if (hint.threads)
+    parallelize(parts, work, hint.tasks);
+}
+
 /// `mergedAxes` counts the axes that enclosing merges have already taken from the blocks.
 void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
   for (Operation &op : llvm::make_early_inc_range(body)) {
@@ -104,6 +120,12 @@ void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
 
     Hint hint = Hint::of(blocks.front());
     hint.threads = mayUseThreads ? hint.threads : 0;
+    if (count == 1 && scheduleAsAttention(blocks.front(), hint)) {
+      blocks = blocks.drop_front();
+      continue;
+    }
+    if (count == 1 && hint.split && findSplittableReduction(blocks.front()))
+      scheduleParts(splitReduction(blocks.front(), hint.split), hint);
     tir::BlockOp outer = count > 1 ? mergeRows(blocks.take_front(count), depth) : blocks.front();
     sym::Expr work = estimateWork(outer);
     ArrayRef<tir::BlockOp> stages = blocks.take_front(count);
@@ -153,6 +175,8 @@ void fuseMultiplyAdds(tir::PrimFuncOp kernel) {
 struct ApplySchedule : impl::ApplyScheduleBase<ApplySchedule> {
   void runOnOperation() override {
     for (auto kernel : getOperation().getOps<tir::PrimFuncOp>()) {
+      if (kernel->hasAttr(deviceAttrName))
+        continue;
       kernel.walk([](Operation *op) { Hint::warnOfBadEntries(op); });
       unrollMarkedLoops(kernel);
       scheduleRegions(kernel, true);

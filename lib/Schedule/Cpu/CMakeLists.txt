@@ -1,1 +1,1 @@
-rx_layer(PASSES Cpu USES Rewrite Schedule/Tiles)
+rx_layer(PASSES Cpu USES Rewrite Schedule/Attention)

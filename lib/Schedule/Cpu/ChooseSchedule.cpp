@@ -1,9 +1,12 @@
+#include "lib/Rewrite/Notes.h"
+#include "lib/Schedule/Attention/Attention.h"
 #include "lib/Schedule/Cpu/CostModel.h"
+#include "lib/Schedule/Cpu/Explain.h"
 #include "lib/Schedule/Cpu/Passes.h"
 #include "lib/Schedule/Cpu/Steering.h"
 #include "lib/Schedule/Loops/LoopBuilder.h"
 #include "lib/Schedule/Primitives/Primitives.h"
-#include "lib/Schedule/Tiles/Contraction.h"
+#include "lib/Schedule/Tiles/TiledContraction.h"
 #include "lib/Target/Cpu.h"
 
 namespace rx::schedule {
@@ -19,12 +22,30 @@ constexpr size_t mostMergedBlocks = 16;
 /// often.
 constexpr int64_t mostStageRows = 66, fewestStageRows = 36, stageElements = 1 << 15;
 
+constexpr int64_t mostPointsToSplit = 4, stepsInPart = 1 << 15;
+
 /// The number of axes, without the trailing ones of extent one.
 size_t effectiveRank(tir::BlockOp block) {
   sym::Dims extents = block.getDomain();
   while (!extents.empty() && extents.back().isConstant(1))
     extents.pop_back();
   return extents.size();
+}
+
+/// How many indices of its first axis make a part of a long reduction that has too few points to
+/// occupy the threads; otherwise zero. It ignores their number, so that results do too.
+int64_t chooseSplit(tir::BlockOp block) {
+  tir::ReduceOp reduce = findSplittableReduction(block);
+  std::optional<int64_t> points = volume(block.getContext(), block.getDomain()).getConstant();
+  if (!reduce || !points || *points > mostPointsToSplit)
+    return 0;
+  sym::Dims extents = reduce.getDomain();
+  std::optional<int64_t> inner =
+      volume(block.getContext(), ArrayRef<sym::Expr>(extents).drop_front()).getConstant();
+  int64_t length = llvm::divideCeil(stepsInPart, std::max<int64_t>(inner.value_or(256), 1));
+  bool isShort =
+      sym::provesAtMost(extents.front(), sym::Expr::constant(block.getContext(), 4 * length));
+  return isShort ? 0 : length;
 }
 
 class Planner {
@@ -35,7 +56,8 @@ public:
 
   void run() {
     for (auto [block, hint] : llvm::zip(blocks, hints))
-      chooseTile(block, hint);
+      if (!chooseOnlineSoftmax(block, hint))
+        chooseTile(block, hint);
     // A hint speaks of the axes that its block was written with.
     if (llvm::none_of(blocks, isSteered)) {
       for (size_t first = 0; first < blocks.size();)
@@ -51,24 +73,36 @@ public:
       if (!hint.lanes)
         block->walk(
             [&](tir::ReduceOp reduce) { chooseVectors(reduce, lanes).hint.attachTo(reduce); });
+      if (!hint.lanes && !shared && !isSteered(block))
+        hint.split = chooseSplit(block);
       hint.threads = threads;
       steer(block, cpu, hint);
       hint.attachTo(block);
+      explainChoice(block, cpu);
     }
   }
 
 private:
+  bool chooseOnlineSoftmax(tir::BlockOp block, Hint &hint) {
+    std::optional<OnlineSoftmax> softmax = OnlineSoftmax::match(block);
+    if (softmax)
+      chooseAttention(*softmax, cpu, hint);
+    if (softmax && !canScheduleAttention(*softmax, hint))
+      hint = {};
+    return hint.steps;
+  }
+
   void chooseTile(tir::BlockOp block, Hint &hint) {
-    std::optional<Contraction> contraction = Contraction::match(block);
+    std::optional<TiledContraction> contraction = TiledContraction::match(block);
     if (!contraction)
       return;
     Tile tile = contraction->chooseTile(cpu);
     // Packing at run time pays only if several rows share the panel.
-    bool hasRows = llvm::any_of(contraction->rowAxes, [&](BlockArgument axis) {
-      return !contraction->extentOf(axis).isConstant(1);
-    });
+    bool hasRows = llvm::any_of(contraction->rowAxes,
+                                [&](BlockArgument axis) { return !extentOf(axis).isConstant(1); });
     bool isPacked = contraction->packedFactor(tile.columns());
-    if (!contraction->canTile(tile) || !(hasRows || isPacked))
+    if (!contraction->canTile(tile) ||
+        !(hasRows || isPacked || contraction->decodesPackedFields(tile.columns())))
       return;
     hint.rows = tile.rows, hint.vectors = tile.vectors, hint.lanes = tile.lanes;
     hint.pairs = !isPacked && contraction->stepsAtOnce(cpu) == 2;
@@ -97,20 +131,22 @@ private:
   /// batch point through all of them, in its own cache.
   void mergeBatches() {
     if (blocks.size() < 2 || blocks.size() > mostMergedBlocks ||
-        llvm::none_of(hints, [](const Hint &hint) { return hint.rows; }))
+        llvm::none_of(hints, [](const Hint &hint) { return hint.rows; }) ||
+        llvm::any_of(hints, [](const Hint &hint) { return hint.steps; }))
       return;
     size_t depth = sym::maxRank;
     for (auto [block, hint, shared] : llvm::zip(blocks, hints, sharedAxes)) {
       depth = std::min(depth, shared ? shared : std::max<size_t>(effectiveRank(block), 1) - 1);
       if (!hint.rows)
         continue;
-      Contraction contraction = *Contraction::match(block);
+      TiledContraction contraction = *TiledContraction::match(block);
       depth = std::min<size_t>(depth, contraction.column.getArgNumber());
       for (BlockArgument axis : contraction.rowAxes)
-        if (!contraction.extentOf(axis).isConstant(1))
+        if (!extentOf(axis).isConstant(1))
           depth = std::min<size_t>(depth, axis.getArgNumber());
       // A packed factor is indexed by the block's own axes.
-      if (contraction.packedFactor(hint.vectors * hint.lanes))
+      if (int64_t columns = hint.vectors * hint.lanes;
+          contraction.packedFactor(columns) || contraction.decodesPackedFields(columns))
         return;
     }
     int64_t points = 1;
@@ -152,8 +188,11 @@ struct ChooseSchedule : impl::ChooseScheduleBase<ChooseSchedule> {
     int64_t workers = std::clamp<int64_t>(threads, 1, 1024);
     for (auto kernel : getOperation().getOps<tir::PrimFuncOp>()) {
       scheduleMarkedBlocks(kernel, *processor, workers);
-      if (kernel->hasAttr(scheduledAttrName))
+      if (kernel->hasAttr(scheduledAttrName)) {
+        if (!kernel->hasAttr(deviceAttrName))
+          noteTaken(kernel, "its own schedule");
         continue;
+      }
       exposeSteeredLoops(kernel);
       kernel->walk<WalkOrder::PreOrder>([&](Block *body) {
         if (isa<tir::BlockOp, tir::ReduceOp>(body->getParentOp())) {

@@ -26,7 +26,7 @@ double costOf(Block &body, const LaneAnalysis *analysis, int64_t lanes) {
       cost += sizeOf(reduce.getDomain()) * chooseVectors(reduce, lanes).cost;
     } else if (op.getNumRegions()) {
       double trips = reduce ? sizeOf(reduce.getDomain()) : isa<scf::IfOp>(op) ? 1 : assumedExtent;
-      for (Region &region : op.getRegions())
+      for (Region &region : op.getRegions().take_front(reduce ? 1 : 2))
         cost += region.empty() ? 0 : trips * costOf(region.front(), analysis, lanes);
     } else if (analysis && analysis->needsGather(&op)) {
       cost += (isa<tir::StoreOp>(op) ? scatterLaneCost : gatherLaneCost) * lanes;

@@ -1,9 +1,9 @@
 #include "lib/Analysis/Constness.h"
 #include "lib/Dialect/TIR/Marks.h"
+#include "lib/Schedule/Cpu/PackFactor.h"
 #include "lib/Schedule/Cpu/Passes.h"
 #include "lib/Schedule/Primitives/Primitives.h"
-#include "lib/Schedule/Tiles/Contraction.h"
-#include "lib/Schedule/Tiles/PackPanel.h"
+#include "lib/Schedule/Tiles/TiledContraction.h"
 #include "lib/Target/Cpu.h"
 
 #include <map>
@@ -17,136 +17,11 @@ namespace {
 
 using tir::PrimFuncOp;
 
-/// A packed factor may outgrow its sources only as padding does.
-constexpr double mostGrowth = 4, freeElements = 1 << 16;
-
-/// One more parameter of a contraction: what `kernel` makes of some of the others.
-struct Packing {
-  PrimFuncOp kernel;
-  SmallVector<unsigned> sources;
-};
-
 /// A kernel's copy that reads packed factors. It takes the `kept` parameters, then the packed ones.
 struct PackedKernel {
   PrimFuncOp kernel;
   SmallVector<unsigned> kept;
   SmallVector<Packing> packings;
-};
-
-bool isStatic(Operation *op) {
-  sym::SymbolSet symbols;
-  op->walk([&](Operation *inner) { sym::collectSymbols(inner, symbols); });
-  return symbols.empty();
-}
-
-double countElements(ArrayRef<sym::Expr> shape) {
-  double elements = 1;
-  for (sym::Expr size : shape)
-    elements *= size.getConstant().value_or(0);
-  return elements;
-}
-
-class FactorPacker {
-public:
-  FactorPacker(const Contraction &contraction, int64_t columns, const Cpu &cpu)
-      : c(contraction), columns(columns), stored(Slice::of(c.storedFactor(), c.block)),
-        group(c.stepsAtOnce(cpu)), owner(c.block->getParentOfType<PrimFuncOp>()) {
-    for (BlockArgument axis : c.batchAxes)
-      shape.push_back(c.extentOf(axis));
-    shape.push_back(sym::ceilDiv(c.extentOf(c.column), columns));
-    for (BlockArgument axis : c.reduce.getAxes())
-      shape.push_back(c.extentOf(axis));
-    shape.back() = sym::floorDiv(shape.back(), group);
-    shape.push_back(sym::Expr::constant(owner.getContext(), columns * group));
-  }
-
-  /// Whether the factor depends only on the `constant` parameters, which are then its `sources`.
-  bool findSources(const std::vector<bool> &constant) {
-    double available = 0;
-    for (Value input : c.b.inputs) {
-      auto argument = dyn_cast<BlockArgument>(input);
-      if (!argument && !matchPattern(input, m_Constant()))
-        return false;
-      if (!argument || argument.getOwner() != &owner.front())
-        continue;
-      sym::SymbolSet symbols;
-      sym::collectSymbols(input.getType(), symbols);
-      if (argument.getArgNumber() >= constant.size() || !constant[argument.getArgNumber()] ||
-          !symbols.empty())
-        return false;
-      sources.push_back(argument.getArgNumber());
-      if (auto buffer = dyn_cast<tir::BufferType>(input.getType()))
-        available += countElements(buffer.getShape()), device = buffer.getDevice();
-    }
-    return llvm::all_of(c.b.ops, isStatic) &&
-           llvm::all_of(shape, [](sym::Expr size) { return size.getConstant() > 0; }) &&
-           countElements(shape) <= mostGrowth * available + freeElements;
-  }
-
-  Packing pack() {
-    tir::Parameter packed{StringAttr::get(owner.getContext(), "packed"),
-                          tir::BufferType::get(shape, stored.value.getType(), device),
-                          tir::Access::Out, c.block.getLoc()};
-    PrimFuncOp kernel = buildPackingKernel(packed);
-    packed.access = tir::Access::Read;
-    readPacked(packed);
-    return {kernel, sources};
-  }
-
-private:
-  PrimFuncOp buildPackingKernel(const tir::Parameter &result) {
-    SmallVector<tir::Parameter> all = tir::getParameters(owner), parameters;
-    for (unsigned source : sources)
-      parameters.push_back(all[source]);
-    parameters.push_back(result);
-    auto kernel =
-        OpBuilder(owner.getContext()).create<PrimFuncOp>(c.block.getLoc(), "pack", parameters);
-    LoopBuilder b(kernel.front().getTerminator());
-    IRMapping mapping;
-    for (auto [source, argument] : llvm::zip(sources, kernel.getArguments()))
-      mapping.map(owner.getArgument(source), argument);
-    for (Value input : c.b.inputs)
-      if (Operation *constant = input.getDefiningOp())
-        b.clone(*constant, mapping);
-
-    auto block = b.create<tir::BlockOp>(shape);
-    b.setInsertionPointToStart(block.getBody());
-    ValueRange axes = block.getAxes();
-    mapping.map(c.batchAxes, axes);
-    mapping.map(c.reduce.getAxes(), axes.drop_front(c.batchAxes.size() + 1));
-    Value lane = b.div(axes.back(), b.index(group));
-    Value column = b.add(b.mul(axes[c.batchAxes.size()], columns), lane);
-    if (group > 1)
-      mapping.map(c.reduce.getAxes().back(),
-                  b.add(b.mul(b.sub(axes.drop_back().back(), lane), group), axes.back()));
-    mapping.map(c.column, column);
-    sym::Expr width = c.extentOf(c.column);
-    Value inside = isMultipleOf(width, columns) ? b.create<arith::ConstantIntOp>(1, 1)
-                                                : b.less(column, b.index(width));
-    Values element = b.choose(
-        inside, stored.value.getType(), [&] { return Values{stored.clone(b, mapping)}; },
-        [&] { return Values{b.zero(stored.value.getType())}; });
-    b.create<tir::StoreOp>(element.front(), kernel.getArguments().back(), axes);
-    return kernel;
-  }
-
-  void readPacked(const tir::Parameter &packed) {
-    SmallVector<tir::Parameter> parameters = tir::getParameters(owner);
-    parameters.push_back(packed);
-    tir::setParameters(owner, parameters);
-    Value buffer = owner.front().addArgument(packed.type, packed.location);
-    readPackedFactor(c, buffer, columns, group);
-  }
-
-  const Contraction &c;
-  int64_t columns;
-  Slice stored;
-  /// How many steps of the reduction lie side by side.
-  int64_t group;
-  PrimFuncOp owner;
-  sym::Dims shape;
-  SmallVector<unsigned> sources;
-  Attribute device;
 };
 
 /// Removes the sources of packings that nothing reads any more, and returns the other positions.
@@ -177,16 +52,14 @@ PackedKernel packKernel(PrimFuncOp original, const std::vector<bool> &constant, 
   copy->removeArgAttrsAttr();
   PackedKernel result;
   for (auto block : copy->getOps<tir::BlockOp>()) {
-    if (!block->hasAttr(hintAttrName))
-      splitGroups(block);
-    std::optional<Contraction> contraction = Contraction::match(block);
+    if (!block->hasAttr(hintAttrName) && !block.getAxes().empty() &&
+        llvm::hasSingleElement(block.getOps<tir::ReduceOp>()) && !TiledContraction::match(block))
+      splitGroups(block.getAxes().back());
+    std::optional<TiledContraction> contraction = TiledContraction::match(block);
     if (!contraction)
       continue;
-    Tile tile = contraction->chooseTile(cpu);
-    FactorPacker packer(*contraction, tile.columns(), cpu);
-    if (contraction->canTile(tile) && !contraction->packedFactor(tile.columns()) &&
-        packer.findSources(constant))
-      symbols.insert(result.packings.emplace_back(packer.pack()).kernel, original->getIterator());
+    for (Packing &packing : packFactor(*contraction, constant, cpu))
+      symbols.insert(result.packings.emplace_back(packing).kernel, original->getIterator());
   }
   if (result.packings.empty())
     return result;

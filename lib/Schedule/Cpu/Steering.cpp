@@ -2,7 +2,7 @@
 
 #include "dialect/TIR/IndexAnalysis.h"
 #include "lib/Schedule/Primitives/Primitives.h"
-#include "lib/Schedule/Tiles/Contraction.h"
+#include "lib/Schedule/Tiles/TiledContraction.h"
 #include "lib/Target/Cpu.h"
 
 namespace rx::schedule {
@@ -39,7 +39,7 @@ std::optional<int64_t> findCount(Operation *op, StringRef key) {
 }
 
 bool useTiles(tir::BlockOp block, const Cpu &cpu, Hint &hint, DenseI64ArrayAttr sizes = {}) {
-  std::optional<Contraction> contraction = Contraction::match(block);
+  std::optional<TiledContraction> contraction = TiledContraction::match(block);
   if (!contraction)
     return false;
   Tile tile = contraction->chooseTile(cpu);
@@ -118,6 +118,9 @@ void exposeSteeredLoops(tir::PrimFuncOp kernel) {
 }
 
 void steer(tir::BlockOp block, const Cpu &cpu, Hint &hint) {
+  // An online softmax has one form.
+  if (hint.steps)
+    return;
   if (Attribute value = findHint(block, tensorizeKey)) {
     auto name = dyn_cast<StringAttr>(value);
     auto number = dyn_cast<IntegerAttr>(value);

@@ -89,6 +89,12 @@ Values LoopBuilder::transpose(Values rows) {
   return rows;
 }
 
+Values LoopBuilder::cloneBody(Block &body, IRMapping &mapping) {
+  for (Operation &op : body.without_terminator())
+    clone(op, mapping);
+  return lookup(mapping, body.getTerminator()->getOperands());
+}
+
 Values LoopBuilder::fold(Value extent, ValueRange inits,
                          function_ref<Values(Value, ValueRange)> body) {
   if (matchPattern(extent, m_Zero()))

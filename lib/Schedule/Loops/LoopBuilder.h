@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dialect/TIR/TIR.h"
+#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
 
 namespace rx::schedule {
@@ -14,6 +15,11 @@ bool isMultipleOf(sym::Expr extent, int64_t factor);
 /// Gives a loop the attributes of the one that it replaces, but for those that the schedule used
 /// up.
 void inheritAttributes(Operation *successor, DictionaryAttr optional);
+
+inline Values lookup(const IRMapping &mapping, ValueRange values) {
+  return Values(
+      llvm::map_range(values, [&](Value value) { return mapping.lookupOrDefault(value); }));
+}
 
 class LoopBuilder : public ImplicitLocOpBuilder {
 public:
@@ -32,6 +38,12 @@ public:
   Value mul(Value a, Value b) { return createOrFold<arith::MulIOp>(a, b); }
   Value mul(Value a, int64_t b) { return mul(a, index(b)); }
   Value min(Value a, Value b) { return createOrFold<arith::MinSIOp>(a, b); }
+  Value max(Value a, Value b) { return createOrFold<arith::MaxSIOp>(a, b); }
+  Value both(Value a, Value b) { return createOrFold<arith::AndIOp>(a, b); }
+  Value select(Value condition, Value a, Value b) {
+    return createOrFold<arith::SelectOp>(condition, a, b);
+  }
+  Value truth(bool value) { return create<arith::ConstantIntOp>(value, 1); }
   /// Of numbers that are not negative.
   Value div(Value a, Value b) { return createOrFold<arith::DivUIOp>(a, b); }
   Value ceilDiv(Value a, Value b) { return div(add(add(a, b), -1), b); }
@@ -58,6 +70,9 @@ public:
   Value interleave(Value first, Value second);
   /// Of a square of vectors, whose side is a power of two.
   Values transpose(Values rows);
+
+  /// Clones all but the terminator, and returns what that yields.
+  Values cloneBody(Block &body, IRMapping &mapping);
 
   Values fold(Value extent, ValueRange inits, function_ref<Values(Value, ValueRange)> body);
   void forEach(Value extent, function_ref<void(Value)> body);

@@ -38,6 +38,12 @@ public:
     return mul(mul(power, powerOfTwo(half)), last);
   }
 
+  Value expOfNonPositive(Value x) {
+    auto [power, shifted] = splitExp(x, 1, exponentBias);
+    Value scale = fromBits(b.create<arith::ShLIOp>(bitsOf(shifted), integer(mantissaBits)));
+    return select(compare(Order::OLT, x, -87), real(0), mul(power, scale));
+  }
+
   Value log(Value x) {
     Value isSubnormal = compare(Order::OLT, x, 0x1p-126f);
     Value bits = bitsOf(select(isSubnormal, mul(x, real(0x1p23f)), x));
@@ -169,6 +175,10 @@ private:
 };
 
 } // namespace
+
+Value emitExpOfNonPositive(LoopBuilder &b, Value x) {
+  return VectorMath(b, cast<VectorType>(x.getType())).expOfNonPositive(x);
+}
 
 Value emitVectorMath(LoopBuilder &b, Operation *op, Value x) {
   auto function = isa<math::ExpOp>(op)    ? &VectorMath::exp

@@ -106,8 +106,7 @@ tir::BlockOp jam(BlockArgument axis, int64_t count) {
     point.map(axis, index);
     return point;
   };
-  // No divisor is a multiple of so many lanes, so only what ignores the axis is uniform.
-  LaneAnalysis along(axis, std::numeric_limits<int32_t>::max());
+  LaneAnalysis along(axis, LaneAnalysis::wholeAxis);
   auto together = [&] {
     auto points = llvm::map_to_vector(llvm::seq(count),
                                       [&](int64_t index) { return pointAt(b.add(first, index)); });

@@ -43,19 +43,21 @@ SmallVector<Slice> findTransposedLoads(const LaneAnalysis &analysis, BlockArgume
 /// Like `vectorize`, in squares of the two axes, with those loads transposed in registers.
 tir::BlockOp transpose(const LaneAnalysis &analysis, BlockArgument other);
 
-/// The associative op that folds a term into the `index`th carried value, which has no other use.
-Operation *findCombiner(tir::ReduceOp reduce, size_t index);
-Value combine(LoopBuilder &builder, Operation *combiner, Value lhs, Value rhs);
-/// What a partial result may start from, in a reduction that starts from `init`.
-Value identityOf(LoopBuilder &builder, Operation *combiner, Value init);
+/// The block's one reduction, if that can be folded in parts ahead of the block; otherwise null.
+tir::ReduceOp findSplittableReduction(tir::BlockOp block);
+/// Puts a block in front that folds each so many indices of the reduction's first axis, and returns
+/// it. The reduction then merges those parts with what is left over.
+tir::BlockOp splitReduction(tir::BlockOp block, int64_t length);
+
 /// Whether a reduction may keep one partial result for each lane of one of its axes.
 bool canVectorizeReduction(const LaneAnalysis &analysis);
 /// Keeps several `vectors` of them, to hide the latency of each step.
 void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors);
 
-/// Where a reduction reads by groups of the block's last axis, as a grouped convolution does, makes
-/// that an axis of groups and one within them. The block may then be a contraction.
-void splitGroups(tir::BlockOp block);
+/// Where a reduction reads by groups of an axis, as a grouped convolution and grouped attention do,
+/// makes that an axis of groups and one within them. The block may then be a contraction.
+void splitGroups(BlockArgument axis);
+
 /// The number of scalar operations in one run of `op`, roughly.
 sym::Expr estimateWork(Operation *op);
 /// Runs a block on the thread pool, in tasks that are worth their cost. `work` is the whole

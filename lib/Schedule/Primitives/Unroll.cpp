@@ -41,10 +41,7 @@ void unroll(Operation *loop) {
     for (size_t axis = extents.size(); axis--; copy /= extents[axis])
       mapping.map(body.getArgument(axis), b.index(copy % extents[axis]));
     mapping.map(body.getArguments().drop_front(extents.size()), carried);
-    for (Operation &op : body.without_terminator())
-      b.clone(op, mapping);
-    for (auto [value, yielded] : llvm::zip(carried, body.getTerminator()->getOperands()))
-      value = mapping.lookupOrDefault(yielded);
+    carried = b.cloneBody(body, mapping);
   }
   loop->replaceAllUsesWith(carried);
   loop->erase();

@@ -1,4 +1,5 @@
 #include "lib/Schedule/Loops/BlockedSum.h"
+#include "lib/Schedule/Loops/Merge.h"
 #include "lib/Schedule/Loops/Widener.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -9,48 +10,25 @@ static tir::ReduceOp reductionOf(const LaneAnalysis &analysis) {
   return cast<tir::ReduceOp>(analysis.axis.getOwner()->getParentOp());
 }
 
-Operation *findCombiner(tir::ReduceOp reduce, size_t index) {
-  using namespace arith;
-  Value carried = reduce.getCarried()[index];
-  Operation *op = reduce.getBody()->getTerminator()->getOperand(index).getDefiningOp();
-  bool combines = isa_and_nonnull<AddFOp, MulFOp, MaximumFOp, MinimumFOp, AddIOp, MulIOp, MaxSIOp,
-                                  MinSIOp, MaxUIOp, MinUIOp, AndIOp, OrIOp, XOrIOp>(op) &&
-                  op->hasOneUse() && carried.hasOneUse() && *carried.user_begin() == op;
-  return combines && carried.getType().isIntOrFloat() ? op : nullptr;
-}
-
-Value combine(LoopBuilder &b, Operation *combiner, Value lhs, Value rhs) {
-  return b.create(b.getLoc(), combiner->getName().getIdentifier(), {lhs, rhs}, lhs.getType())
-      ->getResult(0);
-}
-
-Value identityOf(LoopBuilder &b, Operation *combiner, Value init) {
-  if (isa<arith::AddFOp, arith::AddIOp, arith::XOrIOp>(combiner))
-    return b.zero(init.getType());
-  if (isa<arith::MulFOp, arith::MulIOp>(combiner))
-    return b.create<arith::ConstantOp>(b.getOneAttr(init.getType()));
-  // Repeating the initial value is harmless except in a sum or a product.
-  return init;
-}
-
 /// Folds one half of the lanes into the other until one is left.
-static Value combineLanes(LoopBuilder &b, Operation *combiner, Value partial, int64_t lanes) {
+static Values mergeLanes(LoopBuilder &b, tir::ReduceOp reduce, Values state, int64_t lanes) {
   for (int64_t half = lanes / 2; half; half /= 2) {
-    auto take = [&](int64_t first) -> Value {
-      return b.create<vector::ShuffleOp>(partial, partial,
-                                         llvm::to_vector(llvm::seq(first, first + half)));
+    auto take = [&](int64_t first) {
+      return Values(llvm::map_range(state, [&](Value partial) -> Value {
+        return b.create<vector::ShuffleOp>(partial, partial,
+                                           llvm::to_vector(llvm::seq(first, first + half)));
+      }));
     };
-    Value low = take(0);
-    partial = combine(b, combiner, low, take(half));
+    Values low = take(0);
+    state = merge(b, reduce, low, take(half));
   }
-  return b.create<vector::ExtractOp>(partial, 0);
+  for (Value &partial : state)
+    partial = b.create<vector::ExtractOp>(partial, 0);
+  return state;
 }
 
 bool canVectorizeReduction(const LaneAnalysis &analysis) {
-  tir::ReduceOp reduce = reductionOf(analysis);
-  return canVectorize(analysis) &&
-         llvm::all_of(llvm::seq<size_t>(reduce.getNumResults()),
-                      [&](size_t index) { return findCombiner(reduce, index); });
+  return isMergeable(reductionOf(analysis)) && canVectorize(analysis);
 }
 
 void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors) {
@@ -63,20 +41,16 @@ void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors) {
   for (auto [axis, extent] : llvm::zip(reduce.getAxes(), reduce.getDomain()))
     if (axis != analysis.axis)
       outerAxes.push_back(axis), outerExtents.push_back(extent);
-  SmallVector<Operation *> combiners;
-  for (auto [index, init] : llvm::enumerate(reduce.getInits())) {
-    Operation *combiner = combiners.emplace_back(findCombiner(reduce, index));
-    identities.push_back(b.splat(identityOf(b, combiner, init), analysis.lanes));
-  }
-
+  for (Value start : startOfPart(b, reduce, reduce.getInits()))
+    identities.push_back(b.splat(start, analysis.lanes));
   int64_t lanes = analysis.lanes;
   size_t width = identities.size();
   Values inits;
   llvm::SmallBitVector sums;
   for (int64_t vector = 0; vector < vectors; ++vector) {
     llvm::append_range(inits, identities);
-    for (Operation *combiner : combiners)
-      sums.push_back(isa<arith::AddFOp>(combiner));
+    for (size_t index = 0; index < width; ++index)
+      sums.push_back(isa_and_nonnull<arith::AddFOp>(findCombiner(reduce, index)));
   }
   // Whole groups of vectors first. The rest goes to the first vector.
   sym::Expr groups = sym::floorDiv(length, vectors * lanes);
@@ -119,13 +93,10 @@ void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors) {
                         llvm::divideCeil(stepsInSumBlock, std::max<int64_t>(stepsInRow, 1)));
 
   Values partials(ArrayRef<Value>(all).take_front(width));
-  for (auto [index, partial] : llvm::enumerate(partials)) {
-    for (int64_t vector = 1; vector < vectors; ++vector)
-      partial = combine(b, combiners[index], partial, all[vector * width + index]);
-    partial = combine(b, combiners[index], reduce.getInits()[index],
-                      combineLanes(b, combiners[index], partial, lanes));
-  }
-  reduce.replaceAllUsesWith(partials);
+  for (int64_t vector = 1; vector < vectors; ++vector)
+    partials = merge(b, reduce, partials, ValueRange(all).slice(vector * width, width));
+  reduce.replaceAllUsesWith(
+      merge(b, reduce, reduce.getInits(), mergeLanes(b, reduce, partials, lanes)));
   reduce.erase();
 }
 

@@ -13,6 +13,8 @@ struct SumInFloat32 : OpRewritePattern<tir::ReduceOp> {
   using OpRewritePattern::OpRewritePattern;
 
   LogicalResult matchAndRewrite(tir::ReduceOp reduce, PatternRewriter &rewriter) const override {
+    if (reduce.getMergeBody())
+      return rewriter.notifyMatchFailure(reduce, "its merge region fixes its types");
     bool changed = false;
     for (OpResult result : reduce.getResults()) {
       if (!result.getType().isF16() && !result.getType().isBF16())

@@ -5,13 +5,24 @@
 
 namespace rx::schedule {
 
-void packPanel(LoopBuilder &b, const Contraction &contraction, Tile tile, const IRMapping &outer,
+PanelSource PanelSource::of(const TiledContraction &c, Tile tile) {
+  int64_t group = c.groupOf(tile);
+  return {group > 1 ? Slice::of(c.storedFactor(), c.block) : c.b,
+          llvm::to_vector(c.reduce.getAxes()), c.column, tile.lanes, group};
+}
+
+void packPanel(LoopBuilder &b, const PanelSource &source, const IRMapping &outer,
                const Panel &panel, Value scratch, ValueRange prefix) {
-  int64_t lanes = tile.lanes, group = contraction.groupOf(tile);
-  Slice factor =
-      group > 1 ? Slice::of(contraction.storedFactor(), contraction.block) : contraction.b;
-  auto steps = contraction.reduce.getAxes();
-  LaneAnalysis alongColumns(contraction.column, lanes), alongSteps(steps.back(), lanes);
+  int64_t lanes = source.lanes, group = source.group;
+  const Slice &factor = source.factor;
+  ArrayRef<BlockArgument> steps = source.steps;
+  LaneAnalysis alongColumns(source.column, lanes), alongSteps(steps.back(), lanes);
+  Type stored = VectorType::get(
+      lanes, tir::computeType(cast<tir::BufferType>(scratch.getType()).getElementType()));
+  auto evaluate = [&](const LaneAnalysis &along, const IRMapping &axes, Value first, Value mask) {
+    Value vector = Widener(b, along, axes, first, mask).widen(factor);
+    return vector.getType() == stored ? vector : b.create<arith::ExtSIOp>(stored, vector);
+  };
   auto axesAt = [&](Values point, int64_t withinGroup) {
     point.front() = b.add(panel.firstStep, point.front());
     point.back() = b.add(b.mul(point.back(), group), withinGroup);
@@ -28,24 +39,24 @@ void packPanel(LoopBuilder &b, const Contraction &contraction, Tile tile, const 
   };
 
   if (factor.isDense(alongColumns) || !factor.isDense(alongSteps)) {
-    bool tail = !isMultipleOf(contraction.extentOf(contraction.column), lanes);
+    bool tail = !isMultipleOf(extentOf(source.column), lanes);
     b.foldNest(panel.stepCounts, {}, [&](ValueRange point, ValueRange) {
       auto axes =
           llvm::map_to_vector<2>(llvm::seq(group), [&](int64_t i) { return axesAt(point, i); });
-      return b.foldVectors(
-          panel.columnCount, lanes, tail, {}, [&](Value column, Value mask, ValueRange) {
-            Value first = b.add(panel.firstColumn, column);
-            Values vectors;
-            for (IRMapping &step : axes)
-              vectors.push_back(Widener(b, alongColumns, step, first, mask).widen(factor));
-            return store(vectors, point, column), Values();
-          });
+      return b.foldVectors(panel.columnCount, lanes, tail, {},
+                           [&](Value column, Value mask, ValueRange) {
+                             Value first = b.add(panel.firstColumn, column);
+                             Values vectors;
+                             for (IRMapping &step : axes)
+                               vectors.push_back(evaluate(alongColumns, step, first, mask));
+                             return store(vectors, point, column), Values();
+                           });
     });
     return;
   }
 
   // The factor is consecutive along the reduction, so read it that way and transpose in registers.
-  bool tail = !isMultipleOf(contraction.extentOf(steps.back()), lanes);
+  bool tail = !isMultipleOf(extentOf(steps.back()), lanes);
   Values extents{b.ceilDiv(panel.columnCount, b.index(lanes))};
   llvm::append_range(extents, panel.stepCounts);
   extents.back() = b.ceilDiv(extents.back(), b.index(lanes / group));
@@ -59,9 +70,8 @@ void packPanel(LoopBuilder &b, const Contraction &contraction, Tile tile, const 
     Values rows;
     for (int64_t lane = 0; lane < lanes; ++lane) {
       Value clamped = b.min(b.add(column, lane), b.add(panel.columnCount, -1));
-      axes.map(contraction.column, b.add(panel.firstColumn, clamped));
-      rows.push_back(
-          Widener(b, alongSteps, axes, axes.lookup(Value(steps.back())), mask).widen(factor));
+      axes.map(source.column, b.add(panel.firstColumn, clamped));
+      rows.push_back(evaluate(alongSteps, axes, axes.lookup(Value(steps.back())), mask));
     }
     rows = b.transpose(rows);
     for (int64_t lane = 0; lane < lanes; lane += group) {
@@ -72,7 +82,7 @@ void packPanel(LoopBuilder &b, const Contraction &contraction, Tile tile, const 
   });
 }
 
-void readPackedFactor(const Contraction &c, Value buffer, int64_t columns, int64_t group) {
+void readPackedFactor(const TiledContraction &c, Value buffer, int64_t columns, int64_t group) {
   LoopBuilder b(&c.reduce.getBody()->front());
   Value panel = b.create<arith::FloorDivSIOp>(c.column, b.index(columns));
   Values indices(c.batchAxes.begin(), c.batchAxes.end());
@@ -85,7 +95,10 @@ void readPackedFactor(const Contraction &c, Value buffer, int64_t columns, int64
     indices.back() = b.add(b.mul(b.sub(indices.back(), together), group), step);
     step = together;
   }
-  Value factor = c.widen(b, b.create<tir::LoadOp>(buffer, indices));
+  replaceFactor(c, c.widen(b, b.create<tir::LoadOp>(buffer, indices)));
+}
+
+void replaceFactor(const Contraction &c, Value factor) {
   Value(c.b.value).replaceUsesWithIf(
       factor, [&](OpOperand &use) { return c.reduce->isProperAncestor(use.getOwner()); });
   for (Operation *op : llvm::reverse(c.b.ops))
@@ -93,7 +106,7 @@ void readPackedFactor(const Contraction &c, Value buffer, int64_t columns, int64
       op->erase();
 }
 
-void packAhead(LoopBuilder &b, const Contraction &c, Tile tile) {
+void packAhead(LoopBuilder &b, const TiledContraction &c, Tile tile) {
   Operation *place = &*b.getInsertionPoint();
   bool isAvailable = llvm::all_of(c.b.inputs, [&](Value input) {
     return input == c.column || llvm::is_contained(c.reduce.getAxes(), input) ||
@@ -103,11 +116,11 @@ void packAhead(LoopBuilder &b, const Contraction &c, Tile tile) {
   if (!isAvailable || (group == 1 && c.storedFactor() != c.b.value) ||
       c.packedFactor(tile.columns()))
     return;
-  sym::Expr columns = c.extentOf(c.column), panels = sym::ceilDiv(columns, tile.columns());
+  sym::Expr columns = extentOf(c.column), panels = sym::ceilDiv(columns, tile.columns());
   sym::Dims shape{panels};
   Panel panel{{}, {}, b.index(0), {}};
   for (BlockArgument axis : c.reduce.getAxes()) {
-    shape.push_back(sym::floorDiv(c.extentOf(axis), axis == c.reduce.getAxes().back() ? group : 1));
+    shape.push_back(sym::floorDiv(extentOf(axis), axis == c.reduce.getAxes().back() ? group : 1));
     panel.stepCounts.push_back(b.index(shape.back()));
   }
   shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
@@ -116,7 +129,7 @@ void packAhead(LoopBuilder &b, const Contraction &c, Tile tile) {
   b.forEach(b.index(panels), [&](Value index) {
     panel.firstColumn = b.mul(index, tile.columns());
     panel.columnCount = b.min(b.sub(b.index(columns), panel.firstColumn), b.index(tile.columns()));
-    packPanel(b, c, tile, {}, panel, buffer, index);
+    packPanel(b, PanelSource::of(c, tile), {}, panel, buffer, index);
   });
   readPackedFactor(c, buffer, tile.columns(), group);
 }

@@ -111,7 +111,8 @@ private:
       b.forEach(panelCount, [&](Value within) {
         enterPanel(within, isLast);
         if (!packed)
-          packPanel(b, c, tile, axes, panel, factor);
+          b.when(streams ? b.less(b.index(1), b.index(rows)) : b.truth(true),
+                 [&] { packPanel(b, PanelSource::of(c, tile), axes, panel, factor); });
         emitTiles(block, isLast);
       });
     });
@@ -266,19 +267,20 @@ private:
     int64_t steps = stepExtents.front().getValue();
     // Separate sums hide the latency of an FMA. With fewer streams, each has several.
     Values zeros(mostStreams * tile.vectors, b.zero(vectorType));
+    int64_t stepsInRound = isDecoded ? decodedSteps : mostStreams;
     auto takeRound = [&](ValueRange round, ValueRange carried) {
-      Values next;
-      for (int64_t set = 0; set < mostStreams; ++set) {
-        Value step = b.add(b.mul(round.front(), mostStreams / streams),
-                           set % streams * (steps / streams) + set / streams);
-        llvm::append_range(
-            next, emitStep(rowAxes, tile.vectors, step, carried.slice(next.size(), tile.vectors)));
+      Values next(carried);
+      for (int64_t index = 0; index < stepsInRound; ++index) {
+        Value step = b.add(b.mul(round.front(), stepsInRound / streams),
+                           index % streams * (steps / streams) + index / streams);
+        auto own = MutableArrayRef(next).slice(index % mostStreams * tile.vectors, tile.vectors);
+        llvm::copy(emitStep(rowAxes, tile.vectors, step, own, isDecoded), own.begin());
       }
       return next;
     };
     llvm::SmallBitVector areSums(zeros.size(), isa<FloatType>(c.elementType()));
     Values totals =
-        foldSums(b, b.expr(steps / mostStreams), zeros, areSums, takeRound, mostStepsInBlock);
+        foldSums(b, b.expr(steps / stepsInRound), zeros, areSums, takeRound, mostStepsInBlock);
     for (int64_t vector = 0; vector < tile.vectors; ++vector) {
       Value total = totals[vector];
       for (int64_t set = 1; set < mostStreams; ++set)
@@ -287,8 +289,8 @@ private:
     }
   }
 
-  Value add(Value x, Value y, arith::FastMathFlags flags = {}) {
-    return isa<FloatType>(c.elementType()) ? b.create<arith::AddFOp>(x, y, flags) : b.add(x, y);
+  Value add(Value x, Value y) {
+    return isa<FloatType>(c.elementType()) ? b.create<arith::AddFOp>(x, y) : b.add(x, y);
   }
 
   /// `a` in every lane, or with a group of steps its values in every group of lanes.
@@ -296,45 +298,41 @@ private:
     Value element = c.a.clone(b, mapping);
     if (group == 1)
       return b.splat(element, tile.lanes);
-    Operation *cast = element.getDefiningOp();
-    auto load = cast->getOperand(0).getDefiningOp<tir::LoadOp>();
+    auto load = element.getDefiningOp()->getOperand(0).getDefiningOp<tir::LoadOp>();
     Value steps = b.loadVector(load.getBuffer(), load.getIndices(), group);
     auto picks =
         llvm::map_to_vector(llvm::seq(group * tile.lanes), [&](int64_t i) { return i % group; });
-    Value spread = b.create<vector::ShuffleOp>(steps, steps, picks);
-    Type wide = VectorType::get(group * tile.lanes, c.elementType());
-    return b.OpBuilder::create(b.getLoc(), cast->getName().getIdentifier(), spread, wide)
-        ->getResult(0);
+    return b.create<vector::ShuffleOp>(steps, steps, picks);
   }
 
   Value addProducts(Value sum, Value lhs, Value rhs) {
-    bool isFloat = isa<FloatType>(c.elementType());
-    if (group == 1)
-      return isFloat ? b.create<vector::FMAOp>(lhs, rhs, sum) : b.add(sum, b.mul(lhs, rhs));
-    // Code generation knows this form as the processor's dot products.
-    Value terms = isFloat ? b.create<arith::MulFOp>(lhs, rhs) : b.mul(lhs, rhs);
-    for (int64_t lanes = group * tile.lanes / 2; lanes >= tile.lanes; lanes /= 2) {
-      auto half = [&](int64_t first) -> Value {
-        return b.create<vector::ShuffleOp>(
-            terms, terms,
-            llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) { return first + 2 * i; }));
-      };
-      Value even = half(0), odd = half(1);
-      terms = add(even, odd, arith::FastMathFlags::reassoc);
-    }
-    return add(sum, terms);
+    auto isUnsigned = [](const Slice &factor) {
+      return isa<arith::ExtUIOp>(factor.value.getDefiningOp());
+    };
+    if (group > 1)
+      return b.create<tir::DotOp>(vectorType, sum, lhs, rhs, isUnsigned(c.a), isUnsigned(c.b));
+    if (isa<FloatType>(c.elementType()))
+      return b.create<vector::FMAOp>(lhs, rhs, sum);
+    return b.add(sum, b.mul(lhs, rhs));
   }
 
   Values emitStep(MutableArrayRef<IRMapping> rowAxes, int64_t width, ValueRange point,
-                  ValueRange carried) {
+                  ValueRange carried, bool decodesInRegisters = false) {
     Values step(point), indices = factorPrefix, vectors, next;
     step.front() = b.add(panel.firstStep, step.front());
     llvm::append_range(indices, packed ? ValueRange(step) : point);
     indices.emplace_back();
     for (int64_t vector = 0; vector < width; ++vector) {
+      if (decodesInRegisters) {
+        IRMapping mapping = axes;
+        mapping.map(c.reduce.getAxes(), step);
+        Value first = b.add(panel.firstColumn, vector * tile.lanes);
+        vectors.push_back(Widener(b, epilogue, mapping, first, {}).widen(c.b));
+        continue;
+      }
       indices.back() = b.index(vector * tile.lanes * group);
       Value stored = b.loadVector(factor, indices, tile.lanes * group);
-      vectors.push_back(panelType() == c.elementType() ? stored : c.widen(b, stored));
+      vectors.push_back(group > 1 || panelType() == c.elementType() ? stored : c.widen(b, stored));
     }
     step.back() = b.mul(step.back(), group);
     for (IRMapping &mapping : rowAxes) {
@@ -451,7 +449,7 @@ private:
 
 } // namespace
 
-tir::BlockOp tensorize(const Contraction &contraction, Tile tile, int64_t threads) {
+tir::BlockOp tensorize(const TiledContraction &contraction, Tile tile, int64_t threads) {
   return Tensorizer(Tiling(contraction, tile, threads)).run();
 }
 

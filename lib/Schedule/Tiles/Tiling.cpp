@@ -15,21 +15,25 @@ constexpr int64_t fewestStreamBytes = 12 << 10, fewestStreamedSteps = 64;
 
 static sym::Expr divideUp(sym::Expr a, sym::Expr b) { return sym::floorDiv(a + b - 1, b); }
 
-Tiling::Tiling(const Contraction &contraction, Tile tile, int64_t threads)
+Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads)
     : c(contraction), tile(tile), packed(c.packedFactor(tile.columns())),
-      columns(c.extentOf(c.column)) {
+      columns(extentOf(c.column)) {
   for (BlockArgument axis : c.rowAxes)
-    rowExtents.push_back(c.extentOf(axis));
+    rowExtents.push_back(extentOf(axis));
   for (BlockArgument axis : c.reduce.getAxes())
-    stepExtents.push_back(c.extentOf(axis));
+    stepExtents.push_back(extentOf(axis));
   for (BlockArgument axis : c.batchAxes)
-    pieceExtents.push_back(c.extentOf(axis));
+    pieceExtents.push_back(extentOf(axis));
   rows = sym::product(columns.getContext(), rowExtents);
   group = packed ? packed.getBuffer().getType().getShape().back().getValue() / tile.columns()
                  : c.groupOf(tile);
   stepExtents.back() = sym::floorDiv(stepExtents.back(), group);
   if (packed)
     fitToPackedFactor();
+  isDecoded = group == 1 && c.decodesPackedFields(tile.columns());
+  if (isDecoded && stepExtents.size() == 1 && !sym::provesAtMost(expr(2), rows) &&
+      stepExtents.front().getConstant().value_or(1) % decodedSteps == 0)
+    streams = 1;
   sym::Expr bands = sym::ceilDiv(columns, bandPanels * tile.columns());
   divideRows(bands * sym::product(columns.getContext(), pieceExtents), threads);
   divideSteps();
@@ -83,8 +87,9 @@ void Tiling::divideSteps() {
   largeBlock = stepsWithin(bandPanels == 1 ? largeBlockBytes
                                            : cachedSteps() * stepElements() * elementBytes());
   bool mayHaveFewRows = !sym::provesAtMost(expr(fewRows + 1), rows);
-  smallBlock =
-      packed && mayHaveFewRows ? std::min(stepsWithin(smallBlockBytes), largeBlock) : largeBlock;
+  smallBlock = (packed || isDecoded) && mayHaveFewRows
+                   ? std::min(stepsWithin(smallBlockBytes), largeBlock)
+                   : largeBlock;
   isBlocked = !sym::provesAtMost(stepExtents.front(), expr(smallBlock));
   mayBeVeryLong = isa<FloatType>(c.elementType()) &&
                   mayNeedBlocks(stepExtents.front(), stepsInSumBlock * smallBlock);

@@ -1,7 +1,7 @@
 // The sizes of the parts in which a contraction is computed.
 #pragma once
 
-#include "lib/Schedule/Tiles/Contraction.h"
+#include "lib/Schedule/Tiles/TiledContraction.h"
 
 namespace rx::schedule {
 
@@ -13,6 +13,8 @@ constexpr int64_t mostStreams = 4;
 /// A whole tile takes so many steps in one turn of its loop. A core that is shared with another
 /// thread cannot otherwise issue the loop's own instructions and keep its multipliers busy.
 constexpr int64_t unrolledSteps = 4;
+/// So many steps of a decoded factor are unrolled, which makes the shifts of 4-bit fields constant.
+constexpr int64_t decodedSteps = 8;
 /// Floats are summed in order for at most so many steps of the first axis, and of the others. That
 /// rounds about as a BLAS does.
 constexpr int64_t mostStepsInBlock = 512, mostInnerSteps = 2048;
@@ -21,7 +23,7 @@ constexpr int64_t mostStepsInBlock = 512, mostInnerSteps = 2048;
 /// axis into blocks.
 class Tiling {
 public:
-  Tiling(const Contraction &contraction, Tile tile, int64_t threads);
+  Tiling(const TiledContraction &contraction, Tile tile, int64_t threads);
 
   /// Of an element of the panel.
   Type panelType() const;
@@ -30,10 +32,12 @@ public:
   /// How many rows of sums a panel keeps from one block to the next.
   int64_t sumRows() const;
 
-  const Contraction &c;
+  const TiledContraction &c;
   const Tile tile;
   /// Null unless `b` is packed already.
   mutable tir::LoadOp packed;
+  /// Whether `b` is computed from packed fields. A single row then decodes it in registers.
+  bool isDecoded = false;
   sym::Expr rows, columns, chunkRows;
   sym::Dims rowExtents, stepExtents;
   /// The batch axes, then chunks and bands. Each point is independent of the others.

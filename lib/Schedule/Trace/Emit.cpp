@@ -2,7 +2,7 @@
 // the primitives of the default schedules to carry out.
 #include "lib/Dialect/TIR/Marks.h"
 #include "lib/Schedule/Primitives/Primitives.h"
-#include "lib/Schedule/Tiles/Contraction.h"
+#include "lib/Schedule/Tiles/TiledContraction.h"
 #include "lib/Schedule/Trace/Nest.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/IR/Verifier.h"
@@ -414,7 +414,7 @@ StringRef findProblem(tir::BlockOp block) {
     return "a vectorized loop would hold what has no vector form: a buffer of its own, a call, a "
            "check, another block or a loop whose extent varies between lanes";
   if (block->hasAttr(tensorizeAttrName)) {
-    std::optional<Contraction> contraction = Contraction::match(block);
+    std::optional<TiledContraction> contraction = TiledContraction::match(block);
     if (!contraction || !contraction->canTile({1, 1, 4}))
       return "a tensorized loop must hold a whole sum of products, in which only one factor "
              "depends "

@@ -1,4 +1,5 @@
 // The primitives that change loops, and leave the stages where they are.
+#include "lib/Analysis/Combiner.h"
 #include "lib/Dialect/TIR/Marks.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Trace/Steps.h"
@@ -128,9 +129,7 @@ static LogicalResult requireExchangeable(const Step &step, Node *outer, Node *in
   if (outer->dependence == Dependence::Unknown)
     return step.refuse() << "the iterations of a loop that would move inwards may depend on each "
                             "other";
-  if (inner->reduces && outer->reduces &&
-      !llvm::all_of(llvm::seq<size_t>(inner->reduces->reduce.getNumResults()),
-                    [&](size_t index) { return findCombiner(inner->reduces->reduce, index); }))
+  if (inner->reduces && outer->reduces && !isMergeable(inner->reduces->reduce))
     return step.refuse() << "'" << inner->reduces->name << "' does not combine its terms by one "
                          << "associative operation, so their order matters";
   return success();

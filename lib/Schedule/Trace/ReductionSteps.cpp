@@ -1,4 +1,5 @@
 // The primitives that make two stages of one reduction.
+#include "lib/Schedule/Loops/Merge.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Trace/Steps.h"
 
@@ -39,10 +40,9 @@ tir::BlockOp makePartialBlock(const Step &step, Node *stage, Node *loop, ArrayRe
   LoopBuilder b(block.getBody()->getTerminator());
   IRMapping mapping;
   mapping.map(stage->block.getAxes(), block.getAxes().drop_front());
-  Operation *combiner = findCombiner(stage->reduce, 0);
   Value carried = stage->reduce.getCarried().front();
   Value start = Slice::of(stage->reduce.getInits().front(), stage->block).clone(b, mapping);
-  Value identity = identityOf(b, combiner, start);
+  Value identity = startOfPart(b, stage->reduce, start).front();
 
   DenseMap<Expr, Value> indices{{loop->index, block.getAxes().front()}};
   auto term = [&] {
@@ -54,6 +54,7 @@ tir::BlockOp makePartialBlock(const Step &step, Node *stage, Node *loop, ArrayRe
     auto compute = [&] {
       for (Value axis : stage->reduce.getAxes())
         mapping.map(axis, materialize(b, stage->bindings[axis], indices));
+      Operation *combiner = findCombiner(stage->reduce, 0);
       Value source = combiner->getOperand(combiner->getOperand(0) == carried);
       return Values{Slice::of(source, stage->block).clone(b, mapping)};
     };
@@ -69,7 +70,7 @@ tir::BlockOp makePartialBlock(const Step &step, Node *stage, Node *loop, ArrayRe
     for (auto [other, axis] : llvm::zip(others, reduce.getAxes()))
       indices[other->index] = axis;
     b.setInsertionPointToStart(reduce.getBody());
-    b.create<tir::YieldOp>(combine(b, combiner, reduce.getCarried().front(), term()));
+    b.create<tir::YieldOp>(merge(b, stage->reduce, reduce.getCarried(), term()));
     b.setInsertionPointAfter(reduce);
     result = reduce.getResult(0);
   }
@@ -87,8 +88,8 @@ void foldPartials(Node *stage, Expr count, Value partials, size_t factorAxis) {
   b.setInsertionPointToStart(reduce.getBody());
   Values point(stage->block.getAxes().begin(), stage->block.getAxes().end());
   point.insert(point.begin() + factorAxis, reduce.getAxes().front());
-  b.create<tir::YieldOp>(combine(b, findCombiner(stage->reduce, 0), reduce.getCarried().front(),
-                                 b.create<tir::LoadOp>(partials, point)));
+  Value partial = b.create<tir::LoadOp>(partials, point);
+  b.create<tir::YieldOp>(merge(b, stage->reduce, reduce.getCarried(), partial));
   stage->reduce.replaceAllUsesWith(reduce);
   std::exchange(stage->reduce, reduce).erase();
   eraseUnused(stage->block);

@@ -68,6 +68,11 @@ def _parser() -> argparse.ArgumentParser:
 
     compile_ = add(commands.compile_model, "compile", _SOURCE)
     compile_.add_argument("-o", "--output", required=True, help="the file to write, as model.so")
+    compile_.add_argument(
+        "--explain",
+        action="store_true",
+        help="print the path that each kernel took, and why it missed a faster one",
+    )
 
     run = add(commands.run, "run", f"a compiled .so, or {_SOURCE}")
     bench = add(commands.bench, "bench", f"a compiled .so, or {_SOURCE}")

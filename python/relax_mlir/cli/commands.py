@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import statistics
 import time
 from argparse import Namespace
@@ -99,7 +100,17 @@ def compile_model(options: Namespace, progress: Progress) -> Report:
     executable = _compile(options, progress)
     with progress.stage("save", "saving"):
         executable.save(options.output)
-    return Report("", lambda: {"output": options.output, "functions": _interface(executable)})
+    if not options.explain:
+        return Report("", lambda: {"output": options.output, "functions": _interface(executable)})
+    explanation = executable.explain()
+    return Report(
+        f"{explanation}\n",
+        lambda: {
+            "output": options.output,
+            "functions": _interface(executable),
+            "kernels": [dataclasses.asdict(kernel) for kernel in explanation],
+        },
+    )
 
 
 def run(options: Namespace, progress: Progress) -> Report:

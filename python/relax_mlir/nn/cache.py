@@ -47,16 +47,12 @@ class KVCache:
         builder.emit(write(self._buffer(), s.cast(rows.expr, self.dtype), position))
 
     def view(self, length: Size) -> Tensor:
-        """What the first rows hold now."""
+        """What the first rows hold now. Until the next write, kernels read them in place."""
         builder, (capacity, *unit) = active_trace().builder, self._sizes()
         Steps(builder._emitter, "KVCache").check(
             length, capacity, "the cache is full", at_most=True
         )
-        sizes = [te.var(f"n{axis}") for axis in range(len(self.shape))]
-        cache = te.placeholder([te.var("capacity"), *sizes[1:]], self.dtype, "cache")
-        kernel = te.create_prim_func([cache, te.compute(sizes, cache.__call__, "rows")])
-        rows = builder.emit(relax.op.alloc_buffer([length, *unit], self.dtype))
-        builder.emit(builder.add_func(kernel, "cache_read")(self._buffer(), rows))
+        rows = builder.emit(relax.op.view_buffer(self._buffer(), [length, *unit]))
         result: Tensor = wrap(relax.op.to_tensor(rows))
         return result
 

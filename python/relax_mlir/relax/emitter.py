@@ -150,13 +150,12 @@ class Emitter:
         if len(self.regions) > MAX_NESTING:
             raise located_error(f"regions are nested deeper than the limit of {MAX_NESTING}")
         origin = current_origin()
+        arguments = [
+            (self.type_in_scope(var.struct_info), self.module.location(origin, var.name_hint))
+            for var in carried
+        ]
         return self.module.builder.draft(
-            self.region.block,
-            f"relax.{kind}",
-            count,
-            [self.type_in_scope(var.struct_info) for var in carried],
-            [self.module.location(origin, var.name_hint) for var in carried],
-            self.module.location(origin),
+            self.region.block, f"relax.{kind}", [arguments] * count, self.module.location(origin)
         )
 
     def enter(self, kind: str, block: native.Block, arguments: Sequence[Var] = ()) -> None:

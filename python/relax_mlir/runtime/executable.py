@@ -14,6 +14,7 @@ from ..errors import Error
 from . import storage
 from .abi import DTYPE_NAMES
 from .artifact import Artifact
+from .explanation import Explanation
 from .instance import CallCounts, Instance
 from .processor import thread_count
 from .profile import KernelTime, Profile
@@ -132,6 +133,7 @@ class Executable:
         self._follows_machine = threads is None
         self._artifact = artifact
         self._tracer: Callable[..., dict[str, Any]] | None = None
+        self._explanation: Explanation | None = None
         # A model for another CPU can still be saved.
         self._instance = (
             Instance(artifact, artifact.level, self.threads) if artifact.level else None
@@ -184,6 +186,12 @@ class Executable:
 
     def _packed(self) -> Artifact:
         return self._instance.packed() if self._instance else self._artifact
+
+    def explain(self) -> Explanation:
+        """For each kernel, the path that it took, and why it missed a faster one."""
+        if self._explanation is None:
+            raise Error("a saved model keeps no explanation; ask the one that `compile` returned")
+        return self._explanation
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a shared library that holds the weights too, and `relax_model.h` beside it.

@@ -53,12 +53,20 @@ def _typed_like(values: Any, terms: Sequence[PrimExpr], what: str) -> tuple[Prim
 
 
 def comm_reducer(
-    fcombine: Callable[[Any, Any], Any], fidentity: Callable[..., Any], name: str = "reduce"
+    fcombine: Callable[[Any, Any], Any],
+    fidentity: Callable[..., Any],
+    name: str = "reduce",
+    *,
+    any_order: bool = False,
 ) -> Callable[..., Any]:
     """Makes a reduction like `te.sum` of an associative, commutative `fcombine(x, y)`.
 
     `fidentity(dtype)` is its value for no terms. To carry several values, reduce a tuple: `x` and
     `y` are then tuples, and `fidentity` takes a dtype for each.
+
+    A single sum, product, minimum, maximum or bit operation is always regrouped for speed. Anything
+    else takes its terms in order, unless `any_order` allows vectors and threads to fold parts of
+    them. `fcombine` must then use only its arguments and constants, and be commutative in ties too.
     """
 
     def reducer(
@@ -85,6 +93,7 @@ def comm_reducer(
             incoming,
             _typed_like(combined, terms, f"the combined value of {name}"),
             None if where is None else intrinsics.as_condition(where),
+            bool(any_order) and init is None,
         )
         results = [PrimExpr("reduce", t.dtype, value=(reduction, i)) for i, t in enumerate(terms)]
         return tuple(results) if several else results[0]

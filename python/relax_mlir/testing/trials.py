@@ -38,6 +38,8 @@ OPTIONS: dict[str, dict[str, Sequence[object]]] = {
     "tir-insert-bounds-checks": {"all": _EITHER},
 }
 
+_ON_VULKAN = ["relax-legalize", "relax-assign-kernels{device=0}"]
+
 #: What makes the forms that a pass looks for. A pass is tried with and without them.
 PRELUDES = {
     "relax-assign-kernels": ["relax-legalize"],
@@ -54,6 +56,8 @@ PRELUDES = {
     "relax-static-plan-block-memory": ["relax-legalize", "relax-lower-call-tir"],
     "relax-unroll-windows": ["relax-channels-last"],
     "relax-winograd": ["relax-channels-last"],
+    "tir-apply-gpu-schedule": [*_ON_VULKAN, "tir-choose-gpu-schedule"],
+    "tir-choose-gpu-schedule": _ON_VULKAN,
     "tir-apply-schedule": ["relax-legalize", "relax-fuse", "tir-choose-schedule"],
     "tir-block-sums": ["relax-legalize"],
     "tir-replay-trace": ["relax-legalize"],

@@ -36,18 +36,21 @@ class Evaluator:
         self.bound: ChainMap[int, Any] = ChainMap()
         #: What the current statement has computed.
         self.computed: ChainMap[int, Any] = ChainMap()
+        #: A merge region has no branches, and nothing in it that needs a guard.
+        self._is_merging = False
 
     def draft(
-        self, op: str, origin: Origin, arguments: Sequence[tuple[str, str]] = (), count: int = 1
+        self, op: str, origin: Origin, *regions: Sequence[tuple[str, str]]
     ) -> list[native.Block]:
         """The blocks of an op that is yet to be made, with arguments of these names and dtypes."""
         if len(self.bound.maps) > MAX_NESTING:
             message = f"regions are nested deeper than the limit of {MAX_NESTING}"
             raise located_error(message, origin)
-        types = [self.arithmetic.type_of(dtype) for _, dtype in arguments]
-        locations = [self.module.location(origin, name) for name, _ in arguments]
-        at = self.module.location(origin)
-        return self.module.builder.draft(self.block, op, count, types, locations, at)
+        arguments = [
+            [(self.arithmetic.type_of(t), self.module.location(origin, name)) for name, t in region]
+            for region in regions
+        ]
+        return self.module.builder.draft(self.block, op, arguments, self.module.location(origin))
 
     @contextmanager
     def inside(self, block: native.Block, *, rebinds: bool = False) -> Iterator[None]:
@@ -147,8 +150,11 @@ class Evaluator:
 
     def _branch(self, node: PrimExpr, condition: Evaluated) -> Scalar:
         self.arithmetic.origin = node.origin
+        if self._is_merging:
+            a, b = (self.value(side, node.dtype) for side in node.operands[1:])
+            return self.arithmetic.select(self.realize(condition, "bool"), a, b)
         tested = self.realize(condition, "bool").value
-        blocks = self.draft("scf.if", node.origin, count=2)
+        blocks = self.draft("scf.if", node.origin, (), ())
         for block, side in zip(blocks, node.operands[1:], strict=True):
             with self.inside(block):
                 self.create("scf.yield", node.origin, [self.value(side, node.dtype).value])
@@ -166,7 +172,10 @@ class Evaluator:
         dtypes = [carried.dtype for carried in reduction.carried]
         inits = [self.value(*pair).value for pair in zip(reduction.inits, dtypes, strict=True)]
         axes = [(index.value, INDEX) for index, _, _ in reduction.axes]
-        [block] = self.draft("tir.reduce", origin, axes + [("acc", dtype) for dtype in dtypes])
+        state = [("acc", dtype) for dtype in dtypes]
+        block, *merge = self.draft(
+            "tir.reduce", origin, axes + state, *[state * 2] * reduction.merges
+        )
         arguments = block.arguments()
         carried = arguments[len(axes) :]
 
@@ -180,6 +189,16 @@ class Evaluator:
             for variable, argument in zip(reduction.carried, carried, strict=True):
                 self.bound[id(variable)] = Scalar(argument, variable.dtype)
             self.create("tir.yield", origin, self._next_values(reduction, carried, origin))
+
+        for region in merge:
+            self._is_merging = True
+            with self.inside(region, rebinds=True):
+                variables = (*reduction.carried, *reduction.incoming)
+                for variable, argument in zip(variables, region.arguments(), strict=True):
+                    self.bound[id(variable)] = Scalar(argument, variable.dtype)
+                merged = zip(reduction.updates, dtypes, strict=True)
+                self.create("tir.yield", origin, [self.value(*pair).value for pair in merged])
+            self._is_merging = False
 
         extents = {"extents": self.types.dims(extent for _, _, extent in reduction.axes)}
         types = [value.type for value in inits]
@@ -197,7 +216,7 @@ class Evaluator:
         if reduction.where is None:
             return update()
         condition = self.value(reduction.where, "bool").value
-        taken, skipped = self.draft("scf.if", origin, count=2)
+        taken, skipped = self.draft("scf.if", origin, (), ())
         with self.inside(taken):
             self.create("scf.yield", origin, update())
         self.module.create(skipped, "scf.yield", origin, carried)

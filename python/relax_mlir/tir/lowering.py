@@ -214,7 +214,7 @@ class _Lowering(Evaluator):
 
     def _if(self, branch: s.Branch) -> None:
         condition = self.value(branch.condition, "bool").value
-        blocks = self.draft("scf.if", branch.origin, count=2)
+        blocks = self.draft("scf.if", branch.origin, (), ())
         dtypes: Any = None
         bodies = branch.body, branch.otherwise
         for block, body, values in zip(blocks, bodies, branch.yields, strict=True):

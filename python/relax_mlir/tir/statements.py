@@ -89,6 +89,8 @@ class Reduction:
     incoming: tuple[PrimExpr, ...]
     updates: tuple[PrimExpr, ...]
     where: PrimExpr | None
+    #: Whether `updates` also merge two partial states, so that the terms may come in any order.
+    merges: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -46,3 +46,42 @@ relax.func @snapshot(%x: !v) -> !v {
   %after = relax.to_tensor %state : !tir.buffer<[n], f32> -> !v
   relax.return %after : !v
 }
+
+!cache = !tir.buffer<[8], f32>
+
+tir.prim_func private @clear(%cache: out !cache) {
+  %zero = arith.constant 0.0 : f32
+  tir.block [%i < 8] {
+    tir.store %zero, %cache[%i] : !cache
+  }
+  tir.return
+}
+
+// CHECK-LABEL: @borrowed
+// CHECK-NOT: relax.to_tensor %cache
+// CHECK: tir.call @{{.*}}(read %cache, out
+// CHECK: tir.call @clear
+relax.func impure @borrowed(%cache: inout !cache) -> !relax.tensor<[8], f32> {
+  %now = relax.to_tensor %cache : !cache -> !relax.tensor<[8], f32>
+  %y = relax.exp %now : !relax.tensor<[8], f32> -> !relax.tensor<[8], f32>
+  tir.call @clear(out %cache) : !cache
+  relax.return %y : !relax.tensor<[8], f32>
+}
+
+// CHECK-LABEL: @written_between
+// CHECK: relax.to_tensor %cache
+relax.func impure @written_between(%cache: inout !cache) -> !relax.tensor<[8], f32> {
+  %now = relax.to_tensor %cache : !cache -> !relax.tensor<[8], f32>
+  tir.call @clear(out %cache) : !cache
+  %y = relax.exp %now : !relax.tensor<[8], f32> -> !relax.tensor<[8], f32>
+  relax.return %y : !relax.tensor<[8], f32>
+}
+
+// CHECK-LABEL: @foreign_code_between
+// CHECK: relax.to_tensor %cache
+relax.func impure @foreign_code_between(%cache: inout !cache) -> !relax.tensor<[8], f32> {
+  %now = relax.to_tensor %cache : !cache -> !relax.tensor<[8], f32>
+  %nothing = relax.call_packed "anything"() : () -> tuple<>
+  %y = relax.exp %now : !relax.tensor<[8], f32> -> !relax.tensor<[8], f32>
+  relax.return %y : !relax.tensor<[8], f32>
+}

@@ -60,7 +60,7 @@ def test_the_interpreter_runs_every_op_that_is_above_schedules(generated):
         if ops - seen and "vector<" not in str(mod):
             assert Baseline(mod)._interpret(mod), str(mod)
             seen |= ops
-    assert set(native.registered_ops(native.Context())) - seen == set()
+    assert set(native.registered_ops(native.Context())) - seen == {"tir.dot"}
     assert {f"relax.{name}" for name in OPERATORS} <= seen
 
 
@@ -75,6 +75,7 @@ def test_the_interpreter_runs_every_op_that_is_above_schedules(generated):
         "user.tag",
         ", 0]",
         "vector<",
+        "} merge (",
     ],
 )
 def test_the_generator_has_a_feature(generated, feature):

@@ -67,6 +67,7 @@ from .effects import (
     to_buffer,
     to_tensor,
     to_vdevice,
+    view_buffer,
 )
 from .einsum import einsum
 from .indexing import (
@@ -252,6 +253,7 @@ __all__ = [
     "trunc",
     "unique",
     "variance",
+    "view_buffer",
     "vision",
     "where",
     "zeros",

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from ...ir.arguments import DTypeLike, as_list, as_name, as_text
+from ...ir.arguments import DTypeLike, as_list, as_name, as_text, kind_of
 from ...ir.device import DeviceLike, as_device
+from ...ir.origin import located_error
 from ...ir.prim_expr import Size
 from ...ir.struct_info import BufferStructInfo, StructInfo, TupleStructInfo, as_struct_info
 from ..calls import Arguments, ResultInfo, argument_list, result_list
@@ -19,8 +20,22 @@ def alloc_buffer(
     return OpCall("alloc", [], lambda e, _: e.operator("tir.alloc", [], {"zeroed": True}, [info]))
 
 
+def view_buffer(buffer: Expr, shape: Iterable[Size]) -> Expr:
+    """The first elements of a buffer under another shape, in the same memory."""
+    sizes = as_list(shape, "shape")
+
+    def emit(emitter: Emitter, operands: Sequence[Var]) -> Var:
+        source = operands[0].struct_info
+        if not isinstance(source, BufferStructInfo):
+            raise located_error(f"view_buffer takes a buffer, not a {kind_of(source)}")
+        info = BufferStructInfo(sizes, source.dtype, vdevice=source.vdevice)
+        return emitter.operator("tir.view", operands, {}, [info], segments=(1, 0, 0))
+
+    return OpCall("view", [buffer], emit)
+
+
 def to_tensor(buffer: Expr) -> Expr:
-    """What a buffer holds now."""
+    """What a buffer holds now. Kernels read it in place, if no write comes before they do."""
     return operator("to_tensor", buffer)
 
 

@@ -289,6 +289,9 @@ class RelaxPrinter(FunctionPrinter):
                 _, dims, dtype, device = op.results[0].type.describe()
                 word = "R.alloc_buffer" if values else "R.builtin.alloc_tensor"
                 return call(word, shape_text(dims), quoted(dtype), vdevice=device_text(device))
+            case "view" if not values["operandSegmentSizes"][1]:
+                _, dims, _, _ = op.results[0].type.describe()
+                return call("R.view_buffer", operands[0], shape_text(dims))
             case "match_cast":
                 return self._match_cast(op, operands[0], infos[0])
         return None

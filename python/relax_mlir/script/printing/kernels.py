@@ -359,7 +359,7 @@ class KernelPrinter(FunctionPrinter):
             if word != "parallel" and key in attributes and attributes[key].text() == "unit":
                 word = marked
                 del attributes[key]
-        if "parallel" in attributes:
+        if "parallel" in attributes or len(op.regions) > 1:
             raise Unspeakable
         inits = [self._scalar(value) for value in op.operands[op.name == "tir.for" :]]
         dtypes = [init.dtype for init in inits]
@@ -412,7 +412,7 @@ class KernelPrinter(FunctionPrinter):
         reduce, store = ops
         is_plain = (
             [x.id for x in reduce.results] == [store.operands[0].id]
-            and len(reduce.attributes) == 1
+            and len(reduce.attributes) == len(reduce.regions) == 1
             and self._extents(reduce)
             and all(
                 op.name != "tir.load" or op.operands[0].id != store.operands[1].id

@@ -3,8 +3,11 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from ... import relax, te, tir
 from ...ir.external import ExternalCode
+from ...ir.module import IRModule
 from ...relax import GlobalVar, op
 from ...runtime import register_func
 from .draft import Draft, Step, Tensor
@@ -19,6 +22,20 @@ int relax_testing_offset(const float *x, float *y, int8_t offset, int64_t n) {
 """,
     "offset.c",
 )
+
+
+_DOT = """
+tir.prim_func @dot(%x: read !tir.buffer<[n, 16], i8>, %y: out !tir.buffer<[n, 4], i32>) {
+  %first = arith.constant 0 : index
+  %ones = arith.constant dense<1> : vector<4xi32>
+  tir.block [%i < n] {
+    %row = tir.load %x[%i, %first] : !tir.buffer<[n, 16], i8>, vector<16xi8>
+    %sums = tir.dot %ones, unsigned %row, %row : vector<4xi32>, vector<16xi8>
+    tir.store %sums, %y[%i, %first] : !tir.buffer<[n, 4], i32>, vector<4xi32>
+  }
+  tir.return
+}
+"""
 
 
 @register_func("relax_testing_offset", override=True)
@@ -91,6 +108,50 @@ def _long_sum(d: Draft, x: Tensor) -> None:
     d.add(d.builder.emit_te(repeated, small).astype("float32"), True)
 
 
+def _peak_and_ties(d: Draft, x: Tensor) -> None:
+    def combine(a: Any, b: Any) -> Any:
+        peak = te.max(a[0], b[0])
+        return peak, sum(te.if_then_else(each[0] == peak, each[1], 0.0) for each in (a, b))
+
+    def ties(a: te.Tensor) -> Any:
+        k, one = te.reduce_axis((0, a.shape[-1]), "k"), tir.const(1.0)
+        count = te.comm_reducer(combine, lambda *_: (-math.inf, 0), any_order=True)
+        return te.compute(a.shape, lambda *at: count((a(*at[:-1], k), one), axis=k))[1]
+
+    d.add(d.builder.emit_te(ties, d.exact(x).var), True)
+
+
+def _packed_weights(d: Draft, x: Tensor) -> None:
+    def decode(data: te.Tensor) -> Any:
+        def element(k: tir.PrimExpr, n: tir.PrimExpr) -> Any:
+            return ((data[k // 2, n] >> (k % 2 * 4).astype("uint8")) & 15).astype("float32") - 8
+
+        return te.compute((32, 32), element)
+
+    x = d.exact(x)
+    data = np.frombuffer(d.choose.randbytes(512), np.uint8).reshape(16, 32)
+    rows = op.broadcast_to(op.expand_dims(_small_integers(x), -1), [*x.shape, 32])
+    product = op.matmul(rows, d.builder.emit_te(decode, relax.const(data)))
+    d.add_bounded(op.max(product, -1), True)
+
+
+def _dot(d: Draft, x: Tensor) -> None:
+    # Seldom, because the interpreter runs no module that has vectors.
+    if not d.chance(0.15):
+        return
+    x = d.exact(x)
+    kernel = d.builder.add_func(IRModule.parse(_DOT)["dot"], "dot")
+    wide = op.broadcast_to(op.expand_dims(_small_integers(x), -1), [*x.shape, 16])
+    rows = op.reshape(wide.astype("int8"), [math.prod(x.shape), 16])
+    info = relax.TensorStructInfo([math.prod(x.shape), 4], "int32")
+    sums = op.max(op.call_tir(kernel, [rows], info), -1)
+    d.add_bounded(op.reshape(sums, x.shape).astype("float32"), True)
+
+
+def _small_integers(x: Tensor) -> relax.Expr:
+    return op.floor(op.clip(x.var, -2.0, 2.0))
+
+
 def _by_hand(d: Draft, x: Tensor) -> None:
     rows = op.reshape(x.var, [math.prod(x.shape[:-1]), x.shape[-1]])
     if d.chance(0.5):
@@ -122,7 +183,8 @@ def _external(d: Draft, x: Tensor) -> None:
 def _buffer(d: Draft, x: Tensor) -> None:
     buffer = d.emit(op.alloc_buffer(x.shape) if d.chance(0.3) else op.to_buffer(x.var))
     update = _increment(d, x.shape)
-    before = d.emit(op.to_tensor(buffer))
+    before = d.emit(op.to_tensor(op.view_buffer(buffer, x.shape) if d.chance(0.3) else buffer))
+    before = d.emit(-before) if d.chance(0.5) else before
     for _ in range(d.choose.randint(1, 2)):
         d.emit(update(buffer))
         if d.chance(0.3):
@@ -142,5 +204,13 @@ def _negate(buffer: Any) -> None:
     buffer *= -1
 
 
-VALUE_STEPS: list[Step] = [_te, _long_sum, _by_hand, _in_place, _external]
-OTHER_STEPS: list[Step] = [_buffer, _state]
+VALUE_STEPS: list[Step] = [
+    _te,
+    _long_sum,
+    _peak_and_ties,
+    _packed_weights,
+    _by_hand,
+    _in_place,
+    _external,
+]
+OTHER_STEPS: list[Step] = [_buffer, _state, _dot]

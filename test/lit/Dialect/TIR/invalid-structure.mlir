@@ -81,7 +81,7 @@ tir.prim_func @f(%x: f32) {
   %r = tir.reduce [%k < 4] carry(%s = %x : f32) {
     tir.yield %s : f32
   } merge (%p: f32, %q: f32) {
-    // expected-error @+1 {{cannot be in a merge region, which holds only arithmetic}}
+    // expected-error @+1 {{cannot be in a merge region, which holds only scalar arithmetic}}
     %0 = tir.dim [4]
     tir.yield %p : f32
   }

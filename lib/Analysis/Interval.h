@@ -1,0 +1,15 @@
+// Bounds on integers that come from data, as masks and shifts give them.
+#pragma once
+
+#include "dialect/TIR/TIR.h"
+
+namespace rx {
+
+struct Interval {
+  int64_t least, greatest;
+};
+
+/// Of a scalar integer or index, taken as signed.
+Interval boundsOf(Value value);
+
+} // namespace rx

@@ -1,0 +1,1 @@
+rx_layer(USES Schedule/Tiles)

@@ -1,0 +1,1 @@
+rx_layer(PASSES Gpu USES Rewrite Schedule/Primitives)

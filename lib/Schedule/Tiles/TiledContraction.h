@@ -1,0 +1,54 @@
+// A contraction as the CPU's register tiles see it.
+#pragma once
+
+#include "lib/Analysis/Contraction.h"
+#include "lib/Target/DotInstructions.h"
+
+namespace rx::schedule {
+
+/// The accumulators that stay in registers: `rows` by `vectors` vectors of `lanes`.
+struct Tile {
+  int64_t rows, vectors, lanes;
+  /// Whether a `b` of 16 bits that is packed at run time gets two steps side by side.
+  bool pairs = false;
+
+  int64_t columns() const { return vectors * lanes; }
+};
+
+/// A block that computes an epilogue of one contraction.
+struct TiledContraction : Contraction {
+  static std::optional<TiledContraction> match(tir::BlockOp block);
+  /// Why a contraction cannot be tiled at all; empty if it can.
+  static StringRef findObstacle(const Contraction &contraction);
+
+  Tile chooseTile(const Cpu &cpu) const;
+  /// Whether the epilogue and `b` have vector forms.
+  bool canTile(Tile tile) const;
+
+  /// `b`, or the narrower value that it is converted from.
+  Value storedFactor() const;
+  /// Converts a scalar or a vector of the stored factor's type as `b` does.
+  Value widen(OpBuilder &builder, Value stored) const;
+
+  /// The kinds of `a` and `b`, if a `tir.dot` could take several steps of them at once. Then `a`
+  /// widens a load that runs along the last reduction axis.
+  std::optional<std::pair<Lane, Lane>> findDotLanes() const;
+  /// Null if the processor has none for these factors.
+  const DotInstruction *findInstruction(const Cpu &cpu) const;
+  int64_t stepsAtOnce() const { return findDotLanes() ? stepsIn(findDotLanes()->first) : 1; }
+  int64_t stepsAtOnce(const Cpu &cpu) const { return findInstruction(cpu) ? stepsAtOnce() : 1; }
+  /// How many steps lie side by side where `b` is packed at run time.
+  int64_t groupOf(Tile tile) const { return tile.pairs && stepsAtOnce() == 2 ? 2 : 1; }
+
+  /// The load that the stored factor is, if that reads `[..., n / columns, k..., n % columns]`, or
+  /// with `g` steps at once `[..., n / columns, ..., k / g, g * (n % columns) + k % g]`.
+  tir::LoadOp packedFactor(int64_t columns) const;
+  /// Whether `b` is instead computed from buffers that each end in `n % columns`, and so can be
+  /// read in whole vectors.
+  bool decodesPackedFields(int64_t columns) const;
+};
+
+/// Computes a contraction in register tiles. Returns a block over its independent pieces.
+tir::BlockOp tensorize(const TiledContraction &contraction, Tile tile, int64_t threads);
+
+} // namespace rx::schedule

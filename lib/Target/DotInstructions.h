@@ -1,0 +1,38 @@
+// The instructions that add several products of narrow lanes to each 32-bit lane.
+#pragma once
+
+#include "lib/Target/Cpu.h"
+
+namespace rx {
+
+enum class Lane : uint8_t { S8, U8, S16, U16, BF16, F16 };
+
+/// How many of them lie in the place of one sum.
+inline int64_t stepsIn(Lane lane) { return lane <= Lane::U8 ? 4 : 2; }
+
+struct DotInstruction {
+  /// How LLVM's intrinsic takes its operands.
+  enum Form : uint8_t {
+    /// The factors alone. It gives the sums of their products.
+    Products,
+    /// The sums, and the factors as lanes of their own type.
+    Accumulates,
+    /// The sums, and the factors as lanes like those of the sums.
+    AccumulatesWords,
+  };
+
+  llvm::StringLiteral mnemonic;
+  Lane lhs, rhs;
+  unsigned vectorBits;
+  /// What the processor needs, as LLVM names it, with commas between.
+  llvm::StringLiteral features;
+  llvm::StringLiteral intrinsic;
+  Form form;
+};
+
+/// The processor's instruction for factors of these kinds, in either order; null if it has none.
+/// `vectorBits` defaults to the width of its registers.
+const DotInstruction *findDotInstruction(const Cpu &cpu, Lane lhs, Lane rhs,
+                                         unsigned vectorBits = 0);
+
+} // namespace rx

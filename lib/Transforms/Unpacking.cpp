@@ -1,0 +1,155 @@
+#include "lib/Transforms/Unpacking.h"
+
+#include "lib/Analysis/Decoding.h"
+
+namespace rx {
+namespace {
+
+using namespace relax;
+
+/// A decoding has a handful of steps and of sources. This bounds the search and the copies.
+constexpr size_t mostSteps = 32, mostSources = 8;
+
+/// Copies `reshape` element by element. The sizes are constant.
+CallTIROp callAsMovement(ReshapeOp reshape, RewriterBase &rewriter, FunctionAdder &adder) {
+  Value source = reshape->getOperand(0);
+  ArrayRef<sym::Expr> from = dimsOf(source), to = dimsOf(reshape);
+  KernelDraft draft(originOf(reshape.getLoc()));
+  Value input = draft.input(source), output = draft.output(tensorType(reshape));
+  auto block = draft.create<tir::BlockOp>(to);
+  draft.setInsertionPointToStart(block.getBody());
+  auto constant = [&](int64_t value) -> Value {
+    return draft.create<arith::ConstantIndexOp>(value);
+  };
+
+  // Runs of axes with equal products map to each other, which keeps the divisions few.
+  SmallVector<Value> indices(from.size());
+  Value flat = constant(0);
+  size_t next = to.size();
+  int64_t held = 1;
+  for (size_t axis = from.size(); axis-- > 0;) {
+    int64_t size = from[axis].getValue();
+    for (; held % size; held *= to[next].getValue()) {
+      Value outer = draft.createOrFold<arith::MulIOp>(block.getAxes()[--next], constant(held));
+      flat = draft.createOrFold<arith::AddIOp>(outer, flat);
+    }
+    held /= size;
+    Value rest =
+        held == 1 ? constant(0) : draft.createOrFold<arith::FloorDivSIOp>(flat, constant(size));
+    indices[axis] = draft.createOrFold<arith::SubIOp>(
+        flat, draft.createOrFold<arith::MulIOp>(rest, constant(size)));
+    flat = rest;
+  }
+  draft.create<tir::StoreOp>(draft.create<tir::LoadOp>(input, indices), output, block.getAxes());
+  rewriter.setInsertionPoint(reshape);
+  return draft.finish(rewriter, reshape.getLoc(), adder, "reshape");
+}
+
+int64_t bytesOfElement(Value value) {
+  auto tensor = dyn_cast<relax::TensorType>(value.getType());
+  return tensor ? tir::elementBytes(tensor.getElementType()) : 0;
+}
+
+class Isolator {
+public:
+  Isolator(Block &block, RewriterBase &rewriter, FunctionAdder &adder,
+           function_ref<bool(CallTIROp)> isElementwise)
+      : block(block), rewriter(rewriter), adder(adder), isElementwise(isElementwise) {}
+
+  DenseSet<Operation *> run() {
+    for (Operation &op : llvm::make_early_inc_range(block))
+      classify(&op);
+    if (steps.empty())
+      return {};
+    SmallVector<Operation *> readers;
+    for (Operation &op : block)
+      if (isa<CallTIROp>(op) && !steps.contains(&op))
+        readers.push_back(&op);
+    DenseSet<Operation *> copies;
+    for (Operation *reader : readers) {
+      IRMapping mapping;
+      rewriter.setInsertionPoint(reader);
+      for (OpOperand &use : reader->getOpOperands())
+        if (sourcesOf.contains(use.get()))
+          rewriter.modifyOpInPlace(reader, [&] { use.set(copy(use.get(), mapping, copies)); });
+    }
+    for (Operation *op : llvm::reverse(steps))
+      if (op->use_empty())
+        rewriter.eraseOp(op);
+    return copies;
+  }
+
+private:
+  bool isStep(Operation *op) {
+    auto call = dyn_cast_or_null<CallTIROp>(op);
+    return call && op->getBlock() == &block && op->getNumResults() == 1 && isElementwise(call);
+  }
+
+  struct Sources {
+    SetVector<Value> values;
+    size_t steps = 1;
+  };
+
+  void classify(Operation *op) {
+    auto reshape = dyn_cast<ReshapeOp>(op);
+    auto isTensor = [](Value value) { return isa<relax::TensorType>(value.getType()); };
+    auto isInteger = [&](Value value) {
+      return isTensor(value) && isa<IntegerType>(tensorType(value).getElementType());
+    };
+    bool continues =
+        llvm::any_of(op->getOperands(), [&](Value value) { return sourcesOf.contains(value); });
+    if (reshape ? !continues
+                : !(continues || llvm::any_of(op->getOperands(), isInteger)) || !isStep(op))
+      return;
+    Sources sources;
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isTensor)) {
+      if (auto found = sourcesOf.find(operand); found != sourcesOf.end())
+        sources.values.set_union(found->second.values), sources.steps += found->second.steps;
+      else
+        sources.values.insert(operand);
+    }
+    if (sources.steps > mostSteps || sources.values.size() > mostSources ||
+        !unpacks(ValueRange(sources.values.getArrayRef()).getTypes(), op->getResult(0).getType()))
+      return;
+    if (reshape) {
+      op = callAsMovement(reshape, rewriter, adder);
+      rewriter.replaceOp(reshape, op);
+    }
+    // Scales that are widened first would be stored wide.
+    for (Value operand : op->getOperands())
+      if (Operation *cast = operand.getDefiningOp();
+          isStep(cast) && cast->getNumOperands() == 1 &&
+          bytesOfElement(cast->getOperand(0)) < bytesOfElement(operand))
+        steps.insert(cast);
+    steps.insert(op);
+    sourcesOf[op->getResult(0)] = std::move(sources);
+  }
+
+  Value copy(Value value, IRMapping &mapping, DenseSet<Operation *> &copies) {
+    Operation *op = value.getDefiningOp();
+    if (mapping.contains(value) || !steps.contains(op))
+      return mapping.lookupOrDefault(value);
+    if (sourcesOf.contains(value))
+      for (Value operand : op->getOperands())
+        copy(operand, mapping, copies);
+    copies.insert(rewriter.clone(*op, mapping));
+    return mapping.lookup(value);
+  }
+
+  Block &block;
+  RewriterBase &rewriter;
+  FunctionAdder &adder;
+  function_ref<bool(CallTIROp)> isElementwise;
+  SetVector<Operation *> steps;
+  /// For each unpacked value, the tensors that it is decoded from.
+  DenseMap<Value, Sources> sourcesOf;
+};
+
+} // namespace
+
+DenseSet<Operation *> isolateUnpacking(Block &block, RewriterBase &rewriter, FunctionAdder &adder,
+                                       function_ref<bool(CallTIROp)> isElementwise) {
+  return Isolator(block, rewriter, adder, isElementwise).run();
+}
+
+} // namespace rx

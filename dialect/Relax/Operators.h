@@ -37,3 +37,10 @@ llvm::BitVector axisMask(std::optional<ArrayRef<int64_t>> axes, int64_t rank);
 
 #define GET_OP_CLASSES
 #include "dialect/Relax/Operators.h.inc"
+
+namespace rx::relax {
+
+/// The axes of a ranked operand, counted from the start, in the order of the result.
+SmallVector<int64_t> axesOf(PermuteDimsOp permute);
+
+} // namespace rx::relax

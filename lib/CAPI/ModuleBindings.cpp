@@ -205,7 +205,11 @@ void bindModules(py::module_ &module) {
              [](MlirModule m, const OptionalName &name) { return stableHash(select(m, name)); });
   module.def("count_ops", [](MlirModule m, const OptionalName &name) {
     std::map<std::string, size_t> counts;
-    select(m, name)->walk([&](Operation *op) { ++counts[op->getName().getStringRef().str()]; });
+    select(m, name)->walk([&](Operation *op) {
+      ++counts[op->getName().getStringRef().str()];
+      if (auto composite = dyn_cast<relax::CompositeOp>(op))
+        ++counts[toText(composite.getName())];
+    });
     return counts;
   });
   module.def("export_copy", exportCopy);

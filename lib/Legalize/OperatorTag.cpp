@@ -6,20 +6,18 @@ namespace rx {
 
 using namespace relax;
 
-static Attribute describe(Value operand, CallTIROp call) {
-  Builder builder(operand.getContext());
+static Attribute describe(Value operand, tir::PrimFuncOp kernel, CallTIROp call) {
   if (auto found = llvm::find(call.getArgs(), operand); found != call.getArgs().end())
-    return builder.getI64IntegerAttr(found - call.getArgs().begin());
+    return Builder(call).getI64IntegerAttr(found - call.getArgs().begin());
   if (splatValue(operand))
     return operand.getDefiningOp<ConstantOp>().getValue();
-  if (!isa<ShapeType>(operand.getType()))
-    return {};
-  if (dimsOf(operand) == dimsOf(call.getResult(0)))
-    return builder.getUnitAttr();
-  if (!llvm::all_of(dimsOf(operand), [](sym::Expr size) { return size.getConstant().has_value(); }))
-    return {};
-  return builder.getDenseI64ArrayAttr(
-      llvm::map_to_vector(dimsOf(operand), [](sym::Expr size) { return size.getValue(); }));
+  sym::SymbolSet symbols;
+  sym::collectSymbols(TypeRange(kernel.getArgumentTypes()), symbols);
+  size_t bound = symbols.size();
+  sym::collectSymbols(operand.getType(), symbols);
+  return isa<ShapeType>(operand.getType()) && symbols.size() == bound
+             ? TypeAttr::get(operand.getType())
+             : nullptr;
 }
 
 void tagWithOperator(tir::PrimFuncOp kernel, Operation *op, CallTIROp call) {
@@ -30,13 +28,13 @@ void tagWithOperator(tir::PrimFuncOp kernel, Operation *op, CallTIROp call) {
   SmallVector<Attribute> tag{op->getName().getIdentifier(),
                              attributes.getDictionary(op->getContext())};
   for (Value operand : op->getOperands())
-    if (!tag.emplace_back(describe(operand, call)))
+    if (!tag.emplace_back(describe(operand, kernel, call)))
       return;
   kernel->setAttr(operatorTagName, ArrayAttr::get(op->getContext(), tag));
 }
 
 static Value buildOperand(ImplicitLocOpBuilder &b, Attribute description, ValueRange args,
-                          relax::TensorType result) {
+                          relax::TensorType result, const sym::Substitution &symbols) {
   auto toDims = [&](ArrayRef<int64_t> sizes) {
     return sym::Dims(
         llvm::map_range(sizes, [&](int64_t n) { return sym::Expr::constant(b.getContext(), n); }));
@@ -48,13 +46,14 @@ static Value buildOperand(ImplicitLocOpBuilder &b, Attribute description, ValueR
     return b.create<ConstantOp>(relax::TensorType::get(toDims(splat.getType().getShape()),
                                                        splat.getElementType(), result.getDevice()),
                                 splat);
-  if (auto sizes = dyn_cast<DenseI64ArrayAttr>(description))
-    return b.create<ShapeOp>(toDims(sizes));
-  return isa<UnitAttr>(description) ? b.create<ShapeOp>(result.getShape()) : Value();
+  auto type = dyn_cast<TypeAttr>(description);
+  if (!type || !isa<ShapeType>(type.getValue()) || !isFullyKnown(type.getValue()))
+    return {};
+  return b.create<ShapeOp>(cast<ShapeType>(sym::substitute(type.getValue(), symbols)).getValues());
 }
 
 Operation *buildTaggedOperator(ImplicitLocOpBuilder &b, tir::PrimFuncOp kernel, ValueRange args,
-                               relax::TensorType result) {
+                               relax::TensorType result, const sym::Substitution &symbols) {
   auto tag = kernel->getAttrOfType<ArrayAttr>(operatorTagName);
   if (!tag || tag.size() < 2 || !isa<StringAttr>(tag[0]) || !isa<DictionaryAttr>(tag[1]))
     return nullptr;
@@ -63,7 +62,7 @@ Operation *buildTaggedOperator(ImplicitLocOpBuilder &b, tir::PrimFuncOp kernel, 
     return nullptr;
   OperationState state(b.getLoc(), *name, {}, result, cast<DictionaryAttr>(tag[1]).getValue());
   for (Attribute description : tag.getValue().drop_front(2))
-    if (!state.operands.emplace_back(buildOperand(b, description, args, result)))
+    if (!state.operands.emplace_back(buildOperand(b, description, args, result, symbols)))
       return nullptr;
   return b.create(state);
 }

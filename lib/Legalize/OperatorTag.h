@@ -2,8 +2,8 @@
 //
 //   relax.operator = ["relax.add", {attributes}, 0, dense<1.0> : tensor<f32>]
 //
-// An operand is the position of a parameter, a constant that the kernel holds, a constant shape, or
-// a unit for the shape of the result. The tag is a hint: nothing keeps it true.
+// An operand is the position of a parameter, a constant that the kernel holds, or the type of a
+// shape. The tag is a hint: nothing keeps it true.
 #pragma once
 
 #include "lib/Analysis/StructuralEqual.h"
@@ -16,7 +16,9 @@ namespace rx {
 void tagWithOperator(tir::PrimFuncOp kernel, Operation *op, relax::CallTIROp call);
 
 /// The operator in the tag of `kernel`, on `args` and unverified. Null if the tag is malformed.
+/// `symbols` are the kernel's in terms of the caller's.
 Operation *buildTaggedOperator(ImplicitLocOpBuilder &builder, tir::PrimFuncOp kernel,
-                               ValueRange args, relax::TensorType result);
+                               ValueRange args, relax::TensorType result,
+                               const sym::Substitution &symbols = {});
 
 } // namespace rx

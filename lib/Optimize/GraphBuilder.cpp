@@ -69,14 +69,6 @@ bool isFloat32Product(Operation *op) {
          dtypeOf(op->getResult(0)).isF32();
 }
 
-SmallVector<int64_t> axesOf(PermuteDimsOp permute) {
-  int64_t rank = rankOf(permute.getX());
-  if (!permute.getAxes())
-    return llvm::to_vector<6>(llvm::reverse(llvm::seq(rank)));
-  return llvm::map_to_vector<6>(*permute.getAxes(),
-                                [&](int64_t axis) { return normalizeAxis(axis, rank); });
-}
-
 bool isTransposition(PermuteDimsOp permute) {
   return permute && hasKnownShapes(permute) && rankOf(permute) >= 2 &&
          axesOf(permute) == transposedAxes(rankOf(permute));

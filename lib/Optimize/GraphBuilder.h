@@ -40,9 +40,7 @@ bool hasKnownShapes(Operation *op);
 /// Whether a `matmul` or a `conv` has known shapes, and `float32` factors and sums.
 bool isFloat32Product(Operation *op);
 
-/// The axes of the operand, counted from the start, in the order of the result.
-SmallVector<int64_t> axesOf(relax::PermuteDimsOp permute);
-/// Whether it swaps the last two axes of a tensor whose shape is known.
+/// Whether `permute` swaps the last two axes of a tensor whose shape is known.
 bool isTransposition(relax::PermuteDimsOp permute);
 
 /// `matmul(a, b)` as `matmul(b', a')'`, or with a vector `b` as `matmul(b, a')`. If there is an

@@ -76,6 +76,7 @@ def RaiseComposites : Pass<"relax-raise-composites", "::mlir::ModuleOp"> {
 
     Attention absorbs scales on the query and the key, repeats of key and value heads, a soft cap, and
     a causal or windowed mask that is computed from positions. It takes one other mask as an operand.
+    With four axes it is wrapped in "relax.nn.attention", as that operator would make it.
     Where `isnan` zeroes the weights of an empty row, the composite zeroes only empty rows.
   }];
 }

@@ -46,8 +46,13 @@ bool isAsLegalized(tir::PrimFuncOp kernel) {
     return isa<sym::DimType>(given.getType()) ? given.getType() == parameter.getType()
                                               : given == parameter;
   };
-  return call && llvm::all_of_zip(call.getArgs(), function.getArguments(), isPassedOn) &&
-         !findDifference(kernel, scratch->lookupSymbol(call.getCallee()));
+  if (!call || !llvm::all_of_zip(call.getArgs(), function.getArguments(), isPassedOn))
+    return false;
+  // Legalisation leaves some unused values, which may be gone since.
+  OwningOpRef<tir::PrimFuncOp> given = kernel.clone();
+  Operation *again = scratch->lookupSymbol(call.getCallee());
+  eraseDeadOps(*given), eraseDeadOps(again);
+  return !findDifference(*given, again);
 }
 
 using Verdicts = DenseMap<Operation *, bool>;
@@ -70,9 +75,16 @@ struct RaiseKernelCall : GraphPattern<CallTIROp> {
       return miss(rewriter, call, "faster forms of its operator",
                   "the kernel was scheduled or edited after it was legalised");
 
-    GraphBuilder b(rewriter, call, graph.symbols);
-    Operation *op = buildTaggedOperator(b, kernel, call.getArgs(), tensorType(call.getResult(0)));
     SilencedDiagnostics quiet(getContext());
+    sym::Requirements unused(call.getLoc());
+    FailureOr<KernelCall> match = matchKernelCall(call, graph.symbols, unused);
+    if (failed(match))
+      return rewriter.notifyMatchFailure(call, "its operands do not fit");
+    GraphBuilder b(rewriter, call, graph.symbols);
+    Operation *op = buildTaggedOperator(b, kernel, call.getArgs(), tensorType(call.getResult(0)),
+                                        match->symbols);
+    if (!op)
+      return rewriter.notifyMatchFailure(call, "its tag is malformed");
     if (failed(verify(op))) {
       rewriter.eraseOp(op);
       return rewriter.notifyMatchFailure(call, "only the run can tell that its sizes fit");

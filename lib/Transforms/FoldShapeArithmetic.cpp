@@ -43,6 +43,21 @@ LogicalResult foldReshapes(ReshapeOp op, PatternRewriter &rewriter) {
   return success();
 }
 
+LogicalResult foldPermutes(PermuteDimsOp op, PatternRewriter &rewriter) {
+  auto inner = op.getX().getDefiningOp<PermuteDimsOp>();
+  if (!inner || !inner.getX().getType().hasRank() ||
+      inner.getX().getType().getDevice() != tensorType(op).getDevice())
+    return rewriter.notifyMatchFailure(op, "its operand is no permutation on the same device");
+  SmallVector<int64_t> axes = axesOf(op), earlier = axesOf(inner);
+  for (int64_t &axis : axes)
+    axis = earlier[axis];
+  if (llvm::is_sorted(axes))
+    rewriter.replaceOp(op, inner.getX());
+  else
+    rewriter.modifyOpInPlace(op, [&] { op.getXMutable().assign(inner.getX()), op.setAxes(axes); });
+  return success();
+}
+
 /// An operator whose int64 elements are known becomes a constant, or a shape seen as a tensor.
 struct FoldKnownTensor : OpTraitRewritePattern<Operator> {
   using OpTraitRewritePattern::OpTraitRewritePattern;
@@ -107,6 +122,7 @@ LogicalResult foldTupleItem(TupleItemOp op, PatternRewriter &rewriter) {
 void populateShapeFoldingPatterns(RewritePatternSet &patterns) {
   patterns.add<FoldKnownTensor>(patterns.getContext());
   patterns.add(foldShapeOf).add(foldTensorToShape).add(foldTupleItem).add(foldReshapes);
+  patterns.add(foldPermutes);
 }
 
 } // namespace rx

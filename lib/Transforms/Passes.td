@@ -31,7 +31,7 @@ def FoldShapeArithmetic : GraphPass<"relax-fold-shape-arithmetic"> {
   let description = [{
     A chain such as `shape_of`, `shape_to_tensor`, `take`, `concat`, `tensor_to_shape` becomes one
     `relax.shape`, and the `reshape` that it feeds gets a known shape. Also folds items of tuples and
-    reshapes of reshapes.
+    reshapes of reshapes, and permutations of permutations.
   }];
 }
 

@@ -5,6 +5,14 @@ namespace rx::relax {
 
 using sym::Expr;
 
+SmallVector<int64_t> axesOf(PermuteDimsOp permute) {
+  int64_t rank = permute.getX().getType().getRank();
+  if (!permute.getAxes())
+    return llvm::to_vector<6>(llvm::reverse(llvm::seq(rank)));
+  return llvm::map_to_vector<6>(*permute.getAxes(),
+                                [&](int64_t axis) { return normalizeAxis(axis, rank); });
+}
+
 LogicalResult PermuteDimsOp::deriveTypes(Derivation &derivation) {
   TensorType x = getX().getType();
   if (!x.hasRank())

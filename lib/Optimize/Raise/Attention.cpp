@@ -28,6 +28,13 @@ bool keepsMatrices(Operation *op) {
                                 : from.size() >= 2 && from.take_back(2) == to.take_back(2);
 }
 
+/// Unlike the builder's, this never reaches past `x`.
+Value permuted(GraphBuilder &b, Value x, ArrayRef<int64_t> order) {
+  return llvm::is_sorted(order) ? x
+                                : b.derived(PermuteDimsOp::getOperationName(), x,
+                                            b.getNamedAttr("axes", b.getDenseI64ArrayAttr(order)));
+}
+
 /// The query, the key or the value: `source`, reshaped if there is a `shape`, then permuted.
 struct Operand {
   /// `factor` is an operand of a product, whose batch stands for `batch`.
@@ -90,14 +97,6 @@ struct Operand {
   int64_t repeats = 1;
 
 private:
-  /// Unlike the builder's, this never reaches past `x`.
-  static Value permuted(GraphBuilder &b, Value x, ArrayRef<int64_t> order) {
-    return llvm::is_sorted(order)
-               ? x
-               : b.derived(PermuteDimsOp::getOperationName(), x,
-                           b.getNamedAttr("axes", b.getDenseI64ArrayAttr(order)));
-  }
-
   /// `repeat`, or `[heads, 1]` broadcast to `[heads, group]` and flattened.
   bool peelRepeat(int64_t axis) {
     Value before;
@@ -343,14 +342,47 @@ struct RaiseAttention : GraphPattern<MatmulOp> {
       replaceResult(rewriter, root, b.reshape(unflattened, dimsOf(root)));
       b.setInsertionPoint(last = unflattened.getDefiningOp());
     }
-    raise(b, rewriter, last, Attention::name, args, attention.getOptions().getValue(),
-          [&](GraphBuilder &body, IRMapping &mapping) {
-            for (auto [operand, arg] : llvm::zip(operands, args))
-              if (!mapping.contains(operand.source))
-                mapping.map(operand.source, operand.rebuildSource(body, arg));
-            if (mask && !mapping.contains(mask))
-              mapping.map(mask, body.apply<LogicalNotOp>(args.back()));
-          });
+    CompositeOp raised =
+        raise(b, rewriter, last, Attention::name, args, attention.getOptions().getValue(),
+              [&](GraphBuilder &body, IRMapping &mapping) {
+                for (auto [operand, arg] : llvm::zip(operands, args))
+                  if (!mapping.contains(operand.source))
+                    mapping.map(operand.source, operand.rebuildSource(body, arg));
+                if (mask && !mapping.contains(mask))
+                  mapping.map(mask, body.apply<LogicalNotOp>(args.back()));
+              });
+    nameAsInTVM(raised, attention, rewriter);
+  }
+
+  /// TVM's operator takes `[batch, length, heads, width]`, from which most operands were permuted.
+  void nameAsInTVM(CompositeOp raised, const Attention &attention,
+                   PatternRewriter &rewriter) const {
+    OperandRange args = raised.getArgs();
+    Expr offset = attention.causalOffset;
+    if (rankOf(args[0]) != 4 ||
+        (offset && !offset.isConstant(0) && offset != dimsOf(args[1])[2] - dimsOf(args[0])[2]))
+      return;
+    GraphBuilder b(rewriter, raised, graph.symbols);
+    NamedAttrList options(raised.getOptions());
+    if (options.erase("causal_offset"))
+      options.set("causal_mask", b.getStringAttr(offset.isConstant(0) ? "TopLeft" : "BottomRight"));
+    const int64_t swapHeads[] = {0, 2, 1, 3};
+    SmallVector<Value> given(args);
+    for (Value &operand : MutableArrayRef(given).take_front(3))
+      operand = b.permute(operand, swapHeads);
+    sym::Dims shape(dimsOf(raised.getResult(0)));
+    std::swap(shape[1], shape[2]);
+    auto outer =
+        b.create<CompositeOp>(tensorType(raised.getResult(0)).withDims(shape),
+                              args.size() > 3 ? "relax.nn.attention_bias" : "relax.nn.attention",
+                              given, options.getDictionary(getContext()), ValueRange());
+    Value result = permuted(b, outer.getResult(0), swapHeads);
+    b.createBlock(&outer.getBody());
+    IRMapping mapping;
+    for (auto [arg, operand] : llvm::zip(args.take_front(3), given))
+      mapping.map(arg, permuted(b, operand, swapHeads));
+    b.create<YieldOp>(permuted(b, b.clone(*raised, mapping)->getResult(0), swapHeads));
+    replaceResult(rewriter, raised, result);
   }
 };
 

@@ -59,6 +59,67 @@ bool hasSizesOf(ArrayRef<Expr> shape, ArrayRef<Expr> whole) {
          });
 }
 
+/// The elements of a constant in the IR, as far as they depend only on the diagonal that they are
+/// on: from that of the first row and the last column, to that of the last row and the first
+/// column.
+SmallVector<double> diagonalsOf(Operation *op) {
+  auto constant = dyn_cast_or_null<ConstantOp>(op);
+  auto elements = constant ? dyn_cast<DenseIntOrFPElementsAttr>(constant.getValue()) : nullptr;
+  if (!elements || elements.empty() || elements.getType().getRank() < 2)
+    return {};
+  int64_t rows = elements.getType().getShape().end()[-2],
+          columns = elements.getType().getShape().back();
+  SmallVector<double> diagonals(rows + columns - 1);
+  for (auto [offset, element] : llvm::enumerate(elements.getValues<Attribute>())) {
+    auto real = dyn_cast<FloatAttr>(element);
+    double value = real ? real.getValueAsDouble()
+                        : cast<IntegerAttr>(element).getValue().roundToDouble(
+                              !elements.getElementType().isInteger(1) &&
+                              elements.getElementType().isSignlessInteger());
+    int64_t position = static_cast<int64_t>(offset), row = position / columns,
+            column = position % columns;
+    double &known = diagonals[row % rows - column + columns - 1];
+    if (row == 0 || (row < rows && column == 0))
+      known = value;
+    else if (known != value)
+      return {};
+  }
+  return diagonals;
+}
+
+/// The position among those diagonals of the element at `at`.
+Expr diagonalAt(Operation *constant, ArrayRef<Expr> at) {
+  return at.end()[-2] - at.back() + dimsOf(constant->getResult(0)).back() - 1;
+}
+
+/// For a constant of which one run of diagonals is apart.
+std::optional<Choice> choiceOfConstant(Operation *op, ArrayRef<Expr> at) {
+  SmallVector<double> diagonals = diagonalsOf(op);
+  SmallVector<int64_t> changes;
+  for (size_t k = 1; k < diagonals.size(); ++k)
+    if (diagonals[k] != diagonals[k - 1])
+      changes.push_back(static_cast<int64_t>(k));
+  if (changes.empty() || changes.size() > 2 ||
+      (changes.size() == 2 && diagonals.back() != diagonals.front()))
+    return std::nullopt;
+  Choice choice{{diagonalAt(op, at) - changes[0]}, diagonals[changes[0]], diagonals.front()};
+  if (changes.size() == 2)
+    choice.conditions.push_back(-diagonalAt(op, at) + (changes[1] - 1));
+  return choice;
+}
+
+/// For a constant whose diagonals count up or down, as a folded difference of positions does.
+Expr integerOfConstant(Operation *op, ArrayRef<Expr> at) {
+  SmallVector<double> diagonals = diagonalsOf(op);
+  if (diagonals.size() < 2 || std::abs(diagonals[0]) > 0x1p30)
+    return {};
+  int64_t first = static_cast<int64_t>(diagonals[0]), step = diagonals[1] > diagonals[0] ? 1 : -1;
+  for (auto [k, value] : llvm::enumerate(diagonals))
+    if (value != static_cast<double>(first + step * static_cast<int64_t>(k)))
+      return {};
+  return diagonalAt(op, at) * step + first;
+}
+
 class MaskEvaluator {
 public:
   std::optional<Choice> choiceAt(Value tensor, ArrayRef<Expr> at) {
@@ -67,7 +128,7 @@ public:
     sym::Dims indices(at);
     Operation *op = skipMovement(tensor, indices);
     if (!op || !op->hasTrait<Elementwise>())
-      return std::nullopt;
+      return choiceOfConstant(op, indices);
     if (isa<LessOp, LessEqualOp, GreaterOp, GreaterEqualOp>(op))
       if (Expr a = integerAt(op->getOperand(0), indices))
         if (Expr b = integerAt(op->getOperand(1), indices)) {
@@ -152,6 +213,8 @@ private:
     if (std::optional<double> number = knownNumber(tensor))
       return std::abs(*number) < 0x1p30 ? Expr::constant(context, int64_t(*number)) : Expr();
     Operation *op = skipMovement(tensor, at);
+    if (isa_and_nonnull<ConstantOp>(op))
+      return integerOfConstant(op, at);
     if (isa_and_nonnull<IotaOp>(op)) {
       Expr offset = Expr::constant(context, 0);
       for (auto [index, size] : llvm::zip(at, dimsOf(op->getResult(0))))

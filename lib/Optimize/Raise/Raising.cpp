@@ -10,8 +10,8 @@ namespace rx {
 
 using namespace relax;
 
-void raise(GraphBuilder &b, RewriterBase &rewriter, Operation *root, StringRef name,
-           ValueRange args, ArrayRef<NamedAttribute> options, BindArguments bind) {
+CompositeOp raise(GraphBuilder &b, RewriterBase &rewriter, Operation *root, StringRef name,
+                  ValueRange args, ArrayRef<NamedAttribute> options, BindArguments bind) {
   auto composite = b.create<CompositeOp>(root->getResultTypes(), name, args,
                                          b.getDictionaryAttr(options), ValueRange());
   b.createBlock(&composite.getBody());
@@ -27,6 +27,7 @@ void raise(GraphBuilder &b, RewriterBase &rewriter, Operation *root, StringRef n
     b.clone(*part, mapping);
   b.create<YieldOp>(mapping.lookup(root->getResult(0)));
   replaceResult(rewriter, root, composite.getResult(0));
+  return composite;
 }
 
 /// Exporters compute a scale such as `sqrt(1 / sqrt(64))` in a few steps.

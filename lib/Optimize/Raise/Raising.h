@@ -14,8 +14,9 @@ void populateDequantizationRaising(RewritePatternSet &patterns, GraphRewriter &g
 /// Replaces `root` by a composite whose body is a copy of the ops between `args` and `root`. If an
 /// argument is new, `bind` builds from it what those ops used, and maps that.
 using BindArguments = function_ref<void(GraphBuilder &, IRMapping &)>;
-void raise(GraphBuilder &builder, RewriterBase &rewriter, Operation *root, StringRef name,
-           ValueRange args, ArrayRef<NamedAttribute> options, BindArguments bind = nullptr);
+relax::CompositeOp raise(GraphBuilder &builder, RewriterBase &rewriter, Operation *root,
+                         StringRef name, ValueRange args, ArrayRef<NamedAttribute> options,
+                         BindArguments bind = nullptr);
 
 /// The one value of a tensor that has a single element, or repeats one, if that is known.
 std::optional<double> knownNumber(Value tensor);

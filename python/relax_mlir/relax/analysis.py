@@ -35,7 +35,10 @@ def remove_all_unused(func: BaseFunc) -> BaseFunc:
 
 
 def count_ops(obj: IRModule | BaseFunc) -> dict[str, int]:
-    """How many ops of each name, such as "relax.to_vdevice", a module or one function holds."""
+    """How many ops of each name, such as "relax.to_vdevice", a module or one function holds.
+
+    A composite counts under its own name too, and so do its parts.
+    """
     if isinstance(obj, BaseFunc):
         return native.count_ops(obj._contents.module, obj.name)
     return native.count_ops(as_module(obj)._module, None)

@@ -16,6 +16,7 @@ from ..ir.types import Types
 from .binding import LEAVES, Bindings, ExternFunc, MatchCast, VarBinding
 from .block_builder import BlockBuilder
 from .calls import Call, GlobalVar
+from .composites import enclosing
 from .expr import Constant, DataflowVar, Expr, PrimValue, ShapeExpr, Tuple, TupleGetItem, Var
 from .rewriting import FunctionRewriter, unless_same
 
@@ -76,6 +77,16 @@ def _binding(bindings: Bindings, op: native.Operation) -> VarBinding:
     if op.name == "relax.match_cast":
         return MatchCast(var, value.args[0], var.struct_info)
     return VarBinding(var, value)
+
+
+def _is_copy(result: object, expr: Expr) -> bool:
+    return (
+        isinstance(result, Call)
+        and isinstance(expr, Call)
+        and result.op == expr.op
+        and result.attrs is expr.attrs
+        and list(map(id, result.args)) == list(map(id, expr.args))
+    )
 
 
 class _Functor:
@@ -203,7 +214,8 @@ class PyExprMutator(_Functor):
                 bindings.looks_up_parts = True
                 result = unless_same(expr, self.visit_expr(expr))
                 bindings.looks_up_parts = False
-            return result
+            # A copy of a part is no reason to dissolve its composite.
+            return None if any(enclosing(operation)) and _is_copy(result, expr) else result
 
         try:
             rewriter.run(replace, erases_unused=False, offers_leaves=True)

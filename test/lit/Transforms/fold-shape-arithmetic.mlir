@@ -57,3 +57,14 @@ relax.func @views(%x: !x) -> !x {
   %3 = relax.reshape %2, %back : !relax.tensor<[8*b*s], f32>, !relax.shape<[b, s, 8]> -> !x
   relax.return %3 : !x
 }
+
+// CHECK-LABEL: @permutations
+// CHECK-NEXT: %[[Y:.*]] = relax.permute_dims %x {axes = array<i64: 2, 0, 1>}
+// CHECK-NEXT: relax.tuple %[[Y]], %x
+relax.func @permutations(%x: !relax.tensor<[2, 3, 4], f32>) -> tuple<!relax.tensor<[4, 2, 3], f32>, !relax.tensor<[2, 3, 4], f32>> {
+  %0 = relax.permute_dims %x : !relax.tensor<[2, 3, 4], f32> -> !relax.tensor<[4, 3, 2], f32>
+  %1 = relax.permute_dims %0 {axes = array<i64: 0, -1, 1>} : !relax.tensor<[4, 3, 2], f32> -> !relax.tensor<[4, 2, 3], f32>
+  %2 = relax.permute_dims %0 : !relax.tensor<[4, 3, 2], f32> -> !relax.tensor<[2, 3, 4], f32>
+  %3 = relax.tuple %1, %2 : !relax.tensor<[4, 2, 3], f32>, !relax.tensor<[2, 3, 4], f32> -> tuple<!relax.tensor<[4, 2, 3], f32>, !relax.tensor<[2, 3, 4], f32>>
+  relax.return %3 : tuple<!relax.tensor<[4, 2, 3], f32>, !relax.tensor<[2, 3, 4], f32>>
+}

@@ -1,5 +1,7 @@
 """Operators that are made of others: whole for who names them, and in parts for who names those."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -302,3 +304,20 @@ def test_bad_calls_of_a_composite():
         relax.Call(Op.get("relax.nn.rms_norm"), [x, x], {"eps": 1})
     with pytest.raises(rx.Error, match="is given 1 operands too many"):
         relax.Call(Op.get("relax.clip"), [x] * 4)
+
+
+def test_stored_composites_keep_their_names_and_their_meaning():
+    stored = rx.IRModule.parse((Path(__file__).parents[1] / "stored/composites.mlir").read_text())
+    x = normal(1, 3, 2, 4)
+    age = np.arange(3)[:, None] - np.arange(3)
+    weights = np.exp(np.einsum("bihd,bjhd->bhij", x, x) / 2) * ((age >= 0) & (age < 2))
+    attended = np.einsum("bhij,bjhd->bihd", weights / weights.sum(-1, keepdims=True), x)
+    expected = np.concatenate([attended.clip(-0.5, 0.5), np.ones_like(x)], 1)
+    remade = mutated(
+        stored,
+        lambda _, call: (
+            relax.Call(call.op, call.args, call.attrs) if call.op.name in COMPOSITES else call
+        ),
+    )
+    assert {"relax.nn.attention", "relax.clip", "relax.nn.pad"} <= set(names_in(remade))
+    assert_same([rx.compile(stored)(x), rx.compile(remade)(x)], [expected] * 2)

@@ -9,7 +9,7 @@ import relax_mlir as rx
 from building import assert_same, build, count, normal, symbols, tensor
 from relax_mlir import relax
 from relax_mlir.relax import const, op
-from relax_mlir.relax.dpl import find_matches, is_op, rewrite_call
+from relax_mlir.relax.dpl import find_matches, is_op, is_var, rewrite_call
 from relax_mlir.script import from_source
 from relax_mlir.testing import interpret
 from relax_mlir.transform import run_pipeline
@@ -51,6 +51,12 @@ def raised(params, body, name):
     return matches[0][pattern] if matches else None
 
 
+def is_parameter(x):
+    """Or two permutations of one."""
+    permute = is_op("relax.permute_dims")
+    return permute(permute(is_var().where(lambda var: var.name_hint in "qkv"))).match(x)
+
+
 def swap(x):
     return op.permute_dims(x, [0, 1, 3, 2])
 
@@ -90,7 +96,26 @@ def test_scales_on_the_query_and_the_key():
     call = raised(
         heads(), lambda q, k, v: op.nn.softmax((q * 0.5) @ (0.5 * swap(k))) @ v, ATTENTION
     )
-    assert call.attrs.scale == 0.25 and [x.name_hint for x in call.args] == ["q", "k", "v"]
+    assert call.attrs.scale == 0.25 and all(map(is_parameter, call.args))
+
+
+@pytest.mark.parametrize(
+    ("change", "name", "causal"),
+    [
+        (lambda s, m: op.tanh(s) * 2, "relax.nn.attention", None),
+        (lambda s, m: op.where(age() >= 0, s, -math.inf), "relax.nn.attention", "BottomRight"),
+        (lambda s, m: op.where(m, s, -2.0), "relax.nn.attention_bias", None),
+    ],
+)
+def test_four_axes_get_the_name_that_tvm_has(change, name, causal):
+    def body(q, k, v, m):
+        q, k, v = (op.permute_dims(x, [0, 2, 1, 3]) for x in (q, k, v))
+        return op.nn.softmax(change(q @ swap(k), m)) @ v
+
+    params = [tensor(x, [2, size, 4, 8]) for x, size in zip("qkv", (L, S, S), strict=True)]
+    call = raised([*params, tensor("m", [S], "bool")], body, name)
+    assert [x.name_hint for x in call.args[:3]] == ["q", "k", "v"]
+    assert call.attrs.causal_mask == causal
 
 
 def test_a_soft_cap():
@@ -148,6 +173,21 @@ def test_a_mask_that_is_not_quite_causal_stays_an_operand(change):
     assert len(call.args) == 4 and call.attrs.causal_offset is None
 
 
+@pytest.mark.parametrize(
+    ("visible", "offset", "window"),
+    [
+        (np.tri(5, 7, 2), 2, None),
+        (np.tri(5, 7, 1) - np.tri(5, 7, -2), 1, 3),
+        (np.tri(5, 7)[::-1], None, None),
+    ],
+)
+def test_a_small_constant_mask_is_read(visible, offset, window):
+    shapes = {"q": [2, 4, 5, 8], "k": [2, 4, 7, 8], "v": [2, 4, 7, 6]}
+    params = [tensor(name, shape) for name, shape in shapes.items()]
+    call = attend(lambda s: s + const(np.where(visible, 0, -np.inf), "float32"), params)
+    assert (call.attrs.causal_offset, call.attrs.window_size) == (offset, window)
+
+
 def test_a_causal_mask_beside_another():
     params = [*heads(), tensor("m", [2, 1, 1, S])]
     call = attend(lambda s, m: op.where(age() >= 0, s, -math.inf) + m, params)
@@ -167,7 +207,7 @@ def test_repeated_heads_are_absorbed(repeat):
     def body(q, k, v):
         return op.nn.softmax(q @ swap(repeat(k, 8))) @ repeat(v, 6)
 
-    assert [x.name_hint for x in raised(heads(2), body, ATTENTION).args] == ["q", "k", "v"]
+    assert [x.struct_info.sizes()[1] for x in raised(heads(2), body, ATTENTION).args] == [4, 2, 2]
 
 
 def test_tiled_heads_are_no_groups():

@@ -6,11 +6,10 @@ from ...ir.prim_expr import Size
 from ...relax import Expr, Tuple, op
 from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of
+from ...relax.op.nn.attention import SWAP_HEADS, attend_heads_first
 from .definitions import by_definition
 from .loading import element_type
 from .node import Node, converts
-
-_SWAP_HEADS = (0, 2, 1, 3)
 
 
 def _in_heads(node: Node, index: int, attribute: str) -> Expr:
@@ -54,7 +53,7 @@ def _attention(node: Node) -> list[Expr]:
     q, k, v = (node[index] for index in range(3))
     if is_flat := len(sizes_of(q)) == 3:
         q, k, v = (
-            node.emit(op.permute_dims(_in_heads(node, index, name), _SWAP_HEADS))
+            node.emit(op.permute_dims(_in_heads(node, index, name), SWAP_HEADS))
             for index, name in enumerate(counts)
         )
     if node.has(4) != node.has(5) or (node.has(4) and node.has(6)):
@@ -85,18 +84,18 @@ def _attention(node: Node) -> list[Expr]:
         mask = node.emit(visible if mask is None else op.where(visible, mask, _hidden(mask)))
 
     softcap = node.attribute("softcap", 0.0)
-    result = op.nn.scaled_dot_product_attention(
+    result = attend_heads_first(
         q,
         k,
         v,
         mask,
         node.attribute("scale"),
         past + right if has_offset else None,
-        left + right + 1 if has_offset and left >= 0 else None,
-        softcap if softcap > 0 else None,
+        window_size=left + right + 1 if has_offset and left >= 0 else None,
+        softcap=softcap if softcap > 0 else None,
     )
     if is_flat:
-        merged = node.emit(op.permute_dims(result, _SWAP_HEADS))
+        merged = node.emit(op.permute_dims(result, SWAP_HEADS))
         batch, length, heads, width = sizes_of(merged)
         result = op.reshape(merged, [batch, length, heads * width])
     return [result, k, v, Tuple([])]

@@ -9,6 +9,7 @@ from ...ir.prim_expr import Size
 from ...relax import Expr, op
 from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of, widened, working_dtype
+from ...relax.op.nn.attention import attend_heads_first
 from ...relax.op.nn.convolution import overlap_add
 from ...relax.op.nn.normalization import standardize
 from ...relax.op.nn.window import Window
@@ -231,7 +232,7 @@ def _attend(
         raise c.error("dropout is not supported; call eval() on the module")
     c.option("enable_gqa")
     offset = 0 if is_causal else None
-    return op.nn.scaled_dot_product_attention(q, k, v, mask, c.option("scale"), offset)
+    return attend_heads_first(q, k, v, mask, c.option("scale"), offset)
 
 
 converts("scaled_dot_product_attention")(_attend)

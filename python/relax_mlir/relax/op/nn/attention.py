@@ -1,6 +1,7 @@
 """Attention."""
 
 import math
+from typing import Any
 
 from ....ir.arguments import as_float
 from ....ir.prim_expr import Size, as_size
@@ -21,6 +22,9 @@ from ..definition import (
 )
 from ..layout import expand_dims, permute_dims, reshape
 from .activation import softmax
+
+#: Between `[batch, length, heads, width]` and `[batch, heads, length, width]`.
+SWAP_HEADS = (0, 2, 1, 3)
 
 
 def _visible(queries: Size, keys: Size, offset: Size, window_size: Size | None) -> Expr:
@@ -114,15 +118,43 @@ def attention(
     scale: float | None = None,
     causal_mask: str | None = None,
     window_size: Size | None = None,
+    softcap: float | None = None,
+    mask_value: float | None = None,
+    zero_empty_rows: bool = True,
 ) -> Expr:
     """Attention over `[batch, length, heads, width]`, with `bias` added to the scores.
 
     `causal_mask` is "TopLeft" if the first query lines up with the first key, and "BottomRight" if
-    the last ones do, as they do with a cache.
+    the last ones do, as they do with a cache. The rest is as in `scaled_dot_product_attention`.
     """
     queries, keys = s.ranked(query, 4, "the query")[1], s.ranked(key, 4, "the key")[1]
     offsets = {None: None, "TopLeft": 0, "BottomRight": keys - queries}
     offset = offsets[s.one_of("causal_mask", causal_mask, offsets)]
-    q, k, v = (permute_dims(x, [0, 2, 1, 3]) for x in (query, key, value))
-    result = scaled_dot_product_attention(q, k, v, bias, scale, offset, window_size)
-    return permute_dims(result, [0, 2, 1, 3])
+    q, k, v = (permute_dims(x, SWAP_HEADS) for x in (query, key, value))
+    result = scaled_dot_product_attention(
+        q, k, v, bias, scale, offset, window_size, softcap, mask_value, zero_empty_rows
+    )
+    return permute_dims(result, SWAP_HEADS)
+
+
+def attend_heads_first(
+    query: Expr,
+    key: Expr,
+    value: Expr,
+    mask: Expr | None,
+    scale: float | None,
+    causal_offset: Size | None,
+    **options: Any,
+) -> Expr:
+    """`scaled_dot_product_attention` of emitted tensors, under TVM's name where that can say it."""
+    operands = query, key, value
+    names: dict[str | None, Size | None] = {}
+    if all(len(sizes_of(x)) == 4 for x in operands):
+        names = {None: None, "TopLeft": 0, "BottomRight": sizes_of(key)[2] - sizes_of(query)[2]}
+    for name, offset in names.items():
+        if offset is causal_offset or (
+            offset is not None and causal_offset is not None and decide(offset, causal_offset)
+        ):
+            q, k, v = (permute_dims(x, SWAP_HEADS) for x in operands)
+            return permute_dims(attention(q, k, v, mask, scale, name, **options), SWAP_HEADS)
+    return scaled_dot_product_attention(*operands, mask, scale, causal_offset, **options)

@@ -81,6 +81,13 @@ Constness::Stage Constness::placeOf(Operation *op) {
   return stage;
 }
 
+bool Constness::isExpansion(Value value) {
+  Facts known = factsOf(value);
+  double bytes = countBytes(value.getType()) - freeBytes;
+  return known.staysPacked || known.outgrows ||
+         (bytes > mostUnpacking * known.packed.bytes && bytes <= mostWidening * known.packed.bytes);
+}
+
 void Constness::forget(Operation *op) {
   for (Value result : op->getResults())
     facts.erase(result);

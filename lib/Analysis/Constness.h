@@ -38,8 +38,9 @@ public:
   /// Whether `value` can be computed once for many runs of `user`.
   bool isKnownBefore(Value value, Operation *user) { return stageOf(value) < placeOf(user); }
   bool staysPacked(Value value) { return factsOf(value).staysPacked; }
-  /// Whether storing `value` would take far more bytes than what it is computed from.
-  bool isExpansion(Value value) { return staysPacked(value) || factsOf(value).outgrows; }
+  /// Whether `value` takes far more bytes than what it is computed from, be it worth keeping or
+  /// not.
+  bool isExpansion(Value value);
   /// Whether `value` is known before `user`, and worth storing until then.
   bool isKeptFor(Value value, Operation *user) {
     return isKnownBefore(value, user) && !staysPacked(value);

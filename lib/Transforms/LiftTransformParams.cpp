@@ -155,7 +155,8 @@ private:
   SetVector<Value> fromWeights;
   DenseSet<Value> yieldedToStay;
   DenseSet<Operation *> copied;
-  /// These would hand over far more bytes than the weights that they read.
+  /// These would hand over far more bytes than the weights that they read, and would hide that
+  /// those are integers. `relax-lift-to-load-time` still moves the ones that are worth it.
   DenseSet<Operation *> expansions;
 };
 

@@ -1,4 +1,4 @@
-"""An imported operator is the same composite as one that is called, and a spelled-out one is raised."""
+"""An imported operator is the composite that a call makes, and a spelled-out one is raised."""
 
 import numpy as np
 import onnx.parser
@@ -31,7 +31,7 @@ VECTORS = IMAGE | {"w": [4]}
         (
             "relax.image.resize2d",
             IMAGE,
-            's = Constant<value_floats = [1.0,1.0,1.5,2.0]>() y = Resize<mode = "linear">(x, "", s)',
+            's = Constant<value_floats=[1.0,1.0,1.5,2.0]>() y = Resize<mode="linear">(x, "", s)',
         ),
     ],
 )

@@ -16,6 +16,8 @@ struct Attention {
   /// Fails, without a diagnostic, on any other op, and where sizes are unknown or do not fit.
   static FailureOr<Attention> match(Operation *op);
   DictionaryAttr getOptions() const;
+  /// On the composite: the factors of both products may be rounded to `bfloat16`.
+  static constexpr StringLiteral bfloat16AttrName = "relax.bf16_products";
 
   Value query, key, value;
   /// Null, or bools that are false where a key is hidden, or floats to add to the scores.

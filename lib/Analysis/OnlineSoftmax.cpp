@@ -25,8 +25,8 @@ bool isExpBelow(Value value, Value x, Value peak) {
   return difference && difference.getLhs() == x && difference.getRhs() == peak;
 }
 
-/// The score and the value that the body folds in, or nulls.
-std::pair<Value, Value> matchUpdate(tir::ReduceOp reduce) {
+/// The score that the body folds in, or null. Sets the factors of the sum's term.
+Value matchUpdate(tir::ReduceOp reduce, Value &factor, Value &value) {
   ValueRange old = reduce.getCarried(), next = reduce.getBody()->getTerminator()->getOperands();
   Value score = partnerIn<arith::MaximumFOp>(next[0], old[0]);
   auto termOf = [&](size_t index) -> Value {
@@ -37,9 +37,18 @@ std::pair<Value, Value> matchUpdate(tir::ReduceOp reduce) {
         return sum->getOperand(1 - side);
     return nullptr;
   };
-  Value weight = termOf(1), value = partnerIn<arith::MulFOp>(termOf(2), weight);
-  return value && score && isExpBelow(weight, score, next[0]) ? std::pair(score, value)
-                                                              : std::pair<Value, Value>();
+  Value weight = termOf(1), term = termOf(2);
+  auto product = term ? term.getDefiningOp<arith::MulFOp>() : nullptr;
+  if (!product || !score || !isExpBelow(weight, score, next[0]))
+    return nullptr;
+  for (unsigned side : {0, 1}) {
+    factor = product->getOperand(side), value = product->getOperand(1 - side);
+    Value narrow = OnlineSoftmax::narrowOf(factor);
+    auto rounding = narrow ? narrow.getDefiningOp<arith::TruncFOp>() : nullptr;
+    if (factor == weight || (rounding && rounding.getIn() == weight))
+      return score;
+  }
+  return nullptr;
 }
 
 bool startsEmpty(tir::ReduceOp reduce) {
@@ -103,13 +112,23 @@ tir::ReduceOp onlyReductionIn(Block *body) {
 
 } // namespace
 
+Value OnlineSoftmax::narrowOf(Value factor) {
+  auto widening = factor.getDefiningOp<arith::ExtFOp>();
+  return widening && widening.getIn().getType().isBF16() ? widening.getIn() : Value();
+}
+
+bool OnlineSoftmax::multipliesBFloat16() const {
+  return elementType().isF32() &&
+         llvm::all_of(std::array{query.value, key.value, value.value, weight}, narrowOf);
+}
+
 std::optional<OnlineSoftmax> OnlineSoftmax::match(tir::BlockOp block) {
   OnlineSoftmax s;
   s.block = block, s.reduce = onlyReductionIn(block.getBody());
   if (!s.reduce || s.reduce.getNumResults() != 3 || !s.reduce.getMergeBody() ||
       !startsEmpty(s.reduce) || !onlyReadsUpTo(s.reduce))
     return std::nullopt;
-  auto [score, value] = matchUpdate(s.reduce);
+  Value value, score = matchUpdate(s.reduce, s.weight, value);
   s.dot = onlyReductionIn(s.reduce.getBody());
   Operation *product = s.dot ? findProduct(s.dot) : nullptr;
   if (!score || !product || !(value.getType().isF32() || value.getType().isF64()) ||

@@ -26,6 +26,11 @@ struct OnlineSoftmax {
     bool isUpper;
   };
 
+  /// The `bfloat16` that a factor is widened from; otherwise null.
+  static Value narrowOf(Value factor);
+  /// Whether all four factors are such, the weights included, so that two steps can go at once.
+  bool multipliesBFloat16() const;
+
   Type elementType() const { return value.value.getType(); }
   BlockArgument keyAxis() const { return reduce.getAxes().front(); }
   BlockArgument widthAxis() const { return dot.getAxes().front(); }
@@ -34,6 +39,8 @@ struct OnlineSoftmax {
   /// Over the keys, and inside it over the width of a key.
   mutable tir::ReduceOp reduce, dot;
   Slice query, key, value;
+  /// What multiplies the value: `exp(score - peak')`, perhaps rounded to `bfloat16`.
+  Value weight;
   /// `f`, which is given the result of `dot`.
   Slice score;
   /// The conditions that together make a key visible: those that `bounds` describe, and the others.

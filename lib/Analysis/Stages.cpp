@@ -52,7 +52,7 @@ StageKind classifyStage(tir::BlockOp stage) {
   return kind;
 }
 
-/// Whether the user has scheduled the kernel, or steers its schedule. Fusion would lose that.
+/// Whether the user has scheduled the kernel, or gives hints for that. Fusion would lose that.
 static bool hasOwnSchedule(tir::PrimFuncOp kernel) {
   static constexpr StringLiteral keys[] = {"tir.is_scheduled",
                                            "tir.schedule.vectorize",

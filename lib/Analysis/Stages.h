@@ -6,7 +6,8 @@
 
 namespace rx {
 
-/// From the cheapest to repeat to the dearest. A kernel has the kind of its dearest stage.
+/// From the cheapest to repeat to the most expensive. A kernel has the kind of its most expensive
+/// stage.
 enum class StageKind : uint8_t {
   /// Copies elements, or fills with a constant.
   Movement,

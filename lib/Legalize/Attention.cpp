@@ -10,8 +10,9 @@ using State = SmallVector<Value, 3>;
 
 class AttentionWriter {
 public:
-  AttentionWriter(OperatorKernel &kernel, const relax::Attention &attention)
-      : k(kernel), a(attention), dtype(k.resultType.getElementType()), math(k, dtype) {}
+  AttentionWriter(OperatorKernel &kernel, const relax::Attention &attention, bool inBFloat16)
+      : k(kernel), a(attention), inBFloat16(inBFloat16), dtype(k.resultType.getElementType()),
+        math(k, dtype) {}
 
   void write() {
     k.computeResult([&](ValueRange at) {
@@ -46,6 +47,10 @@ public:
 private:
   Value index(int64_t value) { return k.create<arith::ConstantIndexOp>(value); }
 
+  Value asFactor(Value x) {
+    return inBFloat16 ? math.from(math.to(x, k.getBF16Type()), k.getBF16Type()) : x;
+  }
+
   /// An element of the key or the value, for the score at `place`.
   Value readKeyed(Value tensor, Indices place, Value last) {
     sym::Dims domain = a.scores;
@@ -61,7 +66,7 @@ private:
   Value read(Value tensor, ValueRange place, ArrayRef<sym::Expr> domain, Value last) {
     Indices indices = k.broadcastIndices(relax::dimsOf(tensor).drop_back(), place, domain);
     indices.push_back(last);
-    return math.from(k.load(k.input(tensor), indices), dtype);
+    return asFactor(math.from(k.load(k.input(tensor), indices), dtype));
   }
 
   Value scoreAt(const Indices &place) {
@@ -125,24 +130,24 @@ private:
       return k.create<math::ExpOp>(math.minimum(power, math.constant(0)));
     };
     Value left = weigh(x[0]), right = weigh(y[0]);
-    State next{peak};
-    for (size_t index : {1, 2}) {
-      Value kept = math.multiply(x[index], left);
-      next.push_back(math.add(kept, y[index] ? math.multiply(right, y[index]) : right));
-    }
+    Value total = y[1] ? math.multiply(right, y[1]) : right;
+    Value sum = math.multiply(y[1] ? right : asFactor(right), y[2]);
+    State next{peak, math.add(math.multiply(x[1], left), total),
+               math.add(math.multiply(x[2], left), sum)};
     k.create<tir::YieldOp>(next);
   }
 
   OperatorKernel &k;
   const relax::Attention &a;
+  bool inBFloat16;
   Type dtype;
   Arithmetic math;
 };
 
 } // namespace
 
-void writeAttention(OperatorKernel &kernel, const relax::Attention &attention) {
-  AttentionWriter(kernel, attention).write();
+void writeAttention(OperatorKernel &kernel, const relax::Attention &attention, bool inBFloat16) {
+  AttentionWriter(kernel, attention, inBFloat16).write();
 }
 
 } // namespace rx

@@ -68,7 +68,7 @@ struct LegalizeAttention : OpRewritePattern<CompositeOp> {
     if (!isLoweredByName(op) || failed(emitChecksOfBody(rewriter, op, symbols)))
       return rewriter.notifyMatchFailure(op, "it is no attention of known sizes on the CPU");
     OperatorKernel kernel(op);
-    writeAttention(kernel, *Attention::match(op));
+    writeAttention(kernel, *Attention::match(op), op->hasAttr(Attention::bfloat16AttrName));
     rewriter.replaceOp(op, kernel.finish(rewriter, op.getLoc(), adder, "attention"));
     return success();
   }

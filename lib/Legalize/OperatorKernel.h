@@ -60,7 +60,7 @@ void writeKernel(OperatorKernel &kernel, relax::TakeOp op);
 void writeKernel(OperatorKernel &kernel, relax::IotaOp op);
 void writeKernel(OperatorKernel &kernel, relax::ShapeToTensorOp op);
 
-void writeAttention(OperatorKernel &kernel, const relax::Attention &attention);
+void writeAttention(OperatorKernel &kernel, const relax::Attention &attention, bool inBFloat16);
 
 /// The elements of a tensor that is a constant with one value; otherwise null.
 TypedAttr splatValue(Value tensor);

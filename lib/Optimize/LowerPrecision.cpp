@@ -153,6 +153,29 @@ struct Narrowing : GraphPattern<Op> {
   const Request &request;
 };
 
+struct NarrowAttention : GraphPattern<CompositeOp> {
+  NarrowAttention(GraphRewriter &graph, const Request &request)
+      : GraphPattern(graph), request(request) {}
+
+  LogicalResult matchAndRewrite(CompositeOp op, PatternRewriter &rewriter) const override {
+    if (!isLoweredByName(op) || op->hasAttr(Attention::bfloat16AttrName) ||
+        !tensorType(op.getResult(0)).getElementType().isF32())
+      return rewriter.notifyMatchFailure(op, "it is no attention in float32");
+    if (!request.roundsBoth)
+      return miss(rewriter, op, request.path, "neither factor is constant");
+    sym::Expr width = dimsOf(Attention::match(op)->query).back();
+    if (!isInPairs(width) || !mayBeLarge(width))
+      return miss(rewriter, op, request.path, "a head is narrow, or of an odd or unknown width");
+    rewriter.modifyOpInPlace(op, [&] {
+      op->setAttr(Attention::bfloat16AttrName, rewriter.getUnitAttr());
+      noteTaken(op, request.path);
+    });
+    return success();
+  }
+
+  const Request &request;
+};
+
 struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
   using Base::Base;
 
@@ -170,7 +193,8 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
     }
     Request request{precision, precision == "bf16",
                     precision == "bf16" && processor->hasFastBFloat16()};
-    if (!GraphRewriter(getOperation()).apply<Narrowing<MatmulOp>, Narrowing<ConvOp>>(request))
+    if (!GraphRewriter(getOperation())
+             .apply<Narrowing<MatmulOp>, Narrowing<ConvOp>, NarrowAttention>(request))
       warnOfNoChange();
   }
 

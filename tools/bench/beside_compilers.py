@@ -21,6 +21,8 @@ for name in "minilm-1x128", "resnet-50":
                 elif not (error := np.abs(theirs(inputs) - expected).max()) < 1e-3:
                     cells = f"differs by {error:.1g} | |"
                 else:
-                    a, b = median_seconds([partial(run, inputs) for run in (theirs, ours)], turns=2)
+                    a, b = median_seconds(
+                        [partial(run, inputs) for run in (theirs, ours)], rounds=2
+                    )
                     cells = f"{a * 1e3:.0f} | {b * 1e3:.1f} | {a / b:.1f}x"
             print(f"| {name} | {threads} | {engine} | {cells} |", flush=True)

@@ -49,7 +49,7 @@ for rows, inner, columns in SHAPES:
     calls.append(partial(rx.compile(with_weight, threads=1), a))
     for call in calls:
         np.testing.assert_allclose(call(), a @ b, atol=1e-3)
-    ours, theirs, packed = median_seconds(calls, turns=10, turn_seconds=0.05)
+    ours, theirs, packed = median_seconds(calls, rounds=10, round_seconds=0.05)
     print(
         f"{rows}x{inner} by {inner}x{columns}: {ours * 1e6:.0f} us, "
         f"{2e-9 * rows * inner * columns / ours:.0f} GFLOP/s; {theirs / ours:.0%} of the built-in "

@@ -35,7 +35,7 @@ def measure(name: str, threads: int, runs: dict[str, engines.Run]) -> dict[str, 
     for engine, run in runs.items():
         error = np.abs(run(inputs) - expected).max() / np.abs(expected).max()
         assert error < 1e-3, f"{engine} is off by {error} on {name}"
-    samples = sample_seconds([partial(run, inputs) for run in runs.values()], turns=3)
+    samples = sample_seconds([partial(run, inputs) for run in runs.values()], rounds=3)
     medians = dict(zip(runs, map(statistics.median, samples), strict=True))
     ours, *theirs = medians.values()
     cells = [f"{statistics.median(s) * 1e3:.2f} ±{spread(s):.0%}" for s in samples]

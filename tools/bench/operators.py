@@ -57,5 +57,5 @@ compare("Relu", [1, 4])
 dynamic = from_onnx(minilm_path())
 static = rx.relax.transform.BindSymbolicVars({"batch_size": 1, "sequence_length": 128})(dynamic)
 calls = [partial(rx.compile(m, threads=1), **minilm_inputs(1, 128)) for m in (dynamic, static)]
-any_shape, one_shape = median_seconds(calls, turns=9, turn_seconds=0.1)
+any_shape, one_shape = median_seconds(calls, rounds=9, round_seconds=0.1)
 print(f"MiniLM 1x128: the dynamic build takes {any_shape / one_shape:.3f}x a static one's time")

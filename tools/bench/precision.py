@@ -43,6 +43,6 @@ for name, precision in [
     result, exact = ours(inputs), theirs(inputs)
     # Logits share an offset, which alone makes their cosine nearly one.
     errors = f"{cosine(result, exact):.5f} | {np.abs(result - exact).max() / np.ptp(exact):.2%}"
-    a, b = median_seconds([partial(ours, inputs), partial(theirs, inputs)], turns=3)
+    a, b = median_seconds([partial(ours, inputs), partial(theirs, inputs)], rounds=3)
     cells = f"{a * 1e3:.2f} | {b * 1e3:.2f} | {b / a:.2f}x | {errors}"
     print(f"| {name} | {precision} | {cells} |", flush=True)

@@ -22,7 +22,7 @@ def chain(ops: int) -> rx.IRModule:
 
 realize = relax.transform.RealizeVDevice()
 calls = [partial(realize, chain(ops)) for ops in (10_000, 100_000)]
-# Many turns, since the machine's speed drifts by more than the ratio's margin.
-small, large = median_seconds(calls, turns=15, turn_seconds=0.1)
+# Many rounds, since the machine's speed drifts by more than the ratio's margin.
+small, large = median_seconds(calls, rounds=15, round_seconds=0.1)
 print("RealizeVDevice, with cloning and verifying the module")
 print(f"10,000 ops {small:.3f} s, 100,000 ops {large:.3f} s: {large / small:.1f}x the time")

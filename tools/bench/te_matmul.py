@@ -34,9 +34,9 @@ written = build(lambda bb, *args: bb.emit_te(dense, *args))
 built_in = build(lambda bb, a, w, b: bb.emit(relax.op.add(relax.op.matmul(a, w), b)))
 for exe in (written, built_in):
     np.testing.assert_allclose(exe(x), x @ weight + bias, atol=1e-3)
-# Many short turns, since the two differ by less than the machine drifts.
+# Many short rounds, since the two differ by less than the machine drifts.
 calls = [partial(written, x), partial(built_in, x)]
-by_te, by_operators = median_seconds(calls, turns=25, turn_seconds=0.05)
+by_te, by_operators = median_seconds(calls, rounds=25, round_seconds=0.05)
 print(f"matmul and bias, {ROWS}x{INNER} by {INNER}x{COLUMNS}, one thread")
 print(
     f"TE {by_te * 1e6:.0f} us, built in {by_operators * 1e6:.0f} us: "

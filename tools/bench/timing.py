@@ -25,24 +25,24 @@ def seconds(call: Callable[[], object]) -> float:
 
 
 def sample_seconds(
-    calls: Sequence[Callable[[], object]], turns: int = 5, turn_seconds: float = 0.25
+    calls: Sequence[Callable[[], object]], rounds: int = 5, round_seconds: float = 0.25
 ) -> list[list[float]]:
-    """Times the calls in alternating turns, each after a pause and a call that is not counted."""
+    """Times the calls in alternating rounds, each after a pause and a call that is not counted."""
     samples: list[list[float]] = [[] for _ in calls]
-    for _ in range(turns):
+    for _ in range(rounds):
         for call, times in zip(calls, samples, strict=True):
             time.sleep(_SETTLE_SECONDS)
             call()
-            deadline, least = time.perf_counter() + turn_seconds, len(times) + 3
+            deadline, least = time.perf_counter() + round_seconds, len(times) + 3
             while len(times) < least or time.perf_counter() < deadline:
                 times.append(seconds(call))
     return samples
 
 
 def median_seconds(
-    calls: Sequence[Callable[[], object]], turns: int = 5, turn_seconds: float = 0.25
+    calls: Sequence[Callable[[], object]], rounds: int = 5, round_seconds: float = 0.25
 ) -> list[float]:
-    return [statistics.median(times) for times in sample_seconds(calls, turns, turn_seconds)]
+    return [statistics.median(times) for times in sample_seconds(calls, rounds, round_seconds)]
 
 
 def spread(times: Sequence[float]) -> float:

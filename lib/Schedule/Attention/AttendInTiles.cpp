@@ -23,7 +23,11 @@ class TileEmitter : SoftmaxEmitter {
 public:
   TileEmitter(LoopBuilder &builder, const OnlineSoftmax &softmax, const Hint &hint)
       : SoftmaxEmitter(builder, softmax, hint), columns(hint.vectors * lanes),
-        queries(extentOf(s.queryAxis)), alongQueries(s.queryAxis, lanes) {}
+        queries(extentOf(s.queryAxis)), alongQueries(s.queryAxis, lanes) {
+    if (hint.pairs && s.multipliesBFloat16() && isMultipleOf(width, 2) &&
+        s.value.isDense(alongFeatures))
+      group = 2;
+  }
 
   void run() {
     Values outerAxes;
@@ -74,13 +78,15 @@ private:
   void allocate() {
     sym::Expr panels = b.expr(hint.chunk / columns), across = b.expr(columns);
     sym::Expr steps = b.expr(hint.steps);
-    panelOfQueries = b.allocate({panels, inVectors(width), across}, type);
+    Type factor = group > 1 ? b.getBF16Type() : type;
+    panelOfQueries = b.allocate({panels, inVectors(width), across * group}, factor);
     sums = b.allocate({panels, inVectors(features), across}, type);
     peaks = b.allocate({panels, across}, type);
     totals = b.allocate({panels, across}, type);
-    keys = b.allocate({steps, inVectors(width)}, type);
-    values = b.allocate({steps, inVectors(features)}, type);
+    keys = b.allocate({steps, inVectors(width)}, factor);
+    values = b.allocate({b.expr(hint.steps / group), inVectors(features) * group}, factor);
     scores = b.allocate({steps, across}, type);
+    weights = group > 1 ? b.allocate({b.expr(hint.steps / group), across * group}, factor) : scores;
     transposed = b.allocate({b.expr(lanes), inVectors(features)}, type);
 
     // A mask lies along the keys, so it is transposed rather than gathered.
@@ -135,18 +141,36 @@ private:
   Value columnOf(int64_t vector) { return b.index(vector * lanes); }
 
   void fillRows(Value buffer, Value panel, sym::Expr count) {
-    b.forEach(b.index(count), [&](Value row) {
-      for (int64_t vector = 0; vector < hint.vectors; ++vector)
-        store(zeros(), buffer, {panel, row, columnOf(vector)});
-    });
+    auto held = cast<tir::BufferType>(buffer.getType());
+    Value row = b.zero(VectorType::get(held.getShape().back().getValue(), held.getElementType()));
+    b.forEach(b.index(count), [&](Value index) { store(row, buffer, {panel, index, b.index(0)}); });
   }
+
+  Slice asStored(const Slice &factor) {
+    return group > 1 ? Slice::of(OnlineSoftmax::narrowOf(factor.value), s.block) : factor;
+  }
+
+  /// A group of steps of the left factor, in every lane.
+  Value loadLeft(Value buffer, Value row, Value position) {
+    if (group == 1)
+      return loadSplat(buffer, {row, position});
+    return b.repeat(b.loadVector(buffer, {row, b.mul(position, group)}, group), lanes);
+  }
+
+  Value loadRight(Value buffer, Values indices, int64_t vector) {
+    indices.push_back(columnOf(vector * group));
+    return b.loadVector(buffer, indices, lanes * group);
+  }
+
+  Value inGroups(Value steps) { return b.ceilDiv(steps, b.index(group)); }
 
   void emitPiece() {
     forEachPanel([&](Rows rows) {
       b.when(b.less(rows.count, b.index(columns)),
              [&] { fillRows(panelOfQueries, rows.panel, width); });
-      packPanel(b, {s.query, {s.widthAxis()}, s.queryAxis, lanes}, axes,
-                {rows.first, rows.count, b.index(0), {b.index(width)}}, panelOfQueries, rows.panel);
+      packPanel(b, {asStored(s.query), {s.widthAxis()}, s.queryAxis, lanes, group}, axes,
+                {rows.first, rows.count, b.index(0), {inGroups(b.index(width))}}, panelOfQueries,
+                rows.panel);
       fillRows(sums, rows.panel, inVectors(features));
       for (int64_t vector = 0; vector < hint.vectors; ++vector) {
         store(lowestPeaks(), peaks, {rows.panel, columnOf(vector)});
@@ -161,10 +185,11 @@ private:
       Keys block{first, b.min(b.add(first, steps), seen.end)};
       b.when(masksLeaveAny(firstRow, rowCount, block), [&] {
         Values count{b.sub(block.end, first)};
-        packPanel(b, {s.key, {s.keyAxis()}, s.widthAxis(), lanes}, axes,
+        packPanel(b, {asStored(s.key), {s.keyAxis()}, s.widthAxis(), lanes}, axes,
                   {b.index(0), b.index(width), first, count}, keys);
-        packPanel(b, {s.value, {s.keyAxis()}, s.featureAxis, lanes}, axes,
-                  {b.index(0), b.index(features), first, count}, values);
+        packPanel(b, {asStored(s.value), {s.keyAxis()}, s.featureAxis, lanes, group}, axes,
+                  {b.index(0), b.index(features), inGroups(first), {inGroups(count.front())}},
+                  values);
         forEachPanel([&](Rows rows) { emitPanel(rows, block); });
       });
     });
@@ -224,7 +249,10 @@ private:
       for (int64_t row = 0; row < height; ++row) {
         Value left = scalar(row, step);
         for (Value each : right)
-          next.push_back(fma(left, each, carried[next.size()]));
+          next.push_back(group > 1
+                             ? b.create<tir::DotOp>(carried.front().getType(), carried[next.size()],
+                                                    left, each, false, false)
+                             : fma(left, each, carried[next.size()]));
       }
       return next;
     };
@@ -245,10 +273,10 @@ private:
     b.forEach(b.ceilDiv(count, b.index(hint.rows)), [&](Value index) {
       Value first = b.mul(index, hint.rows);
       Values tile = multiplyTile(
-          hint.rows, b.index(width),
-          [&](int64_t row, Value step) { return loadSplat(keys, {b.add(first, row), step}); },
+          hint.rows, inGroups(b.index(width)),
+          [&](int64_t row, Value step) { return loadLeft(keys, b.add(first, row), step); },
           [&](Value step, int64_t vector) {
-            return load(panelOfQueries, {panel, step, columnOf(vector)});
+            return loadRight(panelOfQueries, {panel, step}, vector);
           });
       for (int64_t at = 0; at < hint.rows * hint.vectors; ++at)
         store(tile[at], scores, {b.add(first, at / hint.vectors), columnOf(at % hint.vectors)});
@@ -287,14 +315,29 @@ private:
 
   /// Turns scores into weights, and returns the factor by which the earlier ones decay.
   Values weighKeys(Value panel, Value count, ValueRange before, ValueRange after) {
-    Values added = b.fold(count, Values(hint.vectors, zeros()), [&](Value key, Values total) {
-      for (int64_t vector = 0; vector < hint.vectors; ++vector) {
-        Value weight = weigh(load(scores, {key, columnOf(vector)}), after[vector]);
-        store(weight, scores, {key, columnOf(vector)});
-        total[vector] = add(total[vector], weight);
-      }
-      return total;
-    });
+    // The last pair may lack its second key.
+    if (group > 1)
+      b.when(b.less(count, b.mul(inGroups(count), group)), [&] {
+        for (int64_t vector = 0; vector < hint.vectors; ++vector)
+          store(minusInfinities(), scores, {count, columnOf(vector)});
+      });
+    Values added =
+        b.fold(inGroups(count), Values(hint.vectors, zeros()), [&](Value step, Values total) {
+          for (int64_t vector = 0; vector < hint.vectors; ++vector) {
+            Values stored;
+            for (int64_t index = 0; index < group; ++index) {
+              Value score = load(scores, {b.add(b.mul(step, group), index), columnOf(vector)});
+              stored.push_back(weigh(score, after[vector]));
+              total[vector] = add(total[vector], stored.back());
+              if (group > 1)
+                stored.back() = b.create<arith::TruncFOp>(VectorType::get(lanes, b.getBF16Type()),
+                                                          stored.back());
+            }
+            store(group > 1 ? b.interleave(stored[0], stored[1]) : stored[0], weights,
+                  {step, columnOf(vector * group)});
+          }
+          return total;
+        });
     Values decays, earlier = loadState(totals, panel);
     for (int64_t vector = 0; vector < hint.vectors; ++vector) {
       decays.push_back(weigh(before[vector], after[vector]));
@@ -307,9 +350,9 @@ private:
   void multiplyValues(Value panel, Value count, ValueRange decays) {
     auto emitTile = [&](Value first, int64_t height) {
       Values tile = multiplyTile(
-          height, count,
-          [&](int64_t row, Value key) { return loadSplat(values, {key, b.add(first, row)}); },
-          [&](Value key, int64_t vector) { return load(scores, {key, columnOf(vector)}); });
+          height, inGroups(count),
+          [&](int64_t row, Value key) { return loadLeft(values, key, b.add(first, row)); },
+          [&](Value key, int64_t vector) { return loadRight(weights, {key}, vector); });
       for (int64_t at = 0; at < height * hint.vectors; ++at) {
         Values place{panel, b.add(first, at / hint.vectors), columnOf(at % hint.vectors)};
         store(fma(load(sums, place), decays[at % hint.vectors], tile[at]), sums, place);
@@ -362,11 +405,13 @@ private:
   const int64_t columns;
   const sym::Expr queries;
   const LaneAnalysis alongQueries;
+  /// How many steps of each product lie side by side, as `bfloat16` if that is two.
+  int64_t group = 1;
 
   // The piece being emitted, and its scratch.
   IRMapping axes;
   Value firstRow, rowCount;
-  Value panelOfQueries, sums, peaks, totals, keys, values, scores, transposed;
+  Value panelOfQueries, sums, peaks, totals, keys, values, scores, weights, transposed;
   /// Loads of the score and the masks, and where each is kept transposed.
   SmallVector<Operation *> staged;
   Values stages;

@@ -18,6 +18,7 @@ void chooseAttention(const OnlineSoftmax &softmax, const Cpu &cpu, Hint &hint) {
   bool hasManyRegisters = cpu.getVectorRegisters() > 16;
   hint.vectors = hasManyRegisters && cpu.getVectorBits() == 128 ? 4 : 2;
   hint.rows = hasManyRegisters && hint.vectors == 2 ? 8 : 6;
+  hint.pairs = cpu.hasFastBFloat16() && softmax.multipliesBFloat16();
   hint.chunk = queriesInChunk, hint.steps = keysInBlock, hint.split = keysInPart;
 }
 

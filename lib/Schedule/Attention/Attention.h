@@ -10,7 +10,7 @@ namespace rx::schedule {
 
 /// Sets the entries that `scheduleAttention` reads: a register tile of `rows` keys by `vectors` of
 /// queries, a `chunk` of queries and so many `steps` of keys to take at a time, and the keys of one
-/// task, `split`, for when the queries are few.
+/// task, `split`, for when the queries are few. With `pairs`, tiles multiply `bfloat16`.
 void chooseAttention(const OnlineSoftmax &softmax, const Cpu &cpu, Hint &hint);
 
 /// Whether the hint has those entries, and all the block has a vector form.

@@ -3,7 +3,7 @@
 #include "lib/Schedule/Cpu/CostModel.h"
 #include "lib/Schedule/Cpu/Explain.h"
 #include "lib/Schedule/Cpu/Passes.h"
-#include "lib/Schedule/Cpu/Steering.h"
+#include "lib/Schedule/Cpu/UserHints.h"
 #include "lib/Schedule/Loops/LoopBuilder.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Tiles/TiledContraction.h"
@@ -59,7 +59,7 @@ public:
       if (!chooseOnlineSoftmax(block, hint))
         chooseTile(block, hint);
     // A hint speaks of the axes that its block was written with.
-    if (llvm::none_of(blocks, isSteered)) {
+    if (llvm::none_of(blocks, hasUserHint)) {
       for (size_t first = 0; first < blocks.size();)
         first += mergeStagesOfRows(first);
       mergeBatches();
@@ -73,10 +73,10 @@ public:
       if (!hint.lanes)
         block->walk(
             [&](tir::ReduceOp reduce) { chooseVectors(reduce, lanes).hint.attachTo(reduce); });
-      if (!hint.lanes && !shared && !isSteered(block))
+      if (!hint.lanes && !shared && !hasUserHint(block))
         hint.split = chooseSplit(block);
       hint.threads = threads;
-      steer(block, cpu, hint);
+      followUserHints(block, cpu, hint);
       hint.attachTo(block);
       explainChoice(block, cpu);
     }
@@ -193,11 +193,11 @@ struct ChooseSchedule : impl::ChooseScheduleBase<ChooseSchedule> {
           noteTaken(kernel, "its own schedule");
         continue;
       }
-      exposeSteeredLoops(kernel);
+      exposeHintedLoops(kernel);
       kernel->walk<WalkOrder::PreOrder>([&](Block *body) {
         if (isa<tir::BlockOp, tir::ReduceOp>(body->getParentOp())) {
           auto inner = llvm::to_vector(body->getOps<tir::BlockOp>());
-          if (llvm::none_of(inner, isSteered))
+          if (llvm::none_of(inner, hasUserHint))
             return WalkResult::skip();
         }
         auto blocks = llvm::to_vector(body->getOps<tir::BlockOp>());

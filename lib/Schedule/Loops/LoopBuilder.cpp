@@ -65,6 +65,12 @@ Value LoopBuilder::loadVector(Value buffer, ValueRange indices, int64_t lanes, V
   return create<tir::LoadOp>(VectorType::get(lanes, element), buffer, indices, mask);
 }
 
+Value LoopBuilder::repeat(Value vector, int64_t count) {
+  int64_t lanes = cast<VectorType>(vector.getType()).getNumElements();
+  auto picks = llvm::map_to_vector(llvm::seq(count * lanes), [&](int64_t i) { return i % lanes; });
+  return create<vector::ShuffleOp>(vector, vector, picks);
+}
+
 Value LoopBuilder::interleave(Value first, Value second) {
   int64_t lanes = cast<VectorType>(first.getType()).getNumElements();
   SmallVector<int64_t> picks;

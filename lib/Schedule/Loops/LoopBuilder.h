@@ -66,6 +66,8 @@ public:
   /// A mask of the first `count` lanes.
   Value firstLanes(Value count, int64_t lanes);
   Value loadVector(Value buffer, ValueRange indices, int64_t lanes, Value mask = {});
+  /// A vector so many times over.
+  Value repeat(Value vector, int64_t count);
   /// The lanes of two vectors in turn.
   Value interleave(Value first, Value second);
   /// Of a square of vectors, whose side is a power of two.

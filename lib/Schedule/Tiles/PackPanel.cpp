@@ -26,6 +26,9 @@ void packPanel(LoopBuilder &b, const PanelSource &source, const IRMapping &outer
   auto axesAt = [&](Values point, int64_t withinGroup) {
     point.front() = b.add(panel.firstStep, point.front());
     point.back() = b.add(b.mul(point.back(), group), withinGroup);
+    // An odd number of steps ends in a pair that repeats the last.
+    if (sym::Expr extent = extentOf(steps.back()); withinGroup && !isMultipleOf(extent, group))
+      point.back() = b.min(point.back(), b.index(extent - 1));
     IRMapping axes = outer;
     axes.map(steps, point);
     return axes;

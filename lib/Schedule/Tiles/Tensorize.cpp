@@ -1,7 +1,8 @@
 // A contraction in register tiles.
 //
-//   for each batch point, chunk of rows and band of panels      independent pieces
-//     for each block of the reduction, and panel of the band    their parts of a and b stay in L2
+//   for each batch point, chunk of rows and N block of panels      independent pieces
+//     for each block of the reduction, and panel of the N block    their parts of a and b stay in
+//     L2
 //       pack b, unless it is packed already
 //       for each tile of rows
 //         accumulate in registers, then add the sums to those in scratch
@@ -39,10 +40,10 @@ public:
 private:
   Value isOneRow() { return b.less(b.index(rows), b.index(2)); }
 
-  void emitPiece(Value chunk, Value band) {
-    sums =
-        b.allocate({b.expr((1 + mayBeVeryLong) * bandPanels * sumRows()), b.expr(tile.columns())},
-                   c.elementType());
+  void emitPiece(Value chunk, Value nBlock) {
+    sums = b.allocate(
+        {b.expr((1 + mayBeVeryLong) * panelsInNBlock * sumRows()), b.expr(tile.columns())},
+        c.elementType());
     if (packed) {
       factor = packed.getBuffer();
       for (Value axis : packed.getIndices().drop_back(stepExtents.size() + 2))
@@ -60,9 +61,9 @@ private:
     tileCount = b.ceilDiv(rowCount, b.index(tile.rows));
     prefetchStride =
         b.ceilDiv(b.index(stepElements()), b.createOrFold<arith::MaxSIOp>(tileCount, b.index(1)));
-    firstPanel = b.mul(band, bandPanels);
-    panelCount = b.index(bandPanels);
-    if (!isMultipleOf(sym::ceilDiv(columns, tile.columns()), bandPanels))
+    firstPanel = b.mul(nBlock, panelsInNBlock);
+    panelCount = b.index(panelsInNBlock);
+    if (!isMultipleOf(sym::ceilDiv(columns, tile.columns()), panelsInNBlock))
       panelCount =
           b.min(b.sub(b.index(sym::ceilDiv(columns, tile.columns())), firstPanel), panelCount);
     emitBlocks();
@@ -73,14 +74,14 @@ private:
     if (packed)
       factorPrefix.back() = index;
     firstSumOfPanel = b.mul(within, sumRows());
-    // What comes next: the band's next panel, its next block, or the next band.
-    Value staysInBand = b.less(b.add(within, 1), panelCount);
+    // What comes next: the N block's next panel, its next block, or the next N block.
+    Value staysInNBlock = b.less(b.add(within, 1), panelCount);
     auto select = [&](Value x, Value y, Value z) {
       return b.createOrFold<arith::SelectOp>(x, y, z);
     };
-    nextPanel = select(staysInBand, following, select(isLastBlock, following, firstPanel));
+    nextPanel = select(staysInNBlock, following, select(isLastBlock, following, firstPanel));
     nextStep =
-        select(staysInBand, panel.firstStep,
+        select(staysInNBlock, panel.firstStep,
                select(isLastBlock, b.index(0), b.add(panel.firstStep, panel.stepCounts.front())));
     panel.firstColumn = b.mul(index, tile.columns());
     panel.columnCount = b.index(tile.columns());
@@ -96,7 +97,7 @@ private:
     Value steps = panel.stepCounts.front(), blocks = b.index(1);
     Value blockSteps = b.createOrFold<arith::SelectOp>(b.less(b.index(fewRows), b.index(rows)),
                                                        b.index(largeBlock), b.index(smallBlock));
-    if (streams)
+    if (kSplits)
       blockSteps = b.createOrFold<arith::SelectOp>(isOneRow(), steps, blockSteps);
     // Even an empty reduction has an epilogue.
     if (isBlocked)
@@ -111,7 +112,7 @@ private:
       b.forEach(panelCount, [&](Value within) {
         enterPanel(within, isLast);
         if (!packed)
-          b.when(streams ? b.less(b.index(1), b.index(rows)) : b.truth(true),
+          b.when(kSplits ? b.less(b.index(1), b.index(rows)) : b.truth(true),
                  [&] { packPanel(b, PanelSource::of(c, tile), axes, panel, factor); });
         emitTiles(block, isLast);
       });
@@ -131,7 +132,7 @@ private:
                  b.add(firstSumOfPanel, b.mul(tileIndex, sumsPerTile)), resumes};
       b.when(finishes, [&] { prefetchEpilogue(); });
       b.when(
-          streams ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
+          kSplits ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
           [&] { dispatchOnWidth(tile.vectors); });
       if (mayBeVeryLong)
         settleSums(block, finishes);
@@ -148,7 +149,7 @@ private:
       Value vectors = b.ceilDiv(panel.columnCount, b.index(tile.lanes));
       b.foldNest({current.rowCount, vectors}, {}, [&](ValueRange at, ValueRange) {
         Values own{b.add(current.firstSum, at[0]), b.mul(at[1], tile.lanes)};
-        Values kept{b.add(own[0], bandPanels * sumRows()), own[1]};
+        Values kept{b.add(own[0], panelsInNBlock * sumRows()), own[1]};
         Value before = b.create<arith::SelectOp>(hasTotals, b.loadVector(sums, kept, tile.lanes),
                                                  b.zero(vectorType));
         auto [total, lost] = addCompensated(b, before, b.loadVector(sums, own, tile.lanes));
@@ -215,22 +216,22 @@ private:
       return next;
     };
     sym::Expr innermost = stepExtents.back();
-    int64_t perTurn = height == tile.rows && width == tile.vectors ? unrolledSteps : 1;
-    // A short axis, such as an image's colours, is one turn.
+    int64_t unrolling = height == tile.rows && width == tile.vectors ? unrolledSteps : 1;
+    // A short axis, such as an image's colours, is one iteration.
     if (stepExtents.size() > 1 && innermost.getConstant() > 0 &&
         innermost.getValue() <= unrolledSteps)
-      perTurn = innermost.getValue();
+      unrolling = innermost.getValue();
     auto foldInnermost = [&](ValueRange outer, ValueRange carried) {
-      auto turn = [&](ValueRange index, ValueRange partial) {
-        return takeSteps(outer, b.mul(index.front(), perTurn), perTurn, partial);
+      auto iterate = [&](ValueRange index, ValueRange partial) {
+        return takeSteps(outer, b.mul(index.front(), unrolling), unrolling, partial);
       };
-      Value turns = b.div(panel.stepCounts.back(), b.index(perTurn));
-      Values next = outer.empty() ? b.foldNest(turns, carried, turn)
-                                  : foldSums(b, sym::floorDiv(innermost, perTurn), carried, areSums,
-                                             turn, mostInnerSteps / perTurn);
-      if (isMultipleOf(innermost, perTurn))
+      Value iterations = b.div(panel.stepCounts.back(), b.index(unrolling));
+      Values next = outer.empty() ? b.foldNest(iterations, carried, iterate)
+                                  : foldSums(b, sym::floorDiv(innermost, unrolling), carried,
+                                             areSums, iterate, mostInnerSteps / unrolling);
+      if (isMultipleOf(innermost, unrolling))
         return next;
-      Value done = b.mul(turns, perTurn);
+      Value done = b.mul(iterations, unrolling);
       return b.fold(b.sub(panel.stepCounts.back(), done), next,
                     [&](Value step, ValueRange partial) {
                       return takeSteps(outer, b.add(done, step), 1, partial);
@@ -265,15 +266,15 @@ private:
   void accumulateOneRow() {
     IRMapping rowAxes = axesOfRow(b.index(0));
     int64_t steps = stepExtents.front().getValue();
-    // Separate sums hide the latency of an FMA. With fewer streams, each has several.
-    Values zeros(mostStreams * tile.vectors, b.zero(vectorType));
-    int64_t stepsInRound = isDecoded ? decodedSteps : mostStreams;
+    // Separate sums hide the latency of an FMA. With fewer parts of K, each has several.
+    Values zeros(mostKSplits * tile.vectors, b.zero(vectorType));
+    int64_t stepsInRound = isDecoded ? decodedSteps : mostKSplits;
     auto takeRound = [&](ValueRange round, ValueRange carried) {
       Values next(carried);
       for (int64_t index = 0; index < stepsInRound; ++index) {
-        Value step = b.add(b.mul(round.front(), stepsInRound / streams),
-                           index % streams * (steps / streams) + index / streams);
-        auto own = MutableArrayRef(next).slice(index % mostStreams * tile.vectors, tile.vectors);
+        Value step = b.add(b.mul(round.front(), stepsInRound / kSplits),
+                           index % kSplits * (steps / kSplits) + index / kSplits);
+        auto own = MutableArrayRef(next).slice(index % mostKSplits * tile.vectors, tile.vectors);
         llvm::copy(emitStep(rowAxes, tile.vectors, step, own, isDecoded), own.begin());
       }
       return next;
@@ -283,7 +284,7 @@ private:
         foldSums(b, b.expr(steps / stepsInRound), zeros, areSums, takeRound, mostStepsInBlock);
     for (int64_t vector = 0; vector < tile.vectors; ++vector) {
       Value total = totals[vector];
-      for (int64_t set = 1; set < mostStreams; ++set)
+      for (int64_t set = 1; set < mostKSplits; ++set)
         total = add(total, totals[set * tile.vectors + vector]);
       b.create<tir::StoreOp>(total, sums, Values{current.firstSum, b.index(vector * tile.lanes)});
     }
@@ -299,10 +300,7 @@ private:
     if (group == 1)
       return b.splat(element, tile.lanes);
     auto load = element.getDefiningOp()->getOperand(0).getDefiningOp<tir::LoadOp>();
-    Value steps = b.loadVector(load.getBuffer(), load.getIndices(), group);
-    auto picks =
-        llvm::map_to_vector(llvm::seq(group * tile.lanes), [&](int64_t i) { return i % group; });
-    return b.create<vector::ShuffleOp>(steps, steps, picks);
+    return b.repeat(b.loadVector(load.getBuffer(), load.getIndices(), group), tile.lanes);
   }
 
   Value addProducts(Value sum, Value lhs, Value rhs) {

@@ -9,9 +9,9 @@ constexpr int64_t mostChunkRows = 144, fewestChunkRows = 24;
 /// The most bytes of a panel in one block of the reduction, to stay in L2 or in L1.
 constexpr int64_t largeBlockBytes = 128 << 10, smallBlockBytes = 16 << 10;
 /// Longer rows than this leave L2 before the next panel needs them. Narrow panels then go through
-/// each block of the reduction together, in a band of so many columns.
-constexpr int64_t cachedRowBytes = 1536, bandColumns = 64;
-constexpr int64_t fewestStreamBytes = 12 << 10, fewestStreamedSteps = 64;
+/// each block of the reduction together, in an N block of so many columns.
+constexpr int64_t cachedRowBytes = 1536, columnsInNBlock = 64;
+constexpr int64_t fewestKSplitBytes = 12 << 10, fewestStepsToSplit = 64;
 
 static sym::Expr divideUp(sym::Expr a, sym::Expr b) { return sym::floorDiv(a + b - 1, b); }
 
@@ -33,11 +33,11 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads)
   isDecoded = group == 1 && c.decodesPackedFields(tile.columns());
   if (isDecoded && stepExtents.size() == 1 && !sym::provesAtMost(expr(2), rows) &&
       stepExtents.front().getConstant().value_or(1) % decodedSteps == 0)
-    streams = 1;
-  sym::Expr bands = sym::ceilDiv(columns, bandPanels * tile.columns());
-  divideRows(bands * sym::product(columns.getContext(), pieceExtents), threads);
+    kSplits = 1;
+  sym::Expr nBlocks = sym::ceilDiv(columns, panelsInNBlock * tile.columns());
+  divideRows(nBlocks * sym::product(columns.getContext(), pieceExtents), threads);
   divideSteps();
-  pieceExtents.append({divideUp(rows, chunkRows), bands});
+  pieceExtents.append({divideUp(rows, chunkRows), nBlocks});
 }
 
 Type Tiling::panelType() const {
@@ -52,12 +52,12 @@ int64_t Tiling::cachedSteps() const {
 
 void Tiling::fitToPackedFactor() {
   int64_t steps = stepExtents.size() == 1 ? stepExtents.front().getConstant().value_or(0) : 0;
-  if (!sym::provesAtMost(expr(2), rows) && steps % mostStreams == 0 && steps >= fewestStreamedSteps)
-    streams = steps * stepElements() * elementBytes() >= mostStreams * fewestStreamBytes
-                  ? mostStreams
-                  : mostStreams / 2;
+  if (!sym::provesAtMost(expr(2), rows) && steps % mostKSplits == 0 && steps >= fewestStepsToSplit)
+    kSplits = steps * stepElements() * elementBytes() >= mostKSplits * fewestKSplitBytes
+                  ? mostKSplits
+                  : mostKSplits / 2;
   if (steps > cachedSteps())
-    bandPanels = std::max<int64_t>(bandColumns / tile.columns(), 1);
+    panelsInNBlock = std::max<int64_t>(columnsInNBlock / tile.columns(), 1);
 }
 
 void Tiling::divideRows(sym::Expr otherPieces, int64_t threads) {
@@ -84,8 +84,8 @@ int64_t Tiling::stepsWithin(int64_t bytes) const {
 }
 
 void Tiling::divideSteps() {
-  largeBlock = stepsWithin(bandPanels == 1 ? largeBlockBytes
-                                           : cachedSteps() * stepElements() * elementBytes());
+  largeBlock = stepsWithin(panelsInNBlock == 1 ? largeBlockBytes
+                                               : cachedSteps() * stepElements() * elementBytes());
   bool mayHaveFewRows = !sym::provesAtMost(expr(fewRows + 1), rows);
   smallBlock = (packed || isDecoded) && mayHaveFewRows
                    ? std::min(stepsWithin(smallBlockBytes), largeBlock)

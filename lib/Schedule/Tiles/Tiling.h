@@ -9,9 +9,9 @@ namespace rx::schedule {
 /// then keep the prefetches close ahead, and their flow even.
 constexpr int64_t fewRows = 48;
 /// A single row is bound by memory, which a core reads faster from several places at once.
-constexpr int64_t mostStreams = 4;
-/// A whole tile takes so many steps in one turn of its loop. A core that is shared with another
-/// thread cannot otherwise issue the loop's own instructions and keep its multipliers busy.
+constexpr int64_t mostKSplits = 4;
+/// A whole tile takes so many steps in one iteration of its loop. A core that is shared with
+/// another thread cannot otherwise issue the loop's own instructions and keep its multipliers busy.
 constexpr int64_t unrolledSteps = 4;
 /// So many steps of a decoded factor are unrolled, which makes the shifts of 4-bit fields constant.
 constexpr int64_t decodedSteps = 8;
@@ -19,8 +19,8 @@ constexpr int64_t decodedSteps = 8;
 /// rounds about as a BLAS does.
 constexpr int64_t mostStepsInBlock = 512, mostInnerSteps = 2048;
 
-/// Rows are divided into chunks, columns into bands of panels, and the steps of the first reduction
-/// axis into blocks.
+/// Rows are divided into chunks, columns into N blocks of panels, and the steps of the first
+/// reduction axis into blocks.
 class Tiling {
 public:
   Tiling(const TiledContraction &contraction, Tile tile, int64_t threads);
@@ -40,16 +40,16 @@ public:
   bool isDecoded = false;
   sym::Expr rows, columns, chunkRows;
   sym::Dims rowExtents, stepExtents;
-  /// The batch axes, then chunks and bands. Each point is independent of the others.
+  /// The batch axes, then chunks and N blocks. Each point is independent of the others.
   sym::Dims pieceExtents;
-  int64_t bandPanels = 1;
+  int64_t panelsInNBlock = 1;
   /// The steps of a block, with `fewRows` and with more.
   int64_t smallBlock = 0, largeBlock = 0;
   bool isBlocked = false;
   /// Whether there may be so many blocks of floats that their own sum needs blocks.
   bool mayBeVeryLong = false;
   /// How many steps are taken at once, and in how many parts a single row is summed.
-  int64_t group = 1, streams = 0;
+  int64_t group = 1, kSplits = 0;
 
 private:
   void fitToPackedFactor();

@@ -9,7 +9,7 @@ import relax_mlir as rx
 from building import assert_same, count, normal
 from compiling import IMAGES, ROWS, module_of, tuned_paths
 from guarded import guarded
-from relax_mlir import relax, testing
+from relax_mlir import relax, te, testing
 from relax_mlir.relax import op, transform
 
 
@@ -264,3 +264,55 @@ def test_a_sum_that_integers_cannot_hold_stays_in_floats(depth, axis):
 
     mod = module_of(body, "uint8", x=["n", depth])
     assert "out_dtype" not in str(transform.MultiplyIntegers(cpu="znver4")(mod))
+
+
+@pytest.mark.parametrize("offset", [None, 0])
+def test_attention_in_bfloat16(offset, tmp_path):
+    def body(bb, *xs):
+        return op.nn.scaled_dot_product_attention(*xs, causal_offset=offset)
+
+    exe = in_bfloat16(module_of(body, q=[2, "l", 40], k=[2, "s", 40], v=[2, "s", 21]), tmp_path)
+    for queries, keys in (1, 7), (9, 1), (33, 97), (70, 193):
+        xs = normal(2, queries, 40), normal(2, keys, 40, seed=1), normal(2, keys, 21, seed=2)
+        q, k, v = (rounded(x).astype("d") for x in xs)
+        weights = np.exp(q @ k.swapaxes(1, 2) / 40**0.5)
+        weights = weights if offset is None else np.tril(weights)
+        expected = weights @ v / weights.sum(-1, keepdims=True)
+        # The weights are rounded too, each by up to 2**-8 of itself.
+        error = np.abs(exe(*(guarded(x, True) for x in xs)) - expected)
+        assert (error <= 2**-8 * (weights @ abs(v)) / weights.sum(-1, keepdims=True) + 1e-5).all()
+
+
+@pytest.mark.parametrize(
+    ("target", "dtypes", "mnemonic"),
+    [
+        ("-mcpu=x86-64", ("int16", "int16"), "pmaddwd"),
+        ("-mcpu=alderlake", ("uint8", "int8"), "vpdpbusd"),
+        ("-mcpu=znver4", ("int8", "uint8"), "vpdpbusd"),
+        ("-mcpu=sierraforest", ("int8", "int8"), "vpdpbssd"),
+        ("-mcpu=sierraforest", ("uint8", "uint8"), "vpdpbuud"),
+        ("-mtriple=aarch64-linux-gnu -mcpu=cortex-a76", ("int8", "int8"), "sdot"),
+        ("-mtriple=aarch64-linux-gnu -mcpu=cortex-a76", ("uint8", "uint8"), "udot"),
+        ("-mtriple=aarch64-linux-gnu -mcpu=neoverse-v1", ("uint8", "int8"), "usdot"),
+    ],
+)
+def test_each_dot_instruction_is_selected_for_a_product_in_te(target, dtypes, mnemonic, tmp_path):
+    w = np.random.default_rng(0).integers(-128, 128, (64, 40)).astype(dtypes[1])
+
+    def product(x, w):
+        k = te.reduce_axis((0, 64))
+        term = lambda i, j: x[i, k].astype("int32") * w[k, j].astype("int32")  # noqa: E731
+        return te.compute((x.shape[0], 40), lambda i, j: te.sum(term(i, j), axis=k))
+
+    mod = module_of(lambda bb, x: bb.emit_te(product, x, relax.const(w)), dtypes[0], x=["n", 64])
+    path = tmp_path / "model.o"
+    [contents] = rx.generate_code(mod, f"cpu {target}", threads=1).object_files
+    path.write_bytes(contents)
+    assert f"\t{mnemonic}" in subprocess.check_output(["llvm-objdump", "-d", path], text=True)
+
+    # The same tiles, with the portable form of the instruction.
+    cpu = ("aarch64:" if "aarch64" in target else "") + target.rpartition("=")[2]
+    exe = rx.compile(rx.run_pipeline(mod, f"relax-compile{{cpu={cpu}}}"), allow_external_code=True)
+    for n in ROWS:
+        x = np.random.default_rng(n).integers(-128, 128, (n, 64)).astype(dtypes[0])
+        assert_same(exe(guarded(x, True)), x.astype("i") @ w.astype("i"))

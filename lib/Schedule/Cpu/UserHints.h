@@ -9,12 +9,12 @@ class Cpu;
 
 namespace rx::schedule {
 
-/// Whether a `meta_schedule` hint on the block, or on anything around it, steers its schedule.
-bool isSteered(tir::BlockOp block);
-/// Makes blocks of the steered `tir.for`s whose iterations are independent.
-void exposeSteeredLoops(tir::PrimFuncOp kernel);
+/// Whether a `meta_schedule` hint on the block, or on anything around it, speaks of its schedule.
+bool hasUserHint(tir::BlockOp block);
+/// Makes blocks of the hinted `tir.for`s whose iterations are independent.
+void exposeHintedLoops(tir::PrimFuncOp kernel);
 /// Changes the schedule that was chosen for a block as its hints say, or remarks on why not.
-void steer(tir::BlockOp block, const Cpu &cpu, Hint &hint);
+void followUserHints(tir::BlockOp block, const Cpu &cpu, Hint &hint);
 /// Turns the marks for vectors and tiles into schedules for this processor.
 void scheduleMarkedBlocks(tir::PrimFuncOp kernel, const Cpu &cpu, int64_t threads);
 

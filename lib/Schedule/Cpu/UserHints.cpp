@@ -1,4 +1,4 @@
-#include "lib/Schedule/Cpu/Steering.h"
+#include "lib/Schedule/Cpu/UserHints.h"
 
 #include "dialect/TIR/IndexAnalysis.h"
 #include "lib/Schedule/Primitives/Primitives.h"
@@ -56,7 +56,7 @@ void useScalars(tir::BlockOp block, Hint &hint) {
   block.walk([](tir::ReduceOp reduce) { reduce->removeAttr(hintAttrName); });
 }
 
-void steerVectors(tir::BlockOp block, int64_t most, Hint &hint) {
+void followVectorHint(tir::BlockOp block, int64_t most, Hint &hint) {
   int64_t lanes = llvm::bit_floor<uint64_t>(std::min(most, mostLanes));
   if (lanes < 2)
     return useScalars(block, hint);
@@ -80,11 +80,11 @@ void steerVectors(tir::BlockOp block, int64_t most, Hint &hint) {
 
 } // namespace
 
-bool isSteered(tir::BlockOp block) {
+bool hasUserHint(tir::BlockOp block) {
   return llvm::any_of(keys, [&](StringRef key) { return findHint(block, key); });
 }
 
-void exposeSteeredLoops(tir::PrimFuncOp kernel) {
+void exposeHintedLoops(tir::PrimFuncOp kernel) {
   kernel.walk([&](tir::ForOp loop) {
     bool holdsLoop = false, holdsBlock = false;
     loop.getBody()->walk([&](Operation *op) {
@@ -117,7 +117,7 @@ void exposeSteeredLoops(tir::PrimFuncOp kernel) {
   });
 }
 
-void steer(tir::BlockOp block, const Cpu &cpu, Hint &hint) {
+void followUserHints(tir::BlockOp block, const Cpu &cpu, Hint &hint) {
   // An online softmax has one form.
   if (hint.steps)
     return;
@@ -134,7 +134,7 @@ void steer(tir::BlockOp block, const Cpu &cpu, Hint &hint) {
   bool holdsBlock =
       block.getBody()->walk([](tir::BlockOp) { return WalkResult::interrupt(); }).wasInterrupted();
   if (std::optional<int64_t> lanes = findCount(block, vectorizeKey); lanes && !holdsBlock)
-    steerVectors(block, *lanes, hint);
+    followVectorHint(block, *lanes, hint);
   if (std::optional<int64_t> tasks = findCount(block, parallelKey))
     *tasks > 1 ? hint.tasks = *tasks : hint.threads = 0;
   for (StringRef key : {explicitKey, implicitKey})

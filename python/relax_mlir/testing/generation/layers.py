@@ -123,7 +123,10 @@ def _quantised(d: Draft, x: Tensor) -> None:
 
 def _weight_first(d: Draft, x: Tensor) -> None:
     """With the features down the columns."""
-    weight = d.emit(relax.const(d.numbers(_WIDE, _WIDE)))
+    numbers = d.numbers(_WIDE, _WIDE)
+    # In eight bits, the scale of each row is then one.
+    numbers[:, 0] = 127
+    weight = d.emit(relax.const(numbers))
 
     def layer(columns: Expr, matrix: Expr) -> Expr:
         return op.mod(matrix @ columns + relax.const(d.numbers(_WIDE, 1)), 3.0)

@@ -81,6 +81,14 @@ Constness::Stage Constness::placeOf(Operation *op) {
   return stage;
 }
 
+bool Constness::isUnpacked(Value value) {
+  double bytes = factsOf(value).packed.bytes;
+  if (bytes == 0)
+    return false;
+  double elements = countElements(value.getType());
+  return bytes < elements && 8 * bytes >= elements;
+}
+
 bool Constness::isExpansion(Value value) {
   Facts known = factsOf(value);
   double bytes = countBytes(value.getType()) - freeBytes;

@@ -38,6 +38,8 @@ public:
   /// Whether `value` can be computed once for many runs of `user`.
   bool isKnownBefore(Value value, Operation *user) { return stageOf(value) < placeOf(user); }
   bool staysPacked(Value value) { return factsOf(value).staysPacked; }
+  /// Whether `value` is decoded from a weight of one to seven bits for each element.
+  bool isUnpacked(Value value);
   /// Whether `value` takes far more bytes than what it is computed from, be it worth keeping or
   /// not.
   bool isExpansion(Value value);

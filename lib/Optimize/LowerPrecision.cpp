@@ -100,7 +100,8 @@ struct Narrowing : GraphPattern<Op> {
     Constness &constness = this->graph.getConstness();
     if (!isFloat32Product(op) || constness.isConstant(op))
       return rewriter.notifyMatchFailure(op, "it is no float32 product that each call computes");
-    if (llvm::any_of(op->getOperands(), [&](Value x) { return constness.staysPacked(x); }))
+    if (llvm::any_of(op->getOperands(),
+                     [&](Value x) { return constness.isConstant(x) && constness.isUnpacked(x); }))
       return miss(rewriter, op, request.path, "the weight is stored in fewer bits already");
     if (StringRef obstacle = findObstacle(op); !obstacle.empty())
       return miss(rewriter, op, request.path, obstacle);

@@ -21,13 +21,12 @@ public:
 
   /// Returns whether a pattern took the op.
   bool rewrite(Operation *op);
-  /// Offers the ops of one kind, each before those that it holds.
+  /// Offers the ops of one kind, each before those that it holds. Returns whether any changed.
   template <typename Op>
-  void rewriteOutermostFirst(Operation *root) {
+  bool rewriteOutermostFirst(Operation *root) {
     SmallVector<Operation *> ops;
     root->walk<WalkOrder::PreOrder>([&](Op op) { ops.push_back(op); });
-    for (Operation *op : ops)
-      rewrite(op);
+    return llvm::count_if(ops, [&](Operation *op) { return rewrite(op); });
   }
   /// Rewrites a whole function, and gives the new ops their symbol operands.
   void rewriteBody(relax::FuncOp function);

@@ -15,7 +15,12 @@ static Expr findStrayValue(Expr index, Expr size, ArrayRef<LoopAxis> axes,
   Expr low = extremeValue(index, axes, false), high = extremeValue(index, axes, true);
   if (low.isKnown() && high.isKnown())
     return strays(low) ? low : strays(high) ? high : Expr();
-  if (!index.isKnown() || !size.getConstant() ||
+  sym::SymbolSet symbols;
+  sym::collectSymbols(index, symbols);
+  auto isAxis = [&](Expr symbol) {
+    return llvm::any_of(axes, [&](const LoopAxis &axis) { return axis.index == symbol; });
+  };
+  if (!index.isKnown() || !size.getConstant() || !llvm::all_of(symbols, isAxis) ||
       (prover.provesNonNegative(index) && prover.provesNonNegative(size - index - 1)))
     return {};
 
@@ -29,6 +34,8 @@ static Expr findStrayValue(Expr index, Expr size, ArrayRef<LoopAxis> axes,
       point[axis.index] = Expr::constant(index.getContext(), rest % extent);
       rest /= extent;
     }
+    if (rest)
+      break;
     if (Expr value = sym::substitute(index, point); value.getConstant() && strays(value))
       return value;
   }

@@ -10,6 +10,10 @@ using sym::Expr;
 /// Longer chains of index arithmetic count as unknown, which keeps the recursion shallow.
 constexpr unsigned maxChain = 100;
 
+/// Schedules divide long expressions without sign. Searching for proofs about those would be most
+/// of the verifier's time, and nearly always in vain.
+constexpr int64_t maxProvedNodes = 12;
+
 static bool isWideInteger(Type type) { return type.isIndex() || type.isSignlessInteger(64); }
 
 Expr IndexAnalysis::toExpr(Value value) { return translate(value, 0); }
@@ -47,6 +51,9 @@ Expr IndexAnalysis::translate(Value value, unsigned depth) {
   };
   // Truncating and unsigned operations agree with the flooring ones on non-negative values.
   auto ifNonNegative = [&](Expr (*combine)(Expr, Expr)) {
+    if (isa<arith::DivUIOp>(op) &&
+        operand(0).getNodeCount() + operand(1).getNodeCount() > maxProvedNodes)
+      return unknown;
     sym::Prover prover;
     bool agrees = prover.provesNonNegative(operand(0)) && prover.provesNonNegative(operand(1));
     return agrees ? binary(combine) : unknown;

@@ -32,9 +32,10 @@ namespace {
 
 struct ApplyGpuSchedule : impl::ApplyGpuScheduleBase<ApplyGpuSchedule> {
   void runOnOperation() override {
-    for (auto kernel : getOperation().getOps<tir::PrimFuncOp>())
-      if (kernel->hasAttr(deviceAttrName))
-        applyGpuSchedule(kernel);
+    SmallVector<tir::PrimFuncOp> kernels = findGpuKernels(getOperation());
+    llvm::for_each(kernels, applyGpuSchedule);
+    if (kernels.empty())
+      markAllAnalysesPreserved();
   }
 };
 

@@ -54,9 +54,10 @@ Hint choose(tir::BlockOp block) {
 
 struct ChooseGpuSchedule : impl::ChooseGpuScheduleBase<ChooseGpuSchedule> {
   void runOnOperation() override {
-    for (auto kernel : getOperation().getOps<tir::PrimFuncOp>())
-      if (kernel->hasAttr(deviceAttrName))
-        chooseGpuSchedule(kernel);
+    SmallVector<tir::PrimFuncOp> kernels = findGpuKernels(getOperation());
+    llvm::for_each(kernels, chooseGpuSchedule);
+    if (kernels.empty())
+      markAllAnalysesPreserved();
   }
 };
 

@@ -5,6 +5,11 @@
 
 namespace rx::schedule {
 
+SmallVector<tir::PrimFuncOp> findGpuKernels(ModuleOp module) {
+  return llvm::to_vector(llvm::make_filter_range(
+      module.getOps<tir::PrimFuncOp>(), [](Operation *op) { return op->hasAttr(deviceAttrName); }));
+}
+
 bool holdsBoundLoop(Operation *op) {
   return op
       ->walk([](tir::ForOp loop) { return WalkResult(failure(loop->hasAttr(bindingAttrName))); })

@@ -64,6 +64,8 @@ private:
   DenseSet<sym::Expr> checked;
 };
 
+SmallVector<tir::PrimFuncOp> findGpuKernels(ModuleOp module);
+
 /// Both passes of this folder, on one kernel.
 void chooseGpuSchedule(tir::PrimFuncOp kernel);
 void applyGpuSchedule(tir::PrimFuncOp kernel);

@@ -40,10 +40,14 @@ struct SumInBlocks : OpRewritePattern<tir::ReduceOp> {
 struct BlockSums : impl::BlockSumsBase<BlockSums> {
   void runOnOperation() override {
     auto rewriter = InOrderRewriter::with<SumInBlocks>(&getContext());
+    bool changed = false;
     // A shader divides its sums among invocations first.
     for (auto kernel : getOperation().getOps<tir::PrimFuncOp>())
       if (!kernel->hasAttr(deviceAttrName))
-        rewriter.rewriteOutermostFirst<tir::ReduceOp>(kernel);
+        changed |= rewriter.rewriteOutermostFirst<tir::ReduceOp>(kernel);
+    // That spares the verifier, which is slow on scheduled kernels.
+    if (!changed)
+      markAllAnalysesPreserved();
   }
 };
 

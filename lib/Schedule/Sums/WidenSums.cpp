@@ -49,8 +49,9 @@ struct SumInFloat32 : OpRewritePattern<tir::ReduceOp> {
 
 struct WidenSums : impl::WidenSumsBase<WidenSums> {
   void runOnOperation() override {
-    InOrderRewriter::with<SumInFloat32>(&getContext())
-        .rewriteOutermostFirst<tir::ReduceOp>(getOperation());
+    if (!InOrderRewriter::with<SumInFloat32>(&getContext())
+             .rewriteOutermostFirst<tir::ReduceOp>(getOperation()))
+      markAllAnalysesPreserved();
   }
 };
 

@@ -37,6 +37,21 @@ Value integer(LoopBuilder &b, Type type, int64_t value) {
   return b.create<arith::ConstantOp>(b.getIntegerAttr(type, value));
 }
 
+/// Converts a field to a float straight from its word. Narrowing it first would take shuffles.
+void skipNarrowing(Value value, bool mayBeNegative) {
+  auto narrowing = value.getDefiningOp<arith::TruncIOp>();
+  if (!narrowing)
+    return;
+  for (Operation *user : llvm::make_early_inc_range(value.getUsers())) {
+    if (!isa<arith::SIToFPOp>(user) && !(isa<arith::UIToFPOp>(user) && !mayBeNegative))
+      continue;
+    Value direct =
+        LoopBuilder(user).create<arith::SIToFPOp>(user->getResult(0).getType(), narrowing.getIn());
+    user->getResult(0).replaceAllUsesWith(direct);
+    user->erase();
+  }
+}
+
 class FieldPacker {
 public:
   /// With a `group`, so many steps lie side by side for each column.
@@ -140,6 +155,8 @@ public:
     Value bits = b.create<arith::ShRUIOp>(stored, convertInteger(b, shift, element));
     bits = b.create<arith::AndIOp>(bits, integer(b, element, (1 << field.bits) - 1));
     Type type = field.value.getType();
+    if (llvm::isInt<24>(field.least))
+      return convertInteger(b, b.add(bits, integer(b, element, field.least)), type);
     return b.add(convertInteger(b, bits, type), integer(b, type, field.least));
   }
 
@@ -229,7 +246,10 @@ SmallVector<Packing> packFactor(const TiledContraction &c, const std::vector<boo
   for (FieldPacker &packer : packers)
     mapping.map(packer.field.value, packer.read(b, packer.addParameter()));
   Values given(llvm::map_range(fields, [](const Field &field) { return field.value; }));
+  Values read = lookup(mapping, given);
   replaceFactor(c, Slice::of(c.b.value, c.block, given).clone(b, mapping));
+  for (auto [field, value] : llvm::zip(fields, read))
+    skipNarrowing(value, field.least < 0);
   return packings;
 }
 

@@ -267,14 +267,16 @@ private:
     IRMapping rowAxes = axesOfRow(b.index(0));
     int64_t steps = stepExtents.front().getValue();
     // Separate sums hide the latency of an FMA. With fewer parts of K, each has several.
-    Values zeros(mostKSplits * tile.vectors, b.zero(vectorType));
+    // Decoding hides it too, and needs the registers.
+    int64_t sets = isDecoded ? 2 : mostKSplits;
+    Values zeros(sets * tile.vectors, b.zero(vectorType));
     int64_t stepsInRound = isDecoded ? decodedSteps : mostKSplits;
     auto takeRound = [&](ValueRange round, ValueRange carried) {
       Values next(carried);
       for (int64_t index = 0; index < stepsInRound; ++index) {
         Value step = b.add(b.mul(round.front(), stepsInRound / kSplits),
                            index % kSplits * (steps / kSplits) + index / kSplits);
-        auto own = MutableArrayRef(next).slice(index % mostKSplits * tile.vectors, tile.vectors);
+        auto own = MutableArrayRef(next).slice(index % sets * tile.vectors, tile.vectors);
         llvm::copy(emitStep(rowAxes, tile.vectors, step, own, isDecoded), own.begin());
       }
       return next;
@@ -284,7 +286,7 @@ private:
         foldSums(b, b.expr(steps / stepsInRound), zeros, areSums, takeRound, mostStepsInBlock);
     for (int64_t vector = 0; vector < tile.vectors; ++vector) {
       Value total = totals[vector];
-      for (int64_t set = 1; set < mostKSplits; ++set)
+      for (int64_t set = 1; set < sets; ++set)
         total = add(total, totals[set * tile.vectors + vector]);
       b.create<tir::StoreOp>(total, sums, Values{current.firstSum, b.index(vector * tile.lanes)});
     }
@@ -317,7 +319,9 @@ private:
   Values emitStep(MutableArrayRef<IRMapping> rowAxes, int64_t width, ValueRange point,
                   ValueRange carried, bool decodesInRegisters = false) {
     Values step(point), indices = factorPrefix, vectors, next;
-    step.front() = b.add(panel.firstStep, step.front());
+    // A single row has one block. Without its start, the shifts of a decoding are constant.
+    if (!decodesInRegisters)
+      step.front() = b.add(panel.firstStep, step.front());
     llvm::append_range(indices, packed ? ValueRange(step) : point);
     indices.emplace_back();
     for (int64_t vector = 0; vector < width; ++vector) {

@@ -65,6 +65,15 @@ void definePortably(LLVM::LLVMFuncOp function, Lane lhs, Lane rhs) {
   b.create<LLVM::ReturnOp>(sums);
 }
 
+/// A module that came lowered may give the name to any function.
+bool takesVectorsOf(const llvm::Function &function, unsigned bits) {
+  return function.arg_size() == 3 && function.getReturnType() == function.getArg(0)->getType() &&
+         llvm::all_of(function.args(), [&](const llvm::Argument &argument) {
+           return isa<llvm::FixedVectorType>(argument.getType()) &&
+                  argument.getType()->getPrimitiveSizeInBits() == bits;
+         });
+}
+
 void defineAs(llvm::Function &function, const DotInstruction &instruction, bool isSwapped) {
   function.deleteBody();
   llvm::IRBuilder<> b(llvm::BasicBlock::Create(function.getContext(), "", &function));
@@ -107,7 +116,8 @@ void selectDotInstructions(llvm::Module &module, const Cpu &cpu) {
     SmallVector<StringRef> parts;
     function.getName().split(parts, '.');
     unsigned bits = 0;
-    if (parts.size() != 4 || parts[0] != "rx_dot" || parts[3].getAsInteger(10, bits))
+    if (parts.size() != 4 || parts[0] != "rx_dot" || parts[3].getAsInteger(10, bits) ||
+        !takesVectorsOf(function, bits))
       continue;
     auto named = [](StringRef name) {
       return static_cast<Lane>(llvm::find(laneNames, name) - laneNames);

@@ -1,4 +1,5 @@
 #include "lib/Dialect/TIR/Marks.h"
+#include "lib/Rewrite/InOrderRewriter.h"
 #include "lib/Schedule/Attention/Attention.h"
 #include "lib/Schedule/Cpu/Passes.h"
 #include "lib/Schedule/Primitives/Primitives.h"
@@ -144,32 +145,40 @@ void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
   }
 }
 
-void unrollMarkedLoops(tir::PrimFuncOp kernel) {
-  kernel.walk([](tir::ForOp loop) {
-    if (!loop->removeAttr(unrollAttrName))
-      return;
-    if (countCopies(loop))
-      return unroll(loop);
+LogicalResult unrollMarked(tir::ForOp loop, PatternRewriter &rewriter) {
+  if (!loop->hasAttr(unrollAttrName))
+    return rewriter.notifyMatchFailure(loop, "it is not marked for unrolling");
+  rewriter.modifyOpInPlace(loop, [&] { loop->removeAttr(unrollAttrName); });
+  if (countCopies(loop))
+    unroll(loop);
+  else
     emitRemark(loop.getLoc(), "this loop is not unrolled: its extent is unknown or too large");
-  });
+  return success();
 }
 
 /// Tiles multiply and add in one instruction, and so should a tile that was written as loops.
-void fuseMultiplyAdds(tir::PrimFuncOp kernel) {
-  kernel.walk([](arith::AddFOp sum) {
-    auto type = dyn_cast<VectorType>(sum.getType());
-    for (unsigned side : {1, 0}) {
-      auto product = sum->getOperand(side).getDefiningOp<arith::MulFOp>();
-      if (!type || type.getElementTypeBitWidth() < 32 || !product || !product->hasOneUse())
-        continue;
-      sum.replaceAllUsesWith(
-          LoopBuilder(sum)
-              .create<vector::FMAOp>(product.getLhs(), product.getRhs(), sum->getOperand(1 - side))
-              .getResult());
-      sum.erase(), product.erase();
-      return;
-    }
-  });
+LogicalResult fuseMultiplyAdd(arith::AddFOp sum, PatternRewriter &rewriter) {
+  auto type = dyn_cast<VectorType>(sum.getType());
+  if (!type || type.getElementTypeBitWidth() < 32)
+    return rewriter.notifyMatchFailure(sum, "it adds no vectors of 32 bits or more");
+  for (unsigned side : {1, 0}) {
+    auto product = sum->getOperand(side).getDefiningOp<arith::MulFOp>();
+    if (!product || !product->hasOneUse())
+      continue;
+    rewriter.replaceOpWithNewOp<vector::FMAOp>(sum, product.getLhs(), product.getRhs(),
+                                               sum->getOperand(1 - side));
+    rewriter.eraseOp(product);
+    return success();
+  }
+  return rewriter.notifyMatchFailure(sum, "no term is a product that it alone uses");
+}
+
+template <typename Op>
+void rewriteInnermostFirst(Operation *root, LogicalResult (*pattern)(Op, PatternRewriter &)) {
+  RewritePatternSet patterns(root->getContext());
+  patterns.add(pattern);
+  InOrderRewriter rewriter(std::move(patterns));
+  root->walk([&](Op op) { rewriter.rewrite(op); });
 }
 
 struct ApplySchedule : impl::ApplyScheduleBase<ApplySchedule> {
@@ -178,10 +187,10 @@ struct ApplySchedule : impl::ApplyScheduleBase<ApplySchedule> {
       if (kernel->hasAttr(deviceAttrName))
         continue;
       kernel.walk([](Operation *op) { Hint::warnOfBadEntries(op); });
-      unrollMarkedLoops(kernel);
+      rewriteInnermostFirst(kernel, unrollMarked);
       scheduleRegions(kernel, true);
       if (kernel->hasAttr(scheduledAttrName))
-        fuseMultiplyAdds(kernel);
+        rewriteInnermostFirst(kernel, fuseMultiplyAdd);
       kernel.walk([](Operation *op) {
         for (StringRef name : {hintAttrName, vectorizeAttrName, tensorizeAttrName})
           op->removeAttr(name);

@@ -40,6 +40,8 @@ struct Attention {
   sym::Expr windowSize;
   /// Whether a query whose scores are all minus infinity gives zeros, rather than NaN.
   bool zeroesEmptyRows = true;
+  /// Whether any query whose softmax is NaN does, as it is if one score is.
+  bool zeroesNaNRows = false;
 };
 
 /// Whether legalisation goes by the name of this composite, so that its body is not worth changing.

@@ -36,10 +36,14 @@ public:
         yieldMerged(both.take_front(3), both.drop_front(3));
       }
       Value total = reduce.getResult(1), mean = math.divide(reduce.getResult(2), total);
-      Value isEmpty = a.zeroesEmptyRows
-                          ? math.equal(total, zero)
-                          : k.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq,
-                                                          k.size(a.scores.back()), index(0));
+      Value isEmpty;
+      if (a.zeroesNaNRows)
+        isEmpty = k.create<arith::CmpFOp>(arith::CmpFPredicate::UEQ, total, zero);
+      else if (a.zeroesEmptyRows)
+        isEmpty = math.equal(total, zero);
+      else
+        isEmpty = k.createOrFold<arith::CmpIOp>(arith::CmpIPredicate::eq, k.size(a.scores.back()),
+                                                index(0));
       return math.to(k.createOrFold<arith::SelectOp>(isEmpty, zero, mean), dtype);
     });
   }

@@ -119,6 +119,7 @@ FailureOr<Attention> Attention::match(Operation *op) {
   attention.causalOffset = options.size("causal_offset");
   attention.windowSize = options.size("window_size");
   attention.zeroesEmptyRows = options.flag("zero_empty_rows").value_or(true);
+  attention.zeroesNaNRows = options.flag("zero_nan_rows").value_or(false);
 
   TensorType result = tensorType(op->getResult(0));
   Type dtype = result.getElementType();
@@ -152,6 +153,8 @@ DictionaryAttr Attention::getOptions() const {
     options.set("mask_value", builder.getF64FloatAttr(maskValue));
   if (!zeroesEmptyRows)
     options.set("zero_empty_rows", builder.getBoolAttr(false));
+  if (zeroesNaNRows)
+    options.set("zero_nan_rows", builder.getBoolAttr(true));
   return options.getDictionary(builder.getContext());
 }
 

@@ -146,7 +146,8 @@ public:
       auto test = guard.getCondition().getDefiningOp<IsNanOp>();
       if (test && test.getX() == guard.getRhs() && dimsOf(guard.getRhs()) == dimsOf(weights)) {
         steps.insert(test), steps.insert(guard);
-        weights = skipViews(guard.getRhs()), attention.zeroesEmptyRows = true;
+        weights = skipViews(guard.getRhs());
+        attention.zeroesEmptyRows = attention.zeroesNaNRows = true;
       }
     }
     auto softmax = weights.getDefiningOp<SoftmaxOp>();

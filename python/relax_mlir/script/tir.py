@@ -79,7 +79,16 @@ from ..tir.intrinsics import (
 from .ir import meta_var
 from .parsing.blocks import unordered_index_in
 from .parsing.interpreter import Yield
-from .parsing.kernels import Frame, Handle, KernelParser, Loops, ScriptBuffer, as_scalar, start_of
+from .parsing.kernels import (
+    Frame,
+    Handle,
+    KernelParser,
+    Loops,
+    MergeFrame,
+    ScriptBuffer,
+    as_scalar,
+    start_of,
+)
 from .parsing.modules import decorator, macro
 from .parsing.values import Undeclared, as_script_shape, as_script_size, to_attribute
 
@@ -90,7 +99,8 @@ __all__ = [
     "cos", "decl_buffer", "erf", "evaluate", "exp", "exp2", "fabs", "floor", "floordiv", "floormod",
     "fmod", "from_index", "func_attr", "grid", "handle", "if_then_else", "index", "infinity",
     "init", "isnan", "log", "log1p", "log2", "log10", "macro", "match_buffer", "max", "max_value",
-    "meta_var", "min", "min_value", "op", "parallel", "popcount", "pow", "prim_func", "reduce",
+    "merge", "meta_var", "min", "min_value", "op", "parallel", "popcount", "pow", "prim_func",
+    "reduce",
     "reinterpret", "round", "rsqrt", "sblock", "sblock_alloc_buffer", "sblock_attr", "serial",
     "shift_left", "shift_right", "sigmoid", "sin", "spatial", "sqrt", "tan", "tanh",
     "thread_binding", "trunc", "truncdiv", "truncmod", "unroll", "var", "vectorized", "view",
@@ -276,6 +286,11 @@ def yield_(*values: Any) -> Any:
 
 def block(name: str = "", no_realize: builtins.bool = False) -> Frame:
     return Frame(as_text(name, "a block's name"))
+
+
+def merge() -> MergeFrame:
+    """In a `T.reduce`: names two states, and yields that of their terms together."""
+    return MergeFrame()
 
 
 def init() -> Frame:

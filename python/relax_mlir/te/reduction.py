@@ -85,15 +85,21 @@ def comm_reducer(
         )
         combined = fcombine(carried, incoming) if several else fcombine(carried[0], incoming[0])
         start = fidentity(*(term.dtype for term in terms)) if init is None else init
+        updates = _typed_like(combined, terms, f"the combined value of {name}")
+        # Plain sums regroup as they are, and a merge region would keep them from being widened.
+        are_sums = all(
+            update.op == "add" and {*map(id, update.operands)} == {id(x), id(y)}
+            for update, x, y in zip(updates, carried, incoming, strict=True)
+        )
         reduction = Reduction(
             tuple((item, item.start, item.extent) for item in axes),
             terms,
             _typed_like(start, terms, f"the initial value of {name}"),
             carried,
             incoming,
-            _typed_like(combined, terms, f"the combined value of {name}"),
+            updates,
             None if where is None else intrinsics.as_condition(where),
-            bool(any_order) and init is None,
+            bool(any_order) and init is None and not are_sums,
         )
         results = [PrimExpr("reduce", t.dtype, value=(reduction, i)) for i, t in enumerate(terms)]
         return tuple(results) if several else results[0]

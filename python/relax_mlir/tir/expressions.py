@@ -61,6 +61,13 @@ class Evaluator:
         yield
         self.block, self.bound, self.computed = outer
 
+    @contextmanager
+    def merging(self, region: native.Block) -> Iterator[None]:
+        self._is_merging = True
+        with self.inside(region, rebinds=True):
+            yield
+        self._is_merging = False
+
     def create(self, op: str, origin: Origin, *args: Any, **options: Any) -> list[native.Value]:
         return self.module.create(self.block, op, origin, *args, **options)
 
@@ -191,14 +198,12 @@ class Evaluator:
             self.create("tir.yield", origin, self._next_values(reduction, carried, origin))
 
         for region in merge:
-            self._is_merging = True
-            with self.inside(region, rebinds=True):
+            with self.merging(region):
                 variables = (*reduction.carried, *reduction.incoming)
                 for variable, argument in zip(variables, region.arguments(), strict=True):
                     self.bound[id(variable)] = Scalar(argument, variable.dtype)
                 merged = zip(reduction.updates, dtypes, strict=True)
                 self.create("tir.yield", origin, [self.value(*pair).value for pair in merged])
-            self._is_merging = False
 
         extents = {"extents": self.types.dims(extent for _, _, extent in reduction.axes)}
         types = [value.type for value in inits]

@@ -185,11 +185,20 @@ class _Lowering(Evaluator):
         dtypes = [init.dtype for init in inits]
         variables, kinds = (*indices, *carried.variables), [INDEX] * len(indices) + dtypes
         names = [variable.value for variable in variables]
-        [block] = self.draft(op, loop.origin, list(zip(names, kinds, strict=True)))
+        merges = [each for each in loop.body if isinstance(each, s.Merge)]
+        states = [("acc", dtype) for dtype in dtypes * 2]
+        block, *regions = self.draft(
+            op, loop.origin, list(zip(names, kinds, strict=True)), *[states] * len(merges)
+        )
         with self.inside(block):
             self._bind(variables, block.arguments(), kinds)
-            self.lower(loop.body)
+            self.lower(each for each in loop.body if each not in merges)
             self._yield("tir.yield", loop, carried.updates, dtypes)
+        for merge, region in zip(merges, regions, strict=True):
+            with self.merging(region):
+                self._bind(merge.variables, region.arguments(), dtypes * 2)
+                self.lower(merge.body)
+                self._yield("tir.yield", merge, merge.updates, dtypes)
         operands = [*operands, *(init.value for init in inits)]
         types, attributes = [init.value.type for init in inits], loop.attributes | attributes
         results = self.create(op, loop.origin, operands, attributes, types, drafted=block)

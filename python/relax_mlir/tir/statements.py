@@ -160,6 +160,15 @@ class Reduce(Statement):
 
 
 @dataclass(frozen=True, eq=False)
+class Merge(Statement):
+    """Stands in the body of a `Reduce`. From the `variables` of two states, `updates` give one."""
+
+    variables: tuple[PrimExpr, ...]
+    body: list[Statement]
+    updates: tuple[PrimExpr, ...]
+
+
+@dataclass(frozen=True, eq=False)
 class For(Statement):
     index: PrimExpr
     extent: PrimExpr

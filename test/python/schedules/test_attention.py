@@ -120,6 +120,20 @@ def test_a_hidden_key_may_be_nan(options):
         assert np.isnan(result[:, :, -1]).all()
 
 
+@tuned_paths
+def test_a_guard_against_nan_survives_raising(options):
+    def body(_, q, k, v):
+        weights = op.nn.softmax(q @ op.permute_dims(k, [0, 1, 3, 2]) * 20**-0.5)
+        return op.where(op.isnan(weights), 0.0, weights) @ v
+
+    run = rx.compile(attention_module(body, shared=4), **options)
+    assert the_kernel(run).taken == ("online softmax",)
+    for length in 3, 40:
+        q, k, v = operands(length, length, shared=4)
+        q[:, :, 1, 0] = np.nan
+        assert_close(run(q, k, v), np.nan_to_num(expected(q, k, v)))
+
+
 def test_threads_share_the_keys_of_a_few_queries():
     shapes = {"q": [1, 16, 8], "k": [1, "s", 8], "v": [1, "s", 8]}
     run = rx.compile(module_of(lambda _, *xs: attend(*xs), **shapes), threads=8)

@@ -1,5 +1,7 @@
 """Reductions whose carries are coupled, and those that threads share."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -74,6 +76,7 @@ def test_a_merge_region_survives_text_and_script():
     mod = argmax_and_variance(2, any_order=True)
     assert "} merge (" in str(mod)
     rx.ir.assert_structural_equal(rx.IRModule.parse(str(mod)), mod)
+    assert "with T.merge() as" in mod.script()
     rx.ir.assert_structural_equal(rx.script.from_source(mod.script()), mod)
 
 
@@ -89,3 +92,29 @@ def test_a_split_reduction_is_the_same_on_any_number_of_threads(shape):
         assert_close(total, x.astype(float).sum(axis))
         assert_close(peak, x.max(axis), 0)
         assert_close(total, one(x)[0], 0)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "message"),
+    [
+        ("T.reduce", "T.serial", "directly in a `T.reduce`"),
+        (r"(with T.merge.*\n(?s:.*?)T.yield_\()", r"\g<1>0.0, ", "values, but merges"),
+    ],
+)
+def test_a_misplaced_merge_is_refused(before, after, message):
+    source = re.sub(before, after, argmax_and_variance(2, any_order=True).script())
+    with pytest.raises(rx.Error, match=message):
+        rx.script.from_source(source)
+
+
+def test_a_sum_of_halves_in_any_order_is_still_taken_wide():
+    total = te.comm_reducer(lambda x, y: x + y, lambda _: 0, any_order=True)
+
+    def sums(x):
+        k = te.reduce_axis((0, 5000))
+        return te.compute((), lambda: total(x[k], axis=k))
+
+    run = rx.compile(
+        module_of(lambda bb, x: bb.emit_te(sums, x), "float16", x=[5000]), schedule=False
+    )
+    assert run(np.ones(5000, "float16")) == 5000

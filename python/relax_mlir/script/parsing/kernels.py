@@ -78,6 +78,10 @@ class Frame:
     block_name: str | None
 
 
+class MergeFrame:
+    """What `with T.merge()` opens."""
+
+
 def as_scalar(value: object) -> PrimExpr:
     if not isinstance(value, (PrimExpr, *NUMBERS)):
         raise located_error(f"expected a number or a scalar expression, not {kind_of(value)}")
@@ -116,6 +120,8 @@ class KernelParser(Interpreter):
         self._parameters: list[s.Parameter | Handle] = []
         self._bodies: list[list[s.Statement]] = [[]]
         self._blocks: list[ScriptBlock] = []
+        #: The body of each `T.reduce` being read, by identity, and the dtypes that it carries.
+        self._reductions: dict[int, list[str]] = {}
 
     def define(self, name: str) -> None:
         tree = self.source.tree
@@ -379,6 +385,8 @@ class KernelParser(Interpreter):
 
     def visit_with(self, node: ast.With) -> None:
         frame = self.evaluate(node.items[0].context_expr)
+        if isinstance(frame, MergeFrame) and len(node.items) == 1:
+            return self._visit_merge(node)
         if not isinstance(frame, Frame) or len(node.items) > 1:
             raise self.error(
                 node, "a kernel has `with T.block(...)` and `with T.init()`, one at a time"
@@ -400,6 +408,28 @@ class KernelParser(Interpreter):
             self.names.keep(scope, name)
         if not is_root:
             self.add(replace(block, hands_on=bool(region.handed)))
+
+    def _visit_merge(self, node: ast.With) -> None:
+        dtypes, target = (
+            self._reductions.pop(id(self._bodies[-1]), None),
+            node.items[0].optional_vars,
+        )
+        if not dtypes or target is None:
+            raise self.error(
+                node, "`with T.merge() as (...)` stands once, directly in a `T.reduce`"
+            )
+        variables = tuple(PrimExpr("scalar", dtype, value="acc") for dtype in dtypes * 2)
+        body: list[s.Statement] = []
+        with self._inside(body) as scope:
+            self.unpack(target, list(variables))
+            scope.variables.update(self.names_in(target))
+            updates, _ = self._region(node.body)
+        if len(updates) != len(dtypes):
+            raise self.error(
+                node, f"the loop carries {len(dtypes)} values, but merges {len(updates)}"
+            )
+        self.leave(self.regions.visit(node, "T.merge", can_hand_on=False), [scope], [])
+        self.add(s.Merge(variables, body, updates))
 
     def visit_for(self, node: ast.For) -> None:
         loops = self._loops_of(node)
@@ -428,6 +458,8 @@ class KernelParser(Interpreter):
             tuple(PrimExpr("scalar", init.dtype, value="acc") for init in inits) for _ in range(2)
         )
         body: list[s.Statement] = []
+        if loops.kind == "reduce":
+            self._reductions[id(body)] = [init.dtype for init in inits]
         with self._inside(body) as scope:
             for name, variable in zip(dtypes, variables[own:], strict=True):
                 self.bind(name, variable)
@@ -435,6 +467,7 @@ class KernelParser(Interpreter):
             scope.variables.update(self.names_in(node.target))
             updates, ending = self._region(node.body)
             after = {name: self.names[name] for name in before}
+        self._reductions.pop(id(body), None)
         if len(updates) != own:
             raise self.error(node, f"the loop carries {own} values, but yields {len(updates)}")
         check_iterations(region, scope)

@@ -359,7 +359,7 @@ class KernelPrinter(FunctionPrinter):
             if word != "parallel" and key in attributes and attributes[key].text() == "unit":
                 word = marked
                 del attributes[key]
-        if "parallel" in attributes or len(op.regions) > 1:
+        if "parallel" in attributes:
             raise Unspeakable
         inits = [self._scalar(value) for value in op.operands[op.name == "tir.for" :]]
         dtypes = [init.dtype for init in inits]
@@ -375,7 +375,15 @@ class KernelPrinter(FunctionPrinter):
             names = self._define(arguments[: len(extents)], "k" if word == "reduce" else "i")
             names += self._define(arguments[len(extents) :], "acc", dtypes)
             with self.out.block(f"for {targets(names)} in {header}"):
+                for [merge] in op.regions[1:]:
+                    self._merge(merge, dtypes)
                 self._ending(results, self._body(body))
+
+    def _merge(self, region: native.Block, dtypes: list[str]) -> None:
+        with self._scope():
+            names = self._define(region.arguments(), "part", dtypes * 2)
+            with self.out.block(f"with T.merge() as ({', '.join(names)})"):
+                self.out.add(call("T.yield_", *(x.typed() for x in self._body(region))))
 
     def _keeps_points_apart(self, op: native.Operation) -> bool:
         """Whether the parser will see that the block's points are independent."""

@@ -8,7 +8,7 @@ from ....ir.prim_expr import Size, as_size
 from ....ir.sizes import decide
 from ...expr import Expr, const
 from .. import reduction
-from ..arithmetic import equal, logical_and, rsqrt, tanh, where
+from ..arithmetic import equal, isnan, logical_and, rsqrt, tanh, where
 from ..creation import iota, size_as_tensor
 from ..definition import (
     Steps,
@@ -47,6 +47,7 @@ def scaled_dot_product_attention(
     softcap: float | None = None,
     mask_value: float | None = None,
     zero_empty_rows: bool = True,
+    zero_nan_rows: bool = False,
 ) -> Expr:
     """Attention over `[..., heads, length, width]`. Groups of query heads may share a key head.
 
@@ -54,7 +55,7 @@ def scaled_dot_product_attention(
     `causal_offset`, query `i` sees the keys up to `i + causal_offset`, or the last `window_size` of
     those. A query that sees nothing gives zeros, or NaN without `zero_empty_rows`. With `softcap`,
     a score `s` becomes `softcap * tanh(s / softcap)` before it is masked. With `mask_value`, that
-    is the score where a bool mask is false.
+    is the score where a bool mask is false. With `zero_nan_rows`, a NaN score gives zeros too.
     """
     *_, queries, width = sizes = s.ranked(s.floats(query), 2, "the query", or_more=True)
     rank, wide = len(sizes), working_dtype(dtype_of(query))
@@ -97,9 +98,12 @@ def scaled_dot_product_attention(
             x = x + mask
         return x if visible is None else where(visible, x, -math.inf)
 
-    result = reduction.matmul(softmax(masked(scores)), widened(value := s.emit(value)))
+    weights = s.emit(softmax(masked(scores)))
+    if zero_nan_rows:
+        weights = s.emit(where(isnan(weights), 0, weights))
+    result = reduction.matmul(weights, widened(value := s.emit(value)))
     sees_first_key = visible is None or (window_size is None and decide(0, offset, at_most=True))
-    if zero_empty_rows and not (mask is None and sees_first_key):
+    if zero_empty_rows and not zero_nan_rows and not (mask is None and sees_first_key):
         bias = s.emit(masked(const(0, wide)))
         highest = reduction.max(bias, -1, keepdims=True) if sizes_of(bias) else bias
         result = where(equal(highest, -math.inf), 0, result)
@@ -121,6 +125,7 @@ def attention(
     softcap: float | None = None,
     mask_value: float | None = None,
     zero_empty_rows: bool = True,
+    zero_nan_rows: bool = False,
 ) -> Expr:
     """Attention over `[batch, length, heads, width]`, with `bias` added to the scores.
 
@@ -132,7 +137,17 @@ def attention(
     offset = offsets[s.one_of("causal_mask", causal_mask, offsets)]
     q, k, v = (permute_dims(x, SWAP_HEADS) for x in (query, key, value))
     result = scaled_dot_product_attention(
-        q, k, v, bias, scale, offset, window_size, softcap, mask_value, zero_empty_rows
+        q,
+        k,
+        v,
+        bias,
+        scale,
+        offset,
+        window_size,
+        softcap,
+        mask_value,
+        zero_empty_rows,
+        zero_nan_rows,
     )
     return permute_dims(result, SWAP_HEADS)
 

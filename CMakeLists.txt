@@ -28,6 +28,10 @@ endif()
 target_compile_options(RelaxOptions INTERFACE
   -O1 -Wall -Wextra -Wno-unused-parameter -Wno-maybe-uninitialized -Werror -fvisibility-inlines-hidden)
 target_link_options(RelaxOptions INTERFACE -fuse-ld=lld "-B${LLVM_TOOLS_BINARY_DIR}")
+if(RX_ASSERTIONS)
+  # This is a second build of everything, for tests that take seconds.
+  target_compile_options(RelaxOptions INTERFACE -O0)
+endif()
 if(RX_SANITIZE)
   target_compile_options(RelaxOptions INTERFACE -g -fsanitize=address,undefined -fno-sanitize=vptr)
   target_link_options(RelaxOptions INTERFACE -fsanitize=address,undefined)

@@ -109,4 +109,9 @@ private:
 
 Interval boundsOf(Value value) { return Bounder().of(value); }
 
+bool isBoundedBy(Value index, sym::Expr size) {
+  Interval bounds = boundsOf(index);
+  return bounds.least >= 0 && size.getConstant() > bounds.greatest;
+}
+
 } // namespace rx

@@ -12,4 +12,7 @@ struct Interval {
 /// Of a scalar integer or index, taken as signed.
 Interval boundsOf(Value value);
 
+/// Whether those bounds keep an index below a constant `size`.
+bool isBoundedBy(Value index, sym::Expr size);
+
 } // namespace rx

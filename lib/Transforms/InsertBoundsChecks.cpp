@@ -24,8 +24,7 @@ public:
       Expr index = indices.toExpr(value);
       if (prover.provesNonNegative(index) && prover.provesNonNegative(size - index - 1))
         continue;
-      if (Interval bounds = boundsOf(value);
-          bounds.least >= 0 && size.getConstant() > bounds.greatest)
+      if (isBoundedBy(value, size))
         continue;
       std::string where = " is out of range for axis " + std::to_string(axis) + " of " +
                           nameOf(buffer) + ", which has size ";

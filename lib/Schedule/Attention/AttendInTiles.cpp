@@ -12,12 +12,10 @@
 //     transpose the sums, and run the epilogue
 #include "lib/Schedule/Attention/SoftmaxEmitter.h"
 #include "lib/Schedule/Tiles/PackPanel.h"
+#include "lib/Schedule/Tiles/Tiling.h"
 
 namespace rx::schedule {
 namespace {
-
-/// So many steps of a tile make one iteration of its loop.
-constexpr int64_t unrolledSteps = 4;
 
 class TileEmitter : SoftmaxEmitter {
 public:
@@ -36,7 +34,7 @@ public:
       if (axis != s.featureAxis && axis != s.queryAxis)
         outerAxes.push_back(axis), extents.push_back(extentOf(axis));
     sym::Expr chunkRows = chooseChunk(volume(b.getContext(), extents));
-    sym::Expr chunks = sym::floorDiv(queries + chunkRows - 1, chunkRows);
+    sym::Expr chunks = divideUp(queries, chunkRows);
     extents.push_back(chunks);
 
     auto pieces = b.create<tir::BlockOp>(extents);
@@ -62,7 +60,6 @@ private:
 
   /// Chunks are equal, and smaller than the hint's where the threads would otherwise be idle.
   sym::Expr chooseChunk(sym::Expr otherPieces) {
-    auto divideUp = [](sym::Expr x, sym::Expr y) { return sym::floorDiv(x + y - 1, y); };
     sym::Expr chunks = sym::max(sym::ceilDiv(queries, hint.chunk), 1);
     if (hint.threads > 1)
       chunks = sym::max(chunks, divideUp(b.expr(2 * hint.threads), sym::max(otherPieces, 1)));

@@ -76,13 +76,10 @@ private:
     firstSumOfPanel = b.mul(within, sumRows());
     // What comes next: the N block's next panel, its next block, or the next N block.
     Value staysInNBlock = b.less(b.add(within, 1), panelCount);
-    auto select = [&](Value x, Value y, Value z) {
-      return b.createOrFold<arith::SelectOp>(x, y, z);
-    };
-    nextPanel = select(staysInNBlock, following, select(isLastBlock, following, firstPanel));
-    nextStep =
-        select(staysInNBlock, panel.firstStep,
-               select(isLastBlock, b.index(0), b.add(panel.firstStep, panel.stepCounts.front())));
+    nextPanel = b.select(staysInNBlock, following, b.select(isLastBlock, following, firstPanel));
+    nextStep = b.select(
+        staysInNBlock, panel.firstStep,
+        b.select(isLastBlock, b.index(0), b.add(panel.firstStep, panel.stepCounts.front())));
     panel.firstColumn = b.mul(index, tile.columns());
     panel.columnCount = b.index(tile.columns());
     if (sym::provesAtMost(columns, b.expr(tile.columns())))

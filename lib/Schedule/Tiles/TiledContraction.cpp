@@ -107,11 +107,8 @@ const DotInstruction *TiledContraction::findInstruction(const Cpu &cpu) const {
 
 /// Whether a load stays in its buffer whatever data it is indexed by.
 static bool isSmallTable(tir::LoadOp load) {
-  return llvm::all_of(
-      llvm::zip(load.getIndices(), load.getBuffer().getType().getShape()), [](auto axis) {
-        Interval bounds = boundsOf(std::get<0>(axis));
-        return bounds.least >= 0 && std::get<1>(axis).getConstant() > bounds.greatest;
-      });
+  return llvm::all_of(llvm::zip(load.getIndices(), load.getBuffer().getType().getShape()),
+                      [](auto axis) { return isBoundedBy(std::get<0>(axis), std::get<1>(axis)); });
 }
 
 bool TiledContraction::decodesPackedFields(int64_t columns) const {

@@ -13,8 +13,6 @@ constexpr int64_t largeBlockBytes = 128 << 10, smallBlockBytes = 16 << 10;
 constexpr int64_t cachedRowBytes = 1536, columnsInNBlock = 64;
 constexpr int64_t fewestKSplitBytes = 12 << 10, fewestStepsToSplit = 64;
 
-static sym::Expr divideUp(sym::Expr a, sym::Expr b) { return sym::floorDiv(a + b - 1, b); }
-
 Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads)
     : c(contraction), tile(tile), packed(c.packedFactor(tile.columns())),
       columns(extentOf(c.column)) {

@@ -19,6 +19,8 @@ constexpr int64_t decodedSteps = 8;
 /// rounds about as a BLAS does.
 constexpr int64_t mostStepsInBlock = 512, mostInnerSteps = 2048;
 
+inline sym::Expr divideUp(sym::Expr a, sym::Expr b) { return sym::floorDiv(a + b - 1, b); }
+
 /// Rows are divided into chunks, columns into N blocks of panels, and the steps of the first
 /// reduction axis into blocks.
 class Tiling {

@@ -101,6 +101,7 @@ _SUBMODULES = (
     "visualize",
     "vulkan",
     "instrument",
+    "llm",
     "target",
     "testing",
     "ir",

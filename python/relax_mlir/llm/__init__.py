@@ -1,0 +1,1 @@
+"""Language models, from Hugging Face's files or from GGUF."""

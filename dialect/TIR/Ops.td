@@ -403,8 +403,9 @@ def TIR_DotOp : TIR_KernelOp<"dot", [Pure, AllTypesMatch<["sums", "result"]>, Al
   let description = [{
     With factors that have `g` times as many lanes as the sums, lane `i` gains the products of their
     lanes `g * i` to `g * i + g - 1`, each widened first. Integers are signed unless marked
-    `unsigned`, and their sum wraps. Floats are added in any order. It becomes one instruction where
-    the processor has such a one.
+    `unsigned`, and their sum wraps. A sum of 16 bits takes two bytes of each factor, and what it
+    gains saturates before it is added. Floats are added in any order. It becomes one instruction
+    where the processor has such a one.
 
     ```mlir
     tir.prim_func @main(%b: out !tir.buffer<[1], i32>) {
@@ -418,11 +419,11 @@ def TIR_DotOp : TIR_KernelOp<"dot", [Pure, AllTypesMatch<["sums", "result"]>, Al
     }
     ```
   }];
-  let arguments = (ins VectorOfRankAndType<[1], [I32, F32]>:$sums,
+  let arguments = (ins VectorOfRankAndType<[1], [I16, I32, F32]>:$sums,
                        VectorOfRankAndType<[1], [I8, I16, BF16, F16]>:$lhs,
                        VectorOfRankAndType<[1], [I8, I16, BF16, F16]>:$rhs,
                        UnitAttr:$lhs_unsigned, UnitAttr:$rhs_unsigned);
-  let results = (outs VectorOfRankAndType<[1], [I32, F32]>:$result);
+  let results = (outs VectorOfRankAndType<[1], [I16, I32, F32]>:$result);
   let assemblyFormat = [{
     $sums `,` (`unsigned` $lhs_unsigned^)? $lhs `,` (`unsigned` $rhs_unsigned^)? $rhs attr-dict
     `:` type($sums) `,` type($lhs)

@@ -15,6 +15,9 @@ constexpr DotInstruction instructions[] = {
     {"pmaddwd", s16, s16, 128, "sse2", "llvm.x86.sse2.pmadd.wd", products},
     {"vpmaddwd", s16, s16, 256, "avx2", "llvm.x86.avx2.pmadd.wd", products},
     {"vpmaddwd", s16, s16, 512, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", products},
+    {"pmaddubsw", u8, s8, 128, "ssse3", "llvm.x86.ssse3.pmadd.ub.sw.128", products, 16},
+    {"vpmaddubsw", u8, s8, 256, "avx2", "llvm.x86.avx2.pmadd.ub.sw", products, 16},
+    {"vpmaddubsw", u8, s8, 512, "avx512bw", "llvm.x86.avx512.pmaddubs.w.512", products, 16},
     {"vpdpbusd", u8, s8, 256, "avxvnni", "llvm.x86.avx512.vpdpbusd.256", words},
     {"vpdpbusd", u8, s8, 512, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512", words},
     {"vpdpbssd", s8, s8, 256, "avxvnniint8", "llvm.x86.avx2.vpdpbssd.256", words},
@@ -27,9 +30,10 @@ constexpr DotInstruction instructions[] = {
 
 } // namespace
 
-const DotInstruction *findDotInstruction(const Cpu &cpu, Lane lhs, Lane rhs, unsigned vectorBits) {
+const DotInstruction *findDotInstruction(const Cpu &cpu, Lane lhs, Lane rhs, unsigned vectorBits,
+                                         unsigned sumBits) {
   for (const DotInstruction &each : instructions)
-    if (std::minmax(each.lhs, each.rhs) == std::minmax(lhs, rhs) &&
+    if (std::minmax(each.lhs, each.rhs) == std::minmax(lhs, rhs) && each.sumBits == sumBits &&
         each.vectorBits == (vectorBits ? vectorBits : cpu.getVectorBits()) &&
         llvm::all_of(llvm::split(each.features, ','),
                      [&](llvm::StringRef feature) { return cpu.has(feature); }))

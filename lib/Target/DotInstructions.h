@@ -1,4 +1,4 @@
-// The instructions that add several products of narrow lanes to each 32-bit lane.
+// The instructions that add several products of narrow lanes to each wider lane.
 #pragma once
 
 #include "lib/Target/Cpu.h"
@@ -7,7 +7,7 @@ namespace rx {
 
 enum class Lane : uint8_t { S8, U8, S16, U16, BF16, F16 };
 
-/// How many of them lie in the place of one sum.
+/// How many of them lie in the place of one sum of 32 bits.
 inline int64_t stepsIn(Lane lane) { return lane <= Lane::U8 ? 4 : 2; }
 
 struct DotInstruction {
@@ -28,11 +28,13 @@ struct DotInstruction {
   llvm::StringLiteral features;
   llvm::StringLiteral intrinsic;
   Form form;
+  /// With 16, what a sum gains saturates.
+  unsigned sumBits = 32;
 };
 
 /// The processor's instruction for factors of these kinds, in either order; null if it has none.
 /// `vectorBits` defaults to the width of its registers.
 const DotInstruction *findDotInstruction(const Cpu &cpu, Lane lhs, Lane rhs,
-                                         unsigned vectorBits = 0);
+                                         unsigned vectorBits = 0, unsigned sumBits = 32);
 
 } // namespace rx

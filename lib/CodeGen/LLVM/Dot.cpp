@@ -12,9 +12,10 @@ namespace {
 
 constexpr StringLiteral laneNames[] = {"s8", "u8", "s16", "u16", "bf16", "f16"};
 
-std::string nameOf(Lane lhs, Lane rhs, unsigned bits) {
+std::string nameOf(Lane lhs, Lane rhs, VectorType sums) {
+  unsigned sumBits = sums.getElementTypeBitWidth();
   return ("rx_dot." + laneNames[static_cast<int>(lhs)] + "." + laneNames[static_cast<int>(rhs)] +
-          "." + Twine(bits))
+          "." + Twine(sumBits * sums.getNumElements()) + "." + Twine(sumBits))
       .str();
 }
 
@@ -48,6 +49,15 @@ Value widen(ImplicitLocOpBuilder &b, Value bits, Lane lane) {
   llvm_unreachable("every kind of lane has a case");
 }
 
+Value saturate(ImplicitLocOpBuilder &b, Value words, VectorType halves) {
+  auto bound = [&](int32_t value) {
+    return b.create<arith::ConstantOp>(
+        DenseElementsAttr::get(cast<VectorType>(words.getType()), value));
+  };
+  Value capped = b.create<arith::MinSIOp>(words, bound(INT16_MAX));
+  return b.create<arith::TruncIOp>(halves, b.create<arith::MaxSIOp>(capped, bound(INT16_MIN)));
+}
+
 void definePortably(LLVM::LLVMFuncOp function, Lane lhs, Lane rhs) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), &function.front());
   Value sums = function.getArgument(0), x = widen(b, function.getArgument(1), lhs),
@@ -55,13 +65,21 @@ void definePortably(LLVM::LLVMFuncOp function, Lane lhs, Lane rhs) {
   auto type = cast<VectorType>(sums.getType());
   bool isFloat = isa<FloatType>(type.getElementType());
   Value products = isFloat ? Value(b.create<arith::MulFOp>(x, y)) : b.create<arith::MulIOp>(x, y);
-  for (int64_t step = 0; step < stepsIn(lhs); ++step) {
+  int64_t group = cast<VectorType>(x.getType()).getNumElements() / type.getNumElements();
+  auto termsAt = [&](int64_t step) -> Value {
     auto picks = llvm::map_to_vector(llvm::seq(type.getNumElements()),
-                                     [&](int64_t lane) { return lane * stepsIn(lhs) + step; });
-    Value terms = b.create<vector::ShuffleOp>(products, products, picks);
-    sums = isFloat ? Value(b.create<arith::AddFOp>(sums, terms))
-                   : b.create<arith::AddIOp>(sums, terms);
-  }
+                                     [&](int64_t lane) { return lane * group + step; });
+    return b.create<vector::ShuffleOp>(products, products, picks);
+  };
+  auto add = [&](Value sum, Value terms) {
+    return isFloat ? Value(b.create<arith::AddFOp>(sum, terms))
+                   : b.create<arith::AddIOp>(sum, terms);
+  };
+  if (type.getElementType().isInteger(16))
+    sums = add(sums, saturate(b, add(termsAt(0), termsAt(1)), type));
+  else
+    for (int64_t step = 0; step < group; ++step)
+      sums = add(sums, termsAt(step));
   b.create<LLVM::ReturnOp>(sums);
 }
 
@@ -100,8 +118,8 @@ void defineAs(llvm::Function &function, const DotInstruction &instruction, bool 
 Value emitDot(Emitter &b, tir::DotOp dot, ValueRange operands) {
   Type element = dot.getLhs().getType().getElementType();
   Lane lhs = laneOf(element, dot.getLhsUnsigned()), rhs = laneOf(element, dot.getRhsUnsigned());
-  LLVM::LLVMFuncOp function = b.library.declare(
-      nameOf(lhs, rhs, 32 * dot.getType().getNumElements()), dot.getType(), operands.getTypes());
+  LLVM::LLVMFuncOp function =
+      b.library.declare(nameOf(lhs, rhs, dot.getType()), dot.getType(), operands.getTypes());
   if (function.isExternal()) {
     OpBuilder builder(function);
     function.addEntryBlock(builder);
@@ -115,15 +133,15 @@ void selectDotInstructions(llvm::Module &module, const Cpu &cpu) {
   for (llvm::Function &function : llvm::make_early_inc_range(module)) {
     SmallVector<StringRef> parts;
     function.getName().split(parts, '.');
-    unsigned bits = 0;
-    if (parts.size() != 4 || parts[0] != "rx_dot" || parts[3].getAsInteger(10, bits) ||
-        !takesVectorsOf(function, bits))
+    unsigned bits = 0, sumBits = 0;
+    if (parts.size() != 5 || parts[0] != "rx_dot" || parts[3].getAsInteger(10, bits) ||
+        parts[4].getAsInteger(10, sumBits) || !takesVectorsOf(function, bits))
       continue;
     auto named = [](StringRef name) {
       return static_cast<Lane>(llvm::find(laneNames, name) - laneNames);
     };
     if (const DotInstruction *found =
-            findDotInstruction(cpu, named(parts[1]), named(parts[2]), bits))
+            findDotInstruction(cpu, named(parts[1]), named(parts[2]), bits, sumBits))
       defineAs(function, *found, found->lhs != named(parts[1]));
     // The module may be split before LLVM's own inliner runs.
     for (llvm::User *user : llvm::make_early_inc_range(function.users())) {

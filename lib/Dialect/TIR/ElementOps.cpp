@@ -171,7 +171,9 @@ LogicalResult DotOp::verify() {
   if (isFloat != isa<FloatType>(factors.getElementType()) ||
       (isFloat && (getLhsUnsigned() || getRhsUnsigned())))
     return emitOpError("needs all floats or all integers");
-  int64_t group = 32 / factors.getElementTypeBitWidth();
+  int64_t group = sums.getElementTypeBitWidth() / factors.getElementTypeBitWidth();
+  if (group < 2)
+    return emitOpError("needs factors that are narrower than the sums");
   if (sums.isScalable() || factors.isScalable() ||
       factors.getNumElements() != group * sums.getNumElements())
     return emitOpError("needs ") << group << " lanes of each factor for each sum";

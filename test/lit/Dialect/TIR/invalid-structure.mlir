@@ -124,3 +124,11 @@ tir.prim_func @f(%x: f32) {
 // -----
 // expected-error @+1 {{needs one entry of 'access' for each parameter}}
 "tir.prim_func"() ({}) {sym_name = "f", sym_visibility = "private", function_type = (f32) -> (), access = [], arg_names = ["x"]} : () -> ()
+
+// -----
+tir.prim_func @f() {
+  %x = arith.constant dense<1> : vector<4xi16>
+  // expected-error @+1 {{needs factors that are narrower than the sums}}
+  %0 = tir.dot %x, %x, %x : vector<4xi16>, vector<4xi16>
+  tir.return
+}

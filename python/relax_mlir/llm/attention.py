@@ -1,0 +1,118 @@
+"""Causal attention for the new rows of many sequences, over a cache that is kept in pages.
+
+One kernel serves a layer. For each sequence in turn it rotates the queries and the keys, stores
+the keys and the values in that sequence's pages, and attends to those pages where they lie.
+"""
+
+import functools
+from typing import Any
+
+from .. import te, tir
+from ..ir.function import PrimFunc
+from ..ir.prim_expr import PrimExpr
+from ..tir.statements import Buffer
+from .cache import CACHE_DTYPE, PAGE_LENGTH, page_shape
+from .config import Config, Layer
+
+_KEYS, _VALUES = range(2)
+
+
+def _merge(x: Any, y: Any) -> tuple[PrimExpr, ...]:
+    """Of two states of an online softmax: a peak, a total of weights, and a weighted sum."""
+    peak = tir.max(x[0], y[0])
+    left, right = (tir.exp(tir.min(own - peak, 0.0)) for own in (x[0], y[0]))
+    return peak, x[1] * left + y[1] * right, x[2] * left + y[2] * right
+
+
+_LOWEST = -3.4e38
+_online_softmax = te.comm_reducer(_merge, lambda *_: (_LOWEST, 0.0, 0.0), any_order=True)
+
+
+class _Kernel(tir.KernelBuilder):
+    """The parameters that the layer's kernel and that of one sequence have in common."""
+
+    def __init__(self, name: str, config: Config, layer: Layer) -> None:
+        super().__init__(name)
+        rows, self.sequences = te.var("rows"), te.var("sequences")
+        own, shared = ([rows, n * config.head_width] for n in (config.heads, config.key_heads))
+        self.last_page, self.layer = te.var("last_page"), te.var("layer")
+        self.query = self.buffer("query", own)
+        self.key, self.value = self.buffer("key", shared), self.buffer("value", shared)
+        self.turns = self.buffer("turns", [rows, 2, len(layer.rotary.frequencies)])
+        self.pages = self.buffer("pages", [self.sequences, te.var("most_pages")], "int64")
+        pool = [self.last_page + 1, *page_shape(config)]
+        self.cache = self.buffer("cache", pool, CACHE_DTYPE, "inout")
+        self.result = self.buffer("result", own, access="inout")
+        self.size(self.layer)
+
+    @property
+    def arguments(self) -> list[Buffer | PrimExpr]:
+        inputs = self.query, self.key, self.value, self.turns, self.pages
+        return [*inputs, self.cache, self.result, self.layer]
+
+
+class _SequenceKernel(_Kernel):
+    """The `count` rows from `first` on are those of `sequence` that follow its `past` ones."""
+
+    def __init__(self, config: Config, layer: Layer) -> None:
+        super().__init__("attend_sequence", config, layer)
+        self.config, self.window, width = config, layer.window, config.head_width
+        self.sequence, self.first, self.count, self.past = (
+            self.size(te.var(name)) for name in ("sequence", "first", "count", "past")
+        )
+        query = self.alloc([self.count, config.heads, width], name="rotated")
+        self._rotate(self.query, config.heads, query, lambda *at: at)
+        self._rotate(self.key, config.key_heads, self.cache, functools.partial(self._new, _KEYS))
+        with self.block(self.count, config.key_heads, width) as (row, head, at):
+            value = self.value[self.first + row, head * width + at]
+            self.cache[self._new(_VALUES, row, head, at)] = value.astype(CACHE_DTYPE)
+        self._attend(query)
+
+    def _place(self, kind: int, position: PrimExpr, head: PrimExpr, at: PrimExpr) -> Any:
+        # Clamped, a page's number needs no check, which would keep its loop from being vectorised.
+        page = self.pages[self.sequence, position // PAGE_LENGTH]
+        page = tir.min(tir.max(page, 0), self.last_page)
+        return page, self.layer, head, kind, position % PAGE_LENGTH, at
+
+    def _new(self, kind: int, row: PrimExpr, head: PrimExpr, at: PrimExpr) -> Any:
+        return self._place(kind, self.past + row, head, at)
+
+    def _rotate(self, source: Buffer, count: int, target: Buffer, place: Any) -> None:
+        """A pair ends up half the rotated width apart, which changes no score."""
+        width, half = self.config.head_width, self.turns.shape[2]
+        with self.block(self.count, count, half) as (row, head, pair):
+            pick = (2 * pair, 2 * pair + 1) if self.config.interleaved else (pair, pair + half)
+            x, y = (self.let(source[self.first + row, head * width + at]) for at in pick)
+            cos, sin = (self.let(self.turns[self.first + row, kind, pair]) for kind in range(2))
+            target[place(row, head, pair)] = (x * cos - y * sin).astype(target.dtype)
+            target[place(row, head, pair + half)] = (y * cos + x * sin).astype(target.dtype)
+        if 2 * half < width:
+            with self.block(self.count, count, width - 2 * half) as (row, head, at):
+                kept = source[self.first + row, head * width + 2 * half + at]
+                target[place(row, head, 2 * half + at)] = kept.astype(target.dtype)
+
+    def _attend(self, query: Buffer) -> None:
+        config, width = self.config, self.config.head_width
+        group = config.heads // config.key_heads
+        with self.block(config.key_heads, group, self.count, width) as (shared, member, row, at):
+            head, position = shared * group + member, self.past + row
+            seen = te.reduce_axis((0, self.past + self.count), "seen")
+            step = te.reduce_axis((0, width), "step")
+            key = self.cache[self._place(_KEYS, seen, shared, step)].astype("float32")
+            value = self.cache[self._place(_VALUES, seen, shared, at)].astype("float32")
+            score = te.sum(query[row, head, step] * key, axis=step) * config.attention_scale
+            score = tir.Select(seen <= position, score, -float("inf"))
+            if self.window:
+                score = tir.Select(seen > position - self.window, score, -float("inf"))
+            _, total, weighted = _online_softmax((score, tir.const(1.0, "float32"), value), seen)
+            self.result[self.first + row, head * width + at] = weighted / total
+
+
+def attention_kernel(config: Config, layer: Layer) -> PrimFunc:
+    """Its last parameter has `first`, `count` and `past` for each sequence."""
+    kernel = _Kernel("attend", config, layer)
+    spans = kernel.buffer("spans", [kernel.sequences, 3], "int64")
+    one = _SequenceKernel(config, layer).get()
+    with kernel.loop(kernel.sequences) as sequence:
+        kernel.call(one, *kernel.arguments, sequence, *(spans[sequence, i] for i in range(3)))
+    return kernel.get()

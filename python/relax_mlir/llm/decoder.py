@@ -1,0 +1,138 @@
+"""The one definition of every architecture: a step that takes new tokens of many sequences.
+
+All the tokens are the rows of one matrix. Only attention tells their sequences apart.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import nn, relax
+from ..compiler import compile
+from ..ir import IRModule
+from ..nn import op, spec
+from ..nn.tensor import active_trace, wrap
+from ..runtime import Executable
+from . import formats
+from .attention import attention_kernel
+from .cache import CACHE_DTYPE, page_shape
+from .config import Config, Layer, Rotary
+from .weights import Weights
+
+_INPUTS = {
+    # For each row its token, its position, and whether it turns by the long frequencies.
+    "rows": spec.Tensor([3, "count"], "int64"),
+    # For each sequence its first row, its number of rows, and the positions before those.
+    "spans": spec.Tensor(["sequences", 3], "int64"),
+    "pages": spec.Tensor(["sequences", "most_pages"], "int64"),
+    # The rows that give logits.
+    "wanted": spec.Tensor(["results"], "int64"),
+}
+
+
+@dataclass
+class _Step:
+    """What the layers of a step share."""
+
+    turns: dict[Rotary, nn.Tensor]
+    kernels: dict[Layer, relax.GlobalVar]
+    spans: nn.Tensor
+    pages: nn.Tensor
+
+
+def _turns(rotary: Rotary, positions: nn.Tensor, is_long: nn.Tensor) -> Any:
+    """The cosines and then the sines of each row."""
+    frequencies = nn.Tensor.from_const(np.array(rotary.frequencies, np.float32))
+    if rotary.long_frequencies:
+        long = nn.Tensor.from_const(np.array(rotary.long_frequencies, np.float32))
+        frequencies = op.where(is_long[:, None, None] > 0, long, frequencies)
+    angles = positions.astype("float32")[:, None, None] * frequencies
+    return op.concat([op.cos(angles), op.sin(angles)], 1) * rotary.factor
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: Config, weights: Weights) -> None:
+        self._config, self._weights = config, weights
+        self.cache = nn.KVCache("room", page_shape(config), CACHE_DTYPE)
+
+    def forward(
+        self, rows: nn.Tensor, spans: nn.Tensor, pages: nn.Tensor, wanted: nn.Tensor
+    ) -> Any:
+        config, tokens = self._config, rows[0]
+        kinds, add_func = dict.fromkeys(config.layers), active_trace().builder.add_func
+        rotaries = dict.fromkeys(layer.rotary for layer in kinds)
+        step = _Step(
+            {rotary: _turns(rotary, rows[1], rows[2]) for rotary in rotaries},
+            {layer: add_func(attention_kernel(config, layer), "attend") for layer in kinds},
+            spans,
+            pages,
+        )
+
+        embedding = "model.embed_tokens.weight"
+        head = self._weight(embedding if config.tied else "lm_head.weight")
+        x = op.take(head, tokens, 0) if config.tied else self._weight(embedding, tokens)
+        if config.embedding_scale != 1:
+            x = x * config.embedding_scale
+        for index in range(len(config.layers)):
+            attended = self._attend(x, index, step)
+            if index == len(config.layers) - 1:
+                x, attended = op.take(x, wanted, 0), op.take(attended, wanted, 0)
+            x = self._mix(x, attended, f"model.layers.{index}")
+        logits = op.linear(self._norm(x, "model.norm"), head)
+        return op.tanh(logits / config.logit_cap) * config.logit_cap if config.logit_cap else logits
+
+    def _weight(self, name: str, rows: nn.Tensor | None = None) -> nn.Tensor:
+        data = formats.constant(stored := self._weights[name], name)
+        return formats.decode(data if rows is None else op.take(data, rows, 0), stored.format)
+
+    def _norm(self, x: nn.Tensor, name: str) -> Any:
+        return op.rms_norm(x, self._weight(f"{name}.weight"), -1, self._config.norm_epsilon)
+
+    def _linear(self, x: nn.Tensor, name: str) -> Any:
+        has_bias = name.rpartition(".")[2] in self._config.biases
+        bias = self._weight(f"{name}.bias") if has_bias else None
+        return op.linear(x, self._weight(f"{name}.weight"), bias)
+
+    def _norm_heads(self, x: nn.Tensor, name: str) -> Any:
+        (rows, width), each = x.shape, self._config.head_width
+        return self._norm(x.reshape(rows, width // each, each), name).reshape(rows, width)
+
+    def _attend(self, x: nn.Tensor, index: int, step: _Step) -> Any:
+        name, layer = f"model.layers.{index}", self._config.layers[index]
+        x = self._norm(x, f"{name}.input_layernorm")
+        q, k, v = (self._linear(x, f"{name}.self_attn.{part}_proj") for part in "qkv")
+        if self._config.head_norms:
+            q = self._norm_heads(q, f"{name}.self_attn.q_norm")
+            k = self._norm_heads(k, f"{name}.self_attn.k_norm")
+
+        builder, attend = active_trace().builder, step.kernels[layer]
+        result = builder.emit(relax.op.alloc_buffer(q.shape))
+        inputs = (each.expr for each in (q, k, v, step.turns[layer.rotary], step.pages))
+        builder.emit(attend(*inputs, self.cache._buffer(), result, index, step.spans.expr))
+        return wrap(relax.op.to_tensor(result))
+
+    def _mix(self, x: nn.Tensor, attended: nn.Tensor, name: str) -> Any:
+        """The rest of a layer, in which rows are independent."""
+        config, before_mlp = self._config, f"{name}.post_attention_layernorm"
+        y = self._linear(attended, f"{name}.self_attn.o_proj")
+        if config.output_norms:
+            y, before_mlp = self._norm(y, before_mlp), f"{name}.pre_feedforward_layernorm"
+        x = x + y
+        y = self._norm(x, before_mlp)
+        gate, up = (self._linear(y, f"{name}.mlp.{part}_proj") for part in ("gate", "up"))
+        y = self._linear(getattr(op, config.activation)(gate) * up, f"{name}.mlp.down_proj")
+        if config.output_norms:
+            y = self._norm(y, f"{name}.post_feedforward_layernorm")
+        return x + y
+
+
+def export_decoder(config: Config, weights: Weights) -> IRModule:
+    return Decoder(config, weights).export({"forward": _INPUTS})
+
+
+def compile_decoder(
+    config: Config, weights: Weights, precision: str = "f32", threads: int | None = None
+) -> Executable:
+    """`precision` is that of `rx.compile`. The result suits any sequences, and may be saved."""
+    return compile(export_decoder(config, weights), threads=threads, precision=precision)

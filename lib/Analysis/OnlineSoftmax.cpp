@@ -38,6 +38,11 @@ Value matchUpdate(tir::ReduceOp reduce, Value &factor, Value &value) {
     return nullptr;
   };
   Value weight = termOf(1), term = termOf(2);
+  // A reducer in TE merges in the state of one key, whose total is one.
+  if (auto scaled = weight ? weight.getDefiningOp<arith::MulFOp>() : nullptr)
+    for (unsigned side : {0, 1})
+      if (matchPattern(scaled->getOperand(side), m_OneFloat()))
+        weight = scaled->getOperand(1 - side);
   auto product = term ? term.getDefiningOp<arith::MulFOp>() : nullptr;
   if (!product || !score || !isExpBelow(weight, score, next[0]))
     return nullptr;

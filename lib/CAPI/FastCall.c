@@ -15,7 +15,8 @@ typedef struct Entry {
   RxInstance *instance;
   RxFunction function;
   int64_t count;
-  int64_t dtypes[];
+  /// For each parameter its dtype, and then for each whether it is written.
+  int64_t facts[];
 } Entry;
 
 /// By `RxDType`.
@@ -23,10 +24,11 @@ static const int numpyTypes[] = {NPY_BOOL,   NPY_INT8,    NPY_INT16,  NPY_INT32,
                                  NPY_UINT8,  NPY_UINT16,  NPY_UINT32, NPY_UINT64, NPY_FLOAT16,
                                  NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64};
 
-static bool describe(PyObject *object, int64_t dtype, RxValue *value, int64_t *dims) {
+static bool describe(PyObject *object, int64_t dtype, bool isWritten, RxValue *value,
+                     int64_t *dims) {
   PyArrayObject *array = (PyArrayObject *)object;
   if (!PyArray_CheckExact(object) || PyArray_TYPE(array) != numpyTypes[dtype] ||
-      !PyArray_ISCARRAY_RO(array))
+      !PyArray_ISCARRAY_RO(array) || (isWritten && !PyArray_ISWRITEABLE(array)))
     return false;
   // Another thread may reshape the array while the call runs.
   for (int axis = 0; axis < PyArray_NDIM(array); ++axis)
@@ -57,8 +59,8 @@ static PyObject *call(PyObject *self, PyObject *const *given, Py_ssize_t count) 
   int64_t dims[MOST_ARGUMENTS][NPY_MAXDIMS];
   for (int64_t index = 0; index < entry->count; ++index) {
     items[index] = &values[index];
-    if (!describe(PyTuple_GET_ITEM(given[1], index), entry->dtypes[index], items[index],
-                  dims[index]))
+    if (!describe(PyTuple_GET_ITEM(given[1], index), entry->facts[index],
+                  entry->facts[entry->count + index], items[index], dims[index]))
       Py_RETURN_NONE;
   }
 

@@ -11,6 +11,8 @@ namespace {
 
 using sym::Expr;
 
+constexpr int deepestClamp = 4;
+
 class BoundsChecker {
 public:
   BoundsChecker(tir::PrimFuncOp kernel, bool all) : kernel(kernel), all(all) {}
@@ -24,7 +26,8 @@ public:
       Expr index = indices.toExpr(value);
       if (prover.provesNonNegative(index) && prover.provesNonNegative(size - index - 1))
         continue;
-      if (isBoundedBy(value, size))
+      if (isBoundedBy(value, size) || (isClamped(value, size * 0, /*above=*/false, prover) &&
+                                       isClamped(value, size - 1, /*above=*/true, prover)))
         continue;
       std::string where = " is out of range for axis " + std::to_string(axis) + " of " +
                           nameOf(buffer) + ", which has size ";
@@ -48,6 +51,20 @@ public:
   }
 
 private:
+  /// Whether minima and maxima keep a value, which may be anything, from passing the limit.
+  bool isClamped(Value value, Expr limit, bool above, const sym::Prover &prover, int depth = 0) {
+    Operation *op = value.getDefiningOp();
+    if (Expr known = indices.toExpr(value); known.isKnown())
+      return depth && prover.provesNonNegative(above ? limit - known : known - limit);
+    if (depth > deepestClamp ||
+        !isa_and_nonnull<arith::MinSIOp, arith::MaxSIOp, arith::IndexCastOp>(op) ||
+        !(value.getType().isIndex() || value.getType().isInteger(64)))
+      return false;
+    auto holds = [&](Value operand) { return isClamped(operand, limit, above, prover, depth + 1); };
+    return isa<arith::MinSIOp>(op) == above ? llvm::any_of(op->getOperands(), holds)
+                                            : llvm::all_of(op->getOperands(), holds);
+  }
+
   std::string nameOf(Value buffer) {
     auto argument = dyn_cast<BlockArgument>(buffer);
     return argument

@@ -2,10 +2,13 @@
 // where they are, and threads share the keys.
 //
 //   for each part of the keys, and batch point                independent pieces
-//     for each query, of all the heads that share those keys
-//       peak, total, sums[feature] = the softmax of that part
+//     for each query, and each team of the heads that share those keys
+//       scores[head, key] = queries * keys                    while the values are fetched
+//       peak, total, weights = the softmax of that part
+//       sums[head, feature] = weights * values                while the next keys are fetched
 //   for each point of the result
 //     merge the parts, and run the epilogue
+#include "lib/Schedule/Attention/KeyedFactor.h"
 #include "lib/Schedule/Attention/SoftmaxEmitter.h"
 #include "lib/Schedule/Loops/Merge.h"
 #include "lib/Schedule/Primitives/Primitives.h"
@@ -16,12 +19,27 @@ namespace {
 
 /// How many vectors of a value are summed in one pass over the keys, if its width is known or not.
 constexpr int64_t mostVectors = 8, assumedVectors = 4;
+/// How many heads share each load of a key or a value.
+constexpr int64_t largestTeam = 4;
+
+/// The size of the fewest equal shares of at most `most`.
+int64_t evenShare(int64_t whole, int64_t most) {
+  return llvm::divideCeil(whole, llvm::divideCeil(whole, most));
+}
 
 class RowEmitter : SoftmaxEmitter {
 public:
   RowEmitter(LoopBuilder &builder, const OnlineSoftmax &softmax, const Hint &hint)
       : SoftmaxEmitter(builder, softmax, hint), parts(sym::ceilDiv(keyCount, hint.split)),
-        alongWidth(s.widthAxis(), lanes) {}
+        keys(b, s, s.key, s.widthAxis(), lanes), values(b, s, s.value, s.featureAxis, lanes),
+        registers(hint.rows * hint.vectors) {
+    for (BlockArgument axis : s.rowAxes) {
+      auto moves = [&](const Slice &limit) { return limit.dependsOn(axis); };
+      int64_t size = extentOf(axis).getConstant().value_or(0);
+      if (size > 1 && llvm::none_of(s.limits, moves))
+        teamAxis = axis, team = evenShare(size, std::min(largestTeam, registers));
+    }
+  }
 
   void run() {
     sym::Dims shape{parts};
@@ -54,56 +72,114 @@ private:
       OpBuilder::InsertionGuard guard(b);
       b.setInsertionPointToStart(pieces.getBody());
       axes.map(s.batchAxes, pieces.getAxes().drop_front());
-      query = b.allocate(inVectors(width), type);
-      weights = b.allocate(b.expr(hint.split), type);
-      sym::Dims rows(llvm::map_range(s.rowAxes, extentOf));
+      findNextPiece(pieces.getAxes(), extents);
+      query = b.allocate({b.expr(team), inVectors(width)}, type);
+      weights = b.allocate({b.expr(team), b.expr(hint.split)}, type);
+      sym::Dims rows(llvm::map_range(s.rowAxes, [&](BlockArgument axis) {
+        return sym::ceilDiv(extentOf(axis), axis == teamAxis ? team : 1);
+      }));
       b.foldNest(b.indices(rows), {}, [&](ValueRange row, ValueRange) {
         axes.map(s.rowAxes, row);
-        return emitRow(pieces.getAxes().front()), Values();
+        return emitTeam(pieces.getAxes().front()), Values();
       });
     }
     spread(pieces);
   }
 
-  void emitRow(Value part) {
+  /// A thread's pieces mostly follow each other.
+  void findNextPiece(ValueRange current, ArrayRef<sym::Expr> extents) {
+    Values piece(current);
+    Value carry = b.index(1);
+    for (size_t axis = piece.size(); axis-- > 0;) {
+      Value next = b.add(piece[axis], carry);
+      Value fits = axis ? b.less(next, b.index(extents[axis])) : b.truth(true);
+      piece[axis] = b.select(fits, next, b.index(0));
+      carry = b.select(fits, b.index(0), b.index(1));
+    }
+    nextAxes.map(s.batchAxes, ArrayRef(piece).drop_front());
+    nextKey = b.mul(piece.front(), hint.split);
+  }
+
+  /// The last team may be filled up with its last head.
+  IRMapping axesOf(int64_t member) {
+    IRMapping mapping = axes;
+    if (!teamAxis)
+      return mapping;
+    Value head = b.add(b.mul(axes.lookup(Value(teamAxis)), team), member);
+    sym::Expr heads = extentOf(teamAxis);
+    mapping.map(teamAxis, isMultipleOf(heads, team) ? head : b.min(head, b.index(heads - 1)));
+    return mapping;
+  }
+
+  void emitTeam(Value part) {
+    members = llvm::map_to_vector(llvm::seq(team), [&](int64_t member) { return axesOf(member); });
     Value start = b.mul(part, hint.split);
-    Keys seen = findKeys(axes);
+    Keys seen = findKeys(members.front());
     Value first = b.max(start, b.mul(b.div(seen.first, b.index(lanes)), lanes));
-    Keys keys{first, b.max(b.min(b.add(start, hint.split), seen.end), first)};
-    Value count = b.select(seesAny(axes, keys), b.sub(keys.end, first), b.index(0));
+    Keys range{first, b.max(b.min(b.add(start, hint.split), seen.end), first)};
+    Value seesSome = b.truth(false);
+    for (IRMapping &member : members)
+      seesSome = b.createOrFold<arith::OrIOp>(seesSome, seesAny(member, range));
+    Value count = b.select(seesSome, b.sub(range.end, first), b.index(0));
 
     b.foldVectors(b.index(width), lanes, !isMultipleOf(width, lanes), {},
                   [&](Value step, Value mask, ValueRange) {
-                    return store(evaluate(s.query, axes, step, mask), query, step), Values();
+                    for (auto [index, member] : llvm::enumerate(members)) {
+                      Value own = Widener(b, keys.alongRow, member, step, mask).widen(s.query);
+                      store(zeroPastEnd(own, mask), query, {b.index(index), step});
+                    }
+                    return Values();
                   });
-    Value vectors = b.ceilDiv(count, b.index(lanes));
-    Value peak =
-        b.fold(vectors, lowestPeaks(), [&](Value index, ValueRange highest) {
-           Value done = b.mul(index, lanes), key = b.add(first, done), left = b.sub(count, done);
-           Value mask = b.firstLanes(left, lanes);
-           Widener widener(b, alongKeys, axes, key, mask);
-           Value scores = emitScores(widener, multiplyKeys(key, left, mask), /*limited=*/true);
-           scores = b.select(mask, scores, minusInfinities());
-           store(scores, weights, done);
-           return Values{raise(highest.front(), scores)};
-         }).front();
-    peak = acrossLanes(peak, [&](Value x, Value y) { return raise(x, y); });
-    Value total = b.fold(vectors, zeros(), [&](Value index, ValueRange sum) {
-                     Value done = b.mul(index, lanes), weight = weigh(load(weights, done), peak);
-                     store(weight, weights, done);
-                     return Values{add(sum.front(), weight)};
-                   }).front();
-    total = acrossLanes(total, [&](Value x, Value y) { return add(x, y); });
-
-    Values place = placeOf(part, axes);
-    store(b.create<vector::ExtractOp>(peak, 0), peaks, place);
-    store(b.create<vector::ExtractOp>(total, 0), totals, place);
-    multiplyValues(first, count, place);
+    SmallVector<Values> places;
+    for (IRMapping &member : members)
+      places.push_back(placeOf(part, member));
+    weighKeys(count, scoreKeys(first, count), places);
+    multiplyValues(first, count, places);
   }
 
-  /// A vector of a factor along its width, with zeros past the end.
-  Value evaluate(const Slice &factor, const IRMapping &mapping, Value step, Value mask) {
-    Value vector = Widener(b, alongWidth, mapping, step, mask).widen(factor);
+  /// Returns each member's highest score, in every lane.
+  Values scoreKeys(Value first, Value count) {
+    auto scoreVector = [&](Value index, Values highest) {
+      Value done = b.mul(index, lanes), key = b.add(first, done), left = b.sub(count, done);
+      Value mask = b.firstLanes(left, lanes);
+      values.prefetch(axes, key, lanes);
+      bool isTransposed = !s.key.isDense(keys.alongRow) && s.key.isDense(alongKeys);
+      Values products = isTransposed ? multiplyColumns(key, mask) : multiplyRows(key, left);
+      for (int64_t member = 0; member < team; ++member) {
+        Widener widener(b, alongKeys, members[member], key, mask);
+        Value scores = emitScores(widener, products[member], /*limited=*/true);
+        scores = b.select(mask, scores, minusInfinities());
+        store(scores, weights, {b.index(member), done});
+        highest[member] = raise(highest[member], scores);
+      }
+      return highest;
+    };
+    Values highest =
+        b.fold(b.ceilDiv(count, b.index(lanes)), Values(team, lowestPeaks()), scoreVector);
+    for (Value &peak : highest)
+      peak = acrossLanes(peak, [&](Value x, Value y) { return raise(x, y); });
+    return highest;
+  }
+
+  void weighKeys(Value count, ValueRange highest, ArrayRef<Values> places) {
+    auto weighVector = [&](Value index, Values total) {
+      for (int64_t member = 0; member < team; ++member) {
+        Values at{b.index(member), b.mul(index, lanes)};
+        Value weight = weigh(load(weights, at), highest[member]);
+        store(weight, weights, at);
+        total[member] = add(total[member], weight);
+      }
+      return total;
+    };
+    Values added = b.fold(b.ceilDiv(count, b.index(lanes)), Values(team, zeros()), weighVector);
+    for (auto [peak, partial, place] : llvm::zip(highest, added, places)) {
+      Value total = acrossLanes(partial, [&](Value x, Value y) { return add(x, y); });
+      store(b.create<vector::ExtractOp>(peak, 0), peaks, place);
+      store(b.create<vector::ExtractOp>(total, 0), totals, place);
+    }
+  }
+
+  Value zeroPastEnd(Value vector, Value mask) {
     return mask ? b.select(mask, vector, zeros()) : vector;
   }
 
@@ -116,52 +192,81 @@ private:
     return vector;
   }
 
-  /// The products of the query with a vector of keys, of which `left` or more exist.
-  Value multiplyKeys(Value first, Value left, Value mask) {
-    if (!s.key.isDense(alongWidth) && s.key.isDense(alongKeys))
-      return b
-          .fold(b.index(width), zeros(),
-                [&](Value step, ValueRange sum) {
-                  IRMapping mapping = axes;
-                  mapping.map(s.widthAxis(), step);
-                  Value keys = Widener(b, alongKeys, mapping, first, mask).widen(s.key);
-                  return Values{fma(loadSplat(query, step), keys, sum.front())};
-                })
-          .front();
-
-    SmallVector<IRMapping> keys(lanes, axes);
-    for (auto [lane, mapping] : llvm::enumerate(keys))
-      mapping.map(s.keyAxis(), b.add(first, b.min(b.index(lane), b.add(left, -1))));
-    Values partial =
-        b.foldVectors(b.index(width), lanes, !isMultipleOf(width, lanes), Values(lanes, zeros()),
-                      [&](Value step, Value tail, Values next) {
-                        Value own = load(query, step);
-                        for (auto [sum, mapping] : llvm::zip(next, keys))
-                          sum = fma(own, evaluate(s.key, mapping, step, tail), sum);
-                        return next;
-                      });
-    // Each round halves the number of vectors, and the lanes that a key has in one.
-    for (int64_t run = lanes / 2; run; run /= 2) {
-      SmallVector<int64_t> low, high;
-      for (int64_t lane = 0; lane < lanes; ++lane) {
-        low.push_back(lane & run ? lanes + lane - run : lane);
-        high.push_back(low.back() + run);
-      }
-      for (int64_t index = 0; index < run; ++index) {
-        Value x = partial[index], y = partial[index + run];
-        Value lows = b.create<vector::ShuffleOp>(x, y, low);
-        partial[index] = add(lows, b.create<vector::ShuffleOp>(x, y, high));
-      }
-    }
-    return partial.front();
+  /// The products of each member with a vector of keys that lie side by side.
+  Values multiplyColumns(Value first, Value mask) {
+    return b.fold(b.index(width), Values(team, zeros()), [&](Value step, Values next) {
+      IRMapping mapping = axes;
+      mapping.map(s.widthAxis(), step);
+      Value vector = Widener(b, alongKeys, mapping, first, mask).widen(s.key);
+      for (auto [member, sum] : llvm::enumerate(next))
+        sum = fma(loadSplat(query, {b.index(member), step}), vector, sum);
+      return next;
+    });
   }
 
-  void multiplyValues(Value firstKey, Value count, const Values &place) {
-    sym::Expr all = sym::ceilDiv(features, lanes);
-    int64_t together = assumedVectors;
-    if (std::optional<int64_t> known = all.getConstant(); known > 0)
-      together = llvm::divideCeil(*known, llvm::divideCeil(*known, mostVectors));
-    b.forEach(b.index(sym::ceilDiv(all, together)), [&](Value pass) {
+  /// The same for keys that are rows, of which `left` or more exist.
+  Values multiplyRows(Value first, Value left) {
+    IRMapping entered = keys.enter(axes, first);
+    int64_t together = std::min<int64_t>(llvm::bit_floor<uint64_t>(registers / team), lanes);
+    SmallVector<Values> gathered(team);
+    for (int64_t done = 0; done < lanes; done += together) {
+      Values rows(llvm::map_range(llvm::seq(done, done + together), [&](int64_t lane) {
+        return b.add(first, b.min(b.index(lane), b.add(left, -1)));
+      }));
+      auto takeStep = [&](Value step, Value tail, Values next) {
+        for (auto [index, row] : llvm::enumerate(rows)) {
+          Value key = zeroPastEnd(keys.read(entered, row, step, tail), tail);
+          for (int64_t member = 0; member < team; ++member) {
+            Value &sum = next[member * together + index];
+            sum = fma(load(query, {b.index(member), step}), key, sum);
+          }
+        }
+        return next;
+      };
+      Values partial = b.foldVectors(b.index(width), lanes, !isMultipleOf(width, lanes),
+                                     Values(team * together, zeros()), takeStep);
+      for (auto [member, own] : llvm::enumerate(gathered))
+        own.push_back(sumSideBySide(ArrayRef(partial).slice(member * together, together), 1));
+    }
+    return Values(
+        llvm::map_range(gathered, [&](Values &own) { return sumSideBySide(own, together); }));
+  }
+
+  /// Each of the vectors holds the partial sums of `run` keys in turn. So does the result, for all
+  /// their keys. Each round halves the number of vectors, and the lanes that a key has in one.
+  Value sumSideBySide(ArrayRef<Value> vectors, int64_t run) {
+    if (vectors.size() == 1)
+      return vectors.front();
+    SmallVector<int64_t> kept, moved;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      kept.push_back(lane & run ? lanes + lane : lane);
+      moved.push_back(kept.back() ^ run);
+    }
+    Values next;
+    for (; !vectors.empty(); vectors = vectors.drop_front(2)) {
+      Value own = b.create<vector::ShuffleOp>(vectors[0], vectors[1], kept);
+      next.push_back(add(own, b.create<vector::ShuffleOp>(vectors[0], vectors[1], moved)));
+    }
+    return sumSideBySide(next, 2 * run);
+  }
+
+  /// How many vectors of a value one pass over the keys sums, for each member.
+  int64_t vectorsInPass() {
+    int64_t most = std::min(mostVectors, registers / team);
+    int64_t all = sym::ceilDiv(features, lanes).getConstant().value_or(0);
+    if (!all)
+      return std::min(assumedVectors, most);
+    int64_t even = llvm::bit_floor<uint64_t>(most);
+    return all % even ? evenShare(all, most) : even;
+  }
+
+  void multiplyValues(Value firstKey, Value count, ArrayRef<Values> places) {
+    int64_t together = vectorsInPass();
+    sym::Expr all = sym::ceilDiv(features, lanes), passes = sym::ceilDiv(all, together);
+    int64_t ahead = llvm::PowerOf2Ceil(
+        llvm::divideCeil(lanes, std::max<int64_t>(passes.getConstant().value_or(1), 1)));
+    Value vectors = b.ceilDiv(count, b.index(lanes));
+    b.forEach(b.index(passes), [&](Value pass) {
       // A vector past the end repeats the last one.
       Values starts, masks;
       for (int64_t vector = 0; vector < together; ++vector) {
@@ -172,17 +277,27 @@ private:
                             ? Value()
                             : b.firstLanes(b.sub(b.index(features), starts.back()), lanes));
       }
-      Values results = b.fold(count, Values(together, zeros()), [&](Value key, Values next) {
-        IRMapping mapping = axes;
-        mapping.map(s.keyAxis(), b.add(firstKey, key));
-        Value weight = loadSplat(weights, key);
-        for (auto [sum, start, mask] : llvm::zip(next, starts, masks))
-          sum = fma(weight, Widener(b, alongFeatures, mapping, start, mask).widen(s.value), sum);
-        return next;
-      });
-      for (auto [sum, start] : llvm::zip(results, starts)) {
-        Values indices = place;
-        indices.push_back(start);
+      auto takeVector = [&](Value index, ValueRange carried) {
+        keys.prefetch(nextAxes, b.add(nextKey, b.mul(b.add(b.mul(pass, vectors), index), ahead)),
+                      ahead);
+        Value done = b.mul(index, lanes), first = b.add(firstKey, done);
+        IRMapping entered = values.enter(axes, first);
+        auto takeKey = [&](Value lane, Values next) {
+          for (int64_t vector = 0; vector < together; ++vector) {
+            Value value = values.read(entered, b.add(first, lane), starts[vector], masks[vector]);
+            for (int64_t member = 0; member < team; ++member) {
+              Value &sum = next[member * together + vector];
+              sum = fma(loadSplat(weights, {b.index(member), b.add(done, lane)}), value, sum);
+            }
+          }
+          return next;
+        };
+        return b.fold(b.min(b.sub(count, done), b.index(lanes)), carried, takeKey);
+      };
+      Values results = b.fold(vectors, Values(team * together, zeros()), takeVector);
+      for (auto [index, sum] : llvm::enumerate(results)) {
+        Values indices = places[index / together];
+        indices.push_back(starts[index % together]);
         store(sum, sums, indices);
       }
     });
@@ -210,18 +325,29 @@ private:
                         .getResults());
     }
     sym::Expr work = estimateWork(block);
-    block = vectorize(LaneAnalysis(block.getAxes()[s.featureAxis.getArgNumber()], lanes),
+    // All the lanes share the exponentials of a merge.
+    int64_t wide = lanes;
+    while (wide < mostVectors * lanes && isMultipleOf(features, 2 * wide))
+      wide *= 2;
+    block = vectorize(LaneAnalysis(block.getAxes()[s.featureAxis.getArgNumber()], wide),
                       /*split=*/false);
     if (hint.threads)
       parallelize(block, work);
   }
 
   const sym::Expr parts;
-  const LaneAnalysis alongWidth;
+  const KeyedFactor keys, values;
+  /// How many vectors of sums may be live.
+  const int64_t registers;
+  /// The axis of the rows that are computed together, if any, and how many are.
+  BlockArgument teamAxis;
+  int64_t team = 1;
   Value peaks, totals, sums;
 
-  // The row being emitted, and its scratch.
-  IRMapping axes;
+  // The piece and the team being emitted, and their scratch.
+  IRMapping axes, nextAxes;
+  SmallVector<IRMapping> members;
+  Value nextKey;
   Value query, weights;
 };
 

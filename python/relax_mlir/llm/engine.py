@@ -130,6 +130,9 @@ class Engine:
         if not requests:
             return np.empty((0, self.config.vocabulary), np.float32)
         with self._exclusive():
+            length = max(len(sequence._tokens) + len(tokens) for sequence, tokens in requests)
+            if length > (context := self.config.context):
+                raise Error(f"{length} tokens are more than the model's context of {context}")
             try:
                 spans = [self._prepare(*request, every_position) for request in requests]
                 logits = [self._step(chunk) for chunk in _in_chunks(spans, CHUNK_LENGTH)]
@@ -173,9 +176,7 @@ class Engine:
 
     def _prepare(self, sequence: Sequence, tokens: list[int], every_position: bool) -> _Span:
         """Makes room for the tokens."""
-        length, context = len(sequence._tokens) + len(tokens), self.config.context
-        if length > context:
-            raise Error(f"a sequence of {length} tokens is past the model's context of {context}")
+        length = len(sequence._tokens) + len(tokens)
         # The frequencies change at all positions, so what was cached is computed again.
         if (length > self._short_context) != sequence._is_long:
             sequence._cached, sequence._is_long = 0, not sequence._is_long

@@ -12,7 +12,6 @@ import numpy as np
 
 from ..errors import Error
 from . import storage
-from .abi import DTYPE_NAMES
 from .artifact import Artifact
 from .explanation import Explanation
 from .instance import CallCounts, Instance
@@ -56,9 +55,9 @@ class Function:
         symbol = entry["symbol"] + (artifact.level.suffix if artifact.level else "")
         self._code = instance and (instance, instance.address_of(symbol))
         self._fast_entry = None
-        if self._code and not self._is_kernel and all(p.kind == "tensor" for p in self.parameters):
-            dtypes = [DTYPE_NAMES.index(str(parameter.dtype)) for parameter in self.parameters]
-            self._fast_entry = self._code[0].fast_entry(self._code[1], dtypes)
+        takes_arrays = all(p.kind in ("tensor", "buffer") for p in self.parameters)
+        if self._code and not self._is_kernel and takes_arrays:
+            self._fast_entry = self._code[0].fast_entry(self._code[1], self.parameters)
 
     def _arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         names = [parameter.name for parameter in self.parameters]

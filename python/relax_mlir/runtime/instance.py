@@ -6,6 +6,7 @@ import math
 import struct
 import threading
 import weakref
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from ..errors import Error
 from . import abi
 from .artifact import Artifact, Level, Stored
 from .foreign import Host
+from .signature import Parameter
 from .values import Encoder, decode
 
 
@@ -93,10 +95,12 @@ class Instance:
     ) -> Any:
         return self.finish(self._library.rx_invoke(self._handle, function, arguments, profile))
 
-    def fast_entry(self, function: ctypes.c_void_p, dtypes: list[int]) -> bytes:
-        """The `Entry` of lib/CAPI/FastCall.c, for a function that takes only tensors."""
+    def fast_entry(self, function: ctypes.c_void_p, parameters: Sequence[Parameter]) -> bytes:
+        """The `Entry` of lib/CAPI/FastCall.c, for a function that takes only arrays."""
         calls = (self.address_of(name).value for name in ("rx_invoke", "rx_finish"))
-        words = [*calls, self._handle, function.value, len(dtypes), *dtypes]
+        words = [*calls, self._handle, function.value, len(parameters)]
+        words += [abi.DTYPE_NAMES.index(str(parameter.dtype)) for parameter in parameters]
+        words += [parameter.access != "read" for parameter in parameters]
         return struct.pack(f"{len(words)}Q", *words)
 
     def finish(self, address: int | None) -> Any:

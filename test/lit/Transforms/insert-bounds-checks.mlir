@@ -36,3 +36,25 @@ tir.prim_func @unproved(%a: read !a, %m: !sym.dim<m>, %go: i1) {
   }
   tir.return
 }
+
+// Only the first buffer is known to have an element to clamp to.
+// CHECK-LABEL: @clamped
+// CHECK-NOT: tir.assert
+// CHECK: tir.load %some
+// CHECK: tir.assert {{.*}} parameter 'a'
+// CHECK: tir.assert {{.*}} parameter 'some'
+!some = !tir.buffer<[m + 1], i64>
+tir.prim_func @clamped(%some: read !some, %a: read !a, %any: i64) {
+  %zero = arith.constant 0 : index
+  %m = tir.dim [m]
+  %last = tir.dim [n - 1]
+  %index = arith.index_cast %any : i64 to index
+  %raised = arith.maxsi %index, %zero : index
+  %inside = arith.minsi %raised, %m : index
+  %x = tir.load %some[%inside] : !some
+  %perhaps = arith.minsi %raised, %last : index
+  %y = tir.load %a[%perhaps] : !a
+  %lowered = arith.minsi %index, %m : index
+  %z = tir.load %some[%lowered] : !some
+  tir.return
+}

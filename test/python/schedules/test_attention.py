@@ -134,6 +134,20 @@ def test_a_guard_against_nan_survives_raising(options):
         assert_close(run(q, k, v), np.nan_to_num(expected(q, k, v)))
 
 
+@pytest.mark.parametrize(("group", "width"), [(3, 64), (4, 80), (7, 128)])
+def test_heads_that_share_keys_have_their_own_masks(group, width):
+    def body(_, q, k, v, bias):
+        return attend(q, k.astype("float32"), v.astype("float32"), bias)
+
+    stored = relax.TensorStructInfo([2, 2, 600, width], "float16")
+    shapes = {"q": [2, 2 * group, 1, width], "k": stored, "v": stored, "bias": [2 * group, 1, 600]}
+    q, k, v = operands(1, 600, 2 * group, 2, width, width)
+    # Each head sees only a run of keys, so a part may be hidden from some of a group.
+    is_seen = abs(np.arange(600) - 40 * np.arange(2 * group)[:, None, None]) < 30
+    xs = q, k.astype("float16"), v.astype("float16"), np.where(is_seen, 0, -np.inf).astype("f")
+    assert_close(rx.compile(module_of(body, **shapes), threads=2)(*xs), expected(*xs))
+
+
 def test_threads_share_the_keys_of_a_few_queries():
     shapes = {"q": [1, 16, 8], "k": [1, "s", 8], "v": [1, "s", 8]}
     run = rx.compile(module_of(lambda _, *xs: attend(*xs), **shapes), threads=8)

@@ -14,6 +14,8 @@
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
+#include <numeric>
+
 namespace rx::schedule {
 namespace {
 
@@ -21,6 +23,8 @@ namespace {
 constexpr int64_t mostVectors = 8, assumedVectors = 4;
 /// How many heads share each load of a key or a value.
 constexpr int64_t largestTeam = 4;
+/// Finding where a run of keys lies costs as much as reading two or three of them.
+constexpr int64_t keysInRun = 64;
 
 /// The size of the fewest equal shares of at most `most`.
 int64_t evenShare(int64_t whole, int64_t most) {
@@ -31,7 +35,9 @@ class RowEmitter : SoftmaxEmitter {
 public:
   RowEmitter(LoopBuilder &builder, const OnlineSoftmax &softmax, const Hint &hint)
       : SoftmaxEmitter(builder, softmax, hint), parts(sym::ceilDiv(keyCount, hint.split)),
-        keys(b, s, s.key, s.widthAxis(), lanes), values(b, s, s.value, s.featureAxis, lanes),
+        runLength(std::max(std::gcd(hint.split, keysInRun), lanes)),
+        keys(b, s, s.key, s.widthAxis(), lanes, runLength),
+        values(b, s, s.value, s.featureAxis, lanes, runLength),
         registers(hint.rows * hint.vectors) {
     for (BlockArgument axis : s.rowAxes) {
       auto moves = [&](const Slice &limit) { return limit.dependsOn(axis); };
@@ -75,6 +81,7 @@ private:
       findNextPiece(pieces.getAxes(), extents);
       query = b.allocate({b.expr(team), inVectors(width)}, type);
       weights = b.allocate({b.expr(team), b.expr(hint.split)}, type);
+      batchSums = b.allocate({b.expr(team), b.expr(lanes), b.expr(lanes)}, type);
       sym::Dims rows(llvm::map_range(s.rowAxes, [&](BlockArgument axis) {
         return sym::ceilDiv(extentOf(axis), axis == teamAxis ? team : 1);
       }));
@@ -115,7 +122,7 @@ private:
     members = llvm::map_to_vector(llvm::seq(team), [&](int64_t member) { return axesOf(member); });
     Value start = b.mul(part, hint.split);
     Keys seen = findKeys(members.front());
-    Value first = b.max(start, b.mul(b.div(seen.first, b.index(lanes)), lanes));
+    Value first = b.max(start, b.mul(b.div(seen.first, b.index(runLength)), runLength));
     Keys range{first, b.max(b.min(b.add(start, hint.split), seen.end), first)};
     Value seesSome = b.truth(false);
     for (IRMapping &member : members)
@@ -137,25 +144,39 @@ private:
     multiplyValues(first, count, places);
   }
 
+  /// `body` gets how many of the keys come before each run, and how many are in it.
+  Values foldRuns(Value count, ValueRange inits,
+                  function_ref<Values(Value, Value, ValueRange)> body) {
+    return b.fold(b.ceilDiv(count, b.index(runLength)), inits, [&](Value run, ValueRange carried) {
+      Value done = b.mul(run, runLength);
+      return body(done, b.min(b.sub(count, done), b.index(runLength)), carried);
+    });
+  }
+
   /// Returns each member's highest score, in every lane.
   Values scoreKeys(Value first, Value count) {
-    auto scoreVector = [&](Value index, Values highest) {
-      Value done = b.mul(index, lanes), key = b.add(first, done), left = b.sub(count, done);
-      Value mask = b.firstLanes(left, lanes);
-      values.prefetch(axes, key, lanes);
-      bool isTransposed = !s.key.isDense(keys.alongRow) && s.key.isDense(alongKeys);
-      Values products = isTransposed ? multiplyColumns(key, mask) : multiplyRows(key, left);
-      for (int64_t member = 0; member < team; ++member) {
-        Widener widener(b, alongKeys, members[member], key, mask);
-        Value scores = emitScores(widener, products[member], /*limited=*/true);
-        scores = b.select(mask, scores, minusInfinities());
-        store(scores, weights, {b.index(member), done});
-        highest[member] = raise(highest[member], scores);
-      }
-      return highest;
+    bool isTransposed = !s.key.isDense(keys.alongRow) && s.key.isDense(alongKeys);
+    auto scoreRun = [&](Value before, Value length, ValueRange carried) {
+      IRMapping entered = keys.enter(axes, b.add(first, before));
+      SmallVector<KeyedFactor::Rows> ahead = values.locate(axes, b.add(first, before));
+      return b.fold(b.ceilDiv(length, b.index(lanes)), carried, [&](Value index, Values highest) {
+        Value within = b.mul(index, lanes), done = b.add(before, within), key = b.add(first, done);
+        Value left = b.sub(count, done), mask = b.firstLanes(left, lanes);
+        for (int64_t lane = 0; lane < lanes; ++lane)
+          values.prefetch(ahead, b.add(within, lane));
+        Values products =
+            isTransposed ? multiplyColumns(key, mask) : multiplyRows(entered, key, left);
+        for (int64_t member = 0; member < team; ++member) {
+          Widener widener(b, alongKeys, members[member], key, mask);
+          Value scores = emitScores(widener, products[member], /*limited=*/true);
+          scores = b.select(mask, scores, minusInfinities());
+          store(scores, weights, {b.index(member), done});
+          highest[member] = raise(highest[member], scores);
+        }
+        return highest;
+      });
     };
-    Values highest =
-        b.fold(b.ceilDiv(count, b.index(lanes)), Values(team, lowestPeaks()), scoreVector);
+    Values highest = foldRuns(count, Values(team, lowestPeaks()), scoreRun);
     for (Value &peak : highest)
       peak = acrossLanes(peak, [&](Value x, Value y) { return raise(x, y); });
     return highest;
@@ -205,13 +226,13 @@ private:
   }
 
   /// The same for keys that are rows, of which `left` or more exist.
-  Values multiplyRows(Value first, Value left) {
-    IRMapping entered = keys.enter(axes, first);
+  Values multiplyRows(const IRMapping &entered, Value first, Value left) {
     int64_t together = std::min<int64_t>(llvm::bit_floor<uint64_t>(registers / team), lanes);
-    SmallVector<Values> gathered(team);
-    for (int64_t done = 0; done < lanes; done += together) {
-      Values rows(llvm::map_range(llvm::seq(done, done + together), [&](int64_t lane) {
-        return b.add(first, b.min(b.index(lane), b.add(left, -1)));
+    int64_t batches = lanes / together;
+    // Kept in registers, the sums of earlier batches would crowd out those of the later ones.
+    b.forEach(b.index(batches), [&](Value batch) {
+      Values rows(llvm::map_range(llvm::seq(together), [&](int64_t index) {
+        return b.add(first, b.min(b.add(batch, index * batches), b.add(left, -1)));
       }));
       auto takeStep = [&](Value step, Value tail, Values next) {
         for (auto [index, row] : llvm::enumerate(rows)) {
@@ -225,15 +246,20 @@ private:
       };
       Values partial = b.foldVectors(b.index(width), lanes, !isMultipleOf(width, lanes),
                                      Values(team * together, zeros()), takeStep);
-      for (auto [member, own] : llvm::enumerate(gathered))
-        own.push_back(sumSideBySide(ArrayRef(partial).slice(member * together, together), 1));
-    }
-    return Values(
-        llvm::map_range(gathered, [&](Values &own) { return sumSideBySide(own, together); }));
+      for (int64_t member = 0; member < team; ++member)
+        store(sumSideBySide(ArrayRef(partial).slice(member * together, together), lanes / 2),
+              batchSums, {b.index(member), batch, b.index(0)});
+    });
+    return Values(llvm::map_range(llvm::seq(team), [&](int64_t member) {
+      Values own(llvm::map_range(llvm::seq(batches), [&](int64_t batch) {
+        return load(batchSums, {b.index(member), b.index(batch), b.index(0)});
+      }));
+      return sumSideBySide(own, batches / 2);
+    }));
   }
 
-  /// Each of the vectors holds the partial sums of `run` keys in turn. So does the result, for all
-  /// their keys. Each round halves the number of vectors, and the lanes that a key has in one.
+  /// Each round halves the number of vectors, and the lanes that a key has in one, to runs of
+  /// `run`.
   Value sumSideBySide(ArrayRef<Value> vectors, int64_t run) {
     if (vectors.size() == 1)
       return vectors.front();
@@ -243,11 +269,11 @@ private:
       moved.push_back(kept.back() ^ run);
     }
     Values next;
-    for (; !vectors.empty(); vectors = vectors.drop_front(2)) {
-      Value own = b.create<vector::ShuffleOp>(vectors[0], vectors[1], kept);
-      next.push_back(add(own, b.create<vector::ShuffleOp>(vectors[0], vectors[1], moved)));
+    for (auto [x, y] : llvm::zip(vectors, vectors.drop_front(vectors.size() / 2))) {
+      Value own = b.create<vector::ShuffleOp>(x, y, kept);
+      next.push_back(add(own, b.create<vector::ShuffleOp>(x, y, moved)));
     }
-    return sumSideBySide(next, 2 * run);
+    return sumSideBySide(next, run / 2);
   }
 
   /// How many vectors of a value one pass over the keys sums, for each member.
@@ -263,9 +289,9 @@ private:
   void multiplyValues(Value firstKey, Value count, ArrayRef<Values> places) {
     int64_t together = vectorsInPass();
     sym::Expr all = sym::ceilDiv(features, lanes), passes = sym::ceilDiv(all, together);
-    int64_t ahead = llvm::PowerOf2Ceil(
-        llvm::divideCeil(lanes, std::max<int64_t>(passes.getConstant().value_or(1), 1)));
-    Value vectors = b.ceilDiv(count, b.index(lanes));
+    // Each pass asks for its share of the next keys, a piece of a row for each value that it reads.
+    int64_t pieces = llvm::bit_floor<uint64_t>(
+        std::clamp<int64_t>(passes.getConstant().value_or(1), 1, runLength));
     b.forEach(b.index(passes), [&](Value pass) {
       // A vector past the end repeats the last one.
       Values starts, masks;
@@ -277,12 +303,13 @@ private:
                             ? Value()
                             : b.firstLanes(b.sub(b.index(features), starts.back()), lanes));
       }
-      auto takeVector = [&](Value index, ValueRange carried) {
-        keys.prefetch(nextAxes, b.add(nextKey, b.mul(b.add(b.mul(pass, vectors), index), ahead)),
-                      ahead);
-        Value done = b.mul(index, lanes), first = b.add(firstKey, done);
+      auto takeRun = [&](Value done, Value length, ValueRange carried) {
+        Value first = b.add(firstKey, done), asked = b.add(b.mul(pass, hint.split), done);
         IRMapping entered = values.enter(axes, first);
+        SmallVector<KeyedFactor::Rows> ahead =
+            keys.locate(nextAxes, b.add(nextKey, b.div(asked, b.index(pieces))));
         auto takeKey = [&](Value lane, Values next) {
+          keys.prefetch(ahead, lane, pieces);
           for (int64_t vector = 0; vector < together; ++vector) {
             Value value = values.read(entered, b.add(first, lane), starts[vector], masks[vector]);
             for (int64_t member = 0; member < team; ++member) {
@@ -292,9 +319,9 @@ private:
           }
           return next;
         };
-        return b.fold(b.min(b.sub(count, done), b.index(lanes)), carried, takeKey);
+        return b.fold(length, carried, takeKey);
       };
-      Values results = b.fold(vectors, Values(team * together, zeros()), takeVector);
+      Values results = foldRuns(count, Values(team * together, zeros()), takeRun);
       for (auto [index, sum] : llvm::enumerate(results)) {
         Values indices = places[index / together];
         indices.push_back(starts[index % together]);
@@ -336,6 +363,7 @@ private:
   }
 
   const sym::Expr parts;
+  const int64_t runLength;
   const KeyedFactor keys, values;
   /// How many vectors of sums may be live.
   const int64_t registers;
@@ -348,7 +376,7 @@ private:
   IRMapping axes, nextAxes;
   SmallVector<IRMapping> members;
   Value nextKey;
-  Value query, weights;
+  Value query, weights, batchSums;
 };
 
 } // namespace

@@ -4,13 +4,13 @@
 
 namespace rx::schedule {
 
-/// A longer row is a stream that the hardware finds by itself.
+/// The rest of a longer row is a stream that the hardware finds by itself.
 constexpr int64_t mostLinesOfRow = 8, lineBytes = 64;
 
 KeyedFactor::KeyedFactor(LoopBuilder &builder, const OnlineSoftmax &s, const Slice &factor,
-                         BlockArgument across, int64_t lanes)
+                         BlockArgument across, int64_t lanes, int64_t run)
     : alongRow(across, lanes), b(builder), keyAxis(s.keyAxis()), common(factor), own(factor) {
-  LaneAnalysis alongKeys(keyAxis, lanes);
+  LaneAnalysis alongKeys(keyAxis, run);
   auto isCommon = [&](Operation *op) {
     return op->getNumResults() == 1 && alongKeys.strideOf(op->getResult(0)) &&
            !Slice::of(op->getResult(0), s.block).dependsOn(across);
@@ -21,7 +21,7 @@ KeyedFactor::KeyedFactor(LoopBuilder &builder, const OnlineSoftmax &s, const Sli
   });
   for (Operation *op : factor.ops)
     if (isa<tir::LoadOp>(op) && alongRow.isContiguous(op) && alongKeys.isWide(op))
-      rows.push_back(Slice::of(op->getResult(0), s.block));
+      loadsOfRows.push_back(Slice::of(op->getResult(0), s.block));
 }
 
 IRMapping KeyedFactor::enter(IRMapping axes, Value first) const {
@@ -35,26 +35,32 @@ Value KeyedFactor::read(IRMapping entered, Value key, Value start, Value mask) c
   return Widener(b, alongRow, std::move(entered), start, mask).widen(own);
 }
 
-void KeyedFactor::prefetch(IRMapping axes, Value first, int64_t count) const {
+SmallVector<KeyedFactor::Rows> KeyedFactor::locate(IRMapping axes, Value first) const {
   axes.map(alongRow.axis, b.index(0));
-  int64_t length = extentOf(alongRow.axis).getConstant().value_or(0);
-  for (const Slice &row : rows) {
-    auto load = row.value.getDefiningOp<tir::LoadOp>();
-    int64_t perLine = lineBytes / tir::elementBytes(load.getBuffer().getType().getDType());
-    int64_t lines = llvm::divideCeil(length, perLine);
-    if (!lines || lines > mostLinesOfRow)
-      continue;
+  return llvm::map_to_vector(loadsOfRows, [&](const Slice &slice) {
+    auto load = slice.value.getDefiningOp<tir::LoadOp>();
     // An address may come from a table, so only those of keys that exist are computed.
     auto offsetOf = [&](Value key) {
       axes.map(keyAxis, b.min(key, b.index(extentOf(keyAxis) - 1)));
-      for (Operation *op : ArrayRef(row.ops).drop_back())
+      for (Operation *op : ArrayRef(slice.ops).drop_back())
         b.clone(*op, axes);
       return b.offsetOf(load.getBuffer(), lookup(axes, load.getIndices()));
     };
-    Value offset = offsetOf(first), stride = b.sub(offsetOf(b.add(first, 1)), offset);
-    for (int64_t key = 0; key < count; ++key, offset = b.add(offset, stride))
-      for (int64_t line = 0; line < lines; ++line)
-        b.create<tir::PrefetchOp>(load.getBuffer(), b.add(offset, line * perLine), /*locality=*/3);
+    Value offset = offsetOf(first);
+    return Rows{load.getBuffer(), offset, b.sub(offsetOf(b.add(first, 1)), offset)};
+  });
+}
+
+void KeyedFactor::prefetch(ArrayRef<Rows> located, Value index, int64_t pieces) const {
+  int64_t length = llvm::divideCeil(extentOf(alongRow.axis).getConstant().value_or(0), pieces);
+  Value row = b.div(index, b.index(pieces));
+  Value within = b.mul(b.sub(index, b.mul(row, pieces)), length);
+  for (const Rows &rows : located) {
+    Type element = cast<tir::BufferType>(rows.buffer.getType()).getElementType();
+    int64_t perLine = lineBytes / tir::elementBytes(element);
+    Value offset = b.add(b.add(rows.offset, b.mul(row, rows.stride)), within);
+    for (int64_t done = 0; done < std::min(length, mostLinesOfRow * perLine); done += perLine)
+      b.create<tir::PrefetchOp>(rows.buffer, b.add(offset, done), /*locality=*/3);
   }
 }
 

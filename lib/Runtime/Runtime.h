@@ -171,7 +171,7 @@ RxObject *rx_import(RxContext *context, const RxValue *value, bool copy);
 int64_t rx_nanoseconds(void);
 int64_t rx_cores(void);
 /// Linux grants more memory than it has, and kills the process that then uses it.
-bool rx_has_memory(size_t bytes);
+RX_EXPORT bool rx_has_memory(size_t bytes);
 bool rx_is_unique(const RxObject *array);
 /// The address below which the calling thread has too little stack left.
 uintptr_t rx_stack_limit(void);

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import te, tir
 from ..ir.function import PrimFunc
-from ..ir.prim_expr import PrimExpr
+from ..ir.prim_expr import PrimExpr, Size
 from ..tir.statements import Buffer
 from .cache import CACHE_DTYPE, PAGE_LENGTH, page_shape
 from .config import Config, Layer
@@ -34,13 +34,13 @@ class _Kernel(tir.KernelBuilder):
     def __init__(self, name: str, config: Config, layer: Layer) -> None:
         super().__init__(name)
         rows, self.sequences = te.var("rows"), te.var("sequences")
-        own, shared = ([rows, n * config.head_width] for n in (config.heads, config.key_heads))
+        own, shared = ((rows, n * config.head_width) for n in (config.heads, config.key_heads))
         self.last_page, self.layer = te.var("last_page"), te.var("layer")
         self.query = self.buffer("query", own)
         self.key, self.value = self.buffer("key", shared), self.buffer("value", shared)
         self.turns = self.buffer("turns", [rows, 2, len(layer.rotary.frequencies)])
         self.pages = self.buffer("pages", [self.sequences, te.var("most_pages")], "int64")
-        pool = [self.last_page + 1, *page_shape(config)]
+        pool: list[Size] = [self.last_page + 1, *page_shape(config)]
         self.cache = self.buffer("cache", pool, CACHE_DTYPE, "inout")
         self.result = self.buffer("result", own, access="inout")
         self.size(self.layer)

@@ -16,7 +16,8 @@ from .config import Config
 PAGE_LENGTH = 64
 CACHE_DTYPE = "float16"
 _FEWEST_PAGES = 64
-_HUGE_PAGE_BYTES = 2 << 20
+#: Much smaller pages would leave most of a huge page of memory unused.
+_LEAST_FOR_HUGE_PAGES = 1 << 19
 
 
 def page_shape(config: Config) -> list[int]:
@@ -32,10 +33,14 @@ class PagePool:
 
     def __init__(self, config: Config) -> None:
         self._page_shape = page_shape(config)
-        self._page_bytes = math.prod(self._page_shape) * np.dtype(CACHE_DTYPE).itemsize
-        self._memory, self.array = self._map(_FEWEST_PAGES)
+        self.page_bytes = math.prod(self._page_shape) * np.dtype(CACHE_DTYPE).itemsize
+        self._memory: mmap.mmap | None = None
         #: A heap, so that the pages in use stay together.
-        self._free = list(range(_FEWEST_PAGES))
+        self._free: list[int] = []
+
+    @property
+    def array(self) -> NDArray[Any]:
+        return np.frombuffer(self._memory or b"", CACHE_DTYPE).reshape(-1, *self._page_shape)
 
     @property
     def pages_in_use(self) -> int:
@@ -47,29 +52,31 @@ class PagePool:
             if not self._free:
                 self._grow()
             pages.append(heapq.heappop(self._free))
-        while len(pages) > count:
+        while self._memory and len(pages) > count:
             heapq.heappush(self._free, page := pages.pop())
-            self._forget(self._memory, page)
-
-    def _map(self, count: int) -> tuple[mmap.mmap, NDArray[Any]]:
-        size = count * self._page_bytes
-        try:
-            memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-        except OSError as error:
-            raise Error(f"there is no memory for a cache of {size:,} bytes: {error}") from None
-        if size >= _FEWEST_PAGES * _HUGE_PAGE_BYTES // 4:
-            with contextlib.suppress(OSError):
-                memory.madvise(mmap.MADV_HUGEPAGE)
-        return memory, np.frombuffer(memory, CACHE_DTYPE).reshape(count, *self._page_shape)
-
-    def _forget(self, memory: mmap.mmap, page: int) -> None:
-        start = -(-page * self._page_bytes // mmap.PAGESIZE) * mmap.PAGESIZE
-        end = (page + 1) * self._page_bytes // mmap.PAGESIZE * mmap.PAGESIZE
-        if start < end:
-            memory.madvise(mmap.MADV_DONTNEED, start, end - start)
+            start = -(-page * self.page_bytes // mmap.PAGESIZE) * mmap.PAGESIZE
+            end = (page + 1) * self.page_bytes // mmap.PAGESIZE * mmap.PAGESIZE
+            if start < end:
+                self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
 
     def _grow(self) -> None:
-        count = len(self.array)
-        memory, array = self._map(2 * count)
-        array[:count] = self.array
-        self._memory, self.array, self._free = memory, array, list(range(count, 2 * count))
+        before = len(self.array)
+        after = max(2 * before, _FEWEST_PAGES)
+        try:
+            self._memory = self._remapped(after * self.page_bytes)
+        except OSError as error:
+            raise Error(f"cannot map {after * self.page_bytes:,} bytes of cache: {error}") from None
+        self._free = list(range(before, after))
+
+    def _remapped(self, size: int) -> mmap.mmap:
+        # This copies nothing, but is refused while a view lives on, as in a traceback.
+        with contextlib.suppress(BufferError):
+            if self._memory:
+                self._memory.resize(size)
+                return self._memory
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        if self.page_bytes >= _LEAST_FOR_HUGE_PAGES:
+            with contextlib.suppress(OSError):
+                memory.madvise(mmap.MADV_HUGEPAGE)
+        memory.write(self._memory or b"")
+        return memory

@@ -20,6 +20,8 @@ from .config import Config
 
 #: The most rows of one step, which bounds its scratch memory.
 CHUNK_LENGTH = 512
+#: From this size on, asking whether there is memory costs nothing beside filling it.
+_LEAST_CHECKED_BYTES = 16 << 20
 
 
 class Sequence:
@@ -90,6 +92,10 @@ def _in_chunks(spans: list[_Span], length: int) -> Iterator[list[_Span]]:
         yield chunk
 
 
+def _pages_for(length: int) -> int:
+    return -(-length // PAGE_LENGTH)
+
+
 def _listed(values: Iterable[Any], what: str) -> list[Any]:
     if isinstance(values, str | bytes) or not np.iterable(values):
         raise Error(f"{what} must be a list, not {type(values).__name__}")
@@ -130,9 +136,7 @@ class Engine:
         if not requests:
             return np.empty((0, self.config.vocabulary), np.float32)
         with self._exclusive():
-            length = max(len(sequence._tokens) + len(tokens) for sequence, tokens in requests)
-            if length > (context := self.config.context):
-                raise Error(f"{length} tokens are more than the model's context of {context}")
+            self._check_room(requests)
             try:
                 spans = [self._prepare(*request, every_position) for request in requests]
                 logits = [self._step(chunk) for chunk in _in_chunks(spans, CHUNK_LENGTH)]
@@ -174,6 +178,16 @@ class Engine:
                 raise Error(f"the token {token} is outside the vocabulary of {vocabulary}")
         return ids
 
+    def _check_room(self, requests: list[tuple[Sequence, list[int]]]) -> None:
+        lengths = [len(sequence._tokens) + len(tokens) for sequence, tokens in requests]
+        if max(lengths) > (context := self.config.context):
+            raise Error(f"{max(lengths)} tokens are more than the model's context of {context}")
+        held = sum(len(sequence._pages) for sequence, _ in requests)
+        size = (sum(map(_pages_for, lengths)) - held) * self._pool.page_bytes
+        # The system would promise the pages, and end the process when they are filled.
+        if size >= _LEAST_CHECKED_BYTES and not self.executable._artifact.library.has_memory(size):
+            raise Error(f"there is not enough memory for {size:,} more bytes of cache")
+
     def _prepare(self, sequence: Sequence, tokens: list[int], every_position: bool) -> _Span:
         """Makes room for the tokens."""
         length = len(sequence._tokens) + len(tokens)
@@ -185,7 +199,7 @@ class Engine:
         return _Span(sequence, past, sequence._tokens[past:] + tokens, results)
 
     def _reserve(self, sequence: Sequence, length: int) -> None:
-        self._pool.resize(sequence._pages, -(-length // PAGE_LENGTH))
+        self._pool.resize(sequence._pages, _pages_for(length))
 
     def _step(self, chunk: list[_Span]) -> Any:
         rows: tuple[list[int], ...] = [], [], []

@@ -44,6 +44,13 @@ class ModelLibrary(Library):
         abi.declare(self.symbols)
         return self.symbols
 
+    def has_memory(self, size: int) -> bool:
+        """Whether so many more bytes can be filled. A library too old to tell says yes."""
+        if not (ask := getattr(self.symbols, "rx_has_memory", None)):
+            return True
+        ask.restype = ctypes.c_bool
+        return bool(ask(ctypes.c_size_t(size)))
+
     def lacking(self, features: list[str]) -> str:
         """Those of LLVM's instruction sets that this CPU lacks, as text."""
         error = abi.RxError()

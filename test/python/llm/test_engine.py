@@ -151,9 +151,11 @@ def test_the_frequencies_change_at_all_positions(engine):
     assert_logits(sequence.feed([3]), sequence.tokens)
 
 
-def test_the_cache_grows_and_shrinks(engine):
-    first, room = engine.start(), len(engine._pool.array)
+@pytest.mark.parametrize("is_viewed", [False, True])
+def test_the_cache_grows_and_shrinks(engine, is_viewed):
+    first = engine.start()
     first.feed(some(100))
+    room, _view = len(engine._pool.array), is_viewed and engine._pool.array
     others = [engine.start() for _ in range(2 * room)]
     engine.feed(others, [[index % 50] for index in range(len(others))])
     assert len(engine._pool.array) > 2 * room
@@ -169,7 +171,7 @@ def test_only_the_pages_in_use_take_memory():
         return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
     pool, pages = PagePool(dataclasses.replace(CONFIG, head_width=4096)), []
-    before, page_bytes = resident(), pool.array[0].nbytes
+    before, page_bytes = resident(), pool.page_bytes
     pool.resize(pages, 8)
     pool.array[pages] = 1
     assert 7 * page_bytes < resident() - before < 10 * page_bytes
@@ -202,6 +204,12 @@ def test_errors_leave_sequences_unchanged(engine, executable):
         copy.copy(a)
     assert_logits(a.feed(np.array([3], "int32")), [*some(5), 3])
     assert_logits(b.feed(some(591)), some(9) + some(591))
+
+
+def test_a_cache_beyond_the_memory_is_refused(executable):
+    sequence = Engine(dataclasses.replace(CONFIG, head_width=1 << 34), executable).start()
+    with pytest.raises(rx.Error, match="not enough memory for .* bytes of cache"):
+        sequence.feed([1])
 
 
 def test_an_interrupted_prompt_is_forgotten(engine, monkeypatch):

@@ -24,7 +24,7 @@ _DIGEST_LENGTH = 16
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Weight:
-    data: bytes
+    data: bytes | memoryview
     dtype: str
     shape: tuple[int, ...]
 
@@ -47,6 +47,17 @@ class Weight:
             raise located_error(f"cannot make a constant of this value: {error}") from None
         return Weight((array != 0 if name == "bool" else array).tobytes(), name, array.shape)
 
+    @staticmethod
+    def view_of(array: NDArray[Any]) -> Weight:
+        """With no copy, where the array is read-only, as that of a mapped file is.
+
+        Others could still change such a file, so a module with this weight is never given to users.
+        """
+        flags = array.flags
+        if flags.writeable or not (flags.c_contiguous and flags.aligned):
+            return Weight.copy_of(array)
+        return Weight(array.reshape(-1).view(np.uint8).data, as_dtype(array.dtype), array.shape)
+
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()[:_DIGEST_LENGTH]
@@ -65,7 +76,7 @@ class Weight:
         return len(self.data) <= MAX_INLINE_ELEMENTS * np.dtype(self.dtype).itemsize
 
     def elements(self, context: native.Context) -> native.Attribute:
-        return native.elements(context.element_type(self.dtype), self.shape, self.data)
+        return native.elements(context.element_type(self.dtype), self.shape, bytes(self.data))
 
     def equals(self, other: Weight) -> bool:
         return (self.dtype, self.shape, self.digest) == (other.dtype, other.shape, other.digest)

@@ -1,7 +1,12 @@
 """One description for every architecture, whatever file it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+from ..errors import Error
+
+#: Far beyond any model's, so that a damaged file fails before anything of its size is made.
+MOST_LAYERS, MOST_HEAD_WIDTH = 1024, 4096
 
 
 @dataclass(frozen=True)
@@ -89,3 +94,16 @@ class Config:
         if not self.tied:
             shapes["lm_head.weight"] = (self.vocabulary, width)
         return shapes
+
+
+def validated(config: Config, where: object) -> Config:
+    """Also drops the windows that no sequence can outgrow."""
+    if config.heads % config.key_heads:
+        raise Error(
+            f"'{where}' has {config.heads} heads, which {config.key_heads} key heads do not divide"
+        )
+    layers = (
+        replace(layer, window=None) if (layer.window or 0) >= config.context else layer
+        for layer in config.layers
+    )
+    return replace(config, layers=tuple(layers))

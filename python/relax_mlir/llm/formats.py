@@ -125,7 +125,7 @@ _DECODINGS: dict[str, Callable[[_Row, PrimExpr], PrimExpr]] = {
 
 def constant(stored: Stored, name: str) -> nn.Tensor:
     """`stored.data` as a weight of the module that is being exported."""
-    result: nn.Tensor = wrap(relax.Constant(Weight.copy_of(stored.data), name))
+    result: nn.Tensor = wrap(relax.Constant(Weight.view_of(stored.data), name))
     return result
 
 

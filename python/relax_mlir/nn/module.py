@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import relax, tir
+from ..checkpoints import Checkpoint
 from ..compiler import compile
 from ..errors import Error
 from ..ir import IRModule
@@ -21,7 +22,6 @@ from ..ir.prim_expr import Size
 from ..runtime import Executable
 from . import spec as specs
 from .cache import KVCache
-from .checkpoints import Checkpoint
 from .tensor import Parameter, Tensor, Trace, current_trace, unwrap
 
 #: For each method, the description of each of its parameters.

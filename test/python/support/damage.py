@@ -16,7 +16,7 @@ import safetensors.numpy
 import relax_mlir as rx
 from compiling import module_of
 from relax_mlir import relax, testing
-from relax_mlir.nn.checkpoints import Checkpoint
+from relax_mlir.checkpoints import Checkpoint
 
 PIECES = [
     b"\0",

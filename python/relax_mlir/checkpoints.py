@@ -10,11 +10,11 @@ from typing import Any
 import safetensors
 from numpy.typing import NDArray
 
-from ..errors import Error
-from ..files import as_path, open_regular
+from .errors import Error
+from .files import as_path, open_regular
 
 
-def _read_index(index: Path) -> dict[str, Path]:
+def read_index(index: Path) -> dict[str, Path]:
     """The shard of each tensor."""
     try:
         with open_regular(index) as file:
@@ -38,7 +38,7 @@ def _find_index(folder: Path) -> Path | None:
     for index in indexes:
         # Shards that were merged into one file may have left their index behind.
         is_merged = index.with_name(index.name.removesuffix(".index.json")).exists()
-        if not is_merged or any(map(os.path.exists, set(_read_index(index).values()))):
+        if not is_merged or any(map(os.path.exists, set(read_index(index).values()))):
             return index
     return None
 
@@ -48,7 +48,8 @@ class Checkpoint(Mapping[str, NDArray[Any]]):
 
     def __init__(self, source: str | os.PathLike[str]) -> None:
         path = as_path(source)
-        self._files: dict[str, Path] = {}
+        #: The file of each tensor.
+        self.files: dict[str, Path] = {}
         if path.suffix.lower() == ".json" and not path.is_dir():
             self._follow(path)
         elif not path.is_dir():
@@ -67,13 +68,13 @@ class Checkpoint(Mapping[str, NDArray[Any]]):
     def _gather(self, files: list[Path]) -> None:
         for file in files:
             for name in self._names_in(file):
-                if self._files.setdefault(name, file) != file:
-                    raise Error(f"'{name}' is in both '{self._files[name]}' and '{file}'")
+                if self.files.setdefault(name, file) != file:
+                    raise Error(f"'{name}' is in both '{self.files[name]}' and '{file}'")
 
     def _follow(self, index: Path) -> None:
-        self._files = _read_index(index)
-        held = {file: set(self._names_in(file)) for file in dict.fromkeys(self._files.values())}
-        for name, file in self._files.items():
+        self.files = read_index(index)
+        held = {file: set(self._names_in(file)) for file in dict.fromkeys(self.files.values())}
+        for name, file in self.files.items():
             if name not in held[file]:
                 raise Error(f"'{index}' says that '{name}' is in '{file.name}', but it is not")
 
@@ -89,12 +90,12 @@ class Checkpoint(Mapping[str, NDArray[Any]]):
             ) from None
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        with self._opened(self._files[name]) as tensors:
+        with self._opened(self.files[name]) as tensors:
             array: NDArray[Any] = tensors.get_tensor(name)
             return array
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._files)
+        return iter(self.files)
 
     def __len__(self) -> int:
-        return len(self._files)
+        return len(self.files)

@@ -21,6 +21,7 @@ wiring.connect()
 if TYPE_CHECKING:
     from . import (
         instrument,
+        llm,
         nd,
         relax,
         script,
@@ -74,6 +75,7 @@ __all__ = [
     "generate_code",
     "instrument",
     "link",
+    "llm",
     "load",
     "nd",
     "place",

@@ -6,18 +6,20 @@ of processes may share a directory. A cache that cannot be read or written only 
 
 import contextlib
 import hashlib
+import importlib.util
 import json
 import os
+import time
 import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
-
-from _relax_mlir import native
 
 from .errors import Error
 from .files import open_regular, replacing
 
 _MOST_BYTES = 256 << 20
+#: A partial file that has not been written for so long is that of a process that was killed.
+_ABANDONED_SECONDS = 3600
 
 
 class Code(NamedTuple):
@@ -26,7 +28,7 @@ class Code(NamedTuple):
     features: list[str]
 
 
-def _directory() -> Path:
+def directory() -> Path:
     if chosen := os.environ.get("RELAX_CACHE_DIR"):
         return Path(chosen)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -37,10 +39,25 @@ def is_on() -> bool:
     return os.environ.get("RELAX_CACHE_DIR") != ""
 
 
+def stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def compiler_stamp() -> list[tuple[int, int]]:
+    """Of the native compiler and its runtime, found without loading them."""
+    spec = importlib.util.find_spec("_relax_mlir.native")
+    if not spec or not spec.origin:
+        raise Error("the native compiler is not installed")
+    return [stamp(Path(spec.origin)), stamp(Path(spec.origin).with_name("librelax_runtime.a"))]
+
+
+def digest(inputs: object) -> str:
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()
+
+
 def entry_for(*inputs: object) -> Path:
-    compiler = os.stat(native.__file__)
-    key = repr((compiler.st_size, compiler.st_mtime_ns, *inputs))
-    return _directory() / f"{hashlib.sha256(key.encode()).hexdigest()}.zip"
+    return directory() / f"{digest((compiler_stamp(), *inputs))}.zip"
 
 
 def read(entry: Path) -> Code | None:
@@ -62,12 +79,20 @@ def write(entry: Path, code: Code) -> None:
             zip_.writestr("index", json.dumps([entry.name, len(code.object_files), *code[1:]]))
             for index, contents in enumerate(code.object_files):
                 zip_.writestr(str(index), contents)
-        _drop_oldest(entry.parent)
+        drop_oldest(entry.parent, "[0-9a-f]" * 64 + ".zip", _MOST_BYTES)
 
 
-def _drop_oldest(directory: Path) -> None:
-    entries = [(path.stat(), path) for path in directory.glob("[0-9a-f]" * 64 + ".zip")]
-    room = _MOST_BYTES
+def drop_oldest(folder: Path, pattern: str, room: int) -> None:
+    """Keeps the entries that were used last, up to `room` bytes."""
+    entries = []
+    # Another process may drop any of them meanwhile.
+    for path in folder.glob(pattern):
+        with contextlib.suppress(FileNotFoundError):
+            entries.append((path.stat(), path))
     for status, path in sorted(entries, key=lambda pair: -pair[0].st_mtime):
         if (room := room - status.st_size) < 0:
             path.unlink(missing_ok=True)
+    for path in folder.glob("." + "[0-9a-f]" * 16 + ".tmp"):
+        with contextlib.suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                path.unlink()

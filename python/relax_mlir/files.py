@@ -28,8 +28,11 @@ def open_regular(path: Path) -> io.BufferedReader:
 
 
 @contextlib.contextmanager
-def replacing(destination: object) -> Iterator[Path]:
-    """Gives a new, empty file, which takes the destination's place if the body succeeds."""
+def replacing(destination: object, durable: bool = True) -> Iterator[Path]:
+    """Gives a new, empty file, which takes the destination's place if the body succeeds.
+
+    If it is `durable`, that is only once it is on the disk.
+    """
     path = as_path(destination)
     target = Path(os.path.realpath(path))
     partial = target.parent / f".{secrets.token_hex(8)}.tmp"
@@ -40,8 +43,9 @@ def replacing(destination: object) -> Iterator[Path]:
         # Some writers make their own file, whatever the umask says.
         mode = (target if target.exists() else partial).stat().st_mode
         yield partial
-        with open(partial, "rb") as written:
-            os.fsync(written.fileno())
+        if durable:
+            with open(partial, "rb") as written:
+                os.fsync(written.fileno())
         partial.chmod(mode)
         partial.replace(target)
     except OSError as error:

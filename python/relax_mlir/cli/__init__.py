@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import sys
 import traceback
 from collections.abc import Sequence
@@ -10,7 +9,8 @@ from typing import NoReturn
 
 from .. import __version__
 from ..errors import Error
-from . import commands
+from . import commands, language
+from .output import write
 from .progress import Progress
 
 __all__ = ["main"]
@@ -19,10 +19,12 @@ _SOURCE = (
     "an .onnx model, a .pt2 program (loading one can run its code), an .mlir text, or a file that "
     "IRModule.save wrote"
 )
+_LANGUAGE_MODEL = "a .gguf file, a folder of safetensors, or a hub's OWNER/NAME[/FILE.gguf]"
 _EXAMPLES = {
     "compile": ["model.onnx -o model.so", "model.pt2 -o model.so --target 'cpu -mcpu=x86-64-v3'"],
     "run": ["model.so x.npy -o y.npy", "model.onnx input_ids=ids.npy others.npz --json"],
-    "bench": ["model.so --size sequence_length=128 --threads 1", "model.onnx inputs.npz"],
+    "bench": ["model.so --size sequence_length=128 --threads 1", "model.gguf --depth 2048"],
+    "chat": ["HuggingFaceTB/SmolLM2-135M-Instruct", "model.gguf 'Why is the sky blue?' --seed 1"],
     "show": ["model.onnx --pipeline relax-legalize,relax-fuse", "model.so"],
 }
 
@@ -35,6 +37,30 @@ class _Parser(argparse.ArgumentParser):
 def _examples(commands: Sequence[str], count: int) -> str:
     lines = (f"  relax {name} {line}" for name in commands for line in _EXAMPLES[name][:count])
     return "examples:\n" + "\n".join(lines)
+
+
+def _add_language_flags(chat: argparse.ArgumentParser, bench: argparse.ArgumentParser) -> None:
+    group = bench.add_argument_group("language models")
+    for flag, meaning in {
+        "prompt": "the tokens of the prompt",
+        "tokens": "the tokens to generate",
+        "depth": "the tokens that come before both",
+        "sequences": "how many advance together",
+    }.items():
+        text = f"{meaning} (default: {language.BENCH_FLAGS[flag]})"
+        group.add_argument(f"--{flag}", type=int, metavar="N", help=text)
+
+    chat.add_argument(
+        "message", nargs="?", help="answer this and stop (default: each line of standard input)"
+    )
+    add = chat.add_argument_group("answers").add_argument
+    add("--system", metavar="TEXT", help="the system message")
+    add("--max-tokens", type=int, metavar="N", help="of one answer (default: no limit)")
+    add("--temperature", type=float, default=0.7, help="0 takes the likeliest token (default: 0.7)")
+    add("--top-k", type=int, default=40, help="0 keeps every token (default: 40)")
+    add("--top-p", type=float, default=0.95, help="1 keeps every token (default: 0.95)")
+    add("--seed", type=int, help="makes the answers repeatable")
+    add("--stop", action="append", metavar="TEXT", help="ends an answer; may be repeated")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -57,9 +83,10 @@ def _parser() -> argparse.ArgumentParser:
         )
         subparser.set_defaults(command=command, parser=subparser)
         subparser.add_argument("model", help=model)
-        subparser.add_argument(
-            "--params", metavar="MODEL", help="the model that has the weights of an .mlir text"
-        )
+        if command is not language.chat:
+            subparser.add_argument(
+                "--params", metavar="MODEL", help="the model that has the weights of an .mlir text"
+            )
         output = subparser.add_argument_group("messages").add_argument
         output("--json", action="store_true", help="print the result, or the error, as JSON")
         output("-q", "--quiet", action="store_true", help="show no progress on standard error")
@@ -75,7 +102,8 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     run = add(commands.run, "run", f"a compiled .so, or {_SOURCE}")
-    bench = add(commands.bench, "bench", f"a compiled .so, or {_SOURCE}")
+    bench = add(commands.bench, "bench", f"a compiled .so; {_SOURCE}; or {_LANGUAGE_MODEL}")
+    chat = add(language.chat, "chat", _LANGUAGE_MODEL)
     for subparser in (run, bench):
         subparser.add_argument(
             "inputs",
@@ -89,16 +117,17 @@ def _parser() -> argparse.ArgumentParser:
         subparser.add_argument(
             "--target", help="'cpu' (the default: this one), 'cpu -mcpu=x86-64-v3' or 'vulkan'"
         )
-        subparser.add_argument("--threads", type=int, help="default: every usable core")
-        subparser.add_argument(
-            "--precision",
-            choices=("f32", "bf16", "int8-weights"),
-            help="of the matrices that the model multiplies by (default: f32)",
-        )
         subparser.add_argument(
             "--allow-external-code",
             action="store_true",
             help="link the native code that the model carries: only if you trust its source",
+        )
+    for subparser in (compile_, run, bench, chat):
+        subparser.add_argument("--threads", type=int, help="default: every usable core")
+        subparser.add_argument(
+            "--precision",
+            choices=("f32", "bf16", "int8-weights"),
+            help="of the matrices that the model multiplies by (default: as they are stored)",
         )
     run.add_argument("-o", "--output", help="write the results to an .npy or .npz file")
     bench.add_argument(
@@ -108,7 +137,10 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SYMBOL=N",
         help="a size for made-up inputs, if none are given (default: 1)",
     )
-    bench.add_argument("--repeat", type=int, default=50, help="timed calls (default: 50)")
+    bench.add_argument(
+        "--repeat", type=int, help="timed calls (default: 50, or 3 runs of a language model)"
+    )
+    _add_language_flags(chat, bench)
 
     show = add(commands.show, "show", f"a compiled .so, or {_SOURCE}")
     show.add_argument("--pipeline", help="passes to run first, such as relax-legalize,relax-fuse")
@@ -128,20 +160,11 @@ def _describe(error: Exception) -> str:
     return f"unexpected {type(error).__name__}: {text} (--traceback shows where)"
 
 
-def _write(text: str) -> None:
-    try:
-        sys.stdout.write(text)
-        sys.stdout.flush()
-    except OSError as error:
-        # Python would try again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):
-            raise Error(f"cannot write to standard output: {error.strerror}") from None
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     options, rest = _parser().parse_known_args(arguments)
     # argparse takes a list of positionals only if no option comes before it.
+    if getattr(options, "message", "") is None and rest and not rest[0].startswith("-"):
+        options.message = rest.pop(0)
     if rest and (not hasattr(options, "inputs") or any(item.startswith("-") for item in rest)):
         options.parser.error(f"unrecognized arguments: {' '.join(rest)}")
     getattr(options, "inputs", []).extend(rest)
@@ -149,9 +172,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         report = options.command(options, progress)
         if options.json:
-            _write(json.dumps({**report.facts(), "seconds": progress.seconds}) + "\n")
+            write(json.dumps({**report.facts(), "seconds": progress.seconds}) + "\n")
         else:
-            _write(report.text)
+            write(report.text)
     except KeyboardInterrupt:
         return 130
     except Exception as error:

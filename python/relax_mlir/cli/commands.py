@@ -8,26 +8,19 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import relax_mlir as rx
 
 from ..runtime.signature import ValueType
-from . import arrays
-from .models import is_compiled, read_module
+from . import arrays, language
+from .models import is_compiled, is_language_model, read_module
+from .output import Report
 from .progress import Progress
-
-
-class Report(NamedTuple):
-    """What a command has to say, to a person and with `--json`."""
-
-    text: str
-    facts: Callable[[], dict[str, Any]]
-
 
 type Command = Callable[[Namespace, Progress], Report]
 
-_WARM_UP_CALLS = 3
+_WARM_UP_CALLS, _TIMED_CALLS = 3, 50
 
 
 def _read(options: Namespace, progress: Progress) -> rx.IRModule:
@@ -149,9 +142,13 @@ def run(options: Namespace, progress: Progress) -> Report:
 
 
 def bench(options: Namespace, progress: Progress) -> Report:
-    """Measures the latency of a model."""
-    if options.repeat < 1:
-        raise rx.Error(f"--repeat must be at least 1, not {options.repeat}")
+    """Measures the latency of a model, or the tokens a second of a language model."""
+    if is_language_model(options.model):
+        return language.bench(options, progress)
+    for flag in (flag for flag in language.BENCH_FLAGS if getattr(options, flag) is not None):
+        raise rx.Error(f"--{flag} is for language models, and '{options.model}' is not one")
+    if (repeat := _TIMED_CALLS if options.repeat is None else options.repeat) < 1:
+        raise rx.Error(f"--repeat must be at least 1, not {repeat}")
     if options.inputs and options.size:
         raise rx.Error("--size is for made-up inputs, so it cannot go with input files")
     positional, named = arrays.read_inputs(options.inputs)
@@ -159,7 +156,7 @@ def bench(options: Namespace, progress: Progress) -> Report:
     if not options.inputs:
         positional, named = arrays.make_inputs(function.parameters, options.size)
 
-    times, calls = [], _WARM_UP_CALLS + options.repeat
+    times, calls = [], _WARM_UP_CALLS + repeat
     with progress.stage("run", "timing"):
         for call in range(calls):
             progress.detail = f" call {call + 1} of {calls}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import warnings
 import zipfile
 from pathlib import Path
@@ -22,6 +23,8 @@ def _kind(path: str) -> str:
         start = file.read(64)
     if start.startswith(b"\x7fELF"):
         return ".so"
+    if start.startswith(b"GGUF"):
+        return ".gguf"
     if start.startswith(b"ML\xefR"):
         return ".mlirbc"
     if start[8:].startswith(b'{"__metadata__":{"relax-mlir module"'):
@@ -31,6 +34,16 @@ def _kind(path: str) -> str:
 
 def is_compiled(path: str) -> bool:
     return _kind(path) == ".so"
+
+
+def is_language_model(path: str) -> bool:
+    if (kind := _kind(path)) in (".so", ".onnx", ".pt2", *_IR_SUFFIXES):
+        return False
+    if kind == ".gguf" or os.path.isdir(path):
+        return True
+    from ..llm.sources import is_hub_name
+
+    return is_hub_name(path)
 
 
 def _read_exported_program(path: str) -> rx.IRModule:
@@ -59,6 +72,8 @@ def read_module(path: str, weights_from: str | None = None) -> rx.IRModule:
     suffix = _kind(path)
     if suffix == ".so":
         raise rx.Error(f"'{path}' is compiled already; give the model that it came from")
+    if suffix == ".gguf":
+        raise rx.Error(f"'{path}' is a language model, which is for 'relax chat' and 'relax bench'")
     if weights_from and suffix not in _IR_SUFFIXES:
         raise rx.Error(f"--params is for .mlir texts, and '{path}' has its own weights")
     try:

@@ -3,6 +3,7 @@
 The `gguf` package's own reader takes seconds for a vocabulary, and believes any count.
 """
 
+import contextlib
 import itertools
 import math
 import struct
@@ -99,10 +100,11 @@ class _Cursor:
 
 
 def _format_name(number: int) -> str:
-    import gguf
+    with contextlib.suppress(ImportError, ValueError):
+        import gguf
 
-    known = {kind.value: kind.name for kind in gguf.GGMLQuantizationType}
-    return known.get(number, f"number {number}")
+        return gguf.GGMLQuantizationType(number).name
+    return f"number {number}"
 
 
 class GgufFile:

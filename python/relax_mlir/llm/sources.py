@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..errors import Error
+from ..extras import require
 from ..files import as_path
 from .config import Config
 from .gguf_source import GgufSource, parts_of
@@ -43,6 +44,7 @@ def is_hub_name(source: object) -> bool:
 
 
 def _from_hub(name: str) -> Source:
+    require("huggingface_hub", "llm")
     from .hub import Repository
 
     owner, title, *file = name.split("/", 2)

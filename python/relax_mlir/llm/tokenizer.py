@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Error
+from ..extras import require
 
 if TYPE_CHECKING:
     import tokenizers
@@ -53,6 +54,7 @@ class Tokenizer:
 
     @functools.cached_property
     def template(self) -> ChatTemplate:
+        require("jinja2", "llm")
         from .template import ChatTemplate
 
         if not self._source:

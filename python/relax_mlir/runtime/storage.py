@@ -14,6 +14,7 @@ import mmap
 import os
 import struct
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -126,10 +127,14 @@ def _write(artifact: Artifact, file: BinaryIO) -> None:
     file.write(_END.pack(bytes(checksum), _VERSION, _MAGIC))
 
 
+def write(artifact: Artifact, empty: Path) -> None:
+    with open(empty, "r+b", _PIECE_BYTES) as file:
+        _write(artifact, file)
+
+
 def save(artifact: Artifact, destination: str | os.PathLike[str]) -> None:
     with replacing(destination) as partial:
-        with open(partial, "r+b", _PIECE_BYTES) as file:
-            _write(artifact, file)
+        write(artifact, partial)
         header, text = as_path(destination).with_name(HEADER_NAME), artifact.header.encode()
         # One that is up to date keeps its time, so that nothing is built again.
         with contextlib.suppress(OSError), open_regular(header) as old:

@@ -1,7 +1,7 @@
 """Importing ONNX models."""
 
 # ruff: noqa: E402
-from ..extras import require
+from ...extras import require
 
 require("onnx")
 

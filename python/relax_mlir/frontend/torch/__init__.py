@@ -1,7 +1,7 @@
 """Importing PyTorch programs."""
 
 # ruff: noqa: E402
-from ..extras import require
+from ...extras import require
 
 require("torch")
 

@@ -5,11 +5,12 @@ compiler knows that form, and nothing of these formats.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from .. import nn, relax, te, tir
 from ..ir.prim_expr import PrimExpr
 from ..ir.weights import Weight
-from ..nn.tensor import wrap
+from ..nn.tensor import active_trace, wrap
 from .weights import BLOCK_FORMATS, FLOAT_FORMATS, Stored
 
 
@@ -144,5 +145,15 @@ def decode(data: nn.Tensor, format_: str) -> nn.Tensor:
         )
         return decoded
 
-    result: nn.Tensor = nn.op.tensor_expr_op(decoding, f"decode_{format_.lower()}", [data])
+    trace, key = active_trace(), (format_, *data.shape)
+    is_fixed = isinstance(data.shape[0], int)
+    call: Any
+    if is_fixed and key in trace.kernels:
+        call = relax.call_tir(trace.kernels[key], [data.expr])
+    else:
+        name = f"decode_{format_.lower()}"
+        call = trace.builder.call_te(decoding, data.expr, primfunc_name_hint=name)
+        if is_fixed:
+            trace.kernels[key] = call.args[0]
+    result: nn.Tensor = wrap(call)
     return result

@@ -135,7 +135,7 @@ def read_tokenizer(settings: Settings, architecture: str) -> Tokenizer:
     return Tokenizer(
         inner,
         settings.where,
-        template=settings.text("chat_template", ""),
+        template=lambda: settings.text("chat_template", ""),
         names={name: tokens[index] for name, index in named.items() if index is not None},
         ends=[each for each in (last, token("eot", -1), token("eom", -1)) if each is not None],
         start=[first] if starts and first is not None else [],

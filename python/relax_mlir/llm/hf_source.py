@@ -1,6 +1,8 @@
 """A model in Hugging Face's layout: config.json, safetensors and tokenizer.json."""
 
+import functools
 import json
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +16,9 @@ from .mapped import MappedFile
 from .settings import Settings, read_text
 from .tokenizer import Tokenizer, reporting
 from .weights import FLOAT_FORMATS, Stored, Weights, gathered, unsupported_format
+
+#: Gives the file of a name, if there is one. It is told whether much depends on that file.
+type Find = Callable[[str, bool], Path | None]
 
 _EMBEDDING, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
 #: The text model's names start so where there is a vision tower too, or no head.
@@ -47,10 +52,8 @@ def _token_ids(settings: Settings, key: str) -> list[int]:
 
 
 class HfSource:
-    def __init__(self, folder: Path, find: Callable[[str], Path | None] | None = None) -> None:
-        """`find` gives the file of a name, if there is one. By default it is in the folder."""
-        self._folder = folder
-        self._find = find or (lambda name: folder / name if (folder / name).exists() else None)
+    def __init__(self, folder: Path, find: Find | None = None) -> None:
+        self._folder, self._find = folder, find or self._find_here
         self._settings = Settings.from_json(folder / "config.json")
         self.config = read_config(self._settings)
         whole = folder / "model.safetensors"
@@ -67,6 +70,9 @@ class HfSource:
         self._prefix = next(found, _PREFIXES[0])
         if self.config.tied and not self._drop_copy_of_embedding():
             self.config = replace(self.config, tied=False)
+
+    def _find_here(self, name: str, is_needed: bool) -> Path | None:
+        return self._folder / name if os.path.exists(self._folder / name) else None
 
     def _name(self, name: str) -> str:
         """In the files."""
@@ -95,12 +101,12 @@ class HfSource:
                 weights[name] = Stored("F32", weights[name].data + np.float32(1))
         return weights
 
-    def _optional(self, name: str) -> Settings:
-        path = self._find(name)
+    def _optional(self, name: str, is_needed: bool = False) -> Settings:
+        path = self._find(name, is_needed)
         return Settings.from_json(path) if path else Settings({}, self._folder / name)
 
     def _template(self, settings: Settings) -> str:
-        if path := self._find("chat_template.jinja"):
+        if path := self._find("chat_template.jinja", "chat_template" not in settings):
             return read_text(path)
         if "chat_template" not in settings:
             settings = self._optional("chat_template.json")
@@ -114,11 +120,11 @@ class HfSource:
     def tokenizer(self) -> Tokenizer:
         import tokenizers
 
-        if not (path := self._find("tokenizer.json")):
+        if not (path := self._find("tokenizer.json", True)):
             raise Error(f"'{self._folder}' has no tokenizer.json, so it takes tokens but no text")
         with reporting(f"cannot read '{path}'"):
             inner = tokenizers.Tokenizer.from_str(read_text(path))
-        settings, names = self._optional("tokenizer_config.json"), {}
+        settings, names = self._optional("tokenizer_config.json", True), {}
         for key in ("bos_token", "eos_token", "unk_token", "pad_token"):
             is_object = isinstance(settings.get(key, ""), dict)
             if (
@@ -132,5 +138,5 @@ class HfSource:
         ends = [] if last is None else [last]
         for each in self._settings, self._optional("generation_config.json"):
             ends += _token_ids(each, "eos_token_id")
-        template = self._template(settings)
+        template = functools.partial(self._template, settings)
         return Tokenizer(inner, self._folder, template=template, names=names, ends=ends)

@@ -18,6 +18,7 @@ class Repository:
         self._name = name
         #: That of the first file, so that the others belong with it.
         self._revision: str | None = None
+        self._has_downloaded = False
 
     @contextlib.contextmanager
     def _reporting(self, file: str) -> Iterator[None]:
@@ -35,16 +36,24 @@ class Repository:
         with self._reporting(file):
             return hub.try_to_load_from_cache(self._name, file, revision=self._revision)
 
+    def _download(self, file: str) -> str | None:
+        with self._reporting(file):
+            try:
+                path = hub.hf_hub_download(self._name, file, revision=self._revision)
+            except errors.LocalEntryNotFoundError as error:
+                # A mirror says only 404, which the client takes for a failure of the network.
+                if getattr(getattr(error.__cause__, "response", None), "status_code", 0) != 404:
+                    raise
+            except errors.EntryNotFoundError:
+                pass
+            else:
+                self._has_downloaded = True
+                return path
+        return None
+
     def find(self, file: str) -> Path | None:
         """None if the repository has no such file."""
-        if (found := self._cached(file)) is None:
-            with self._reporting(file):
-                try:
-                    found = hub.hf_hub_download(self._name, file, revision=self._revision)
-                except errors.LocalEntryNotFoundError:
-                    raise
-                except errors.EntryNotFoundError:
-                    return None
+        found = self._cached(file) or self._download(file)
         if not isinstance(found, str):
             return None
         self._revision = Path(found).parents[file.count("/")].name
@@ -53,19 +62,17 @@ class Repository:
     def get(self, file: str) -> Path:
         if path := self.find(file):
             return path
-        hint = f"; name a GGUF file as '{self._name}/FILE.gguf'" * (not file.endswith(".gguf"))
-        raise Error(f"'{self._name}' on the hub has no '{file}'{hint}")
+        problem = f"the hub has no '{file}' in '{self._name}'"
+        if file == "config.json":
+            problem = f"'{self._name}' is no folder here, and the hub has no config.json for it; "
+            problem += f"a GGUF file there is named '{self._name}/FILE.gguf'"
+        raise Error(problem)
 
-    def find_optional(self, file: str) -> Path | None:
-        """With no network, what was never fetched counts as absent."""
-        try:
+    def find_optional(self, file: str, is_needed: bool) -> Path | None:
+        """A file that text can do without does not make a model that is cached need the network."""
+        if is_needed or self._has_downloaded or self._cached(file):
             return self.find(file)
-        except Error as error:
-            if file != "tokenizer.json" and isinstance(
-                error.__cause__, errors.LocalEntryNotFoundError
-            ):
-                return None
-            raise
+        return None
 
     def fetch_weights(self) -> None:
         if isinstance(self._cached(_INDEX), str) or not self.find("model.safetensors"):

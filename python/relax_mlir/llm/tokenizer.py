@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Error
@@ -39,7 +39,7 @@ class Tokenizer:
         inner: tokenizers.Tokenizer,
         where: object,
         *,
-        template: str,
+        template: Callable[[], str],
         names: Mapping[str, str],
         ends: Iterable[int],
         start: Sequence[int] = (),
@@ -48,7 +48,7 @@ class Tokenizer:
         inner.no_truncation()
         inner.no_padding()
         self._inner, self._where, self._start = inner, where, start
-        self._source, self._names = template, names
+        self._read_template, self._names = template, names
         added = inner.get_added_tokens_decoder().items()
         self.ends = frozenset([*ends, *(id_ for id_, token in added if token.content in _ENDS)])
 
@@ -57,9 +57,9 @@ class Tokenizer:
         require("jinja2", "llm")
         from .template import ChatTemplate
 
-        if not self._source:
+        if not (source := self._read_template()):
             raise Error(f"'{self._where}' has no chat template, so its prompt must be a string")
-        return ChatTemplate(self._source, self._names, self._where)
+        return ChatTemplate(source, self._names, self._where)
 
     def _ids(self, text: str, add_special_tokens: bool) -> list[int]:
         try:

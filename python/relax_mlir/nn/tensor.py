@@ -27,6 +27,8 @@ class Trace:
     #: Of the module's parameters and caches, by identity.
     names: dict[int, str]
     values: dict[int, relax.Expr] = field(default_factory=dict)
+    #: Kernels that many layers call, by what they depend on, so that each is traced once.
+    kernels: dict[object, relax.GlobalVar] = field(default_factory=dict)
 
 
 current_trace: ContextVar[Trace | None] = ContextVar("trace", default=None)

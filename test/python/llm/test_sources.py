@@ -6,7 +6,8 @@ import random
 import re
 import struct
 
-import huggingface_hub
+import huggingface_hub.constants
+import huggingface_hub.errors
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -253,7 +254,7 @@ def test_gguf_and_mistakes_on_the_hub(hub):
     (remote / "q4").mkdir()
     write_parrot_gguf(remote / "q4" / "m.gguf")
     assert_parrot("a/b/q4/m.gguf")
-    refused("a/b/other.gguf", "'a/b' on the hub has no 'other.gguf'")
+    refused("a/b/other.gguf", "the hub has no 'other.gguf' in 'a/b'")
     refused("a/c", "'a/c' is no folder here, and the hub did not give its 'config.json': 404")
     write_parrot(remote, model_type="mamba")
     refused("a/b", "the architecture 'mamba'")

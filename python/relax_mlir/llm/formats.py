@@ -5,10 +5,9 @@ compiler knows that form, and nothing of these formats.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from .. import nn, relax, te, tir
-from ..ir.prim_expr import PrimExpr
+from ..ir.prim_expr import PrimExpr, Size
 from ..ir.weights import Weight
 from ..nn.tensor import active_trace, wrap
 from .weights import BLOCK_FORMATS, FLOAT_FORMATS, Stored
@@ -130,30 +129,23 @@ def constant(stored: Stored, name: str) -> nn.Tensor:
     return result
 
 
+def _kernel(format_: str, rows: int | None, length: Size) -> tir.PrimFunc:
+    elements, size = BLOCK_FORMATS[format_]
+    data = te.placeholder((te.var("rows") if rows is None else rows, length), "uint8", "data")
+    decoded = te.compute(
+        (data.shape[0], length // size * elements),
+        lambda n, k: _DECODINGS[format_](_Row(data, n, size), k),
+        name="decoded",
+    )
+    return te.create_prim_func([data, decoded])
+
+
 def decode(data: nn.Tensor, format_: str) -> nn.Tensor:
     """The float32 values of what `constant` gave, or of any number of its rows."""
     if format_ in FLOAT_FORMATS:
         return data if data.dtype == "float32" else data.astype("float32")
-    elements, size = BLOCK_FORMATS[format_]
-
-    def decoding(data: te.Tensor) -> te.Tensor:
-        rows, length = data.shape
-        decoded: te.Tensor = te.compute(
-            (rows, length // size * elements),
-            lambda n, k: _DECODINGS[format_](_Row(data, n, size), k),
-            name="decoded",
-        )
-        return decoded
-
-    trace, key = active_trace(), (format_, *data.shape)
-    is_fixed = isinstance(data.shape[0], int)
-    call: Any
-    if is_fixed and key in trace.kernels:
-        call = relax.call_tir(trace.kernels[key], [data.expr])
-    else:
-        name = f"decode_{format_.lower()}"
-        call = trace.builder.call_te(decoding, data.expr, primfunc_name_hint=name)
-        if is_fixed:
-            trace.kernels[key] = call.args[0]
-    result: nn.Tensor = wrap(call)
+    trace, (rows, length) = active_trace(), data.shape
+    if (key := (format_, rows if isinstance(rows, int) else None, length)) not in trace.kernels:
+        trace.kernels[key] = trace.builder.add_func(_kernel(*key), f"decode_{format_.lower()}")
+    result: nn.Tensor = wrap(relax.call_tir(trace.kernels[key], [data.expr]))
     return result

@@ -28,10 +28,10 @@ def test_any_bytes_decode_as_gguf_does(name):
     class Table(nn.Module):
         def forward(self, ids):
             data = formats.constant(stored, "table")
-            return formats.decode(data, name), formats.decode(nn.op.take(data, ids, 0), name)
+            return [formats.decode(x, name) for x in (data, data, nn.op.take(data, ids, 0))]
 
     exe = Table().jit({"forward": {"ids": nn.spec.Tensor(["n"], "int32")}})
-    whole, some = exe(np.array([36, 0, 5], "int32"))
+    whole, again, some = exe(np.array([36, 0, 5], "int32"))
     assert stored.shape == (37, 768)
-    np.testing.assert_array_equal(whole, expected)
+    np.testing.assert_array_equal([whole, again], [expected] * 2)
     np.testing.assert_array_equal(some, expected[[36, 0, 5]])

@@ -32,6 +32,7 @@ cp "$root/examples/demo.py" .
 python demo.py > demo.log
 tail -n 6 demo.log
 relax --version
+python -c 'import relax_mlir.llm.decoder, relax_mlir.llm.model'
 echo 'module {}' | relax-opt --cse
 [ -n "$minilm" ] || exit 0
 

@@ -19,7 +19,7 @@ MODULES = (
     *(".relax.transform", ".relax.analysis", ".relax.dpl", ".te", ".topi", ".topi.nn", ".tir"),
     *(".script", ".script.ir", ".script.relax", ".script.tir", ".nn", ".nn.op"),
     *(".frontend.onnx", ".frontend.torch", ".transform", ".instrument", ".runtime", ".vulkan"),
-    *(".nd", ".visualize", ".testing"),
+    *(".llm", ".nd", ".visualize", ".testing"),
 )
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import json
 
 import numpy as np
 import onnxruntime
@@ -13,6 +14,8 @@ from test_minilm import tokens
 from zoo import MODELS
 
 import relax_mlir as rx
+from language_models import gguf_tensors, llama_order, write_gguf
+from relax_mlir import llm
 from relax_mlir.frontend.onnx import from_onnx
 from relax_mlir.frontend.torch import from_exported_program
 
@@ -99,3 +102,49 @@ def test_the_example_generates_what_transformers_does(root):
         prompt = generator.tokenizer.encode(example.CHAT.format(question)).ids
         ours = list(generator.tokens(prompt, NEW_TOKENS))
         assert prompt + ours == greedy(model, input_ids=torch.tensor([prompt]))
+
+
+def smol_as_gguf(model, tokenizer, template, path):
+    config, contents = model.config, json.loads(tokenizer.to_str())
+    vocabulary, special = contents["model"]["vocab"], len(contents["added_tokens"])
+    values = {
+        ".block_count": config.num_hidden_layers,
+        ".context_length": config.max_position_embeddings,
+        ".embedding_length": config.hidden_size,
+        ".feed_forward_length": config.intermediate_size,
+        ".attention.head_count": config.num_attention_heads,
+        ".attention.head_count_kv": config.num_key_value_heads,
+        ".attention.layer_norm_rms_epsilon": config.rms_norm_eps,
+        ".rope.freq_base": float(config.rope_parameters["rope_theta"]),
+        "tokenizer.chat_template": template,
+        "tokenizer.ggml.model": "gpt2",
+        "tokenizer.ggml.pre": "smollm",
+        "tokenizer.ggml.tokens": sorted(vocabulary, key=vocabulary.get),
+        "tokenizer.ggml.token_type": [3] * special + [1] * (len(vocabulary) - special),
+        "tokenizer.ggml.merges": [" ".join(pair) for pair in contents["model"]["merges"]],
+    }
+    weights = {name: value.detach().numpy() for name, value in model.named_parameters()}
+    tensors = gguf_tensors("llama", llama_order(weights, config.head_dim))
+    formats = {name: "BF16" for name, data in tensors.items() if data.ndim == 2}
+    return write_gguf(path, "llama", values, tensors, formats)
+
+
+@pytest.mark.parametrize("form", ["name", "gguf"])
+def test_a_language_model_converses_as_transformers_does(form, root, tmp_path):
+    source = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    expected = transformers.AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32)
+    # `AutoTokenizer` would put GPT-2's pre-tokenizer in the place of the file's own.
+    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(source)
+    if form == "gguf":
+        backend, template = tokenizer.backend_tokenizer, tokenizer.chat_template
+        source = smol_as_gguf(expected, backend, template, tmp_path / "model.gguf")
+    model, messages = llm.load(source), []
+    text = (root / "README.md").read_text() + " naïve 日本語 🙂  12345\r\n"
+    assert model.encode(text) == tokenizer.encode(text)
+    for question in ("Name three prime numbers.", "Say thank you in Japanese."):
+        messages.append({"role": "user", "content": question})
+        ids = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+        new = greedy(expected, input_ids=torch.tensor([ids]))[len(ids) :]
+        answer = "".join(model.generate(messages, NEW_TOKENS))
+        assert answer == tokenizer.decode(new, skip_special_tokens=True)
+        messages.append({"role": "assistant", "content": answer})

@@ -140,7 +140,7 @@ class Model:
                 f"{self.context_length}"
             )
         # An answer starts afresh, while a continuation keeps the space before its first word.
-        before = [] if _is_conversation(prompt) else tokens[-8:]
+        before = [] if _is_conversation(prompt) else tokens
 
         def pieces() -> Iterator[str]:
             with contextlib.closing(self._sampled(tokens, sampler, most)) as sampled:

@@ -9,7 +9,7 @@ import pytest
 import torch
 import transformers
 
-from language_models import gguf_tensors, write_gguf
+from language_models import gguf_tensors, llama_order, write_gguf
 from relax_mlir import llm
 from relax_mlir.llm.hf_config import read_config
 from relax_mlir.llm.settings import Settings
@@ -131,12 +131,10 @@ def test_safetensors(kind, tmp_path):
 def as_gguf(kind, model, path, formats=None):
     architecture = {"mistral": "llama", "gemma3_text": "gemma3"}.get(kind, kind)
     weights = {name: value.detach().numpy() for name, value in model.named_parameters()}
-    for name, data in weights.items():
-        if architecture == "llama" and (heads := {"q": 4, "k": 2}.get(name.split(".")[-2][:-5])):
-            halves = data.reshape(heads, 2, -1, *data.shape[1:])
-            weights[name] = halves.swapaxes(1, 2).reshape(data.shape)
-        if architecture == "gemma3" and "norm" in name:
-            weights[name] = data + 1
+    if architecture == "llama":
+        weights = llama_order(weights, model.config.head_dim)
+    if architecture == "gemma3":
+        weights = {name: data + ("norm" in name) for name, data in weights.items()}
     tensors = gguf_tensors(architecture, weights)
     if kind == "llama":
         plain = 500.0 ** -(np.arange(8) / 8)

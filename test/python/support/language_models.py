@@ -60,10 +60,22 @@ def write_parrot(folder, weights=None, **config):
     return folder
 
 
+def llama_order(weights, head_width):
+    """In Llama's GGUF files, the rows of a rotary pair are neighbours."""
+    return {
+        name: data.reshape(-1, 2, head_width // 2, *data.shape[1:])
+        .swapaxes(1, 2)
+        .reshape(data.shape)
+        if "q_proj" in name or "k_proj" in name
+        else data
+        for name, data in weights.items()
+    }
+
+
 def gguf_tensors(architecture, weights):
     """By the `gguf` package's own table of names."""
     kind = next(key for key, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
-    names = gguf.get_tensor_name_map(kind, 8)
+    names = gguf.get_tensor_name_map(kind, 32)
     return {names.get_name(name, (".weight", ".bias")): data for name, data in weights.items()}
 
 

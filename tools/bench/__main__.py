@@ -14,6 +14,7 @@ BENCHMARKS = (
     "precision",
     "operators",
     "attention",
+    "llm",
     "footprint",
     "startup",
     "te_matmul",

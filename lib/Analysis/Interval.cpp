@@ -1,5 +1,6 @@
 #include "lib/Analysis/Interval.h"
 
+#include "lib/Analysis/Slice.h"
 #include "mlir/IR/Matchers.h"
 
 namespace rx {
@@ -25,8 +26,17 @@ int64_t modulusOf(Operation *op) {
   return matches ? std::max<int64_t>(divisor.trySExtValue().value_or(0), 0) : 0;
 }
 
+bool isAxis(BlockArgument argument) {
+  Operation *loop = argument.getOwner()->getParentOp();
+  return isa<tir::BlockOp, tir::ReduceOp>(loop) &&
+         argument.getOwner() == &loop->getRegion(0).front() &&
+         argument.getArgNumber() + loop->getNumResults() < argument.getOwner()->getNumArguments();
+}
+
 class Bounder {
 public:
+  explicit Bounder(bool usesExtents) : usesExtents(usesExtents) {}
+
   Interval of(Value value) {
     unsigned width = std::min(widthOf(value), 64U);
     Interval whole{llvm::minIntN(width), llvm::maxIntN(width)};
@@ -55,6 +65,9 @@ private:
     Operation *op = value.getDefiningOp();
     if (APInt constant; matchPattern(value, m_ConstantInt(&constant)) && widthOf(value) <= 64)
       return Interval{constant.getSExtValue(), constant.getSExtValue()};
+    if (auto axis = dyn_cast<BlockArgument>(value); axis && usesExtents && isAxis(axis))
+      if (std::optional<int64_t> extent = extentOf(axis).getConstant(); extent > 0)
+        return Interval{0, *extent - 1};
     if (auto branch = dyn_cast_or_null<scf::IfOp>(op)) {
       unsigned index = cast<OpResult>(value).getResultNumber();
       return either(branch.thenYield().getOperand(index), branch.elseYield().getOperand(index));
@@ -67,8 +80,8 @@ private:
       return of(op->getOperand(0));
     if (isa_and_nonnull<ExtUIOp, IndexCastUIOp>(op))
       return unsignedOf(op->getOperand(0));
-    if (isa_and_nonnull<AndIOp, OrIOp, AddIOp, SubIOp, ShLIOp, ShRUIOp, ShRSIOp, DivUIOp, RemUIOp,
-                        FloorDivSIOp, RemSIOp>(op))
+    if (isa_and_nonnull<AndIOp, OrIOp, AddIOp, SubIOp, MulIOp, ShLIOp, ShRUIOp, ShRSIOp, DivUIOp,
+                        RemUIOp, FloorDivSIOp, RemSIOp>(op))
       return inferBinary(op, op->getOperand(0), of(op->getOperand(1)));
     return std::nullopt;
   }
@@ -90,6 +103,8 @@ private:
       return Interval{x.least + y.least, x.greatest + y.greatest};
     if (isa<SubIOp>(op))
       return Interval{x.least - y.greatest, x.greatest - y.least};
+    if (x.least >= 0 && y.least >= 0 && llvm::isInt<30>(y.greatest) && isa<MulIOp>(op))
+      return Interval{x.least * y.least, x.greatest * y.greatest};
     if (x.least >= 0 && y.least >= 0 && isa<OrIOp>(op))
       return Interval{0, static_cast<int64_t>(llvm::NextPowerOf2(x.greatest | y.greatest)) - 1};
     if (x.least >= 0 && y.least >= 0 && y.greatest < 16 && isa<ShLIOp>(op))
@@ -102,15 +117,16 @@ private:
     return std::nullopt;
   }
 
+  const bool usesExtents;
   int budget = mostVisitedOps;
 };
 
 } // namespace
 
-Interval boundsOf(Value value) { return Bounder().of(value); }
+Interval boundsOf(Value value) { return Bounder(/*usesExtents=*/false).of(value); }
 
-bool isBoundedBy(Value index, sym::Expr size) {
-  Interval bounds = boundsOf(index);
+bool isBoundedBy(Value index, sym::Expr size, bool usesExtents) {
+  Interval bounds = Bounder(usesExtents).of(index);
   return bounds.least >= 0 && size.getConstant() > bounds.greatest;
 }
 

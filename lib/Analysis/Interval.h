@@ -12,7 +12,8 @@ struct Interval {
 /// Of a scalar integer or index, taken as signed.
 Interval boundsOf(Value value);
 
-/// Whether those bounds keep an index below a constant `size`.
-bool isBoundedBy(Value index, sym::Expr size);
+/// Whether those bounds keep an index below a constant `size`. With `usesExtents`, the axes of
+/// blocks and reductions count as bounded by their constant extents.
+bool isBoundedBy(Value index, sym::Expr size, bool usesExtents = false);
 
 } // namespace rx

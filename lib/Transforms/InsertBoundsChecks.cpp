@@ -26,8 +26,9 @@ public:
       Expr index = indices.toExpr(value);
       if (prover.provesNonNegative(index) && prover.provesNonNegative(size - index - 1))
         continue;
-      if (isBoundedBy(value, size) || (isClamped(value, size * 0, /*above=*/false, prover) &&
-                                       isClamped(value, size - 1, /*above=*/true, prover)))
+      if (isBoundedBy(value, size, /*usesExtents=*/true) ||
+          (isClamped(value, size * 0, /*above=*/false, prover) &&
+           isClamped(value, size - 1, /*above=*/true, prover)))
         continue;
       std::string where = " is out of range for axis " + std::to_string(axis) + " of " +
                           nameOf(buffer) + ", which has size ";

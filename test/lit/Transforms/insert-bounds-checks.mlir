@@ -58,3 +58,28 @@ tir.prim_func @clamped(%some: read !some, %a: read !a, %any: i64) {
   %z = tir.load %some[%lowered] : !some
   tir.return
 }
+
+// Blocks of 18 bytes that hold 32 elements each. The second load may go further.
+// CHECK-LABEL: @in_blocks
+// CHECK-NOT: tir.assert
+// CHECK: tir.load %whole
+// CHECK: tir.assert {{.*}} parameter 'other'
+tir.prim_func @in_blocks(%whole: read !tir.buffer<[54], i8>, %other: read !tir.buffer<[54], i8>) {
+  %c2 = arith.constant 2 : index
+  %c16 = arith.constant 16 : index
+  %c18 = arith.constant 18 : index
+  %c32 = arith.constant 32 : index
+  tir.block [%k < 96] {
+    %block = arith.floordivsi %k, %c32 : index
+    %start = arith.muli %block, %c18 : index
+    %codes = arith.addi %start, %c2 : index
+    %within = arith.remui %k, %c16 : index
+    %at = arith.addi %codes, %within : index
+    %x = tir.load %whole[%at] : !tir.buffer<[54], i8>
+    %data = arith.index_castui %x : i8 to index
+    %extra = arith.remui %data, %c2 : index
+    %further = arith.addi %at, %extra : index
+    %y = tir.load %other[%further] : !tir.buffer<[54], i8>
+  }
+  tir.return
+}

@@ -4,7 +4,7 @@ set(RX_VULKAN_INCLUDE "${LLVM_INSTALL_PREFIX}/vulkan/include")
 foreach(directory
     Runtime Text Target Dialect Analysis Rewrite Legalize Transforms Builder Optimize
     Schedule/Loops Schedule/Primitives Schedule/Tiles Schedule/Attention Schedule/Sums
-    Schedule/Trace Schedule/Cpu Schedule/Gpu
+    Schedule/Trace Schedule/Quantize Schedule/Cpu Schedule/Gpu
     CodeGen/Types CodeGen/SPIRV CodeGen/LLVM Pipelines CAPI)
   add_subdirectory(${directory})
 endforeach()

@@ -13,6 +13,20 @@ Operation *findProduct(tir::ReduceOp reduce) {
   return isa_and_nonnull<arith::MulFOp, arith::MulIOp>(term) ? term : nullptr;
 }
 
+tir::ReduceOp findBlockSum(tir::ReduceOp outer) {
+  auto inner = outer.getBody()->getOps<tir::ReduceOp>();
+  bool matches = llvm::hasSingleElement(inner) && outer.getNumResults() == 1 &&
+                 isa<FloatType>(outer.getResult(0).getType()) &&
+                 isa_and_nonnull<arith::MulIOp>(findProduct(*inner.begin()));
+  return matches ? *inner.begin() : nullptr;
+}
+
+bool sumsInBlocks(Operation *root) {
+  return root
+      ->walk([](tir::ReduceOp reduce) { return WalkResult(failure(bool(findBlockSum(reduce)))); })
+      .wasInterrupted();
+}
+
 static BlockArgument findColumnAxis(tir::BlockOp block) {
   BlockArgument fallback;
   sym::Dims extents = block.getDomain();
@@ -30,7 +44,7 @@ static BlockArgument findColumnAxis(tir::BlockOp block) {
 
 std::optional<Contraction> Contraction::match(tir::BlockOp block, tir::ReduceOp reduce) {
   Operation *product = findProduct(reduce);
-  if (!product)
+  if (!product || findBlockSum(reduce))
     return std::nullopt;
   Slice a = Slice::of(product->getOperand(0), block), b = Slice::of(product->getOperand(1), block);
   auto movesOne = [&](Value axis) { return a.dependsOn(axis) != b.dependsOn(axis); };

@@ -9,6 +9,11 @@ namespace rx {
 /// The multiplication in a reduction that is `carried + lhs * rhs`; otherwise null.
 Operation *findProduct(tir::ReduceOp reduce);
 
+/// The sum of integer products that is the one reduction inside `outer`; otherwise null.
+tir::ReduceOp findBlockSum(tir::ReduceOp outer);
+/// Whether `root` holds a reduction with such a sum inside.
+bool sumsInBlocks(Operation *root);
+
 /// `sum over k of a[batch, m, k] * b[batch, k, n]` in a block. A factor may be any computation.
 struct Contraction {
   /// Missing unless some axis of the block moves just one factor, so that the other is reused.

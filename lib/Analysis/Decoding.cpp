@@ -14,14 +14,16 @@ constexpr double mostKeptShare = 0.8;
 /// In a smaller tensor, a few broadcast integers would pass for packed ones.
 constexpr double fewestPackedElements = 1024;
 
-/// 1, 2 or 4 if so many bits tell the values of an integer apart; otherwise zero.
-unsigned subByteWidth(Value value) {
+/// 1, 2, 4 or 8 if so many bits tell the values of an integer apart; otherwise zero.
+unsigned narrowWidth(Value value) {
   if (!value.getType().isIntOrIndex() || value.getType().isInteger(1))
     return 0;
   Interval bounds = boundsOf(value);
   uint64_t span = static_cast<uint64_t>(bounds.greatest) - static_cast<uint64_t>(bounds.least);
-  return span < 2 ? 1 : span < 4 ? 2 : span < 16 ? 4 : 0;
+  return span < 2 ? 1 : span < 4 ? 2 : span < 16 ? 4 : span < 256 ? 8 : 0;
 }
+
+unsigned subByteWidth(Value value) { return narrowWidth(value) % 8; }
 
 /// For how many steps of `axis`, from a multiple of that number on, `expr` stays the same. Zero if
 /// it does not depend on the axis.
@@ -39,17 +41,20 @@ int64_t periodOf(sym::Expr expr, sym::Expr axis) {
 
 class FieldFinder {
 public:
-  explicit FieldFinder(const Contraction &contraction) : c(contraction) {
+  FieldFinder(const Slice &slice, Value column, ArrayRef<BlockArgument> steps, bool inBytes)
+      : root(slice.value), column(column), steps(steps), inBytes(inBytes) {
     // In order, so that each op finds its operands described.
-    for (Operation *op : c.b.ops)
+    for (Operation *op : slice.ops)
       for (Value result : op->getResults())
         describe(result, op);
   }
 
+  int64_t getPeriod() { return nodeOf(root).field.periods.front(); }
+
   SmallVector<Field> run() {
     SmallVector<Field> fields;
     SetVector<Value> reached;
-    reached.insert(c.b.value);
+    reached.insert(root);
     for (size_t next = 0; next < reached.size(); ++next) {
       Node node = nodeOf(reached[next]);
       if (node.isStored)
@@ -75,9 +80,9 @@ private:
     if (auto found = nodes.find(value); found != nodes.end())
       return found->second;
     Node node{{value, 64, 0, {}}};
-    for (Value step : c.reduce.getAxes())
+    for (Value step : steps)
       node.field.periods.push_back(value == step);
-    node.varies = value == c.column;
+    node.varies = value == column;
     node.cost = node.varies ? INFINITY : 0;
     return node;
   }
@@ -94,16 +99,17 @@ private:
       }
     });
     if (sym::Expr expr = indices.toExpr(value); expr.isKnown())
-      for (auto [period, step] : llvm::zip(node.field.periods, c.reduce.getAxes()))
+      for (auto [period, step] : llvm::zip(node.field.periods, steps))
         period = periodOf(expr, indices.toExpr(step));
 
     Field &field = node.field;
-    if (unsigned bits = subByteWidth(value))
-      field.bits = bits, field.least = boundsOf(value).least;
+    unsigned narrow = inBytes ? llvm::alignTo(narrowWidth(value), 8) : subByteWidth(value);
+    if (narrow)
+      field.bits = narrow, field.least = boundsOf(value).least;
     else if (tir::isElementType(value.getType()))
       field.bits = 8 * tir::elementBytes(value.getType());
-    double own = field.isSubByte() || tir::isElementType(value.getType()) ? field.bits : INFINITY;
-    for (auto [period, step] : llvm::zip(field.periods, c.reduce.getAxes()))
+    double own = narrow || tir::isElementType(value.getType()) ? field.bits : INFINITY;
+    for (auto [period, step] : llvm::zip(field.periods, steps))
       own /= period ? period : std::max<int64_t>(extentOf(step).getConstant().value_or(1), 1);
 
     bool isCheap = isa<tir::LoadOp>(op) ||
@@ -114,15 +120,25 @@ private:
     nodes[value] = node;
   }
 
-  const Contraction &c;
+  Value root, column;
+  ArrayRef<BlockArgument> steps;
+  bool inBytes;
   tir::IndexAnalysis indices;
   DenseMap<Value, Node> nodes;
 };
 
 } // namespace
 
-SmallVector<Field> findFields(const Contraction &contraction) {
-  return FieldFinder(contraction).run();
+SmallVector<Field> findFields(const Contraction &c) {
+  return FieldFinder(c.b, c.column, c.reduce.getAxes(), /*inBytes=*/false).run();
+}
+
+SmallVector<Field> findByteFields(const Slice &part, Value column, BlockArgument step) {
+  return FieldFinder(part, column, step, /*inBytes=*/true).run();
+}
+
+int64_t findPeriod(const Slice &slice, BlockArgument step) {
+  return FieldFinder(slice, {}, step, /*inBytes=*/true).getPeriod();
 }
 
 static double countElements(Type type) {

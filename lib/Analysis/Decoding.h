@@ -14,7 +14,7 @@ namespace rx {
 
 struct Field {
   Value value;
-  /// The width of its type, or else 1, 2 or 4 for `value - least`.
+  /// The width of its type, or else 1, 2, 4 or 8 for `value - least`.
   unsigned bits;
   int64_t least;
   /// For each axis of the reduction, how many steps share a value. Zero if all do.
@@ -26,6 +26,12 @@ struct Field {
 /// The fields of `b` that take the fewest bytes. The rest of `b` is cheap arithmetic on them, and
 /// on what is the same in every column.
 SmallVector<Field> findFields(const Contraction &contraction);
+/// The same for a part of a factor that changes seldom, such as a scale. Each integer that has at
+/// most 256 values counts as one byte, `value - least`.
+SmallVector<Field> findByteFields(const Slice &part, Value column, BlockArgument step);
+
+/// For how many steps of the axis the value stays the same. Zero if it always does.
+int64_t findPeriod(const Slice &slice, BlockArgument step);
 
 /// Whether a float is computed from integers that have fewer than 8 bits.
 bool decodesBits(const Slice &slice);

@@ -112,6 +112,12 @@ bool LaneAnalysis::isContiguous(Operation *access) const {
          llvm::all_of(indices.drop_back(), [&](Value index) { return isUniform(index); });
 }
 
+bool LaneAnalysis::readsEveryOther(Operation *access) const {
+  ValueRange indices = accessOf(access).second;
+  return isa<tir::LoadOp>(access) && !indices.empty() && strideOf(indices.back()) == 2 &&
+         llvm::all_of(indices.drop_back(), [&](Value index) { return isUniform(index); });
+}
+
 bool LaneAnalysis::needsGather(Operation *op) const {
   return op
       ->walk([&](Operation *inner) {

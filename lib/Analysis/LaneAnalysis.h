@@ -18,6 +18,8 @@ public:
   bool isWide(Operation *op) const { return wide.contains(op); }
   /// Whether a load or store touches consecutive elements.
   bool isContiguous(Operation *access) const;
+  /// Whether it is a load of every other element, which two vectors and a shuffle can do.
+  bool readsEveryOther(Operation *access) const;
   bool needsGather(Operation *op) const;
   /// Whether the op, with all that it holds, has a vector form where it needs one.
   bool canWiden(Operation *op) const;

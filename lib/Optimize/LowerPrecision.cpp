@@ -3,6 +3,7 @@
 #include "lib/Optimize/StencilKernel.h"
 #include "lib/Optimize/Winograd.h"
 #include "lib/Target/Cpu.h"
+#include "lib/Target/Precision.h"
 
 namespace rx {
 #define GEN_PASS_DEF_LOWERPRECISION
@@ -12,10 +13,9 @@ namespace {
 
 using namespace relax;
 
-/// Smaller weights cost little, and are often the ones that need their precision.
-constexpr int64_t fewestSide = 32;
-
-bool mayBeLarge(sym::Expr side) { return side.getConstant().value_or(fewestSide) >= fewestSide; }
+bool mayBeLarge(sym::Expr side) {
+  return side.getConstant().value_or(fewestSideToNarrow) >= fewestSideToNarrow;
+}
 
 /// One instruction takes two steps of a sum in `bfloat16`.
 bool isInPairs(sym::Expr steps) { return steps.getConstant().value_or(1) % 2 == 0; }
@@ -181,7 +181,7 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
   using Base::Base;
 
   void runOnOperation() override {
-    if (precision == "f32")
+    if (precision == "f32" || isInBlocks(precision))
       return;
     Location unknown = UnknownLoc::get(&getContext());
     FailureOr<Cpu> processor = Cpu::lookup(cpu, unknown);
@@ -189,25 +189,14 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
       return signalPassFailure();
     if (precision != "bf16" && precision != "int8-weights") {
       emitError(unknown) << "unknown precision '" << precision
-                         << "'; try f32, bf16 or int8-weights";
+                         << "'; try f32, bf16, int8, int4, int8-weights or int8-activations";
       return signalPassFailure();
     }
     Request request{precision, precision == "bf16",
                     precision == "bf16" && processor->hasFastBFloat16()};
     if (!GraphRewriter(getOperation())
              .apply<Narrowing<MatmulOp>, Narrowing<ConvOp>, NarrowAttention>(request))
-      warnOfNoChange();
-  }
-
-  void warnOfNoChange() {
-    SetVector<StringRef> reasons;
-    for (Note note : collectNotes({getOperation()}))
-      if (note.whyNot && note.path.getValue() == precision.getValue())
-        reasons.insert(note.whyNot);
-    emitWarning(UnknownLoc::get(&getContext()))
-        << "precision '" << precision << "' changed nothing: "
-        << (reasons.empty() ? "there is no float32 matmul or convolution"
-                            : llvm::join(reasons, "; "));
+      warnOfNoChange(getOperation(), precision, "there is no float32 matmul or convolution");
   }
 };
 

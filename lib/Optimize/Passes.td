@@ -29,10 +29,11 @@ def LowerPrecision : Pass<"relax-lower-precision", "::mlir::ModuleOp"> {
     is the other factor, and both factors of the convolutions and other products that gain from it.
     With `int8-weights` each column of a constant matrix is scaled and rounded to `int8`. Sums stay
     in `float32`. A matrix with a side under 32 is left as it is, and so is one that is stored in
-    fewer bits. The constant may be either factor. It is a warning if nothing changes.
+    fewer bits. The constant may be either factor. It is a warning if nothing changes. `int8`,
+    `int4` and `int8-activations` are left to `relax-quantize-products`.
   }];
   let options = [
-    Option<"precision", "precision", "std::string", "\"f32\"", "f32, bf16 or int8-weights">,
+    Option<"precision", "precision", "std::string", "\"f32\"", "f32, bf16, int8, int4, int8-weights or int8-activations">,
     Option<"cpu", "cpu", "std::string", "\"native\"", "The processor">,
   ];
 }

@@ -7,8 +7,10 @@
 #include "lib/Pipelines/Pipelines.h"
 #include "lib/Schedule/Cpu/Passes.h"
 #include "lib/Schedule/Gpu/Passes.h"
+#include "lib/Schedule/Quantize/Passes.h"
 #include "lib/Schedule/Sums/Passes.h"
 #include "lib/Schedule/Trace/Passes.h"
+#include "lib/Target/Precision.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -32,7 +34,7 @@ struct OptimizeOptions : PassPipelineOptions<OptimizeOptions> {
   Option<std::string> cpu{*this, "cpu", llvm::cl::init("native"),
                           llvm::cl::desc("The processor: native, or a name such as x86-64-v3")};
   Option<std::string> precision{*this, "precision", llvm::cl::init("f32"),
-                                llvm::cl::desc("f32, bf16 or int8-weights")};
+                                llvm::cl::desc("As for relax-lower-precision")};
   Option<bool> gpu{*this, "gpu", llvm::cl::init(false),
                    llvm::cl::desc("Leave out the forms that only a CPU gains from")};
 };
@@ -41,7 +43,7 @@ struct CompileOptions : TargetOptions<CompileOptions> {
   Option<bool> schedule{*this, "schedule", llvm::cl::init(true),
                         llvm::cl::desc("Fuse, pack and schedule; otherwise emit plain loops")};
   Option<std::string> precision{*this, "precision", llvm::cl::init("f32"),
-                                llvm::cl::desc("f32, bf16 or int8-weights")};
+                                llvm::cl::desc("As for relax-lower-precision")};
   Option<bool> checked{*this, "checked", llvm::cl::init(true),
                        llvm::cl::desc("Test every index that is not proved in range")};
   Option<int> vulkan{*this, "vulkan", llvm::cl::init(-1),
@@ -101,6 +103,13 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
   manager.addPass(createLegalizeOps());
   manager.addPass(createDeadCodeElimination());
   manager.addPass(schedule::createWidenSums());
+  if (isInBlocks(options.precision)) {
+    manager.addPass(
+        schedule::createQuantizeProducts({options.precision, options.cpu, options.vulkan >= 0}));
+    // Products of one input share its quantised form.
+    manager.addPass(createShareKernels());
+    manager.addPass(createEliminateCommonSubexpr());
+  }
   if (options.schedule)
     buildFusePipeline(manager);
   manager.addPass(vulkan::createAssignKernels(
@@ -128,6 +137,7 @@ void registerCompilePipelines() {
   registerOptimizationPasses();
   schedule::registerCpuPasses();
   schedule::registerGpuPasses();
+  schedule::registerQuantizePasses();
   schedule::registerSumPasses();
   schedule::registerTracePasses();
   vulkan::registerVulkanPasses();

@@ -29,6 +29,20 @@ Value KernelDraft::input(Value operand) {
   return parameter;
 }
 
+Value KernelDraft::operandOf(Value parameter) const {
+  const auto *found = llvm::find_if(inputs, [&](auto entry) { return entry.second == parameter; });
+  return found == inputs.end() ? Value() : found->first;
+}
+
+void KernelDraft::dropUnreadInputs() {
+  inputs.remove_if([&](std::pair<Value, Value> entry) {
+    bool isUnread = entry.second.use_empty();
+    if (isUnread)
+      kernel->getBody().eraseArgument(cast<BlockArgument>(entry.second).getArgNumber());
+    return isUnread;
+  });
+}
+
 Value KernelDraft::output(relax::TensorType type) {
   resultTypes.push_back(type);
   return kernel->getBody().addArgument(parameterType(type), kernel->getLoc());

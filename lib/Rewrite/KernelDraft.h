@@ -26,6 +26,10 @@ public:
 
   /// The parameter that stands for a tensor or scalar of the caller.
   Value input(Value operand);
+  /// The inverse of `input`; null for any other value.
+  Value operandOf(Value parameter) const;
+  /// Forgets the inputs that nothing reads any more.
+  void dropUnreadInputs();
   /// A new `out` parameter for a result of the call.
   Value output(relax::TensorType type);
   tir::PrimFuncOp getKernel() { return *kernel; }

@@ -63,4 +63,14 @@ SmallVector<Note> collectNotes(ArrayRef<Operation *> roots) {
   return notes;
 }
 
+void warnOfNoChange(ModuleOp module, StringRef precision, StringRef fallback) {
+  SetVector<StringRef> reasons;
+  for (Note note : collectNotes({module}))
+    if (note.whyNot && note.path.getValue() == precision)
+      reasons.insert(note.whyNot);
+  emitWarning(UnknownLoc::get(module.getContext()))
+      << "precision '" << precision
+      << "' changed nothing: " << (reasons.empty() ? fallback.str() : llvm::join(reasons, "; "));
+}
+
 } // namespace rx

@@ -31,4 +31,8 @@ LogicalResult miss(RewriterBase &rewriter, Operation *op, const Twine &path, con
 /// The notes on the ops and on all that they hold, each once. A path that one took is not missed.
 SmallVector<Note> collectNotes(ArrayRef<Operation *> roots);
 
+/// Warns that a precision was asked for in vain, with the reasons for which that path was missed,
+/// or else the `fallback`.
+void warnOfNoChange(ModuleOp module, StringRef precision, StringRef fallback);
+
 } // namespace rx

@@ -1,12 +1,12 @@
 #include "lib/Analysis/Constness.h"
+#include "lib/Analysis/Contraction.h"
 #include "lib/Analysis/Stages.h"
 #include "lib/Rewrite/DeadCode.h"
 #include "lib/Rewrite/InOrderRewriter.h"
-#include "lib/Rewrite/KernelDraft.h"
+#include "lib/Rewrite/InlineCall.h"
 #include "lib/Transforms/Passes.h"
 #include "lib/Transforms/StageFusion.h"
 #include "lib/Transforms/Unpacking.h"
-#include "mlir/IR/IRMapping.h"
 
 #include <deque>
 
@@ -34,6 +34,8 @@ struct Member {
   StageKind kind;
   /// For a contraction, and for data movement that leads into one: the contraction's kind.
   std::optional<StageKind> feeds;
+  /// Whether its operands were laid out for it, so that it takes in none of their producers.
+  bool readsBlocks = false;
 };
 
 class Fuser {
@@ -92,18 +94,7 @@ private:
     auto [entry, isNew] = kinds.try_emplace(kernelOf(call));
     if (isNew)
       entry->second = classifyKernel(entry->first);
-    sym::Requirements unused(call.getLoc());
-    FailureOr<KernelCall> match = matchKernelCall(call, symbols, unused);
-    // The fused kernel is written in the caller's symbols, so every size needs an expression.
-    auto isExpressible = [](const KernelCall::Slot &slot) {
-      Type given = slot.operand ? slot.operand.getType() : slot.parameter.type;
-      return isFullyKnown(given) &&
-             (isa<sym::DimType>(given) || !isa<sym::DimType>(slot.parameter.type));
-    };
-    if (failed(match) || !llvm::all_of(match->slots, isExpressible) || call.getNumResults() == 0 ||
-        !llvm::all_of(call.getResultTypes(), isFullyKnown))
-      return std::nullopt;
-    return entry->second;
+    return canInline(call, symbols) ? entry->second : std::nullopt;
   }
 
   /// Whether the call is a reduction, or a few elementwise steps on the result of one.
@@ -128,6 +119,8 @@ private:
         return "a user is no call that can be fused";
       if (group && found->second.group != group)
         return "its users are in several groups";
+      if (found->second.readsBlocks)
+        return "it lays out a factor for sums in blocks";
       group = found->second.group;
       if (found->second.feeds)
         feeds = std::min(feeds.value_or(StageKind::BatchedContraction), *found->second.feeds);
@@ -176,40 +169,11 @@ private:
     }
     if (*kind >= StageKind::Contraction) {
       member.feeds = kind;
+      member.readsBlocks = sumsInBlocks(kernelOf(call));
       ++member.group->contractions;
     }
     member.group->calls.push_back(call);
     members.insert({call, member});
-  }
-
-  /// Appends a copy of the callee's body to `draft`, with `buffers` for the group's own values.
-  LogicalResult appendBody(KernelDraft &draft, CallTIROp op, bool isLast, IRMapping &buffers) {
-    sym::Requirements unused(op.getLoc());
-    FailureOr<KernelCall> call = matchKernelCall(op, symbols, unused);
-    if (failed(call))
-      return failure();
-    OwningOpRef<tir::PrimFuncOp> copy = call->kernel.clone();
-    sym::substitute(*copy, call->symbols);
-
-    IRMapping mapping;
-    for (auto [parameter, slot] : llvm::zip(copy->getArguments(), call->slots)) {
-      if (slot.result >= 0) {
-        Value result = op.getResult(slot.result);
-        buffers.map(result, isLast ? draft.output(tensorType(result))
-                                   : draft.create<tir::AllocOp>(
-                                         cast<tir::BufferType>(parameter.getType())));
-        mapping.map(parameter, buffers.lookup(result));
-      } else if (auto dim = dyn_cast<sym::DimType>(slot.operand.getType())) {
-        Value value = draft.create<tir::DimOp>(dim.getExpr());
-        mapping.map(parameter, draft.create<arith::IndexCastOp>(draft.getI64Type(), value));
-      } else if (!parameter.use_empty()) {
-        Value inside = buffers.lookupOrNull(slot.operand);
-        mapping.map(parameter, inside ? inside : draft.input(slot.operand));
-      }
-    }
-    for (Operation &inner : copy->getBody().front().without_terminator())
-      draft.clone(inner, mapping);
-    return success();
   }
 
   std::string nameFor(const Group &group) {
@@ -236,7 +200,7 @@ private:
     SmallVector<Derivation, 0> derivations;
     for (CallTIROp call : llvm::reverse(group.calls)) {
       FailureOr<Derivation> derivation = derive(call, symbols);
-      if (failed(derivation) || failed(appendBody(draft, call, call == last, buffers)))
+      if (failed(derivation) || failed(inlineCall(draft, call, call == last, buffers, symbols)))
         return rewriter.notifyMatchFailure(call, "the arguments do not fit the kernel");
       derivations.push_back(std::move(*derivation));
     }

@@ -121,8 +121,12 @@ bool isUnpacking(BlockOp stage) {
                  (*stores.begin()).getBuffer().getType());
 }
 
+/// Which stages are inlined: those that cost nothing more, also cheap ones with two readers, or all
+/// that only reductions read.
+enum class Inlining : uint8_t { Free, Cheap, IntoReductions };
+
 /// Null if the stage is worth computing at each of these loads.
-const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, bool alsoShared) {
+const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, Inlining which) {
   StageKind kind = classifyStage(producer);
   if (kind > StageKind::Elementwise)
     return "the stage reduces";
@@ -132,11 +136,13 @@ const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, bool alsoShar
                maxInlinedOps;
       }))
     return "a reader would grow too large";
+  auto isInReduction = [](LoadOp load) { return bool(load->getParentOfType<tir::ReduceOp>()); };
+  if (which == Inlining::IntoReductions)
+    return llvm::all_of(loads, isInReduction) ? nullptr : "it is read outside a reduction";
   // Packed weights are decoded where they are used, and so are their scales.
   if (isUnpacking(producer) ||
       llvm::all_of(loads, [](LoadOp load) { return isUnpacking(stageOf(load)); }))
     return nullptr;
-  auto isInReduction = [](LoadOp load) { return bool(load->getParentOfType<tir::ReduceOp>()); };
   // A window reads each element many times, so one copy in the window's own layout is cheaper.
   if (kind == StageKind::Movement) {
     auto isInWindow = [&](LoadOp load) {
@@ -154,7 +160,7 @@ const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, bool alsoShar
   auto isCheap = llvm::IsaPred<arith::AddFOp, arith::SubFOp, arith::MulFOp>;
   auto isFree = llvm::IsaPred<BlockOp, LoadOp, StoreOp, tir::YieldOp, arith::ConstantOp>;
   if (loads.size() <= 1 ||
-      (alsoShared && loads.size() == 2 && countOps(producer, isCheap) <= 1 &&
+      (which == Inlining::Cheap && loads.size() == 2 && countOps(producer, isCheap) <= 1 &&
        countOps(producer, [&](Operation *op) { return !isCheap(op) && !isFree(op); }) == 0))
     return nullptr;
   return "several readers would each compute it";
@@ -162,8 +168,7 @@ const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, bool alsoShar
 
 /// Computes the elements of an intermediate buffer where they are read.
 struct InlineStage : OpRewritePattern<BlockOp> {
-  InlineStage(MLIRContext *context, bool alsoShared)
-      : OpRewritePattern(context), alsoShared(alsoShared) {}
+  InlineStage(MLIRContext *context, Inlining which) : OpRewritePattern(context), which(which) {}
 
   LogicalResult matchAndRewrite(BlockOp producer, PatternRewriter &rewriter) const override {
     auto stores = producer.getOps<StoreOp>();
@@ -174,7 +179,7 @@ struct InlineStage : OpRewritePattern<BlockOp> {
     if (!buffer.getDefiningOp())
       return rewriter.notifyMatchFailure(producer, "the stage fills a result");
     SmallVector<LoadOp> loads = loadsOf(buffer);
-    if (const char *why = loads.empty() ? nullptr : whyNotInline(producer, loads, alsoShared))
+    if (const char *why = loads.empty() ? nullptr : whyNotInline(producer, loads, which))
       return rewriter.notifyMatchFailure(producer, why);
     for (LoadOp load : loads) {
       IRMapping mapping;
@@ -191,7 +196,7 @@ struct InlineStage : OpRewritePattern<BlockOp> {
     return success();
   }
 
-  bool alsoShared;
+  Inlining which;
 };
 
 /// The producer's axis for each of the consumer's, if each point of the consumer reads just what
@@ -266,27 +271,40 @@ struct MergeIntoProducer : OpRewritePattern<BlockOp> {
   }
 };
 
+/// With all that is not a stage in front, a stage can move up to any other.
+void normalize(tir::PrimFuncOp kernel) {
+  Block &body = kernel.getBody().front();
+  Value zero = OpBuilder::atBlockBegin(&body).create<arith::ConstantIndexOp>(kernel.getLoc(), 0);
+  auto rewriter = InOrderRewriter::with<DropUnitAxes>(kernel.getContext(), zero);
+  for (BlockOp stage : llvm::to_vector(body.getOps<BlockOp>())) {
+    rewriter.moveOpBefore(stage, body.getTerminator());
+    rewriter.rewrite(stage);
+  }
+}
+
+bool takesAny(InOrderRewriter &rewriter, tir::PrimFuncOp kernel) {
+  return llvm::any_of(llvm::to_vector(kernel.getOps<BlockOp>()),
+                      [&](BlockOp stage) { return rewriter.rewrite(stage); });
+}
+
 } // namespace
 
 void fuseStages(tir::PrimFuncOp kernel) {
   MLIRContext *context = kernel.getContext();
-  Block &body = kernel.getBody().front();
-  auto inliner = InOrderRewriter::with<InlineStage>(context, /*alsoShared=*/false);
+  auto inliner = InOrderRewriter::with<InlineStage>(context, Inlining::Free);
   auto merger = InOrderRewriter::with<MergeIntoProducer>(context);
-  auto repeater = InOrderRewriter::with<InlineStage>(context, /*alsoShared=*/true);
-  merger.setInsertionPointToStart(&body);
-  Value zero = merger.create<arith::ConstantIndexOp>(kernel.getLoc(), 0);
-  auto normalizer = InOrderRewriter::with<DropUnitAxes>(context, zero);
-  // With all that is not a stage in front, a stage can move up to any other.
-  for (BlockOp stage : llvm::to_vector(body.getOps<BlockOp>())) {
-    normalizer.moveOpBefore(stage, body.getTerminator());
-    normalizer.rewrite(stage);
+  auto repeater = InOrderRewriter::with<InlineStage>(context, Inlining::Cheap);
+  normalize(kernel);
+  while (takesAny(inliner, kernel) || takesAny(merger, kernel) || takesAny(repeater, kernel)) {
   }
-  auto takesAny = [&](InOrderRewriter &rewriter) {
-    return llvm::any_of(llvm::to_vector(body.getOps<BlockOp>()),
-                        [&](BlockOp stage) { return rewriter.rewrite(stage); });
-  };
-  while (takesAny(inliner) || takesAny(merger) || takesAny(repeater)) {
+  mergeCommonSubexpressions(kernel);
+  eraseDeadOps(kernel);
+}
+
+void inlineIntoReductions(tir::PrimFuncOp kernel) {
+  auto inliner = InOrderRewriter::with<InlineStage>(kernel.getContext(), Inlining::IntoReductions);
+  normalize(kernel);
+  while (takesAny(inliner, kernel)) {
   }
   mergeCommonSubexpressions(kernel);
   eraseDeadOps(kernel);

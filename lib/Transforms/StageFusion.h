@@ -12,4 +12,8 @@ namespace rx {
 ///     y[i] = log(s[i])                                                   with no buffer t or s
 void fuseStages(tir::PrimFuncOp kernel);
 
+/// Computes inside each reduction all that it reads from elementwise stages, whatever that costs.
+/// The factors of a contraction are then formulas of the kernel's parameters.
+void inlineIntoReductions(tir::PrimFuncOp kernel);
+
 } // namespace rx

@@ -1,6 +1,7 @@
 #include "lib/Transforms/Unpacking.h"
 
 #include "lib/Analysis/Decoding.h"
+#include "lib/Rewrite/InlineCall.h"
 
 namespace rx {
 namespace {
@@ -12,35 +13,9 @@ constexpr size_t mostSteps = 32, mostSources = 8;
 
 /// Copies `reshape` element by element. The sizes are constant.
 CallTIROp callAsMovement(ReshapeOp reshape, RewriterBase &rewriter, FunctionAdder &adder) {
-  Value source = reshape->getOperand(0);
-  ArrayRef<sym::Expr> from = dimsOf(source), to = dimsOf(reshape);
   KernelDraft draft(originOf(reshape.getLoc()));
-  Value input = draft.input(source), output = draft.output(tensorType(reshape));
-  auto block = draft.create<tir::BlockOp>(to);
-  draft.setInsertionPointToStart(block.getBody());
-  auto constant = [&](int64_t value) -> Value {
-    return draft.create<arith::ConstantIndexOp>(value);
-  };
-
-  // Runs of axes with equal products map to each other, which keeps the divisions few.
-  SmallVector<Value> indices(from.size());
-  Value flat = constant(0);
-  size_t next = to.size();
-  int64_t held = 1;
-  for (size_t axis = from.size(); axis-- > 0;) {
-    int64_t size = from[axis].getValue();
-    for (; held % size; held *= to[next].getValue()) {
-      Value outer = draft.createOrFold<arith::MulIOp>(block.getAxes()[--next], constant(held));
-      flat = draft.createOrFold<arith::AddIOp>(outer, flat);
-    }
-    held /= size;
-    Value rest =
-        held == 1 ? constant(0) : draft.createOrFold<arith::FloorDivSIOp>(flat, constant(size));
-    indices[axis] = draft.createOrFold<arith::SubIOp>(
-        flat, draft.createOrFold<arith::MulIOp>(rest, constant(size)));
-    flat = rest;
-  }
-  draft.create<tir::StoreOp>(draft.create<tir::LoadOp>(input, indices), output, block.getAxes());
+  Value input = draft.input(reshape->getOperand(0));
+  appendReshape(draft, input, draft.output(tensorType(reshape)));
   rewriter.setInsertionPoint(reshape);
   return draft.finish(rewriter, reshape.getLoc(), adder, "reshape");
 }

@@ -29,8 +29,8 @@ def compile(
     picks the best. `threads` defaults to the process's cores.
 
     Without `schedule` the code is plain loops, unfused, on one thread. With `checked`, every index
-    that is not proved in range is tested at run time. `precision`, as "bf16" or "int8-weights",
-    rounds the matrices that a model multiplies by, for speed. External code that came from a file
+    that is not proved in range is tested at run time. `precision`, such as "bf16", "int8" or
+    "int4", rounds the factors of a model's products, for speed. External code that came from a file
     or a text is linked only with `allow_external_code`.
     """
     code = generate_code(

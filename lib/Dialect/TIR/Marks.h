@@ -17,6 +17,10 @@ constexpr StringLiteral vectorizeAttrName = "tir.schedule.vectorize",
 /// On a kernel whose loops the user has chosen. Nothing fuses, packs or reorders it.
 constexpr StringLiteral scheduledAttrName = "tir.is_scheduled";
 
+/// On a reduction of products of bytes: a promise that those of steps 0 and 1 of its last axis
+/// together fit in 16 bits, and so do those of steps 2 and 3.
+constexpr StringLiteral pairsFitAttrName = "tir.pairs_fit";
+
 inline bool isTile(DenseI64ArrayAttr sizes) {
   return sizes.size() == 2 && sizes[0] >= 1 && sizes[0] <= 16 && sizes[1] >= 1 && sizes[1] <= 8;
 }

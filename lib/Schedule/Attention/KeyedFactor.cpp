@@ -5,7 +5,7 @@
 namespace rx::schedule {
 
 /// The rest of a longer row is a stream that the hardware finds by itself.
-constexpr int64_t mostLinesOfRow = 8, lineBytes = 64;
+constexpr int64_t mostLinesOfRow = 8;
 
 KeyedFactor::KeyedFactor(LoopBuilder &builder, const OnlineSoftmax &s, const Slice &factor,
                          BlockArgument across, int64_t lanes, int64_t run)
@@ -57,7 +57,7 @@ void KeyedFactor::prefetch(ArrayRef<Rows> located, Value index, int64_t pieces) 
   Value within = b.mul(b.sub(index, b.mul(row, pieces)), length);
   for (const Rows &rows : located) {
     Type element = cast<tir::BufferType>(rows.buffer.getType()).getElementType();
-    int64_t perLine = lineBytes / tir::elementBytes(element);
+    int64_t perLine = cacheLineBytes / tir::elementBytes(element);
     Value offset = b.add(b.add(rows.offset, b.mul(row, rows.stride)), within);
     for (int64_t done = 0; done < std::min(length, mostLinesOfRow * perLine); done += perLine)
       b.create<tir::PrefetchOp>(rows.buffer, b.add(offset, done), /*locality=*/3);

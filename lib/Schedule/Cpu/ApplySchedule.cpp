@@ -3,6 +3,7 @@
 #include "lib/Schedule/Attention/Attention.h"
 #include "lib/Schedule/Cpu/Passes.h"
 #include "lib/Schedule/Primitives/Primitives.h"
+#include "lib/Schedule/Tiles/BlockContraction.h"
 #include "lib/Schedule/Tiles/PackPanel.h"
 
 namespace rx::schedule {
@@ -57,6 +58,8 @@ Block &chunkAndPack(ArrayRef<tir::BlockOp> stages, int64_t rows) {
 tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
   if (std::optional<TiledContraction> contraction = matchTiled(block, hint))
     return tensorize(*contraction, tileOf(hint), hint.threads);
+  if (std::optional<BlockContraction> contraction = BlockContraction::match(block, tileOf(hint)))
+    return tensorize(*contraction, hint.threads);
   if (canFuseAxes(block, hint.fuse))
     fuseAxes(block, hint.fuse);
   if (BlockArgument axis = axisAt(block.getAxes(), hint.axis + 1, hint);

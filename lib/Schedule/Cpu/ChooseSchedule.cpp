@@ -6,7 +6,7 @@
 #include "lib/Schedule/Cpu/UserHints.h"
 #include "lib/Schedule/Loops/LoopBuilder.h"
 #include "lib/Schedule/Primitives/Primitives.h"
-#include "lib/Schedule/Tiles/TiledContraction.h"
+#include "lib/Schedule/Tiles/BlockContraction.h"
 #include "lib/Target/Cpu.h"
 
 namespace rx::schedule {
@@ -56,7 +56,7 @@ public:
 
   void run() {
     for (auto [block, hint] : llvm::zip(blocks, hints))
-      if (!chooseOnlineSoftmax(block, hint))
+      if (!chooseOnlineSoftmax(block, hint) && !chooseBlockTile(block, hint))
         chooseTile(block, hint);
     // A hint speaks of the axes that its block was written with.
     if (llvm::none_of(blocks, hasUserHint)) {
@@ -90,6 +90,15 @@ private:
     if (softmax && !canScheduleAttention(*softmax, hint))
       hint = {};
     return hint.steps;
+  }
+
+  bool chooseBlockTile(tir::BlockOp block, Hint &hint) {
+    Tile tile = BlockContraction::chooseTile(cpu);
+    if (!BlockContraction::match(block, tile))
+      return false;
+    hint.rows = tile.rows, hint.vectors = tile.vectors, hint.lanes = tile.lanes;
+    hint.pairs = tile.pairs;
+    return true;
   }
 
   void chooseTile(tir::BlockOp block, Hint &hint) {
@@ -132,7 +141,8 @@ private:
   void mergeBatches() {
     if (blocks.size() < 2 || blocks.size() > mostMergedBlocks ||
         llvm::none_of(hints, [](const Hint &hint) { return hint.rows; }) ||
-        llvm::any_of(hints, [](const Hint &hint) { return hint.steps; }))
+        llvm::any_of(hints, [](const Hint &hint) { return hint.steps; }) ||
+        llvm::any_of(blocks, sumsInBlocks))
       return;
     size_t depth = sym::maxRank;
     for (auto [block, hint, shared] : llvm::zip(blocks, hints, sharedAxes)) {

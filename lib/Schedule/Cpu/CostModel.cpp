@@ -7,7 +7,7 @@ namespace rx::schedule {
 namespace {
 
 constexpr double assumedExtent = 64, mathCost = 12, horizontalCost = 12;
-constexpr double gatherLaneCost = 1.5, scatterLaneCost = 3;
+constexpr double gatherLaneCost = 1.5, scatterLaneCost = 3, everyOtherCost = 4;
 
 double sizeOf(ArrayRef<sym::Expr> extents) {
   double size = 1;
@@ -28,6 +28,8 @@ double costOf(Block &body, const LaneAnalysis *analysis, int64_t lanes) {
       double trips = reduce ? sizeOf(reduce.getDomain()) : isa<scf::IfOp>(op) ? 1 : assumedExtent;
       for (Region &region : op.getRegions().take_front(reduce ? 1 : 2))
         cost += region.empty() ? 0 : trips * costOf(region.front(), analysis, lanes);
+    } else if (analysis && analysis->readsEveryOther(&op)) {
+      cost += everyOtherCost;
     } else if (analysis && analysis->needsGather(&op)) {
       cost += (isa<tir::StoreOp>(op) ? scatterLaneCost : gatherLaneCost) * lanes;
     } else if (!op.hasTrait<OpTrait::ConstantLike>()) {

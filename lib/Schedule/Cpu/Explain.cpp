@@ -3,7 +3,7 @@
 #include "lib/Analysis/Combiner.h"
 #include "lib/Dialect/TIR/Marks.h"
 #include "lib/Rewrite/Notes.h"
-#include "lib/Schedule/Tiles/TiledContraction.h"
+#include "lib/Schedule/Tiles/BlockContraction.h"
 
 namespace rx::schedule {
 namespace {
@@ -37,6 +37,15 @@ void explainTiles(const TiledContraction &c, const Hint &hint, const Cpu &cpu) {
                            : "the processor has none for its factors");
 }
 
+void explainBlockTiles(const BlockContraction &c, const Cpu &cpu) {
+  noteTaken(c.block, "register tiles");
+  noteTaken(c.block, "packed weights");
+  if (const DotInstruction *instruction = c.findInstruction(cpu))
+    noteTaken(c.block, instruction->mnemonic);
+  else
+    noteMissed(c.block, "dot instruction", "the processor has none for its factors");
+}
+
 StringRef findWhyNoTiles(const Contraction &contraction, const Cpu &cpu) {
   if (StringRef obstacle = TiledContraction::findObstacle(contraction); !obstacle.empty())
     return obstacle;
@@ -65,6 +74,11 @@ void explainChoice(tir::BlockOp block, const Cpu &cpu) {
     noteTaken(block, "merged stages");
   if (hint.split)
     noteTaken(block, "split reduction");
+  if (std::optional<BlockContraction> contraction =
+          BlockContraction::match(block, {hint.rows, hint.vectors, hint.lanes, hint.pairs != 0}))
+    return explainBlockTiles(*contraction, cpu);
+  if (sumsInBlocks(block))
+    noteMissed(block, "register tiles", "its blocks are not laid out for this processor's tiles");
   if (std::optional<Contraction> contraction = Contraction::match(block)) {
     if (hint.rows)
       return explainTiles({*contraction}, hint, cpu);

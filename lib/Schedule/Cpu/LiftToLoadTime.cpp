@@ -83,13 +83,24 @@ private:
     loader->setAttr(RelaxDialect::atLoadAttrName, builder.getUnitAttr());
     builder.setInsertionPointToEnd(&loader.getBody().front());
     IRMapping mapping;
-    for (Operation *op : producers)
+    for (Operation *op : producers) {
       builder.clone(*op, mapping);
+      // What is stored anyway is not computed again.
+      for (Value result : op->getResults())
+        if (loaders.contains(result))
+          mapping.map(result, callLoader(builder, result));
+    }
     builder.create<ReturnOp>(value.getLoc(), mapping.lookup(value));
+    eraseDeadOps(loader);
     symbols.getSymbolTable(function->getParentOp()).insert(loader, function->getIterator());
+    loaders[value] = loader;
     builder.setInsertionPoint(value.getDefiningOp());
-    return builder.create<CallOp>(value.getLoc(), value.getType(), loader.getName(), ValueRange(),
-                                  builder.getArrayAttr({}));
+    return callLoader(builder, value);
+  }
+
+  Value callLoader(OpBuilder &builder, Value value) {
+    return builder.create<CallOp>(value.getLoc(), value.getType(), loaders[value].getName(),
+                                  ValueRange(), builder.getArrayAttr({}));
   }
 
   Value passAsParameter(Value value, const SetVector<Operation *> &producers) {
@@ -147,6 +158,7 @@ private:
   SymbolTableCollection &symbols;
   FuncOp transform;
   Constness constness;
+  DenseMap<Value, FuncOp> loaders;
   /// In `transform`, the value of each of the function's weights.
   SmallVector<Value> prepared;
   IRMapping inTransform;

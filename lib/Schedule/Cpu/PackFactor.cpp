@@ -23,20 +23,6 @@ double countBytes(ArrayRef<sym::Expr> shape, Type element) {
   return bytes;
 }
 
-Value convertInteger(LoopBuilder &b, Value value, Type type) {
-  if (value.getType() == type)
-    return value;
-  if (type.isIndex() || value.getType().isIndex())
-    return b.create<arith::IndexCastOp>(type, value);
-  if (type.getIntOrFloatBitWidth() < value.getType().getIntOrFloatBitWidth())
-    return b.create<arith::TruncIOp>(type, value);
-  return b.create<arith::ExtSIOp>(type, value);
-}
-
-Value integer(LoopBuilder &b, Type type, int64_t value) {
-  return b.create<arith::ConstantOp>(b.getIntegerAttr(type, value));
-}
-
 /// Converts a field to a float straight from its word. Narrowing it first would take shuffles.
 void skipNarrowing(Value value, bool mayBeNegative) {
   auto narrowing = value.getDefiningOp<arith::TruncIOp>();
@@ -152,12 +138,12 @@ public:
     if (perWord == 1)
       return stored;
     Value shift = b.mul(b.create<arith::RemUIOp>(position, b.index(perWord)), field.bits);
-    Value bits = b.create<arith::ShRUIOp>(stored, convertInteger(b, shift, element));
-    bits = b.create<arith::AndIOp>(bits, integer(b, element, (1 << field.bits) - 1));
+    Value bits = b.create<arith::ShRUIOp>(stored, b.convertInteger(shift, element));
+    bits = b.create<arith::AndIOp>(bits, b.integer(element, (1 << field.bits) - 1));
     Type type = field.value.getType();
     if (llvm::isInt<24>(field.least))
-      return convertInteger(b, b.add(bits, integer(b, element, field.least)), type);
-    return b.add(convertInteger(b, bits, type), integer(b, type, field.least));
+      return b.convertInteger(b.add(bits, b.integer(element, field.least)), type);
+    return b.add(b.convertInteger(bits, type), b.integer(type, field.least));
   }
 
   const TiledContraction &c;
@@ -189,8 +175,8 @@ private:
     if (count % perWord)
       positions.back() = b.min(positions.back(), b.index(count - 1));
     Value value = valueAt(b, mapping, positions);
-    Value bits = convertInteger(b, b.sub(value, integer(b, value.getType(), field.least)), element);
-    bits = b.create<arith::ShLIOp>(bits, convertInteger(b, b.mul(slot, field.bits), element));
+    Value bits = b.convertInteger(b.sub(value, b.integer(value.getType(), field.least)), element);
+    bits = b.create<arith::ShLIOp>(bits, b.convertInteger(b.mul(slot, field.bits), element));
     b.create<tir::YieldOp>(Value(b.create<arith::OrIOp>(word.getCarried().front(), bits)));
     return word.getResult(0);
   }

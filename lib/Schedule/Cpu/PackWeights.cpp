@@ -53,7 +53,8 @@ PackedKernel packKernel(PrimFuncOp original, const std::vector<bool> &constant, 
   PackedKernel result;
   for (auto block : copy->getOps<tir::BlockOp>()) {
     if (!block->hasAttr(hintAttrName) && !block.getAxes().empty() &&
-        llvm::hasSingleElement(block.getOps<tir::ReduceOp>()) && !TiledContraction::match(block))
+        llvm::hasSingleElement(block.getOps<tir::ReduceOp>()) && !TiledContraction::match(block) &&
+        !sumsInBlocks(block))
       splitGroups(block.getAxes().back());
     std::optional<TiledContraction> contraction = TiledContraction::match(block);
     if (!contraction)

@@ -44,6 +44,16 @@ Value LoopBuilder::offsetOf(Value buffer, ValueRange indices) {
   return offset;
 }
 
+Value LoopBuilder::convertInteger(Value value, Type type) {
+  if (value.getType() == type)
+    return value;
+  if (type.isIndex() || value.getType().isIndex())
+    return create<arith::IndexCastOp>(type, value);
+  if (type.getIntOrFloatBitWidth() < value.getType().getIntOrFloatBitWidth())
+    return create<arith::TruncIOp>(type, value);
+  return create<arith::ExtSIOp>(type, value);
+}
+
 Value LoopBuilder::splat(Value scalar, int64_t lanes) {
   return createOrFold<vector::BroadcastOp>(VectorType::get(lanes, scalar.getType()), scalar);
 }

@@ -4,10 +4,13 @@
 #include "dialect/TIR/TIR.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace rx::schedule {
 
 using Values = SmallVector<Value, 4>;
+
+constexpr int64_t cacheLineBytes = 64;
 
 /// The number of points in a box. An axis whose extent is negative has none.
 sym::Expr volume(MLIRContext *context, ArrayRef<sym::Expr> extents);
@@ -34,6 +37,10 @@ public:
   }
   Value add(Value a, Value b) { return createOrFold<arith::AddIOp>(a, b); }
   Value add(Value a, int64_t b) { return b ? add(a, index(b)) : a; }
+  /// Of floats or of integers.
+  Value addNumbers(Value a, Value b) {
+    return isa<FloatType>(getElementTypeOrSelf(a)) ? create<arith::AddFOp>(a, b) : add(a, b);
+  }
   Value sub(Value a, Value b) { return createOrFold<arith::SubIOp>(a, b); }
   Value mul(Value a, Value b) { return createOrFold<arith::MulIOp>(a, b); }
   Value mul(Value a, int64_t b) { return mul(a, index(b)); }
@@ -59,6 +66,11 @@ public:
   /// How many elements of a buffer come before the one at `indices`.
   Value offsetOf(Value buffer, ValueRange indices);
 
+  Value integer(Type type, int64_t value) {
+    return create<arith::ConstantOp>(getIntegerAttr(type, value));
+  }
+  /// Between `index` and integers of any width, taken as signed.
+  Value convertInteger(Value value, Type type);
   Value zero(Type type) { return create<arith::ConstantOp>(getZeroAttr(type)); }
   Value splat(Value scalar, int64_t lanes);
   /// 0, `stride`, `2 * stride` and so on.

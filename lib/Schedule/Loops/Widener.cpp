@@ -79,6 +79,16 @@ void Widener::widen(Operation *op) {
 
 Value Widener::widenLoad(tir::LoadOp load) {
   Value buffer = scalars.lookupOrDefault(Value(load.getBuffer()));
+  if (!mask && analysis.readsEveryOther(load)) {
+    // The second vector ends at the last lane's element, so nothing beyond that is read.
+    Values first = lookup(scalars, load.getIndices()), second = first;
+    second.back() = b.add(first.back(), analysis.lanes - 1);
+    auto picks = llvm::map_to_vector(llvm::seq(analysis.lanes), [&](int64_t lane) {
+      return 2 * lane + (2 * lane >= analysis.lanes);
+    });
+    return b.create<vector::ShuffleOp>(b.loadVector(buffer, first, analysis.lanes),
+                                       b.loadVector(buffer, second, analysis.lanes), picks);
+  }
   Values indices = indicesOf(load);
   auto emit = [&] { return Values{b.loadVector(buffer, indices, analysis.lanes, mask)}; };
   if (analysis.strideOf(load.getIndices().back()) ||

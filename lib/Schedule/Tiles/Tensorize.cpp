@@ -11,22 +11,18 @@
 #include "lib/Schedule/Loops/Widener.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Tiles/PackPanel.h"
+#include "lib/Schedule/Tiles/TileEpilogue.h"
 #include "lib/Schedule/Tiles/Tiling.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace rx::schedule {
 namespace {
 
-constexpr int64_t cacheLineBytes = 64;
-
 class Tensorizer : Tiling {
 public:
   explicit Tensorizer(const Tiling &tiling)
-      : Tiling(tiling), b(c.block), epilogue(c.column, tile.lanes),
-        vectorType(VectorType::get(tile.lanes, c.elementType())) {
-    if (packed)
-      findDistantAccesses();
-  }
+      : Tiling(tiling), b(c.block), epilogue(b, c, c.reduce, tile),
+        vectorType(VectorType::get(tile.lanes, c.elementType())) {}
 
   tir::BlockOp run() {
     auto pieces = b.create<tir::BlockOp>(pieceExtents);
@@ -127,13 +123,14 @@ private:
       }
       current = {tileIndex, b.add(firstRow, done.front()), count,
                  b.add(firstSumOfPanel, b.mul(tileIndex, sumsPerTile)), resumes};
-      b.when(finishes, [&] { prefetchEpilogue(); });
+      if (packed)
+        b.when(finishes, [&] { epilogue.prefetch(placeOfTile()); });
       b.when(
           kSplits ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
           [&] { dispatchOnWidth(tile.vectors); });
       if (mayBeVeryLong)
         settleSums(block, finishes);
-      b.when(finishes, [&] { emitEpilogue(); });
+      b.when(finishes, [&] { epilogue.emit(placeOfTile(), sums, current.firstSum); });
       return Values{b.add(done.front(), count)};
     });
   }
@@ -251,7 +248,7 @@ private:
     // A block that went on from the earlier ones' sums would round each step to their size.
     auto withEarlier = [&] {
       return Values(llvm::map_range(llvm::seq(height * width), [&](int64_t index) {
-        return add(b.loadVector(sums, sumIndices(index), tile.lanes), totals[index]);
+        return b.addNumbers(b.loadVector(sums, sumIndices(index), tile.lanes), totals[index]);
       }));
     };
     totals = b.choose(current.resumes, ValueRange(zeros).getTypes(), withEarlier,
@@ -284,13 +281,9 @@ private:
     for (int64_t vector = 0; vector < tile.vectors; ++vector) {
       Value total = totals[vector];
       for (int64_t set = 1; set < sets; ++set)
-        total = add(total, totals[set * tile.vectors + vector]);
+        total = b.addNumbers(total, totals[set * tile.vectors + vector]);
       b.create<tir::StoreOp>(total, sums, Values{current.firstSum, b.index(vector * tile.lanes)});
     }
-  }
-
-  Value add(Value x, Value y) {
-    return isa<FloatType>(c.elementType()) ? b.create<arith::AddFOp>(x, y) : b.add(x, y);
   }
 
   /// `a` in every lane, or with a group of steps its values in every group of lanes.
@@ -326,7 +319,7 @@ private:
         IRMapping mapping = axes;
         mapping.map(c.reduce.getAxes(), step);
         Value first = b.add(panel.firstColumn, vector * tile.lanes);
-        vectors.push_back(Widener(b, epilogue, mapping, first, {}).widen(c.b));
+        vectors.push_back(Widener(b, epilogue.alongColumns, mapping, first, {}).widen(c.b));
         continue;
       }
       indices.back() = b.index(vector * tile.lanes * group);
@@ -362,77 +355,13 @@ private:
                                 /*locality=*/3);
   }
 
-  /// A tile's rows lie far apart in the result and in a residual, where no hardware foresees them.
-  void prefetchEpilogue() {
-    if (distantAccesses.empty())
-      return;
-    b.forEach(current.rowCount, [&](Value row) {
-      IRMapping mapping = axesOfRow(row);
-      mapping.map(c.column, panel.firstColumn);
-      for (Operation *access : distantAccesses) {
-        auto [buffer, indices] = accessOf(access);
-        Values start(llvm::map_range(
-            indices, [&](Value index) { return Slice::of(index, c.block).clone(b, mapping); }));
-        Value offset = b.offsetOf(buffer, start);
-        int64_t perLine = cacheLineBytes * 8 /
-                          std::max(buffer.getType().getElementType().getIntOrFloatBitWidth(), 8u);
-        for (int64_t column = 0; column < tile.columns(); column += perLine)
-          b.create<tir::PrefetchOp>(buffer, b.add(offset, column), /*locality=*/3);
-      }
-    });
-  }
-
-  /// The epilogue's loads and stores that run along a row, at an address that follows from the
-  /// axes. What is allocated inside a loop is in the cache already.
-  void findDistantAccesses() {
-    for (Operation &op : *c.block.getBody()) {
-      auto [buffer, indices] = accessOf(&op);
-      if (!buffer || !epilogue.isWide(&op) || !epilogue.isContiguous(&op) ||
-          !isa<tir::PrimFuncOp>(buffer.getParentBlock()->getParentOp()))
-        continue;
-      bool variesByRow = false, isPlain = true;
-      for (Value index : indices) {
-        Slice slice = Slice::of(index, c.block);
-        isPlain &= llvm::all_of(slice.ops, [](Operation *part) { return isPure(part); });
-        variesByRow |=
-            llvm::any_of(c.rowAxes, [&](Value axis) { return slice.inputs.contains(axis); });
-      }
-      if (variesByRow && isPlain)
-        distantAccesses.push_back(&op);
-    }
-  }
-
-  void emitEpilogue() {
-    b.forEach(current.rowCount, [&](Value row) {
-      IRMapping mapping = axesOfRow(row);
-      auto finish = [&](Value column, Value mask, ValueRange) {
-        Widener widener(b, epilogue, mapping, b.add(panel.firstColumn, column), mask);
-        for (Operation &op : c.block.getBody()->without_terminator()) {
-          if (&op != c.reduce) {
-            widener.widen(&op);
-            continue;
-          }
-          Value sum = b.loadVector(sums, {b.add(current.firstSum, row), column}, tile.lanes);
-          Value init = c.reduce.getInits().front();
-          if (!matchPattern(init, m_AnyZeroFloat()))
-            sum = add(widener.vectorOf(init), sum);
-          widener.setVector(c.reduce.getResult(0), sum);
-        }
-        return Values();
-      };
-      if (!isMultipleOf(columns, tile.columns()))
-        b.foldVectors(panel.columnCount, tile.lanes, !isMultipleOf(columns, tile.lanes), {},
-                      finish);
-      else
-        for (int64_t vector = 0; vector < tile.vectors; ++vector)
-          finish(b.index(vector * tile.lanes), {}, {});
-    });
+  TileEpilogue::Place placeOfTile() const {
+    return {axes, current.firstRow, current.rowCount, panel.firstColumn, panel.columnCount};
   }
 
   LoopBuilder b;
-  const LaneAnalysis epilogue;
+  TileEpilogue epilogue;
   const VectorType vectorType;
-  SmallVector<Operation *> distantAccesses;
 
   // The piece being emitted.
   IRMapping axes;

@@ -111,21 +111,23 @@ static bool isSmallTable(tir::LoadOp load) {
                       [](auto axis) { return isBoundedBy(std::get<0>(axis), std::get<1>(axis)); });
 }
 
-bool TiledContraction::decodesPackedFields(int64_t columns) const {
+bool readsWithinPanels(tir::LoadOp load, BlockArgument column, int64_t columns) {
   tir::IndexAnalysis analysis;
   sym::Expr n = analysis.toExpr(column), panel = sym::floorDiv(n, columns);
-  // Past the last column a vector reads padding, so nothing else may depend on the column.
-  auto isPadded = [&](tir::LoadOp load) {
-    sym::Dims indices = analysis.toExprs(load.getIndices());
-    if (!sym::allKnown(indices))
-      return !load.getIndices().empty() && isSmallTable(load);
-    auto moves = [&](sym::Expr index) { return index != panel && sym::contains(index, n); };
-    return llvm::none_of(indices, moves) ||
-           (indices.back() == n - panel * columns && llvm::count_if(indices, moves) == 1 &&
-            load.getBuffer().getType().getShape().back().isConstant(columns));
-  };
+  sym::Dims indices = analysis.toExprs(load.getIndices());
+  if (!sym::allKnown(indices))
+    return !load.getIndices().empty() && isSmallTable(load);
+  auto moves = [&](sym::Expr index) { return index != panel && sym::contains(index, n); };
+  return llvm::none_of(indices, moves) ||
+         (indices.back() == n - panel * columns && llvm::count_if(indices, moves) == 1 &&
+          load.getBuffer().getType().getShape().back().isConstant(columns));
+}
+
+bool TiledContraction::decodesPackedFields(int64_t columns) const {
   SmallVector<tir::LoadOp> loads = b.getLoads();
-  return !loads.empty() && llvm::all_of(loads, isPadded) && !packedFactor(columns);
+  return !loads.empty() && !packedFactor(columns) && llvm::all_of(loads, [&](tir::LoadOp load) {
+    return readsWithinPanels(load, column, columns);
+  });
 }
 
 tir::LoadOp TiledContraction::packedFactor(int64_t columns) const {

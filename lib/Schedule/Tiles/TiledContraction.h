@@ -48,6 +48,10 @@ struct TiledContraction : Contraction {
   bool decodesPackedFields(int64_t columns) const;
 };
 
+/// Whether a load is the same in all columns, or ends in `n % columns`. Past the last column, a
+/// vector of it then reads padding.
+bool readsWithinPanels(tir::LoadOp load, BlockArgument column, int64_t columns);
+
 /// Computes a contraction in register tiles. Returns a block over its independent pieces.
 tir::BlockOp tensorize(const TiledContraction &contraction, Tile tile, int64_t threads);
 

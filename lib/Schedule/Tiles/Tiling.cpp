@@ -33,7 +33,8 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads)
       stepExtents.front().getConstant().value_or(1) % decodedSteps == 0)
     kSplits = 1;
   sym::Expr nBlocks = sym::ceilDiv(columns, panelsInNBlock * tile.columns());
-  divideRows(nBlocks * sym::product(columns.getContext(), pieceExtents), threads);
+  chunkRows = chooseChunkRows(rows, tile.rows,
+                              nBlocks * sym::product(columns.getContext(), pieceExtents), threads);
   divideSteps();
   pieceExtents.append({divideUp(rows, chunkRows), nBlocks});
 }
@@ -58,13 +59,15 @@ void Tiling::fitToPackedFactor() {
     panelsInNBlock = std::max<int64_t>(columnsInNBlock / tile.columns(), 1);
 }
 
-void Tiling::divideRows(sym::Expr otherPieces, int64_t threads) {
+sym::Expr chooseChunkRows(sym::Expr rows, int64_t tileRows, sym::Expr otherPieces,
+                          int64_t threads) {
   sym::Expr chunks = sym::ceilDiv(rows, mostChunkRows);
   if (threads > 1) {
-    sym::Expr wanted = divideUp(expr(2 * threads), sym::max(otherPieces, 1));
+    sym::Expr wanted =
+        divideUp(sym::Expr::constant(rows.getContext(), 2 * threads), sym::max(otherPieces, 1));
     chunks = sym::max(chunks, sym::min(wanted, sym::floorDiv(rows, fewestChunkRows)));
   }
-  chunkRows = sym::max(sym::ceilDiv(divideUp(rows, sym::max(chunks, 1)), tile.rows), 1) * tile.rows;
+  return sym::max(sym::ceilDiv(divideUp(rows, sym::max(chunks, 1)), tileRows), 1) * tileRows;
 }
 
 /// How many steps of the first reduction axis make a block of at most so many bytes.

@@ -21,6 +21,9 @@ constexpr int64_t mostStepsInBlock = 512, mostInnerSteps = 2048;
 
 inline sym::Expr divideUp(sym::Expr a, sym::Expr b) { return sym::floorDiv(a + b - 1, b); }
 
+/// Whole tiles: few enough to stay in L2, and fewer if the `otherPieces` leave threads idle.
+sym::Expr chooseChunkRows(sym::Expr rows, int64_t tileRows, sym::Expr otherPieces, int64_t threads);
+
 /// Rows are divided into chunks, columns into N blocks of panels, and the steps of the first
 /// reduction axis into blocks.
 class Tiling {
@@ -55,7 +58,6 @@ public:
 
 private:
   void fitToPackedFactor();
-  void divideRows(sym::Expr otherPieces, int64_t threads);
   void divideSteps();
   int64_t stepsWithin(int64_t bytes) const;
   int64_t cachedSteps() const;

@@ -126,7 +126,7 @@ def _parser() -> argparse.ArgumentParser:
         subparser.add_argument("--threads", type=int, help="default: every usable core")
         subparser.add_argument(
             "--precision",
-            choices=("f32", "bf16", "int8-weights"),
+            choices=("f32", "bf16", "int8", "int4", "int8-weights", "int8-activations"),
             help="of the matrices that the model multiplies by (default: as they are stored)",
         )
     run.add_argument("-o", "--output", help="write the results to an .npy or .npz file")

@@ -17,7 +17,7 @@ from .behaviour import random_inputs
 from .checking import Caller, PassLike
 
 _CPUS = ("native", "x86-64", "x86-64-v3", "x86-64-v4", "icelake-server", "znver4")
-_PRECISIONS = ("f32", "bf16", "int8-weights")
+_PRECISIONS = ("f32", "bf16", "int8-weights", "int8-activations")
 _THREADS = (1, 2, 3, 8)
 _EITHER = (False, True)
 _TARGET: dict[str, Sequence[object]] = {"cpu": _CPUS, "threads": _THREADS}
@@ -32,6 +32,7 @@ OPTIONS: dict[str, dict[str, Sequence[object]]] = {
     "relax-multiply-integers": {"cpu": _CPUS},
     "relax-optimize": {"cpu": _CPUS, "precision": _PRECISIONS, "gpu": _EITHER},
     "relax-pack-weights": {"cpu": _CPUS},
+    "relax-quantize-products": {"cpu": _CPUS},
     "relax-realize-vdevice": {"explain": _EITHER},
     "relax-schedule": _TARGET,
     "tir-choose-schedule": _TARGET,
@@ -49,6 +50,7 @@ PRELUDES = {
     "relax-lower-to-llvm": ["relax-legalize", "relax-bufferize"],
     "relax-multiply-bytes": ["relax-multiply-integers", "relax-channels-last"],
     "relax-pack-weights": ["relax-legalize", "relax-fuse"],
+    "relax-quantize-products": ["relax-legalize"],
     "relax-raise-composites": ["relax-decompose"],
     "relax-raise-kernels": ["relax-legalize-ops"],
     "relax-optimize": ["relax-legalize-ops"],

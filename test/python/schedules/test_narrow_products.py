@@ -7,7 +7,7 @@ import pytest
 
 import relax_mlir as rx
 from building import assert_same, count, normal
-from compiling import IMAGES, ROWS, module_of, tuned_paths
+from compiling import IMAGES, ROWS, disassembly, module_of, tuned_paths
 from guarded import guarded
 from relax_mlir import relax, te, testing
 from relax_mlir.relax import op, transform
@@ -39,14 +39,6 @@ def test_narrow_weights_are_what_numpy_rounds_them_to():
         exe = rx.compile(DENSE, "cpu -mcpu=x86-64-v2", precision=precision)
         for n in ROWS:
             assert_same(exe(guarded(normal(n, 128), True)), normal(n, 128) @ matrix, 1e-4)
-
-
-def disassembly(mod, cpu, folder, **options):
-    code = ""
-    for image in rx.generate_code(mod, f"cpu -mcpu={cpu}", **options).object_files:
-        (folder / "code.o").write_bytes(image)
-        code += subprocess.check_output(["llvm-objdump", "-d", folder / "code.o"], text=True)
-    return code
 
 
 def scheduled_for(cpu, mod, first_passes):

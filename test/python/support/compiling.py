@@ -1,5 +1,6 @@
 """Small modules for the back end's tests, and the ways to compile them."""
 
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,14 @@ def module_of(body: Callable[..., Any], dtype: str = "float32", **params: Any) -
     with bb.function("main", variables):
         bb.emit_func_output(body(bb, *variables))
     return bb.get()
+
+
+def disassembly(mod: rx.IRModule, cpu: str, folder: Path, **options: Any) -> str:
+    code = ""
+    for image in rx.generate_code(mod, f"cpu -mcpu={cpu}", **options).object_files:
+        (folder / "code.o").write_bytes(image)
+        code += subprocess.check_output(["llvm-objdump", "-d", folder / "code.o"], text=True)
+    return code
 
 
 def lowered(mod: rx.IRModule) -> str:

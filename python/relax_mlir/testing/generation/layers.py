@@ -121,6 +121,23 @@ def _quantised(d: Draft, x: Tensor) -> None:
     finish(d, y.astype("float32"), True)
 
 
+def _in_blocks(d: Draft, x: Tensor) -> None:
+    """By a matrix of scaled codes, whose rows may be looked up too."""
+    columns, block = _WIDE + d.choose.randrange(3), d.choose.choice([16, 32])
+    codes = relax.const((d.numbers(columns, _WIDE // block, block) + 3).astype("uint8"))
+    values = d.choose.choice([codes, op.bitwise_and(codes, relax.const(np.uint8(7)))])
+    steady = relax.const(d.numbers(columns, _WIDE // block, 1))
+    scaled = (values.astype("float32") - 3.0) * steady
+    weight = d.emit(op.reshape(scaled + steady if d.chance(0.5) else scaled, [columns, _WIDE]))
+    # As bytes, each block then has a unit of one.
+    place = np.arange(_WIDE) % 16
+    rows = features(d, x, _WIDE) * relax.const(np.float32(place > 1))
+    y = op.linear(rows + relax.const(np.float32(place == 0) * 127), weight)
+    if d.chance(0.5):
+        y = y + op.sum(op.take(weight, op.astype(op.max(rows, 1), "int64"), 0), 1, True)
+    finish(d, y / 1024.0, False)
+
+
 def _weight_first(d: Draft, x: Tensor) -> None:
     """With the features down the columns."""
     numbers = d.numbers(_WIDE, _WIDE)
@@ -136,7 +153,7 @@ def _weight_first(d: Draft, x: Tensor) -> None:
 
 
 STEPS: list[Step] = [
-    _weight_first,
+    *(_weight_first, _in_blocks),
     *(_dense, _two_computed_factors, _convolutions, _depthwise, _wide_convolution),
     *(_quantised, _quantised),
 ]

@@ -1,0 +1,1 @@
+rx_layer(PASSES Quantize USES Schedule/Tiles Transforms)

@@ -15,6 +15,7 @@ BENCHMARKS = (
     "operators",
     "attention",
     "llm",
+    "llm_startup",
     "footprint",
     "startup",
     "te_matmul",

@@ -26,7 +26,8 @@ _REPEATS = 3
 
 
 def _load(options: Namespace, progress: Progress) -> Model:
-    from ..llm.model import compiled
+    from ..llm import Model
+    from ..llm.compiled import executable_for
     from ..llm.sources import open_source
 
     if options.quiet:
@@ -34,7 +35,7 @@ def _load(options: Namespace, progress: Progress) -> Model:
     with progress.stage("read", "reading the model"):
         source = open_source(options.model)
     with progress.stage("load", "loading the model, which is compiled the first time"):
-        return compiled(source, options.precision, options.threads)
+        return Model(source, executable_for(source, options.precision, options.threads))
 
 
 def _questions() -> Iterator[str]:

@@ -18,13 +18,14 @@ from ..runtime import Executable, load, storage
 from ..runtime.processor import describe_host, thread_count
 from .mapped import releasing
 from .sources import Source
+from .weights import BLOCK_FORMATS
 
 _MOST_BYTES = 16 << 30
 _PACKAGE = Path(__file__).parents[1]
 _ENTRIES = "[0-9a-f]" * 32 + "-*.so"
 
 
-def _entry(source: Source, precision: str, threads: int | None) -> Path:
+def _entry(source: Source, precision: str | None, threads: int | None) -> Path:
     paths = [os.path.realpath(file.path) for file in source.files]
     choices = paths, precision, thread_count(threads), describe_host(), str(_PACKAGE)
     # The Python files define the model, and which passes it goes through.
@@ -70,18 +71,25 @@ def _detached(executable: Executable, threads: int | None) -> Executable:
     return Executable(replace(artifact, weights=weights), threads)
 
 
-def executable_for(source: Source, precision: str, threads: int | None) -> Executable:
+def _compile(source: Source, precision: str | None, threads: int | None) -> Executable:
+    from .decoder import compile_decoder
+
+    weights = source.weights()
+    if precision is None:
+        factors = (w for name, w in weights.items() if source.config.tied or "embed" not in name)
+        has_blocks = any(stored.format in BLOCK_FORMATS for stored in factors)
+        precision = "int8-activations" if has_blocks else "f32"
+    return compile_decoder(source.config, weights, precision, threads)
+
+
+def executable_for(source: Source, precision: str | None, threads: int | None) -> Executable:
     with releasing(source.files):
         entry = _entry(source, precision, threads) if cache.is_on() else None
         if entry and (cached := _read(entry, threads)):
             return cached
 
-        from .decoder import compile_decoder
-
         # Outside any `PassContext` or `Target` of the caller's, on which an entry cannot depend.
-        executable = contextvars.Context().run(
-            compile_decoder, source.config, source.weights(), precision, threads
-        )
+        executable = contextvars.Context().run(_compile, source, precision, threads)
         if entry:
             _write(entry, executable)
         executable = (entry and _read(entry, threads)) or _detached(executable, threads)

@@ -26,9 +26,6 @@ from .tokenizer import Tokenizer
 #: A text to continue, its tokens, or a conversation to answer.
 type Prompt = str | collections.abc.Sequence[int] | collections.abc.Sequence[Mapping[str, Any]]
 
-#: `precision=None`: weights stay as they are, and those in blocks take 8-bit activations.
-_AS_STORED = "f32"
-
 
 def _is_conversation(prompt: object) -> bool:
     return isinstance(prompt, list | tuple) and any(isinstance(x, Mapping) for x in prompt)
@@ -172,11 +169,6 @@ class Model:
         return f"<Model {config.architecture}, {len(config.layers)} layers of width {config.width}>"
 
 
-def compiled(source: Source, precision: str | None, threads: int | None) -> Model:
-    precision = _AS_STORED if precision is None else precision
-    return Model(source, executable_for(source, precision, threads))
-
-
 def load(
     source: str | os.PathLike[str], precision: str | None = None, threads: int | None = None
 ) -> Model:
@@ -190,4 +182,5 @@ def load(
     if not isinstance(precision, str | None):
         raise Error(f"precision must be None or a string such as 'int8', not {precision!r}")
     thread_count(threads)
-    return compiled(open_source(source), precision, threads)
+    opened = open_source(source)
+    return Model(opened, executable_for(opened, precision, threads))

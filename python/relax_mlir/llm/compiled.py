@@ -64,13 +64,6 @@ def _write(entry: Path, executable: Executable) -> None:
                 storage.write(artifact, partial)
 
 
-def _detached(executable: Executable, threads: int | None) -> Executable:
-    """With a copy of the weights that it reads as they came, so that their files may change."""
-    artifact = executable._packed()
-    weights = {name: data.copy() for name, data in artifact.weights.items()}
-    return Executable(replace(artifact, weights=weights), threads)
-
-
 def _compile(source: Source, precision: str | None, threads: int | None) -> Executable:
     from .decoder import compile_decoder
 
@@ -92,7 +85,10 @@ def executable_for(source: Source, precision: str | None, threads: int | None) -
         executable = contextvars.Context().run(_compile, source, precision, threads)
         if entry:
             _write(entry, executable)
-        executable = (entry and _read(entry, threads)) or _detached(executable, threads)
+        if entry and (cached := _read(entry, threads)):
+            executable = cached
+        elif executable._instance:
+            executable._instance.copy_weights()
     for file in (file for file in source.files if file.has_changed):
         raise Error(f"'{file.path}' changed while it was read")
     return executable

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ..errors import Error
 from ..extras import require
-from ..runtime import Executable
+from ..runtime import Executable, abi
 from ..runtime.processor import thread_count
 from . import streaming
 from .compiled import executable_for
@@ -74,7 +74,10 @@ class Model:
     @functools.cached_property
     def _tokenizer(self) -> Tokenizer:
         require("tokenizers", "llm")
-        return self._source.tokenizer()
+        tokenizer = self._source.tokenizer()
+        # Building it takes twice the memory that it keeps, and `free` holds on to some of that.
+        abi.process.malloc_trim(0)
+        return tokenizer
 
     def start(self) -> Sequence:
         """A sequence with no tokens yet."""

@@ -70,6 +70,16 @@ class Instance:
         encoder = Encoder()
         self.invoke(self.address_of("rx_initialize" + level.suffix), encoder.tuple_of([]))
 
+    def copy_weights(self) -> None:
+        """Calls then read copies, so that a file that the weights were mapped from may change."""
+        self._copies = {
+            index: self._artifact.weights[weight["name"]].copy()
+            for index, weight in enumerate(self._level.interface["weights"])
+            if not weight["only_at_load"]
+        }
+        for index, copy in self._copies.items():
+            self._pointers[index] = copy.ctypes.data
+
     def packed(self) -> Artifact:
         """The model with what it computed at load time, in place of the weights that that used."""
         artifact, interface = self._artifact, self._level.interface

@@ -14,6 +14,8 @@ from relax_mlir import llm
 from relax_mlir.llm.hf_config import read_config
 from relax_mlir.llm.settings import Settings
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
 SIZES = {
     "vocab_size": 96,
     "hidden_size": 64,
@@ -172,6 +174,11 @@ def test_quantised_gguf_with_fused_tensors(tmp_path):
         rounded = gguf.dequantize(gguf.quantize(parameter.detach().numpy(), kind), kind)
         parameter.data = torch.from_numpy(rounded)
     assert_matches(llm.load(path, "f32"), model)
+
+    # By default the activations are rounded too, each to 8 bits.
+    expected = model(torch.tensor([TOKENS])).logits[0, -1].detach().numpy()
+    error = np.linalg.norm(llm.load(path).start().feed(TOKENS) - expected)
+    assert 0.002 < error / np.linalg.norm(expected) < 0.05
 
 
 def test_the_text_model_of_a_gemma_that_also_sees(tmp_path):

@@ -51,6 +51,11 @@ def _turns(rotary: Rotary, positions: nn.Tensor, is_long: nn.Tensor) -> Any:
     return op.concat([op.cos(angles), op.sin(angles)], 1) * rotary.factor
 
 
+def _unfused(x: nn.Tensor) -> Any:
+    """It lets the last layer share the others' products, which are slow to compile."""
+    return wrap(relax.op.to_tensor(active_trace().builder.emit(relax.op.to_buffer(x.expr))))
+
+
 class Decoder(nn.Module):
     def __init__(self, config: Config, weights: Weights) -> None:
         self._config, self._weights = config, weights
@@ -77,9 +82,9 @@ class Decoder(nn.Module):
         for index in range(len(config.layers)):
             attended = self._attend(x, index, step)
             if index == len(config.layers) - 1:
-                x, attended = op.take(x, wanted, 0), op.take(attended, wanted, 0)
+                x, attended = _unfused(op.take(x, wanted, 0)), op.take(attended, wanted, 0)
             x = self._mix(x, attended, f"model.layers.{index}")
-        logits = op.linear(self._norm(x, "model.norm"), head)
+        logits = op.linear(self._norm(_unfused(x), "model.norm"), head)
         return op.tanh(logits / config.logit_cap) * config.logit_cap if config.logit_cap else logits
 
     def _weight(self, name: str, rows: nn.Tensor | None = None) -> nn.Tensor:

@@ -57,6 +57,8 @@ static FailureOr<std::vector<std::string>> compileInParts(llvm::Module &module, 
     if (!isInterrupted())
       llvm::WriteBitcodeToFile(*part, stream);
   });
+  // The largest go first, so that the threads finish together.
+  llvm::stable_sort(parts, [](const auto &a, const auto &b) { return a.size() > b.size(); });
   std::atomic<bool> stopped = isInterrupted();
   std::atomic<size_t> next = 0;
   auto compileNext = [&] {

@@ -40,10 +40,11 @@ Interval divide(Interval a, Interval b) {
   return {floored(a.low), floored(a.high)};
 }
 
-Interval boundsOf(Expr expr) {
+/// Without `valueOf`, a symbol may be anything.
+Interval boundsOf(Expr expr, function_ref<int64_t(Expr)> valueOf = nullptr) {
   auto fold = [&](Interval result, auto combine) {
     for (Expr operand : expr.getOperands())
-      result = combine(result, boundsOf(operand));
+      result = combine(result, boundsOf(operand, valueOf));
     return result;
   };
   Interval value = Interval::of(expr.getValue(), expr.getValue());
@@ -51,13 +52,14 @@ Interval boundsOf(Expr expr) {
   case ExprKind::Constant:
     return value;
   case ExprKind::Symbol:
-    return {0, unbounded};
+    return valueOf ? Interval::of(valueOf(expr), valueOf(expr)) : Interval{0, unbounded};
   case ExprKind::Sum:
     return fold(value, add);
   case ExprKind::Product:
     return fold(value, multiply);
   case ExprKind::FloorDiv:
-    return divide(boundsOf(expr.getOperands()[0]), boundsOf(expr.getOperands()[1]));
+    return divide(boundsOf(expr.getOperands()[0], valueOf),
+                  boundsOf(expr.getOperands()[1], valueOf));
   case ExprKind::Min:
     return fold({unbounded, unbounded}, [](Interval a, Interval b) {
       return Interval{std::min(a.low, b.low), std::min(a.high, b.high)};
@@ -79,5 +81,10 @@ Interval boundsOf(Expr expr) {
 } // namespace
 
 bool isEvidentlyNonNegative(Expr expr) { return boundsOf(expr).low >= 0; }
+
+std::optional<int64_t> evaluate(Expr expr, function_ref<int64_t(Expr)> valueOf) {
+  Interval bounds = boundsOf(expr, valueOf);
+  return bounds.low == bounds.high ? std::optional<int64_t>(bounds.low) : std::nullopt;
+}
 
 } // namespace rx::sym

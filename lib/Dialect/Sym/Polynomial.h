@@ -18,5 +18,8 @@ Expr sumOf(MLIRContext *context, Terms terms);
 
 /// Whether the signs of the parts alone show that the value is never negative.
 bool isEvidentlyNonNegative(Expr expr);
+/// Far cheaper than substituting, since it makes no expressions. Missing if it overflows, divides
+/// by what is not positive, or broadcasts.
+std::optional<int64_t> evaluate(Expr expr, function_ref<int64_t(Expr)> valueOf);
 
 } // namespace rx::sym

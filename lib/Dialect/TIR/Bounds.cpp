@@ -1,6 +1,7 @@
 // Indices that are provably out of bounds.
 #include "dialect/TIR/AccessAnalysis.h"
 #include "dialect/TIR/IndexAnalysis.h"
+#include "lib/Dialect/Sym/Polynomial.h"
 
 namespace rx::tir {
 
@@ -20,24 +21,26 @@ static Expr findStrayValue(Expr index, Expr size, ArrayRef<LoopAxis> axes,
   auto isAxis = [&](Expr symbol) {
     return llvm::any_of(axes, [&](const LoopAxis &axis) { return axis.index == symbol; });
   };
-  if (!index.isKnown() || !size.getConstant() || !llvm::all_of(symbols, isAxis) ||
-      (prover.provesNonNegative(index) && prover.provesNonNegative(size - index - 1)))
+  if (!index.isKnown() || !size.getConstant() || !llvm::all_of(symbols, isAxis))
     return {};
 
   // An index without evident extremes, such as a remainder, is tried in its first iterations.
   constexpr int64_t iterations = 128;
+  auto moving = llvm::to_vector(llvm::make_filter_range(
+      llvm::reverse(axes), [&](const LoopAxis &axis) { return symbols.contains(axis.index); }));
   for (int64_t iteration = 0; iteration < iterations; ++iteration) {
-    sym::Substitution point;
+    llvm::SmallDenseMap<Expr, int64_t> point;
     int64_t rest = iteration;
-    for (const LoopAxis &axis : llvm::reverse(axes)) {
-      int64_t extent = sym::contains(index, axis.index) ? axis.extent.getConstant().value_or(1) : 1;
-      point[axis.index] = Expr::constant(index.getContext(), rest % extent);
+    for (const LoopAxis &axis : moving) {
+      int64_t extent = axis.extent.getConstant().value_or(1);
+      point[axis.index] = rest % extent;
       rest /= extent;
     }
     if (rest)
       break;
-    if (Expr value = sym::substitute(index, point); value.getConstant() && strays(value))
-      return value;
+    std::optional<int64_t> value = sym::evaluate(index, [&](Expr axis) { return point.at(axis); });
+    if (value && (*value < 0 || *value >= size.getValue()))
+      return Expr::constant(index.getContext(), *value);
   }
   return {};
 }

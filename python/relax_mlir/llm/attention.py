@@ -15,6 +15,7 @@ from .cache import CACHE_DTYPE, PAGE_LENGTH, page_shape
 from .config import Config, Layer
 
 _KEYS, _VALUES = range(2)
+_FEW_PAGES = 4
 
 
 def _merge(x: Any, y: Any) -> tuple[PrimExpr, ...]:
@@ -113,6 +114,16 @@ def attention_kernel(config: Config, layer: Layer) -> PrimFunc:
     kernel = _Kernel("attend", config, layer)
     spans = kernel.buffer("spans", [kernel.sequences, 3], "int64")
     one = _SequenceKernel(config, layer).get()
-    with kernel.loop(kernel.sequences) as sequence:
-        kernel.call(one, *kernel.arguments, sequence, *(spans[sequence, i] for i in range(3)))
+
+    def attend_each(*, parallel: bool) -> None:
+        with kernel.loop(kernel.sequences, parallel=parallel) as sequence:
+            kernel.call(one, *kernel.arguments, sequence, *(spans[sequence, i] for i in range(3)))
+
+    # Threads share the work of one sequence, unless there is too little of it.
+    is_short = kernel.pages.shape[1] <= _FEW_PAGES
+    is_decoding = kernel.query.shape[0] <= kernel.sequences
+    with kernel.if_(tir.all(is_short, is_decoding, kernel.sequences >= config.key_heads)):
+        attend_each(parallel=True)
+    with kernel.else_():
+        attend_each(parallel=False)
     return kernel.get()

@@ -6,6 +6,7 @@ Parts run alone: `tools/env python tools/bench/llm.py 135M generate depth --thre
 import argparse
 import functools
 import itertools
+import math
 import operator
 import statistics
 from pathlib import Path
@@ -43,21 +44,33 @@ TASKS = {
 }
 
 
+def at_depth(model: llm.Model, depth: int) -> llm.Sequence:
+    """Its cache is filled with noise, which takes no time. `llama-bench` too restores a cache."""
+    engine, sequence = model._engine, model.start()
+    engine._reserve(sequence, depth)
+    sequence._tokens, sequence._cached = [0] * depth, depth
+    pool = engine._pool.array
+    pool[sequence._pages] = np.random.default_rng(0).standard_normal(pool.shape[1:], np.float32)
+    return sequence
+
+
 def our_speed(model: llm.Model, task: Task, rounds: int, steps: int) -> float:
     """Of random tokens, with no sampling, as in `llama-bench`."""
-    random, sequences = np.random.default_rng(0), [model.start() for _ in range(task.sequences)]
+    sequences = [at_depth(model, task.depth) for _ in range(task.sequences)]
+    shape = steps, task.sequences, task.length
+    tokens = np.random.default_rng(0).integers(0, model.vocabulary_size, shape).tolist()
 
-    def tokens(*counts: int) -> list[list[list[int]]]:
-        return random.integers(0, model.vocabulary_size, counts).tolist()
+    def run() -> None:
+        for lists in tokens:
+            model.feed(sequences, lists)
 
-    model.feed(sequences, tokens(task.sequences, task.depth or 16))
+    model.feed(sequences, [[0]] * task.sequences)
     times = []
     for _ in range(rounds):
         for sequence in sequences:
             sequence.truncate(task.depth)
-        fed = tokens(steps, task.sequences, task.length)
-        times.append(seconds(lambda fed=fed: [model.feed(sequences, lists) for lists in fed]))
-    return steps * task.sequences * task.length / statistics.median(times)
+        times.append(seconds(run))
+    return math.prod(shape) / statistics.median(times)
 
 
 def peer_speeds(

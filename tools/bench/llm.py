@@ -23,7 +23,7 @@ from relax_mlir import llm
 PROMPT, DEPTH, TOGETHER = 512, 2048, 8
 #: How often each model's prompt is timed, and how many steps are timed together.
 EFFORTS = {"135M": (3, 32), "1B": (1, 8)}
-ROUNDS = 3
+ROUNDS = 5
 
 type Case = tuple[Path, int]
 

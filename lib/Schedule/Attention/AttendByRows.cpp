@@ -158,7 +158,7 @@ private:
     bool isTransposed = !s.key.isDense(keys.alongRow) && s.key.isDense(alongKeys);
     auto scoreRun = [&](Value before, Value length, ValueRange carried) {
       IRMapping entered = keys.enter(axes, b.add(first, before));
-      SmallVector<KeyedFactor::Rows> ahead = values.locate(axes, b.add(first, before));
+      SmallVector<KeyedFactor::Rows> ahead = values.locate(axes, b.add(first, before), team);
       return b.fold(b.ceilDiv(length, b.index(lanes)), carried, [&](Value index, Values highest) {
         Value within = b.mul(index, lanes), done = b.add(before, within), key = b.add(first, done);
         Value left = b.sub(count, done), mask = b.firstLanes(left, lanes);
@@ -307,7 +307,7 @@ private:
         Value first = b.add(firstKey, done), asked = b.add(b.mul(pass, hint.split), done);
         IRMapping entered = values.enter(axes, first);
         SmallVector<KeyedFactor::Rows> ahead =
-            keys.locate(nextAxes, b.add(nextKey, b.div(asked, b.index(pieces))));
+            keys.locate(nextAxes, b.add(nextKey, b.div(asked, b.index(pieces))), team);
         auto takeKey = [&](Value lane, Values next) {
           keys.prefetch(ahead, lane, pieces);
           for (int64_t vector = 0; vector < together; ++vector) {

@@ -35,10 +35,15 @@ Value KeyedFactor::read(IRMapping entered, Value key, Value start, Value mask) c
   return Widener(b, alongRow, std::move(entered), start, mask).widen(own);
 }
 
-SmallVector<KeyedFactor::Rows> KeyedFactor::locate(IRMapping axes, Value first) const {
+SmallVector<KeyedFactor::Rows> KeyedFactor::locate(IRMapping axes, Value first,
+                                                   int64_t readers) const {
   axes.map(alongRow.axis, b.index(0));
-  return llvm::map_to_vector(loadsOfRows, [&](const Slice &slice) {
+  SmallVector<Rows> located;
+  for (const Slice &slice : loadsOfRows) {
     auto load = slice.value.getDefiningOp<tir::LoadOp>();
+    // With less arithmetic for each byte, the loads run far enough ahead by themselves.
+    if (tir::elementBytes(load.getBuffer().getType().getElementType()) > 2 * readers)
+      continue;
     // An address may come from a table, so only those of keys that exist are computed.
     auto offsetOf = [&](Value key) {
       axes.map(keyAxis, b.min(key, b.index(extentOf(keyAxis) - 1)));
@@ -47,8 +52,9 @@ SmallVector<KeyedFactor::Rows> KeyedFactor::locate(IRMapping axes, Value first) 
       return b.offsetOf(load.getBuffer(), lookup(axes, load.getIndices()));
     };
     Value offset = offsetOf(first);
-    return Rows{load.getBuffer(), offset, b.sub(offsetOf(b.add(first, 1)), offset)};
-  });
+    located.push_back({load.getBuffer(), offset, b.sub(offsetOf(b.add(first, 1)), offset)});
+  }
+  return located;
 }
 
 void KeyedFactor::prefetch(ArrayRef<Rows> located, Value index, int64_t pieces) const {

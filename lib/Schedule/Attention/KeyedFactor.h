@@ -22,8 +22,9 @@ public:
   struct Rows {
     Value buffer, offset, stride;
   };
-  /// The rows from `first` on, which need not exist, in each buffer that is read along them.
-  SmallVector<Rows> locate(IRMapping axes, Value first) const;
+  /// The rows from `first` on, which need not exist, in each buffer that is worth prefetching
+  /// when so many heads use each load.
+  SmallVector<Rows> locate(IRMapping axes, Value first, int64_t readers) const;
   /// Asks for the `index`th of the pieces, of which each row has so many.
   void prefetch(ArrayRef<Rows> located, Value index, int64_t pieces = 1) const;
 

@@ -32,15 +32,15 @@ class PagePool:
     """
 
     def __init__(self, config: Config) -> None:
-        self._page_shape = page_shape(config)
-        self.page_bytes = math.prod(self._page_shape) * np.dtype(CACHE_DTYPE).itemsize
+        self._shape = page_shape(config)
+        self.page_bytes = math.prod(self._shape) * np.dtype(CACHE_DTYPE).itemsize
         self._memory: mmap.mmap | None = None
         #: A heap, so that the pages in use stay together.
         self._free: list[int] = []
 
     @property
     def array(self) -> NDArray[Any]:
-        return np.frombuffer(self._memory or b"", CACHE_DTYPE).reshape(-1, *self._page_shape)
+        return np.frombuffer(self._memory or bytearray(), CACHE_DTYPE).reshape(-1, *self._shape)
 
     @property
     def pages_in_use(self) -> int:

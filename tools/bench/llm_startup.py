@@ -19,7 +19,7 @@ LAUNCHER = (
     "import os, sys; child = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]);"
     "_, status, usage = os.wait4(child, 0); print('\\n', usage.ru_maxrss); sys.exit(status != 0)"
 )
-IMPORTS = "import jinja2.sandbox, tokenizers, relax_mlir.llm"
+IMPORTS = {"135M": "jinja2.sandbox, tokenizers, relax_mlir.llm", "1B": "relax_mlir.llm"}
 FIRST_TEXT = """
 import sys; from relax_mlir import llm
 messages = [{"role": "user", "content": "Why is the sky blue?"}]
@@ -47,13 +47,14 @@ def medians(samples: list[tuple[float, float]]) -> list[float]:
     return list(map(statistics.median, zip(*samples, strict=True)))
 
 
-def compare(model: str, path: Path, imports: float) -> str:
+def compare(model: str, path: Path) -> str:
     import llama_cpp
 
     ours = sys.executable, "-c", FIRST_TOKEN if model == "1B" else FIRST_TEXT, path
     theirs = [llama_cpp.FOLDER / "bin" / "llama-bench", "-m", path, "-p", 0, "-n", 1, "-r", 1]
     theirs += "-t", len(os.sched_getaffinity(0)), "--no-warmup", "-o", "jsonl"
     peer = medians([run(*theirs) for _ in range(ROUNDS[model])])
+    imports = run(sys.executable, "-c", f"import {IMPORTS[model]}; print()")[1]
     cold, cached = [], []
     for _ in range(COLD_ROUNDS[model]):
         with tempfile.TemporaryDirectory() as cache:
@@ -69,15 +70,14 @@ def compare(model: str, path: Path, imports: float) -> str:
 def main() -> None:
     from llm_files import files_of
 
-    imports = medians([run(sys.executable, "-c", IMPORTS + "; print()") for _ in range(5)])
     print("The first token of a new process, and peak MB; medians, on every core")
-    print(f"Python and its imports take {imports[0]:.2f} s, and {imports[1]:.0f} MB,")
-    print("which is left out of a cached start's peak. The bound is 1.5x the file plus 400 MB.")
+    print("A cached start's peak leaves out that of Python and its imports.")
+    print("The bound is 1.5x the file plus 400 MB.")
     print(f"{'':10}{'file':>7}{'cold':>10}{'peak':>7}{'bound':>9}", end="")
     print(f"{'cached':>11}{'peak':>7}{'llama.cpp':>11}{'peak':>7}")
     for model in sys.argv[1:] or ROUNDS:
         for path in files_of(model).values():
-            print(compare(model, path, imports[1]), flush=True)
+            print(compare(model, path), flush=True)
 
 
 main()

@@ -6,6 +6,7 @@ user made, and then one of all else that it depends on, so a newer entry replace
 
 import contextlib
 import contextvars
+import mmap
 import os
 import shutil
 from dataclasses import replace
@@ -16,11 +17,12 @@ from ..errors import Error
 from ..files import replacing
 from ..runtime import Executable, load, storage
 from ..runtime.processor import describe_host, thread_count
-from .mapped import releasing
+from .mapped import MappedFile, releasing
 from .sources import Source
 from .weights import BLOCK_FORMATS
 
 _MOST_BYTES = 16 << 30
+_MADV_POPULATE_READ, _PIECE_BYTES = 22, 32 << 20
 _PACKAGE = Path(__file__).parents[1]
 _ENTRIES = "[0-9a-f]" * 32 + "-*.so"
 
@@ -37,8 +39,19 @@ def _entry(source: Source, precision: str | None, threads: int | None) -> Path:
     return cache.directory() / "models" / name
 
 
+def _read_ahead(entry: Path) -> None:
+    """What is not in the page cache comes in huge pages, on which generating is a little faster."""
+    file = MappedFile(entry)
+    with contextlib.suppress(OSError):
+        file.bytes.madvise(mmap.MADV_HUGEPAGE)
+        for start in range(0, len(file.bytes), _PIECE_BYTES):
+            file.bytes.madvise(_MADV_POPULATE_READ, start, _PIECE_BYTES)
+            file.release()
+
+
 def _read(entry: Path, threads: int | None) -> Executable | None:
     with contextlib.suppress(Error):
+        _read_ahead(entry)
         executable = load(entry, threads)
         with contextlib.suppress(OSError):
             os.utime(entry)

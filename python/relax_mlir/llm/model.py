@@ -180,7 +180,7 @@ def load(
     `source` is a folder of safetensors with a config.json, a GGUF file, or on Hugging Face's hub
     "owner/name" or "owner/name/file.gguf". By default the weights run as they are stored, and those
     that are quantised take 8-bit activations. "f32" keeps the activations in floats, and "int8" and
-    "int4" quantise weights that are floats. `threads` defaults to the process's cores.
+    "int4" quantise weights that are wider. `threads` defaults to the process's cores.
     """
     if not isinstance(precision, str | None):
         raise Error(f"precision must be None or a string such as 'int8', not {precision!r}")

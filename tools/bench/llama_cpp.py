@@ -117,10 +117,10 @@ def speeds(
     }
 
 
-def speed_together(file: Path, threads: int, sequences: int, steps: int, flash: str) -> float:
+def speed_together(file: Path, threads: int, sequences: int, steps: int) -> float:
     """Median tokens a second of several sequences, which start from one token each."""
     sizes = "-npp", 1, "-ntg", steps, "-npl", ",".join([str(sequences)] * 3), "-c", 256 * sequences
-    options = "-m", file, "-t", threads, "-fa", flash, "--output-format", "jsonl"
+    options = "-m", file, "-t", threads, "-fa", "on", "--output-format", "jsonl"
     output = _run(_TOOLS / "llama-batched-bench", *sizes, *options)
     return statistics.median(json.loads(line)["speed_tg"] for line in re.findall("{.*}", output))
 

@@ -84,16 +84,13 @@ def peer_speeds(
         prompts = functools.partial(bench, load_mode="none", no_warmup=True, **options)
         blas = (prompts([count], blas=True) for count in threads)
         return {"flash on": prompts(threads), "BLAS": functools.reduce(operator.or_, blas)}
-
-    def generate(flash: str) -> dict[Case, float]:
-        if task.sequences > 1:
-            cases, sizes = itertools.product(files, threads), (task.sequences, steps)
-            return {case: llama_cpp.speed_together(*case, *sizes, flash) for case in cases}
-        # The cache at a depth is computed once for all the cases, so the fastest comes first.
-        sizes = {"n_prompt": 0, "n_gen": steps, "n_depth": task.depth}
-        return bench(sorted(threads, reverse=True), flash_attn=flash, **sizes)
-
-    return {f"flash {flash}": generate(flash) for flash in ("on", "off")}
+    if task.sequences > 1:
+        cases, sizes = itertools.product(files, threads), (task.sequences, steps)
+        return {"flash on": {case: llama_cpp.speed_together(*case, *sizes) for case in cases}}
+    # The cache at a depth is computed once for all the cases, so the fastest comes first.
+    options = {"n_prompt": 0, "n_gen": steps, "n_depth": task.depth}
+    generate = functools.partial(bench, sorted(threads, reverse=True), **options)
+    return {f"flash {flash}": generate(flash_attn=flash) for flash in ("on", "off")}
 
 
 def bytes_of_step(file: Path, model: llm.Model, task: Task, steps: int) -> float:

@@ -10,8 +10,8 @@ import onnx
 from ...ir.arguments import FLOATS
 from ...relax import Expr, const, op
 from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened
-from .loading import element_type
 from .node import Node, converts
+from .tensors import element_type
 
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
     "Abs": op.abs,

@@ -8,8 +8,8 @@ from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of
 from ...relax.op.nn.attention import SWAP_HEADS, attend_heads_first
 from .definitions import by_definition
-from .loading import element_type
 from .node import Node, converts
+from .tensors import element_type
 
 
 def _in_heads(node: Node, index: int, attribute: str) -> Expr:

@@ -22,8 +22,9 @@ from ...relax import BlockBuilder, Constant, Expr, TensorStructInfo, Tuple, Var
 from ...transform import run_pipeline
 from ..unsupported import refuse_operators
 from .definitions import by_definition, schema_with_body
-from .loading import ModelLike, element_type, load_model, read_tensor
+from .loading import ModelLike, load_model
 from .node import CONVERTERS, STRAIGHT, Node, operator_name
+from .tensors import element_type, read_tensor
 
 
 @dataclass

@@ -6,8 +6,8 @@ from ...ir.arguments import FLOATS
 from ...relax import Expr, const, op
 from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened, working_dtype
 from ...relax.op.nn.normalization import standardize
-from .loading import element_type
 from .node import Node, converts
+from .tensors import element_type
 
 
 def _trailing_axes(node: Node) -> list[int]:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from ...ir.arguments import INTEGERS
 from ...relax import Expr, const, op
 from ...relax.op.definition import dtype_of, sizes_of
-from .loading import element_type
 from .node import Node, converts
+from .tensors import element_type
 from .windows import convolve, per_filter
 
 

@@ -12,8 +12,8 @@ from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of, widened
 from ...relax.op.indexing import common_shape
 from .axes import axis_mask, sizes_without
-from .loading import element_type
 from .node import Node, converts
+from .tensors import element_type
 
 _CONSTANT_LISTS = {
     "value_float": "float32",

@@ -9,8 +9,8 @@ from ...relax import Expr, op
 from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of
 from .axes import around_axis
-from .loading import element_type
 from .node import Node, converts
+from .tensors import element_type
 
 
 def _transform(

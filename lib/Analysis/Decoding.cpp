@@ -13,6 +13,8 @@ constexpr double mostKeptShare = 0.8;
 
 /// In a smaller tensor, a few broadcast integers would pass for packed ones.
 constexpr double fewestPackedElements = 1024;
+/// A smaller matrix stays in a cache, where reading it wide is as fast.
+constexpr double fewestHalves = 1 << 16;
 
 /// 1, 2, 4 or 8 if so many bits tell the values of an integer apart; otherwise zero.
 unsigned narrowWidth(Value value) {
@@ -152,7 +154,17 @@ static double countElements(Type type) {
   return elements;
 }
 
+static bool widensHalves(TypeRange sources, Type result) {
+  auto source = sources.size() == 1 ? dyn_cast<sym::ArrayType>(sources.front()) : nullptr;
+  return source && (source.getDType().isF16() || source.getDType().isBF16()) &&
+         countElements(result) >= fewestHalves && countElements(result) == countElements(source) &&
+         cast<sym::ArrayType>(result).getDType().isF32() &&
+         cast<sym::SymbolicType>(result).getDims().size() == 2;
+}
+
 bool unpacks(TypeRange sources, Type result) {
+  if (widensHalves(sources, result))
+    return true;
   // A size that is not constant makes every comparison false.
   double bits = 0, integerBits = 0, words = 0, elements = countElements(result);
   for (Type type : llvm::make_filter_range(sources, llvm::IsaPred<sym::ArrayType>)) {

@@ -37,7 +37,8 @@ int64_t findPeriod(const Slice &slice, BlockArgument step);
 bool decodesBits(const Slice &slice);
 
 /// Whether computing `result` from `sources` unpacks integers that hold several elements each, in
-/// about a byte or less. Such a result is never worth storing. The types are tensors or buffers.
+/// about a byte or less, or widens a large matrix of 16-bit floats. Such a result is never worth
+/// storing. The types are tensors or buffers.
 bool unpacks(TypeRange sources, Type result);
 
 } // namespace rx

@@ -9,9 +9,11 @@ constexpr Lane s8 = Lane::S8, u8 = Lane::U8, s16 = Lane::S16, bf16 = Lane::BF16;
 constexpr auto products = DotInstruction::Products, lanes = DotInstruction::Accumulates,
                words = DotInstruction::AccumulatesWords;
 
-// LLVM itself joins `pmaddwd` and its addition into `vpdpwssd`. SSE4A stands for AMD's cores: an
+// The first that fits is taken. SSE4A stands for AMD's cores: an
 // Emerald Rapids runs `vdpbf16ps` at half the rate of FMA.
 constexpr DotInstruction instructions[] = {
+    {"vpdpwssd", s16, s16, 256, "avxvnni", "llvm.x86.avx512.vpdpwssd.256", words},
+    {"vpdpwssd", s16, s16, 512, "avx512vnni", "llvm.x86.avx512.vpdpwssd.512", words},
     {"pmaddwd", s16, s16, 128, "sse2", "llvm.x86.sse2.pmadd.wd", products},
     {"vpmaddwd", s16, s16, 256, "avx2", "llvm.x86.avx2.pmadd.wd", products},
     {"vpmaddwd", s16, s16, 512, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", products},

@@ -44,12 +44,15 @@ public:
 
   void findUnpacking(FuncOp function, RewriterBase &rewriter) {
     unpacking.clear();
+    findKeptCalls(function);
     function.walk([&](Block *block) {
-      for (Operation *call : isolateUnpacking(*block, rewriter, adder, [&](CallTIROp each) {
-             return kindOf(each).value_or(StageKind::Reduction) <= StageKind::Elementwise;
-           }))
+      auto kind = [&](CallTIROp call) { return kindOf(call).value_or(StageKind::Reduction); };
+      auto isConstant = [&](CallTIROp call) { return constant.contains(call); };
+      for (Operation *call : isolateUnpacking(*block, rewriter, adder, kind, isConstant))
         unpacking.insert(call);
     });
+    if (!unpacking.empty())
+      findKeptCalls(function);
   }
 
   void findGroups(Block &block) {
@@ -247,7 +250,6 @@ struct FuseOps : impl::FuseOpsBase<FuseOps> {
     auto rewriter = InOrderRewriter::with<FuseGroup>(&getContext(), fuser);
     for (FuncOp function : llvm::to_vector(getOperation().getOps<FuncOp>())) {
       fuser.findUnpacking(function, rewriter);
-      fuser.findKeptCalls(function);
       function.walk([&](Block *block) {
         fuser.findGroups(*block);
         for (CallTIROp call : llvm::to_vector(block->getOps<CallTIROp>()))

@@ -28,8 +28,8 @@ int64_t bytesOfElement(Value value) {
 class Isolator {
 public:
   Isolator(Block &block, RewriterBase &rewriter, FunctionAdder &adder,
-           function_ref<bool(CallTIROp)> isElementwise)
-      : block(block), rewriter(rewriter), adder(adder), isElementwise(isElementwise) {}
+           function_ref<StageKind(CallTIROp)> kindOf, function_ref<bool(CallTIROp)> isConstant)
+      : block(block), rewriter(rewriter), adder(adder), kindOf(kindOf), isConstant(isConstant) {}
 
   DenseSet<Operation *> run() {
     for (Operation &op : llvm::make_early_inc_range(block))
@@ -57,7 +57,18 @@ public:
 private:
   bool isStep(Operation *op) {
     auto call = dyn_cast_or_null<CallTIROp>(op);
-    return call && op->getBlock() == &block && op->getNumResults() == 1 && isElementwise(call);
+    return call && op->getBlock() == &block && op->getNumResults() == 1 &&
+           kindOf(call) <= StageKind::Elementwise;
+  }
+
+  /// Whether a step on a constant of 16-bit floats only widens it, or moves it afterwards.
+  bool copiesHalves(Operation *op) {
+    auto call = dyn_cast<CallTIROp>(op);
+    if (!call || op->getNumOperands() != 1 || !isConstant(call) || !isStep(op))
+      return false;
+    return sourcesOf.contains(op->getOperand(0))
+               ? kindOf(call) == StageKind::Movement
+               : 2 * bytesOfElement(op->getOperand(0)) == bytesOfElement(op->getResult(0));
   }
 
   struct Sources {
@@ -74,7 +85,8 @@ private:
     bool continues =
         llvm::any_of(op->getOperands(), [&](Value value) { return sourcesOf.contains(value); });
     if (reshape ? !continues
-                : !(continues || llvm::any_of(op->getOperands(), isInteger)) || !isStep(op))
+                : !copiesHalves(op) &&
+                      (!(continues || llvm::any_of(op->getOperands(), isInteger)) || !isStep(op)))
       return;
     Sources sources;
     for (Value operand : llvm::make_filter_range(op->getOperands(), isTensor)) {
@@ -83,7 +95,9 @@ private:
       else
         sources.values.insert(operand);
     }
-    if (sources.steps > mostSteps || sources.values.size() > mostSources ||
+    if (sources.steps > mostSteps ||
+        !(llvm::any_of(sources.values, isInteger) || copiesHalves(op)) ||
+        sources.values.size() > mostSources ||
         !unpacks(ValueRange(sources.values.getArrayRef()).getTypes(), op->getResult(0).getType()))
       return;
     if (reshape) {
@@ -114,7 +128,8 @@ private:
   Block &block;
   RewriterBase &rewriter;
   FunctionAdder &adder;
-  function_ref<bool(CallTIROp)> isElementwise;
+  function_ref<StageKind(CallTIROp)> kindOf;
+  function_ref<bool(CallTIROp)> isConstant;
   SetVector<Operation *> steps;
   /// For each unpacked value, the tensors that it is decoded from.
   DenseMap<Value, Sources> sourcesOf;
@@ -123,8 +138,9 @@ private:
 } // namespace
 
 DenseSet<Operation *> isolateUnpacking(Block &block, RewriterBase &rewriter, FunctionAdder &adder,
-                                       function_ref<bool(CallTIROp)> isElementwise) {
-  return Isolator(block, rewriter, adder, isElementwise).run();
+                                       function_ref<StageKind(CallTIROp)> kindOf,
+                                       function_ref<bool(CallTIROp)> isConstant) {
+  return Isolator(block, rewriter, adder, kindOf, isConstant).run();
 }
 
 } // namespace rx

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "dialect/Relax/Relax.h"
+#include "lib/Analysis/Stages.h"
 #include "lib/Rewrite/KernelDraft.h"
 
 namespace rx {
@@ -10,6 +11,7 @@ namespace rx {
 /// Finds those calls in `block`, with the ones that only widen their scales. So that they can join
 /// their readers' groups, it gives each reader its own copy, and turns reshapes into data movement.
 DenseSet<Operation *> isolateUnpacking(Block &block, RewriterBase &rewriter, FunctionAdder &adder,
-                                       function_ref<bool(relax::CallTIROp)> isElementwise);
+                                       function_ref<StageKind(relax::CallTIROp)> kindOf,
+                                       function_ref<bool(relax::CallTIROp)> isConstant);
 
 } // namespace rx

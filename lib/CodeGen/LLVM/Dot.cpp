@@ -4,6 +4,7 @@
 #include "lib/Target/DotInstructions.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Transforms/Utils/Cloning.h"
 
@@ -92,6 +93,18 @@ bool takesVectorsOf(const llvm::Function &function, unsigned bits) {
          });
 }
 
+/// Hides a sum from LLVM, which would otherwise regroup a chain of them and move it to where it
+/// ends. All the products of an unrolled tile would then be alive at once.
+llvm::Value *keepInPlace(llvm::IRBuilder<> &b, llvm::Value *sum) {
+  auto *type = llvm::FunctionType::get(sum->getType(), sum->getType(), /*isVarArg=*/false);
+  llvm::CallInst *call =
+      b.CreateCall(llvm::InlineAsm::get(type, "", "=v,0", /*hasSideEffects=*/true), sum);
+  call->setDoesNotAccessMemory();
+  call->setDoesNotThrow();
+  call->addFnAttr(llvm::Attribute::WillReturn);
+  return call;
+}
+
 void defineAs(llvm::Function &function, const DotInstruction &instruction, bool isSwapped) {
   function.deleteBody();
   llvm::IRBuilder<> b(llvm::BasicBlock::Create(function.getContext(), "", &function));
@@ -110,7 +123,7 @@ void defineAs(llvm::Function &function, const DotInstruction &instruction, bool 
     operands.insert(operands.begin(), sums);
   llvm::Value *result = b.CreateIntrinsic(
       sums->getType(), llvm::Function::lookupIntrinsicID(instruction.intrinsic), operands);
-  b.CreateRet(accumulates ? result : b.CreateAdd(sums, result));
+  b.CreateRet(accumulates ? result : keepInPlace(b, b.CreateAdd(sums, result)));
 }
 
 } // namespace

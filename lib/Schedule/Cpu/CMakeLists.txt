@@ -1,1 +1,1 @@
-rx_layer(PASSES Cpu USES Rewrite Schedule/Attention)
+rx_layer(PASSES Cpu USES Rewrite Schedule/Attention Schedule/Quantize)

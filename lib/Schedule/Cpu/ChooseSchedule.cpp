@@ -22,6 +22,8 @@ constexpr size_t mostMergedBlocks = 16;
 /// often.
 constexpr int64_t mostStageRows = 66, fewestStageRows = 36, stageElements = 1 << 15;
 
+constexpr int64_t mostInShortRow = 32;
+
 constexpr int64_t mostPointsToSplit = 4, stepsInPart = 1 << 15;
 
 /// The number of axes, without the trailing ones of extent one.
@@ -30,6 +32,18 @@ size_t effectiveRank(tir::BlockOp block) {
   while (!extents.empty() && extents.back().isConstant(1))
     extents.pop_back();
   return extents.size();
+}
+
+/// Whether what follows the first axes is so little that each stage would wait for the one before,
+/// and the last of those axes is short enough to go through a stage at once.
+bool hasShortRows(ArrayRef<tir::BlockOp> blocks, size_t depth) {
+  return llvm::all_of(blocks, [&](tir::BlockOp block) {
+    sym::Dims extents = block.getDomain();
+    ArrayRef<sym::Expr> rest = ArrayRef<sym::Expr>(extents).drop_front(depth);
+    sym::Expr row = volume(block.getContext(), rest), limit = row * 0 + mostInShortRow;
+    return sym::provesAtMost(row, limit) &&
+           sym::provesAtMost(extents[depth - 1], limit * mostInShortRow);
+  });
 }
 
 /// How many indices of its first axis make a part of a long reduction that has too few points to
@@ -129,6 +143,8 @@ private:
         break;
       depth = std::min(depth, rank), deepest = std::max(deepest, rank);
     }
+    if (depth > 1 && depth < deepest && hasShortRows(blocks.slice(first, count), depth))
+      --depth;
     for (size_t index = first; depth < deepest && index < first + count; ++index) {
       hints[index].merge = index == first ? 0 : depth;
       sharedAxes[index] = depth;

@@ -224,6 +224,16 @@ SmallVector<Packing> packFactor(const TiledContraction &c, const std::vector<boo
   for (FieldPacker &packer : packers)
     packings.push_back(packer.buildKernel());
   if (isPlain) {
+    if (auto load = c.storedFactor().getDefiningOp<tir::LoadOp>();
+        load && group == 1 && c.reduce.getAxes().size() == 1) {
+      Values at(load.getIndices()), columnsFirst{c.column, c.reduce.getAxes().front()};
+      ArrayRef<sym::Expr> shape = load.getBuffer().getType().getShape();
+      if (at.size() == 2 && std::is_permutation(at.begin(), at.end(), columnsFirst.begin()) &&
+          llvm::all_of_zip(at, shape, [](Value axis, sym::Expr size) {
+            return extentOf(cast<BlockArgument>(axis)) == size;
+          }))
+        packings.front().copiesColumnsFirst = at == columnsFirst;
+    }
     readPackedFactor(c, packers.front().addParameter(), columns, group);
     return packings;
   }

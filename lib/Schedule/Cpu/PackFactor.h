@@ -13,6 +13,8 @@ namespace rx::schedule {
 struct Packing {
   tir::PrimFuncOp kernel;
   SmallVector<unsigned> sources;
+  /// If it is the one source itself, in panels: whether that has its columns first.
+  std::optional<bool> copiesColumnsFirst = {};
 };
 
 /// Makes the contraction read `b` from new parameters of its kernel, if that depends only on the

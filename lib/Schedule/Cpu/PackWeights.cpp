@@ -3,6 +3,7 @@
 #include "lib/Schedule/Cpu/PackFactor.h"
 #include "lib/Schedule/Cpu/Passes.h"
 #include "lib/Schedule/Primitives/Primitives.h"
+#include "lib/Schedule/Quantize/Lookups.h"
 #include "lib/Schedule/Tiles/TiledContraction.h"
 #include "lib/Target/Cpu.h"
 
@@ -72,8 +73,35 @@ PackedKernel packKernel(PrimFuncOp original, const std::vector<bool> &constant, 
   return result;
 }
 
+/// A matrix, and the call that lays it out in panels.
+struct PanelCopy {
+  MatrixView matrix;
+  relax::CallTIROp pack;
+};
+
+/// Makes the lookups in a tied matrix read its panels, so that it is stored once.
+void redirectLookups(PanelCopy copy, SymbolTableCollection &tables, FunctionAdder &adder) {
+  for (relax::CallTIROp lookup : findLookups(copy.matrix.tensor, copy.pack, tables)) {
+    if (tables.lookupNearestSymbolFrom(lookup, lookup.getCalleeAttr())->hasAttr(deviceAttrName))
+      continue;
+    // Equal packings become one afterwards.
+    OpBuilder builder(lookup);
+    Value panels = builder.clone(*copy.pack)->getResult(0);
+    auto read = [&](KernelWriter &b, Value column, Value step) {
+      Value width = b.index(relax::dimsOf(panels).back());
+      return b.read(panels, {b.div(column, width), step, b.create<arith::RemUIOp>(column, width)});
+    };
+    relax::derive(lookup, tables)->emitChecks(builder);
+    CallSite site{builder, adder, lookup.getLoc(),
+                  relax::tensorType(lookup.getResult(0)).getDevice()};
+    lookup.replaceAllUsesWith(lookUpPacked(lookup, copy.matrix, read, site, tables));
+    lookup.erase();
+  }
+}
+
 /// `operands` has one entry for each parameter of the callee, null for those that it writes.
-void callPacked(relax::CallTIROp call, ArrayRef<Value> operands, PackedKernel &packed) {
+void callPacked(relax::CallTIROp call, ArrayRef<Value> operands, PackedKernel &packed,
+                SmallVector<PanelCopy> &copies) {
   OpBuilder builder(call);
   Values arguments;
   for (unsigned index : packed.kept)
@@ -92,6 +120,9 @@ void callPacked(relax::CallTIROp call, ArrayRef<Value> operands, PackedKernel &p
                             .create<relax::CallTIROp>(call.getLoc(), type, packing.kernel.getName(),
                                                       sources, ValueRange())
                             .getResult(0));
+    if (packing.copiesColumnsFirst)
+      copies.push_back({{sources.front(), *packing.copiesColumnsFirst},
+                        arguments.back().getDefiningOp<relax::CallTIROp>()});
   }
   call.setCallee(packed.kernel.getName());
   call.getArgsMutable().assign(arguments);
@@ -106,9 +137,11 @@ struct PackWeights : impl::PackWeightsBase<PackWeights> {
       return signalPassFailure();
     SymbolTableCollection tables;
     SymbolTable &symbols = tables.getSymbolTable(getOperation());
+    FunctionAdder adder(getOperation(), tables);
     std::map<std::pair<Operation *, std::vector<bool>>, PackedKernel> variants;
     for (auto function : getOperation().getOps<relax::FuncOp>()) {
       Constness constness(function, tables, [&](Operation *op) { return canRunEarly(op, tables); });
+      SmallVector<PanelCopy> copies;
       function.walk([&](relax::CallTIROp call) {
         auto kernel = symbols.lookup<PrimFuncOp>(call.getCallee());
         Values operands;
@@ -126,8 +159,12 @@ struct PackWeights : impl::PackWeightsBase<PackWeights> {
         if (isNew)
           entry->second = packKernel(kernel, constant, *processor, symbols);
         if (entry->second.kernel)
-          callPacked(call, operands, entry->second);
+          callPacked(call, operands, entry->second, copies);
       });
+      for (const PanelCopy &copy : copies)
+        redirectLookups(copy, tables, adder);
+      if (!copies.empty())
+        relax::attachSymbolOperands(function);
     }
   }
 };

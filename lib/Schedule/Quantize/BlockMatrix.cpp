@@ -18,7 +18,7 @@ BlockMatrix::BlockMatrix(const Formula &formula, const ScaledCode &given, int64_
     parts.offset =
         b.addNumbers(parts.offset, b.times(parts.scale, b.real(std::exchange(parts.zero, 0))));
 
-  for (Value steady : {parts.scale, parts.offset})
+  for (Value steady : {parts.scale, parts.offset, parts.unit})
     if (steady)
       for (const Field &field :
            findByteFields(formula.sliceOf(steady), formula.column, formula.step))
@@ -131,7 +131,9 @@ Value BlockMatrix::readElement(KernelWriter &b, Value column, Value step) const 
   Value code = b.toFloat(readCode(b, column, block, round, remainder(step, stepsInRound)));
   Value element =
       b.times(b.addNumbers(code, b.real(parts.zero)), readSteady(b, parts.scale, column, block));
-  return parts.offset ? b.addNumbers(element, readSteady(b, parts.offset, column, block)) : element;
+  if (parts.offset)
+    element = b.addNumbers(element, readSteady(b, parts.offset, column, block));
+  return parts.unit ? b.times(element, readSteady(b, parts.unit, column, block)) : element;
 }
 
 } // namespace rx::schedule

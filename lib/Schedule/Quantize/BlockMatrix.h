@@ -22,7 +22,7 @@ public:
   }
   /// An `i32`, to which `parts.zero` applies.
   Value readCode(KernelWriter &writer, Value column, Value block, Value round, Value step) const;
-  /// The scale or the offset.
+  /// The scale, the offset or the unit.
   Value readSteady(KernelWriter &writer, Value value, Value column, Value block) const;
   Value readElement(KernelWriter &writer, Value column, Value step) const;
 

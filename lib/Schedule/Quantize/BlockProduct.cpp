@@ -110,7 +110,12 @@ void multiplyInBlocks(const Contraction &c, const BlockMatrix &matrix, bool limi
                                         b.read(rows.sums, at)));
     return Values{b.addNumbers(carried.front(), term)};
   };
-  c.reduce.replaceAllUsesWith(b.reduce(matrix.countBlocks(), c.reduce.getInits(), addBlock));
+  Value total = b.reduce(matrix.countBlocks(), b.real(0), addBlock).front();
+  if (parts.unit)
+    total = b.times(total, matrix.readSteady(b, parts.unit, c.column, b.index(0)));
+  if (Value init = c.reduce.getInits().front(); !matchPattern(init, m_AnyZeroFloat()))
+    total = b.addNumbers(init, total);
+  c.reduce.getResult(0).replaceAllUsesWith(total);
   c.reduce.erase();
 }
 

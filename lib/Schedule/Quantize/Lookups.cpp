@@ -34,6 +34,17 @@ SmallVector<Value> findTables(CallTIROp call, SymbolTableCollection &symbols) {
   return tables;
 }
 
+SmallVector<CallTIROp> findLookups(Value table, CallTIROp product, SymbolTableCollection &symbols) {
+  SmallVector<CallTIROp> lookups;
+  for (Operation *user : table.getUsers())
+    if (auto call = dyn_cast<CallTIROp>(user);
+        call && llvm::count(call.getArgs(), table) == 1 &&
+        llvm::is_contained(findTables(call, symbols), table) &&
+        tensorType(call.getResult(0)).getDevice() == tensorType(product.getResult(0)).getDevice())
+      lookups.push_back(call);
+  return lookups;
+}
+
 SmallVector<MatrixView> findCopiedTensors(CallTIROp call, const Slice &factor, Value step,
                                           SymbolTableCollection &symbols) {
   SmallVector<MatrixView> views;
@@ -62,8 +73,8 @@ SmallVector<MatrixView> findCopiedTensors(CallTIROp call, const Slice &factor, V
   }
 }
 
-CallTIROp lookUpInBlocks(CallTIROp lookup, MatrixView table, const BlockMatrix &matrix,
-                         const CallSite &site, SymbolTableCollection &symbols) {
+CallTIROp lookUpPacked(CallTIROp lookup, MatrixView table, ElementReader read, const CallSite &site,
+                       SymbolTableCollection &symbols) {
   KernelDraft draft(site.location);
   IRMapping buffers;
   (void)inlineCall(draft, lookup, /*outputs=*/true, buffers, symbols);
@@ -71,13 +82,13 @@ CallTIROp lookUpInBlocks(CallTIROp lookup, MatrixView table, const BlockMatrix &
   for (Operation *load : llvm::to_vector(draft.input(table.tensor).getUsers())) {
     b.setInsertionPoint(load);
     ValueRange at = accessOf(load).second;
-    Value element = matrix.readElement(b, at[!table.hasColumnsFirst], at[table.hasColumnsFirst]);
-    if (Type type = load->getResult(0).getType(); !type.isF32())
+    Value element = read(b, at[!table.hasColumnsFirst], at[table.hasColumnsFirst]);
+    if (Type type = load->getResult(0).getType(); type != element.getType())
       element = b.create<arith::TruncFOp>(type, element);
     load->getResult(0).replaceAllUsesWith(element);
     load->erase();
   }
-  return site.call(draft, "take_blocks");
+  return site.call(draft, (lookup.getCallee() + "_packed").str());
 }
 
 } // namespace rx::schedule

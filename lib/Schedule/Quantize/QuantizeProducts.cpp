@@ -73,7 +73,7 @@ public:
       return miss(rewriter, written->block, request.precision,
                   "the weight is not made of integers with a scale for each 16 or more");
 
-    auto lookups = findLookups(call, *written, formula);
+    auto lookups = findTiedLookups(call, *written, formula);
     // The packed matrix has to be there for all of them.
     Operation *first = call;
     for (auto [lookup, view] : lookups)
@@ -216,8 +216,8 @@ private:
     return false;
   }
 
-  SmallVector<std::pair<CallTIROp, MatrixView>> findLookups(CallTIROp call, const Contraction &c,
-                                                            const Formula &formula) {
+  SmallVector<std::pair<CallTIROp, MatrixView>>
+  findTiedLookups(CallTIROp call, const Contraction &c, const Formula &formula) {
     SmallVector<std::pair<CallTIROp, MatrixView>> lookups;
     for (const Slice *factor : {&c.a, &c.b}) {
       for (MatrixView view : findCopiedTensors(call, *factor, c.reduce.getAxes().back(), symbols)) {
@@ -226,12 +226,8 @@ private:
             !shape[!view.hasColumnsFirst].isConstant(formula.countColumns()) ||
             !shape[view.hasColumnsFirst].isConstant(formula.countSteps()))
           continue;
-        for (Operation *user : view.tensor.getUsers())
-          if (auto lookup = dyn_cast<CallTIROp>(user);
-              lookup && !replaced.contains(user) && deviceOf(lookup) == deviceOf(call) &&
-              llvm::count(lookup.getArgs(), view.tensor) == 1 &&
-              llvm::is_contained(findTables(lookup, symbols), view.tensor))
-            lookups.emplace_back(lookup, view);
+        for (CallTIROp lookup : findLookups(view.tensor, call, symbols))
+          lookups.emplace_back(lookup, view);
       }
     }
     return lookups;
@@ -256,8 +252,10 @@ private:
   void replaceLookup(CallTIROp lookup, MatrixView view, const BlockMatrix &matrix,
                      PatternRewriter &rewriter) {
     emitChecks(lookup, rewriter);
-    replace(lookup, lookUpInBlocks(lookup, view, matrix, siteOf(lookup, rewriter), symbols),
-            rewriter);
+    auto read = [&](KernelWriter &b, Value column, Value step) {
+      return matrix.readElement(b, column, step);
+    };
+    replace(lookup, lookUpPacked(lookup, view, read, siteOf(lookup, rewriter), symbols), rewriter);
   }
 
   /// Leaves the rewriter in front of the call.

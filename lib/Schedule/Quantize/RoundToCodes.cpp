@@ -29,10 +29,11 @@ public:
     Value units = findUnits(), bytes = chooseScales(units);
     KernelWriter b = formula.extend();
     Value byte = b.read(bytes, {formula.column, b.div(formula.step, b.index(blockSteps))});
-    Value scale = b.times(decodeScale(b, b.convertInteger(byte, b.getI32Type())),
-                          readUnit(b, units, formula.column));
-    Value code = b.add(nearestCode(b, b.over(formula.element, scale)), b.word(half));
-    return {code, bits, static_cast<double>(-half), scale, {}, blockSteps};
+    Value scale = decodeScale(b, b.convertInteger(byte, b.getI32Type()));
+    Value unit = readUnit(b, units, formula.column);
+    Value code = nearestCode(b, b.over(formula.element, b.times(scale, unit)));
+    return {
+        b.add(code, b.word(half)), bits, static_cast<double>(-half), scale, {}, blockSteps, unit};
   }
 
 private:

@@ -17,6 +17,8 @@ struct ScaledCode {
   /// Of `float32`. The offset may be null.
   Value scale, offset;
   int64_t blockSteps;
+  /// Null, or a further factor that is the same in all blocks of a column.
+  Value unit = {};
 };
 
 /// Missing unless the matrix has this form already.

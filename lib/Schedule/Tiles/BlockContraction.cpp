@@ -77,7 +77,31 @@ bool findRowBuffers(BlockContraction &c, const Slice &slice) {
   return true;
 }
 
+/// Fills in `scales` and `update`, and returns the two together.
+Slice splitUpdate(BlockContraction &c) {
+  Value next = c.blocks.getBody()->getTerminator()->getOperand(0);
+  SmallVector<Value> given{c.reduce.getResult(0)};
+  Slice whole = Slice::of(next, c.block, given);
+  DenseSet<Value> byRow{c.reduce.getResult(0), c.blocks.getCarried().front()};
+  byRow.insert(c.rowAxes.begin(), c.rowAxes.end());
+  for (Operation *op : whole.ops) {
+    if (llvm::none_of(op->getOperands(), [&](Value operand) { return byRow.contains(operand); }))
+      continue;
+    byRow.insert(op->result_begin(), op->result_end());
+    for (Value operand : op->getOperands()) {
+      if (byRow.contains(operand) || !operand.getType().isF32() ||
+          llvm::is_contained(given, operand))
+        continue;
+      if (Slice scale = Slice::of(operand, c.block); scale.dependsOn(c.column))
+        given.push_back(operand), c.scales.push_back(std::move(scale));
+    }
+  }
+  c.update = Slice::of(next, c.block, given);
+  return whole;
+}
+
 bool hasVectorForm(BlockContraction &c) {
+  Slice update = splitUpdate(c);
   auto load = c.activation.value.getDefiningOp<tir::LoadOp>();
   LaneAnalysis alongColumns(c.column, c.tile.lanes),
       alongSteps(c.reduce.getAxes().back(), stepsInRound);
@@ -86,10 +110,10 @@ bool hasVectorForm(BlockContraction &c) {
   };
   bool fits = load && isa<arith::ExtSIOp>(c.a.value.getDefiningOp()) && !c.a.dependsOn(c.column) &&
               alongSteps.isContiguous(load) && isInterleaved(c) &&
-              llvm::all_of(c.update.getLoads(), isPadded) && alongColumns.isWide(c.reduce) &&
+              llvm::all_of(update.getLoads(), isPadded) && alongColumns.isWide(c.reduce) &&
               llvm::all_of(c.block.getBody()->without_terminator(),
                            [&](Operation &op) { return alongColumns.canWiden(&op); }) &&
-              findRowBuffers(c, c.activation) && findRowBuffers(c, c.update);
+              findRowBuffers(c, c.activation) && findRowBuffers(c, update);
   llvm::erase_if(c.rowBuffers, [](auto entry) { return !entry.second; });
   return fits;
 }
@@ -125,14 +149,14 @@ std::optional<BlockContraction> BlockContraction::match(tir::BlockOp block, Tile
     Value a = product->getOperand(side), b = product->getOperand(1 - side);
     if (!byteOf(a) || !byteOf(b))
       return std::nullopt;
-    BlockContraction c{
-        {block, inner, Slice::of(a, block), Slice::of(b, block), {}, {}, {}},
-        tile,
-        blocks,
-        Slice::of(byteOf(a), block),
-        Slice::of(byteOf(b), block),
-        Slice::of(blocks.getBody()->getTerminator()->getOperand(0), block, inner.getResult(0)),
-        {}};
+    BlockContraction c{{block, inner, Slice::of(a, block), Slice::of(b, block), {}, {}, {}},
+                       tile,
+                       blocks,
+                       Slice::of(byteOf(a), block),
+                       Slice::of(byteOf(b), block),
+                       {},
+                       {},
+                       {}};
     for (BlockArgument axis : block.getAxes()) {
       if (c.b.dependsOn(axis))
         c.column = axis;

@@ -30,7 +30,9 @@ struct BlockContraction : Contraction {
   mutable tir::ReduceOp blocks;
   /// The bytes that `a` and `b` widen.
   Slice activation, code;
-  /// The sum after a block, from the sum before it and the result of `reduce`.
+  /// The floats that depend on the column and the block alone.
+  SmallVector<Slice, 2> scales;
+  /// The sum after a block, from those, the sum before it and the result of `reduce`.
   Slice update;
   /// The buffers that are read by row. The row axes come first in each, but for axes of one point.
   SmallVector<std::pair<Value, size_t>> rowBuffers;

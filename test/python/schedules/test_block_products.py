@@ -7,7 +7,7 @@ import relax_mlir as rx
 from building import normal
 from compiling import ROWS, all_paths, disassembly, module_of
 from guarded import guarded
-from packed_formats import FORMATS, K, N, linear
+from packed_formats import FORMATS, K, N, embed_and_project, linear, stored_bytes
 from relax_mlir import relax, te
 from relax_mlir.relax import op
 
@@ -38,11 +38,6 @@ def relative_error(result, expected):
 
 def products(exe):
     return [kernel for kernel in exe.explain() if "matmul" in kernel.kernel]
-
-
-def stored_bytes(exe):
-    model = exe._instance.packed()
-    return sum(a.size for a in model.weights.values()) + sum(a.data.size for a in model.stored)
 
 
 def dense(weight, **shape):
@@ -224,15 +219,6 @@ def test_the_products_of_one_input_round_it_once_with_its_norm():
     kernels = rx.compile(module_of(body, x=["m", 64]), precision="int8").explain()
     [rounding] = [k for k in kernels if not k.at_load and "matmul" not in k.kernel]
     assert rounding.calls == 1 and "rsqrt" in rounding.kernel and "quantize" in rounding.kernel
-
-
-def embed_and_project(table):
-    def body(bb, ids):
-        weight = bb.emit(table(bb))
-        rows = bb.emit(op.take(weight, ids, 0))
-        return [rows, op.linear(op.tanh(rows), weight)]
-
-    return module_of(body, ids=relax.TensorStructInfo([te.var("n")], "int64"))
 
 
 def test_a_tied_matrix_is_stored_once():

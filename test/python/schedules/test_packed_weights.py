@@ -9,7 +9,17 @@ import pytest
 import relax_mlir as rx
 from building import assert_close, normal
 from compiling import all_paths, module_of, tuned_paths
-from packed_formats import FORMATS, K, N, along_rows, codes_and_scales, join, linear
+from packed_formats import (
+    FORMATS,
+    K,
+    N,
+    along_rows,
+    codes_and_scales,
+    embed_and_project,
+    join,
+    linear,
+    stored_bytes,
+)
 from relax_mlir import relax
 from relax_mlir.relax import op
 
@@ -79,3 +89,14 @@ def test_weights_that_come_with_the_call(options):
     x = normal(9, K)
     assert_close(rx.compile(mod, **options)(x, *arrays), x.astype(float) @ found[0].T, 2e-5)
     assert not arrays_made(mod)["call"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_a_tied_matrix_of_floats_is_stored_once_and_no_wider(dtype):
+    table = normal(515, 128, dtype=dtype)
+    exe = rx.compile(embed_and_project(lambda bb: relax.const(table).astype("float32")))
+    for ids in np.array([514, 0, -3]), np.array([7]):
+        rows, logits = exe(ids)
+        assert (rows == table[ids]).all()
+        assert_close(logits, np.tanh(rows.astype("d")) @ table.astype("d").T)
+    assert stored_bytes(exe) < 1.15 * table.nbytes

@@ -140,3 +140,17 @@ def linear(make, spell=lambda x, w: op.matmul(x, op.permute_dims(w))):
         return spell(x, weight)
 
     return module_of(body, x=["m", K]), found[0]
+
+
+def embed_and_project(table):
+    def body(bb, ids):
+        weight = bb.emit(table(bb))
+        rows = bb.emit(op.take(weight, ids, 0))
+        return [rows, op.linear(op.tanh(rows), weight)]
+
+    return module_of(body, ids=relax.TensorStructInfo([te.var("n")], "int64"))
+
+
+def stored_bytes(exe):
+    model = exe._instance.packed()
+    return sum(a.size for a in model.weights.values()) + sum(a.data.size for a in model.stored)

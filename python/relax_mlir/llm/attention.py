@@ -35,10 +35,10 @@ class _Kernel(tir.KernelBuilder):
     def __init__(self, name: str, config: Config, layer: Layer) -> None:
         super().__init__(name)
         rows, self.sequences = te.var("rows"), te.var("sequences")
-        own, shared = ((rows, n * config.head_width) for n in (config.heads, config.key_heads))
+        own = rows, config.heads * config.head_width
         self.last_page, self.layer = te.var("last_page"), te.var("layer")
-        self.query = self.buffer("query", own)
-        self.key, self.value = self.buffer("key", shared), self.buffer("value", shared)
+        # Those of the queries, then of the keys and of the values.
+        self.heads = self.buffer("heads", [rows, own[1] + 2 * config.key_heads * config.head_width])
         self.turns = self.buffer("turns", [rows, 2, len(layer.rotary.frequencies)])
         self.pages = self.buffer("pages", [self.sequences, te.var("most_pages")], "int64")
         pool: list[Size] = [self.last_page + 1, *page_shape(config)]
@@ -48,8 +48,7 @@ class _Kernel(tir.KernelBuilder):
 
     @property
     def arguments(self) -> list[Buffer | PrimExpr]:
-        inputs = self.query, self.key, self.value, self.turns, self.pages
-        return [*inputs, self.cache, self.result, self.layer]
+        return [self.heads, self.turns, self.pages, self.cache, self.result, self.layer]
 
 
 class _SequenceKernel(_Kernel):
@@ -62,12 +61,16 @@ class _SequenceKernel(_Kernel):
             self.size(te.var(name)) for name in ("sequence", "first", "count", "past")
         )
         query = self.alloc([self.count, config.heads, width], name="rotated")
-        self._rotate(self.query, config.heads, query, lambda *at: at)
-        self._rotate(self.key, config.key_heads, self.cache, functools.partial(self._new, _KEYS))
+        first_key, first_value = config.heads, config.heads + config.key_heads
+        self._rotate(0, config.heads, query, lambda *at: at)
+        self._rotate(first_key, config.key_heads, self.cache, functools.partial(self._new, _KEYS))
         with self.block(self.count, config.key_heads, width) as (row, head, at):
-            value = self.value[self.first + row, head * width + at]
+            value = self._read(row, first_value + head, at)
             self.cache[self._new(_VALUES, row, head, at)] = value.astype(CACHE_DTYPE)
         self._attend(query)
+
+    def _read(self, row: PrimExpr, head: PrimExpr, at: PrimExpr) -> PrimExpr:
+        return self.heads[self.first + row, head * self.config.head_width + at]
 
     def _place(self, kind: int, position: PrimExpr, head: PrimExpr, at: PrimExpr) -> Any:
         # Clamped, a page's number needs no check, which would keep its loop from being vectorised.
@@ -78,18 +81,18 @@ class _SequenceKernel(_Kernel):
     def _new(self, kind: int, row: PrimExpr, head: PrimExpr, at: PrimExpr) -> Any:
         return self._place(kind, self.past + row, head, at)
 
-    def _rotate(self, source: Buffer, count: int, target: Buffer, place: Any) -> None:
+    def _rotate(self, first_head: int, count: int, target: Buffer, place: Any) -> None:
         """A pair ends up half the rotated width apart, which changes no score."""
         width, half = self.config.head_width, self.turns.shape[2]
         with self.block(self.count, count, half) as (row, head, pair):
             pick = (2 * pair, 2 * pair + 1) if self.config.interleaved else (pair, pair + half)
-            x, y = (self.let(source[self.first + row, head * width + at]) for at in pick)
+            x, y = (self.let(self._read(row, first_head + head, at)) for at in pick)
             cos, sin = (self.let(self.turns[self.first + row, kind, pair]) for kind in range(2))
             target[place(row, head, pair)] = (x * cos - y * sin).astype(target.dtype)
             target[place(row, head, pair + half)] = (y * cos + x * sin).astype(target.dtype)
         if 2 * half < width:
             with self.block(self.count, count, width - 2 * half) as (row, head, at):
-                kept = source[self.first + row, head * width + 2 * half + at]
+                kept = self._read(row, first_head + head, 2 * half + at)
                 target[place(row, head, 2 * half + at)] = kept.astype(target.dtype)
 
     def _attend(self, query: Buffer) -> None:
@@ -121,7 +124,7 @@ def attention_kernel(config: Config, layer: Layer) -> PrimFunc:
 
     # Threads share the work of one sequence, unless there is too little of it.
     is_short = kernel.pages.shape[1] <= _FEW_PAGES
-    is_decoding = kernel.query.shape[0] <= kernel.sequences
+    is_decoding = kernel.heads.shape[0] <= kernel.sequences
     with kernel.if_(tir.all(is_short, is_decoding, kernel.sequences >= config.key_heads)):
         attend_each(parallel=True)
     with kernel.else_():

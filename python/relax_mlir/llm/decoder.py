@@ -3,6 +3,7 @@
 All the tokens are the rows of one matrix. Only attention tells their sequences apart.
 """
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,6 +52,10 @@ def _turns(rotary: Rotary, positions: nn.Tensor, is_long: nn.Tensor) -> Any:
     return op.concat([op.cos(angles), op.sin(angles)], 1) * rotary.factor
 
 
+def _joined(parts: list[nn.Tensor], axis: int) -> Any:
+    return op.concat(parts, axis) if len(parts) > 1 else parts[0]
+
+
 def _unfused(x: nn.Tensor) -> Any:
     """It lets the last layer share the others' products, which are slow to compile."""
     return wrap(relax.op.to_tensor(active_trace().builder.emit(relax.op.to_buffer(x.expr))))
@@ -87,33 +92,48 @@ class Decoder(nn.Module):
         logits = op.linear(self._norm(_unfused(x), "model.norm"), head)
         return op.tanh(logits / config.logit_cap) * config.logit_cap if config.logit_cap else logits
 
+    def _stored(self, name: str) -> nn.Tensor:
+        return formats.constant(self._weights[name], name)
+
     def _weight(self, name: str, rows: nn.Tensor | None = None) -> nn.Tensor:
-        data = formats.constant(stored := self._weights[name], name)
-        return formats.decode(data if rows is None else op.take(data, rows, 0), stored.format)
+        data = self._stored(name) if rows is None else op.take(self._stored(name), rows, 0)
+        return formats.decode(data, self._weights[name].format)
 
     def _norm(self, x: nn.Tensor, name: str) -> Any:
         return op.rms_norm(x, self._weight(f"{name}.weight"), -1, self._config.norm_epsilon)
 
-    def _linear(self, x: nn.Tensor, name: str) -> Any:
-        has_bias = name.rpartition(".")[2] in self._config.biases
-        bias = self._weight(f"{name}.bias") if has_bias else None
-        return op.linear(x, self._weight(f"{name}.weight"), bias)
+    def _linear(self, x: nn.Tensor, *names: str) -> Any:
+        """The results side by side. Neighbours that are stored alike make one product."""
+
+        def storage(name: str) -> tuple[str, bool]:
+            has_bias = name.rpartition(".")[2] in self._config.biases
+            return self._weights[f"{name}.weight"].format, has_bias
+
+        results = []
+        for (format_, has_bias), alike in itertools.groupby(names, storage):
+            merged = list(alike)
+            weight = _joined([self._stored(f"{name}.weight") for name in merged], 0)
+            bias = _joined([self._stored(f"{name}.bias") for name in merged], 0) if has_bias else None
+            results.append(op.linear(x, formats.decode(weight, format_), bias))
+        return _joined(results, 1)
 
     def _norm_heads(self, x: nn.Tensor, name: str) -> Any:
         (rows, width), each = x.shape, self._config.head_width
         return self._norm(x.reshape(rows, width // each, each), name).reshape(rows, width)
 
     def _attend(self, x: nn.Tensor, index: int, step: _Step) -> Any:
-        name, layer = f"model.layers.{index}", self._config.layers[index]
+        config, name = self._config, f"model.layers.{index}"
+        layer, width = config.layers[index], config.heads * config.head_width
         x = self._norm(x, f"{name}.input_layernorm")
-        q, k, v = (self._linear(x, f"{name}.self_attn.{part}_proj") for part in "qkv")
-        if self._config.head_norms:
+        heads = self._linear(x, *(f"{name}.self_attn.{part}_proj" for part in "qkv"))
+        if config.head_norms:
+            q, k, v = op.split(heads, [width, width + config.key_heads * config.head_width], 1)
             q = self._norm_heads(q, f"{name}.self_attn.q_norm")
-            k = self._norm_heads(k, f"{name}.self_attn.k_norm")
+            heads = op.concat([q, self._norm_heads(k, f"{name}.self_attn.k_norm"), v], 1)
 
         builder, attend = active_trace().builder, step.kernels[layer]
-        result = builder.emit(relax.op.alloc_buffer(q.shape))
-        inputs = (each.expr for each in (q, k, v, step.turns[layer.rotary], step.pages))
+        result = builder.emit(relax.op.alloc_buffer([x.shape[0], width]))
+        inputs = (each.expr for each in (heads, step.turns[layer.rotary], step.pages))
         builder.emit(attend(*inputs, self.cache._buffer(), result, index, step.spans.expr))
         return wrap(relax.op.to_tensor(result))
 
@@ -125,7 +145,7 @@ class Decoder(nn.Module):
             y, before_mlp = self._norm(y, before_mlp), f"{name}.pre_feedforward_layernorm"
         x = x + y
         y = self._norm(x, before_mlp)
-        gate, up = (self._linear(y, f"{name}.mlp.{part}_proj") for part in ("gate", "up"))
+        gate, up = op.split(self._linear(y, f"{name}.mlp.gate_proj", f"{name}.mlp.up_proj"), 2, 1)
         y = self._linear(getattr(op, config.activation)(gate) * up, f"{name}.mlp.down_proj")
         if config.output_norms:
             y = self._norm(y, f"{name}.post_feedforward_layernorm")

@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MODULES = (
     "",
     *(".ir", ".relax", ".relax.op", ".relax.op.nn", ".relax.op.image", ".relax.op.vision"),
+    ".relax.op.random",
     *(".relax.transform", ".relax.analysis", ".relax.dpl", ".te", ".topi", ".topi.nn", ".tir"),
     *(".script", ".script.ir", ".script.relax", ".script.tir", ".nn", ".nn.op"),
     *(".frontend.onnx", ".frontend.torch", ".transform", ".instrument", ".runtime", ".vulkan"),

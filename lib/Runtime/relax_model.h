@@ -125,6 +125,9 @@ RxModel *rx_model_open(int api_version, int threads, RxError *error);
 /// No call may be running. Results stay valid. Null is ignored.
 void rx_model_close(RxModel *model);
 
+/// Starts the model's random numbers anew from this seed. Until then the system chose one.
+void rx_model_seed(RxModel *model, uint64_t seed);
+
 /// The `-mcpu` of the code that was picked.
 const char *rx_model_cpu(const RxModel *model);
 

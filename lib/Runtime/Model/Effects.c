@@ -1,4 +1,4 @@
-// Prints and failed assertions where there is no Python to word them.
+// Prints, failed assertions and random keys where there is no Python to serve them.
 #include "Model.h"
 
 #include <inttypes.h>
@@ -83,10 +83,15 @@ static char *fill(const char *format, const RxValue *values) {
 }
 
 void rx_serve(RxContext *context, int64_t site, RxObject *arguments, RxObject **result) {
-  const RxModel *model = context->call->instance->hostData;
+  RxModel *model = context->call->instance->hostData;
   const RxSite *found = (const RxSite *)rx_at(model, model->level->sites) + site;
   const char *kind = rx_at(model, found->kind), *text = rx_at(model, found->text);
   const char *origin = rx_at(model, found->origin);
+  if (!strcmp(kind, "call") && !strcmp(text, "relax.random_key")) {
+    uint64_t key[] = {model->seed, model->draws++};
+    *result = rx_adopt(context, &(RxValue){RX_ARRAY, RX_UINT64, 1, (int64_t[]){2}, key});
+    return;
+  }
   if (!strcmp(kind, "call")) {
     rx_report(context, "%s'%s' is a registered function, which only Python can supply", origin,
               text);

@@ -67,6 +67,8 @@ struct RxModel {
   void **weights;
   /// By `level->entries`.
   RxFunction *functions;
+  /// The key of the next draw of random numbers.
+  _Atomic uint64_t seed, draws;
 };
 
 static inline const void *rx_at(const RxModel *model, RxSpan span) {
@@ -84,5 +86,5 @@ RX_EXPORT bool rx_verify(int file, const char *name, RxError *error);
 /// If not, the message lists those that it lacks.
 RX_EXPORT bool rx_cpu_has(const char *features, RxError *lacking);
 
-/// The `RxHost` of a model that has no Python: it prints, and fails assertions.
+/// The `RxHost` of a model that has no Python: it prints, fails assertions and counts draws.
 void rx_serve(RxContext *context, int64_t site, RxObject *arguments, RxObject **result);

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 /// The dynamic loader's name for this library, and its file.
@@ -102,6 +103,8 @@ static bool createInstance(RxModel *model, void *self, int64_t threads, RxError 
   if (!model->weights || !model->functions || !model->instance)
     return rx_refuse(error, "out of memory");
   model->instance->hostData = model;
+  uint64_t seed;
+  rx_model_seed(model, getentropy(&seed, sizeof seed) ? (uint64_t)time(NULL) : seed);
 
   const RxSpan *weights = rx_at(model, level->weights);
   for (int64_t index = 0; index < level->weights.count; ++index)
@@ -162,6 +165,11 @@ void rx_model_close(RxModel *model) {
   free(model->weights);
   free(model->functions);
   free(model);
+}
+
+void rx_model_seed(RxModel *model, uint64_t seed) {
+  model->seed = seed;
+  model->draws = 0;
 }
 
 const char *rx_model_cpu(const RxModel *model) { return rx_at(model, model->level->cpu); }

@@ -173,6 +173,11 @@ class Executable:
             raise Error("only what `compile` returned can be traced: a loaded model has no module")
         return self._tracer((self._default or self["main"]).name, *args, **kwargs)
 
+    def seed(self, seed: int) -> None:
+        """Starts the random numbers anew from this seed. Until then the system chose one."""
+        if self._instance:
+            self._instance.seed(seed)
+
     @property
     def last_call(self) -> CallCounts:
         """The copies made by this thread's latest call."""

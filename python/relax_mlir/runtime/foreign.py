@@ -15,6 +15,7 @@ import numpy as np
 from ..errors import Error
 from . import abi
 from .abi import RxValue
+from .randomness import KEY_FUNCTION, Keys
 from .signature import ValueType
 from .values import Encoder, decode, item_addresses
 
@@ -144,7 +145,7 @@ def _call_c(function: Any, site: dict[str, Any], arguments: int) -> RxValue:
     return result
 
 
-def _serve(site: dict[str, Any], arguments: int, encoder: Encoder) -> RxValue:
+def _serve(site: dict[str, Any], arguments: int, encoder: Encoder, keys: Keys) -> RxValue:
     if site["kind"] == "assert":
         raise failed_assertion(site["text"], decode(arguments))
     if site["kind"] == "print":
@@ -152,7 +153,7 @@ def _serve(site: dict[str, Any], arguments: int, encoder: Encoder) -> RxValue:
         return encoder.tuple_of([])
     if _listeners.get() and not site["pure"]:
         announce(Effect("call", site["text"], decode(arguments)))
-    function = get_global_func(site["text"])
+    function = keys.draw if site["text"] == KEY_FUNCTION else get_global_func(site["text"])
     assert function is not None
     formal = ValueType.from_json(site.get("result", {"kind": "tuple"}))
     if is_c_function(function):
@@ -171,11 +172,13 @@ class Host:
 
     def __init__(self, library: ctypes.CDLL, sites: list[dict[str, Any]]) -> None:
         pending = self._pending = threading.local()
+        keys = self.keys = Keys()
 
         def serve(context: int, site: int, arguments: int, result: Any) -> None:
             try:
                 encoder = Encoder()
-                result[0] = library.rx_adopt(context, _serve(sites[site], arguments, encoder))
+                value = _serve(sites[site], arguments, encoder, keys)
+                result[0] = library.rx_adopt(context, value)
             except BaseException as error:
                 pending.failure = sites[site]["origin"], error
 

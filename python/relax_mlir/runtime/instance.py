@@ -70,6 +70,9 @@ class Instance:
         encoder = Encoder()
         self.invoke(self.address_of("rx_initialize" + level.suffix), encoder.tuple_of([]))
 
+    def seed(self, seed: int) -> None:
+        self._host.keys.restart(seed)
+
     def copy_weights(self) -> None:
         """Calls then read copies, so that a file that the weights were mapped from may change."""
         self._copies = {

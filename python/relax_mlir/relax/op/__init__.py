@@ -1,7 +1,7 @@
 """Operators. Each call is lazy: it is checked when a `BlockBuilder` emits it."""
 
 from ..calls import call_tir, call_tir_inplace
-from . import image, nn, vision
+from . import image, nn, random, vision
 from .arithmetic import (
     abs,
     add,
@@ -215,6 +215,7 @@ __all__ = [
     "print",
     "prod",
     "quantize",
+    "random",
     "repeat",
     "reshape",
     "right_shift",

@@ -83,15 +83,15 @@ def test_an_index_out_of_range_names_its_node(operator, index):
 
 def test_all_unsupported_operators_are_listed_at_once():
     model = parse("""(float[1] x, bool c) => (float[1] y) {
-        [one] a = RandomUniformLike(x) [two] b = RandomUniformLike(a)
+        [one] a = StringSplit(x) [two] b = StringSplit(a)
         [custom] d = my.Thing(b)
-        y = If(c) <then_branch = t () => (float[1] p) { [inner] p = Multinomial(d) },
+        y = If(c) <then_branch = t () => (float[1] p) { [inner] p = ImageDecoder(d) },
                    else_branch = e () => (float[1] q) { q = Neg(d) }> }""")
     with pytest.raises(rx.Error) as error:
         from_onnx(model)
     assert str(error.value).splitlines()[1:] == [
-        "  Multinomial, in node 'inner'",
-        "  RandomUniformLike, in nodes 'one', 'two'",
+        "  ImageDecoder, in node 'inner'",
+        "  StringSplit, in nodes 'one', 'two'",
         "  my.Thing, in node 'custom'",
     ]
 

@@ -23,8 +23,8 @@ def files(tmp_path, monkeypatch):
     model = onnx.parser.parse_model("""<ir_version: 8, opset_import: ["": 18]>
         g (float[n, 2] x, float[2] y) => (float[n, 2] z) { z = Sub(x, y) }""")
     onnx.save(model, "é model.onnx")
-    model.graph.node[0].CopyFrom(onnx.helper.make_node("RandomNormalLike", ["x"], ["z"]))
-    onnx.save(model, "random.onnx")
+    model.graph.node[0].CopyFrom(onnx.helper.make_node("ImageDecoder", ["x"], ["z"]))
+    onnx.save(model, "decoder.onnx")
     np.save("x.npy", normal(3, 2))
     np.save("y.npy", normal(2))
     np.savez("both.npz", x=normal(3, 2), y=normal(2))
@@ -108,7 +108,7 @@ def test_bench(capsys):
         (["run", "é model.onnx", "both.npz", "x=x.npy"], "'x' is given twice"),
         (["compile", "é model.onnx", "-o", "missing/m.so"], "folder does not exist"),
         (["show", "missing.pt2"], "cannot read 'missing.pt2'"),
-        (["show", "random.onnx"], "unsupported operators: RandomNormalLike, in node"),
+        (["show", "decoder.onnx"], "unsupported operators: ImageDecoder, in node"),
     ],
 )
 def test_errors(arguments, message, capsys):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from ...ir.arguments import INT64_MAX
-from ...relax import Expr, const, op
+from ...relax import Expr, op
 from ...relax.op.creation import iota
 from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened
 from .node import Node, converts
@@ -121,17 +121,3 @@ def _softmax(node: Node) -> Expr:
     # Until then it ran over all the axes from `axis` on.
     rows = function(op.reshape(x, [*sizes[:axis], math.prod(sizes[axis:])]), axis)
     return narrowed(op.reshape(rows, sizes), node[0])
-
-
-@converts("Dropout")
-def _dropout(node: Node) -> list[Expr]:
-    for name in ("ratio", "seed", "is_test"):
-        node.attribute(name)
-    if node.has(2) and ((training := node.constant(2)) is None or training.any()):
-        keeps_all = op.equal(node.scalar(1), 0) if node.has(1) else const(False)
-        if training is not None and not node.has(1):
-            raise node.error("training mode is not supported")
-        node.require(
-            op.logical_or(op.logical_not(node[2]), keeps_all), "training mode is not supported"
-        )
-    return [node[0], op.ones_like(node[0], "bool" if node.opset >= 10 else None)]

@@ -10,6 +10,7 @@ import onnx
 from ...ir.arguments import FLOATS
 from ...relax import Expr, const, op
 from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened
+from .narrow import NARROW_TYPES, NarrowType, converted
 from .node import Node, converts
 from .tensors import element_type
 
@@ -107,6 +108,8 @@ def _bit_shift(node: Node) -> Expr:
 
 @converts("BitCast")
 def _bit_cast(node: Node) -> Expr:
+    if node._narrow(0):
+        raise node.error("types of fewer than 8 bits, and floats of 8, are not supported")
     source, target = dtype_of(node[0]), element_type(node.attribute("to"), "the result of BitCast")
     x = node.cast(node[0], "uint8" if source == "bool" else source)
     return node.cast(op.bitcast(x, "uint8" if target == "bool" else target), target)
@@ -151,21 +154,22 @@ def _clip(node: Node) -> Expr:
     return op.maximum(node[0], low) if high is None else op.clip(node[0], low, high)
 
 
-def _cast(node: Node, target: str) -> Expr:
-    # These two apply only to the 8-bit floats, which are refused as element types.
-    node.attribute("saturate")
+def _cast(node: Node, target: str | NarrowType) -> Expr:
+    saturate = bool(node.attribute("saturate", 1))
     node.attribute("round_mode")
+    if not isinstance(target, str):
+        return node[0] if node._narrow(0) == target else converted(node, node[0], target, saturate)
     return node[0] if dtype_of(node[0]) == target else node[0].astype(target)
 
 
 @converts("Cast")
 def _cast_to(node: Node) -> Expr:
-    target = node.attribute("to")
-    if isinstance(target, str):
-        target = dict(onnx.TensorProto.DataType.items()).get(target, 0)
-    return _cast(node, element_type(target, "the result of Cast"))
+    code = node.attribute("to")
+    if isinstance(code, str):
+        code = dict(onnx.TensorProto.DataType.items()).get(code, 0)
+    return _cast(node, NARROW_TYPES.get(code) or element_type(code, "the result of Cast"))
 
 
 @converts("CastLike")
 def _cast_like(node: Node) -> Expr:
-    return _cast(node, dtype_of(node[1]))
+    return _cast(node, node._narrow(1) or dtype_of(node[1]))

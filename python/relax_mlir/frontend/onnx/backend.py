@@ -10,6 +10,19 @@ import onnx.backend.base
 from ...compiler import compile
 from ...errors import Error
 from .graph import from_onnx
+from .narrow import NARROW_TYPES
+
+_NARROW_DTYPES = {code: onnx.helper.tensor_dtype_to_np_dtype(code) for code in NARROW_TYPES}
+_HOLDERS = {dtype: NARROW_TYPES[code].holder for code, dtype in _NARROW_DTYPES.items()}
+
+
+def _held(value: Any) -> Any:
+    array = np.asarray(value)
+    return array.astype(_HOLDERS[array.dtype]) if array.dtype in _HOLDERS else array
+
+
+def _as_declared(result: Any, code: int) -> Any:
+    return result.astype(_NARROW_DTYPES[code]) if code in NARROW_TYPES else result
 
 
 class _Prepared(onnx.backend.base.BackendRep):
@@ -17,15 +30,17 @@ class _Prepared(onnx.backend.base.BackendRep):
         self._executable = compile(from_onnx(model), **options)
         names = [output.name for output in model.graph.output]
         self._outputs = onnx.backend.base.namedtupledict("Outputs", names)
+        self._types = [output.type.tensor_type.elem_type for output in model.graph.output]
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is one array, a list of them, or a dict by name."""
         if isinstance(inputs, Mapping):
-            result = self._executable(**{name: np.asarray(x) for name, x in inputs.items()})
+            result = self._executable(**{name: _held(x) for name, x in inputs.items()})
         else:
             arrays = inputs if isinstance(inputs, list | tuple) else [inputs]
-            result = self._executable(*map(np.asarray, arrays))
-        return self._outputs(*(result if isinstance(result, tuple) else [result]))
+            result = self._executable(*map(_held, arrays))
+        results = result if isinstance(result, tuple) else [result]
+        return self._outputs(*map(_as_declared, results, self._types))
 
 
 class Backend(onnx.backend.base.Backend):

@@ -10,8 +10,8 @@ from ...relax import Expr, Tuple
 from ...relax.op.definition import dtype_of, sizes_of
 from .node import CONVERTERS, Node, operator_name
 
-#: Their bodies need random numbers, or sequences whose length only the run tells.
-_UNUSABLE = ("Bernoulli", "SequenceMap")
+#: Their bodies need sequences whose length only the run tells.
+_UNUSABLE = ("SequenceMap",)
 
 
 def _has_body(schema: Any) -> bool:

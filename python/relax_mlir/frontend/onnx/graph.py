@@ -23,8 +23,9 @@ from ...transform import run_pipeline
 from ..unsupported import refuse_operators
 from .definitions import by_definition, schema_with_body
 from .loading import ModelLike, load_model
-from .node import CONVERTERS, STRAIGHT, Node, operator_name
-from .tensors import element_type, read_tensor
+from .narrow import NARROW_TYPES, NarrowType
+from .node import CONVERTERS, Node, is_straight, operator_name
+from .tensors import holder_type, read_narrow, read_tensor
 
 
 @dataclass
@@ -51,6 +52,8 @@ class Scope:
         self.model = model
         self._values: ChainMap[str, Expr] = outer._values.new_child() if outer else ChainMap()
         self._emitted: ChainMap[str, Var] = outer._emitted.new_child() if outer else ChainMap()
+        #: The types of the values that only stand for narrow ones.
+        self.narrow: dict[str, NarrowType | None] = dict(outer.narrow) if outer else {}
 
     def nested(self) -> Scope:
         return Scope(self.model, self)
@@ -79,8 +82,11 @@ class Scope:
             self._emitted[name] = self.model.builder.emit(self.lookup(name), name)
         return self._emitted[name]
 
-    def constant(self, tensor: onnx.TensorProto | Weight, name: str) -> Constant:
+    def constant(self, tensor: onnx.TensorProto | Weight, name: str) -> Expr:
         """Scalars and small integer tensors stay in the IR. The rest are weights of this name."""
+        if not isinstance(tensor, Weight) and tensor.data_type in NARROW_TYPES:
+            self.narrow[name] = NARROW_TYPES[tensor.data_type]
+            return read_narrow(tensor, self.model.path, name)
         weight = tensor if isinstance(tensor, Weight) else read_tensor(tensor, self.model.path)
         is_index = weight.dtype in ("bool", *INTEGERS) and weight.is_small
         return Constant(weight, None if is_index or weight.array.size == 1 else name or None)
@@ -91,6 +97,8 @@ class Scope:
             raise Error(f"the sparse initializer '{sparse.values.name}' is not supported")
         for name, value in inputs.items():
             self.define(name, value)
+        for given in graph.input:
+            self.narrow[given.name] = NARROW_TYPES.get(given.type.tensor_type.elem_type)
         for tensor in graph.initializer:
             with originating_from(origin.Node(_text(tensor.name))):
                 self.define(tensor.name, self.constant(tensor, tensor.name))
@@ -118,6 +126,8 @@ class Scope:
             if not isinstance(value, Constant | Tuple):
                 value = builder._emitter.with_known_sizes(builder.emit(value, name))
             self.define(name, value)
+            if (narrow := node._narrow_result(position)) or name in self.narrow:
+                self.narrow[name] = narrow
 
     def _validate(self, proto: onnx.NodeProto, node: Node) -> None:
         """By ONNX's schemas. Its checker cannot see a subgraph's scope, or a tensor's directory."""
@@ -219,7 +229,7 @@ def _parameters(
                 ]
             else:
                 raise located_error(f"the input '{name}' has no rank; give one in shape_dict")
-            dtype = element_type(tensor.elem_type, f"the input '{name}'")
+            dtype = holder_type(tensor.elem_type, f"the input '{name}'")
             parameters[name] = Var(name, TensorStructInfo(list(map(size_of, sizes)), dtype))
     for name in set(shapes) - set(parameters):
         raise Error(f"shape_dict names '{name}', but the inputs are {', '.join(parameters)}")
@@ -242,7 +252,7 @@ def from_onnx(
         raise Error("the model has no outputs")
     parameters = _parameters(graph, as_mapping(shape_dict or {}, "shape_dict"))
 
-    has_regions = any(operator_name(n.domain, n.op_type) not in STRAIGHT for n in graph.node)
+    has_regions = not all(map(is_straight, graph.node))
     with originating_from(origin.Node(_text(graph.name) or "graph")):
         with builder.function("main", parameters.values()):
             with nullcontext() if has_regions else builder.dataflow():

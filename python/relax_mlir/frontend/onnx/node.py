@@ -14,6 +14,7 @@ from ...ir.prim_expr import Size
 from ...relax import Constant, Expr, Tuple, Var, op
 from ...relax.expr import tensor_info
 from ...relax.op.definition import Steps, dtype_of, sizes_of
+from .narrow import NARROW_TYPES, NarrowType
 
 if TYPE_CHECKING:
     from .graph import Scope
@@ -22,18 +23,31 @@ type Converter = Callable[[Node], Expr | Sequence[Expr]]
 
 #: By `operator_name`.
 CONVERTERS: dict[str, Converter] = {}
-#: The operators that are known to need no control flow.
-STRAIGHT: set[str] = set()
+#: For each of those, whether a node may need control flow or have an effect.
+_LOOPS: dict[str, bool | Callable[[onnx.NodeProto], bool]] = {}
+#: Built-in converters that give way to a user's without `override`.
+_WEAK: set[str] = set()
 
 
 def operator_name(domain: str, op_type: str) -> str:
     return op_type if domain in ("", "ai.onnx") else f"{domain}.{op_type}"
 
 
-def converts(*op_types: str, loops: bool = False) -> Callable[[Converter], Converter]:
+def is_straight(node: onnx.NodeProto) -> bool:
+    """Whether it is known to fit in a dataflow region."""
+    loops = _LOOPS.get(operator_name(node.domain, node.op_type), True)
+    return not (loops(node) if callable(loops) else loops)
+
+
+def converts(
+    *names: str, loops: bool | Callable[[onnx.NodeProto], bool] = False, weak: bool = False
+) -> Callable[[Converter], Converter]:
+    """Users have converters of their own for what is `weak`, as all of another domain is."""
+
     def register(converter: Converter) -> Converter:
-        CONVERTERS.update(dict.fromkeys(op_types, converter))
-        STRAIGHT.update(() if loops else op_types)
+        for name in names:
+            CONVERTERS[name], _LOOPS[name] = converter, loops
+        _WEAK.update(name for name in names if weak or "." in name)
         return converter
 
     return register
@@ -48,10 +62,11 @@ def register_converter(
     def register(converter: Converter) -> Converter:
         if not callable(converter):
             raise Error(f"a converter must be a function, not {kind_of(converter)}")
-        if name in CONVERTERS and not override:
+        if name in CONVERTERS and name not in _WEAK and not override:
             raise Error(f"{name} has a converter already; pass override=True to replace it")
-        STRAIGHT.discard(name)
-        return converts(name, loops=True)(converter)
+        CONVERTERS[name], _LOOPS[name] = converter, True
+        _WEAK.discard(name)
+        return converter
 
     return register
 
@@ -173,6 +188,26 @@ class Node(Steps):
     def scalar(self, index: int) -> Var:
         """An input of one element, without axes."""
         return self.emit(op.reshape(self[index], [])) if sizes_of(self[index]) else self[index]
+
+    def _narrow(self, index: int) -> NarrowType | None:
+        """The type of an input whose dtype only stands for it."""
+        return self.scope.narrow.get(self._input_names[index]) if self.has(index) else None
+
+    def _narrow_result(self, output: int) -> NarrowType | None:
+        """The same for an output: one that an attribute states, or that of an input."""
+        for name, attribute in self._attributes.items():
+            if name in ("to", "dtype", "output_dtype") and attribute.i:
+                return NARROW_TYPES.get(attribute.i)
+            if name == "value" and attribute.HasField("t"):
+                return NARROW_TYPES.get(attribute.t.data_type)
+        given = list(map(self._narrow, range(self.input_count)))
+        # Any domain will do, since ONNX Runtime's QuantizeLinear has the signature of ONNX's.
+        if not any(given) or not onnx.defs.has(self.op_type):
+            return None
+        schema = onnx.defs.get_schema(self.op_type)
+        wanted = schema.outputs[min(output, len(schema.outputs) - 1)].type_str
+        pairs = zip(schema.inputs, given, strict=False)
+        return next((narrow for formal, narrow in pairs if formal.type_str == wanted), None)
 
     def sequence(self, index: int) -> list[Expr]:
         value = self.unchanged(index)

@@ -20,7 +20,9 @@ def _stashed(node: Node) -> tuple[Expr, str]:
     stash = node.one_of(
         "stash_type", element_type(node.attribute("stash_type", 1), "stash_type"), FLOATS
     )
-    return node.cast(node[0], stash) if stash == "float64" else widened(node[0]), stash
+    return node.cast(
+        node[0], stash if stash == "float64" else working_dtype(dtype_of(node[0]))
+    ), stash
 
 
 @converts("LayerNormalization")

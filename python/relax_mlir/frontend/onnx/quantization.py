@@ -5,7 +5,10 @@ from collections.abc import Callable
 from ...ir.arguments import INTEGERS
 from ...relax import Expr, const, op
 from ...relax.op.definition import dtype_of, sizes_of
+from ...relax.op.quantization import along_axis
+from .narrow import NARROW_TYPES, Integer, converted
 from .node import Node, converts
+from .packing import blocks_of, dequantize_blocks
 from .tensors import element_type
 from .windows import convolve, per_filter
 
@@ -15,35 +18,51 @@ def _stated_dtype(node: Node, name: str, default: str) -> str:
     return element_type(code, name) if code else default
 
 
-def _parameters(node: Node, scale: Expr) -> tuple[Expr, Expr, int]:
-    """The scale and the zero point, with those of each block repeated, and their axis."""
-    axis, block = node.attribute("axis", 1), node.attribute("block_size", 0)
-    zero = node[2] if node.has(2) else const(0)
-    sizes = sizes_of(node[0])
-    axis = 0 if len(sizes) == 1 else axis
-    if block <= 0:
-        return scale, zero, axis
-    axis = node.axis(axis, len(sizes))
-    blocks = [*sizes[:axis], (sizes[axis] + block - 1) // block, *sizes[axis + 1 :]]
-    node.check_shape(node[1], blocks, "the scale")
-    owners = op.arange(sizes[axis]) // block
-    return op.take(scale, owners, axis), op.take(zero, owners, axis) if node.has(2) else zero, axis
+def _axis(node: Node) -> int:
+    axis: int = node.attribute("axis", 1)
+    return 0 if len(sizes_of(node[0])) == 1 else axis
 
 
-@converts("QuantizeLinear")
+def _blocking(node: Node) -> tuple[int, int] | None:
+    """The axis and the size of the blocks, if there are any."""
+    if (block := node.attribute("block_size", 0)) <= 0:
+        return None
+    axis = node.axis(_axis(node), len(sizes_of(node[0])))
+    for index, what in ((1, "the scale"), (2, "the zero point")):
+        if node.has(index):
+            node.check_shape(node[index], blocks_of(sizes_of(node[0]), axis, block), what)
+    return axis, block
+
+
+@converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
 def _quantize(node: Node) -> Expr:
-    # It applies only to the 8-bit floats, which are refused as element types.
-    node.attribute("saturate")
-    target = _stated_dtype(node, "output_dtype", dtype_of(node[2]) if node.has(2) else "uint8")
+    x, axis, saturate = node[0], _axis(node), bool(node.attribute("saturate", 1))
     own = "float64" if dtype_of(node[1]) in INTEGERS else dtype_of(node[1])
-    scale = node.cast(node[1], _stated_dtype(node, "precision", own))
-    return op.quantize(node[0], *_parameters(node, scale), target)
+    scale: Expr = node.cast(node[1], _stated_dtype(node, "precision", own))
+    zero: Expr = node[2] if node.has(2) else node.emit(const(0))
+    if blocking := _blocking(node):
+        axis, block = blocking
+        owners = op.arange(sizes_of(x)[axis]) // block
+        scale = node.emit(op.take(scale, owners, axis))
+        zero = node.emit(op.take(zero, owners, axis)) if node.has(2) else zero
+    narrow = NARROW_TYPES.get(node.attribute("output_dtype")) or node._narrow(2)
+    if isinstance(narrow, Integer):
+        return narrow.saturated(op.quantize(x, scale, zero, axis, narrow.holder))
+    if narrow:
+        steps = node.cast(x, dtype_of(scale)) / along_axis(node, scale, x, axis)
+        shift = along_axis(node, zero, x, axis).astype("float32")
+        return converted(node, steps.astype("float32") + shift, narrow, saturate)
+    target = _stated_dtype(node, "output_dtype", dtype_of(zero) if node.has(2) else "uint8")
+    return op.quantize(x, scale, zero, axis, target)
 
 
-@converts("DequantizeLinear")
+@converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
 def _dequantize(node: Node) -> Expr:
-    target = _stated_dtype(node, "output_dtype", dtype_of(node[1]))
-    return op.dequantize(node[0], *_parameters(node, node[1]), target)
+    target, axis = _stated_dtype(node, "output_dtype", dtype_of(node[1])), _axis(node)
+    if not (blocking := _blocking(node)):
+        return op.dequantize(node[0], node[1], node[2] if node.has(2) else const(0), axis, target)
+    zeros = node[2] if node.has(2) else 0
+    return node.cast(dequantize_blocks(node, node[0], node[1], zeros, *blocking), target)
 
 
 @converts("DynamicQuantizeLinear")

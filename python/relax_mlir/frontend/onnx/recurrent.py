@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from ...ir.prim_expr import Size
 from ...relax import Expr, Var, op
@@ -11,6 +12,8 @@ from .loops import run_steps
 from .node import Node, converts
 
 type _Activation = Callable[[Expr], Expr]
+#: The product of an input with one of the matrices, plus a bias.
+type Layer = Callable[[Expr, Expr], Expr]
 
 #: Each function of `x`, then the defaults of the `alpha` and `beta` that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Expr], Sequence[float]]] = {
@@ -43,11 +46,17 @@ def _activations(node: Node, defaults: list[str], directions: int) -> Iterator[_
 
 
 @dataclass
-class _Direction:
+class Direction:
     node: Node
     index: int
     hidden: Size
     functions: list[_Activation]
+    #: Of the matrices W and R.
+    gate_axis: ClassVar[int] = 1
+
+    def layer(self, position: int) -> Layer:
+        weight = self.own(position)
+        return lambda x, bias: op.linear(x, weight, bias)
 
     def own(self, position: int) -> Var:
         """This direction's part of a weight."""
@@ -66,12 +75,13 @@ class _Direction:
 type _Cell = Callable[[Expr, list[Var]], list[Expr]]
 
 
-def _plain_cell(d: _Direction, weight: Expr, bias: Expr) -> _Cell:
-    return lambda x, states: [d.activate(0, x + op.linear(states[0], weight, bias))]
+def _plain_cell(d: Direction, bias: Expr) -> _Cell:
+    layer = d.layer(2)
+    return lambda x, states: [d.activate(0, x + layer(states[0], bias))]
 
 
-def _gru_cell(d: _Direction, weight: Expr, bias: Expr) -> _Cell:
-    is_linear_first = d.node.attribute("linear_before_reset", 0)
+def _gru_cell(d: Direction, bias: Expr) -> _Cell:
+    weight, is_linear_first = d.own(2), d.node.attribute("linear_before_reset", 0)
 
     def recurrent(h: Expr, first: int, count: int) -> Expr:
         return op.linear(h, d.gates(weight, first, count, axis=0), d.gates(bias, first, count))
@@ -86,13 +96,13 @@ def _gru_cell(d: _Direction, weight: Expr, bias: Expr) -> _Cell:
     return cell
 
 
-def _lstm_cell(d: _Direction, weight: Expr, bias: Expr) -> _Cell:
-    node = d.node
+def _lstm_cell(d: Direction, bias: Expr) -> _Cell:
+    node, layer = d.node, d.layer(2)
     is_coupled, peepholes = node.attribute("input_forget", 0), d.own(7) if node.has(7) else None
 
     def cell(x: Expr, states: list[Var]) -> list[Expr]:
         h, c = states
-        sums = node.emit(x + op.linear(h, weight, bias))
+        sums = node.emit(x + layer(h, bias))
 
         def gate(k: int, seen: Expr) -> Expr:
             total = d.gates(sums, k)
@@ -116,20 +126,23 @@ _KINDS = {
 }
 
 
-def _run_direction(d: _Direction, x: Expr, inits: list[Expr], backward: bool) -> list[Expr]:
+def _run_direction(
+    kind: str, d: Direction, x: Expr, inits: list[Expr], backward: bool
+) -> list[Expr]:
     """The outputs of all steps, then the last states."""
-    node, (make_cell, gates, _, _) = d.node, _KINDS[d.node.op_type]
+    node, (make_cell, gates, _, _) = d.node, _KINDS[kind]
     length, batch, _ = sizes_of(x)
     biases = d.own(3) if node.has(3) else op.zeros([2 * gates * d.hidden], dtype_of(x))
-    shares = node.emit(op.linear(x, d.own(1), d.gates(biases, 0, gates)))
-    cell = make_cell(d, d.own(2), node.emit(d.gates(biases, gates, gates)))
+    shares = node.emit(d.layer(1)(x, d.gates(biases, 0, gates)))
+    cell = make_cell(d, node.emit(d.gates(biases, gates, gates)))
+    lengths = node.optional(4)
 
     def step(index: Var, states: list[Var]) -> tuple[Sequence[Expr], list[Expr]]:
         time = node.emit(size_as_tensor(length - 1) - index if backward else index)
         updated = [node.emit(state) for state in cell(node.emit(op.take(shares, time, 0)), states)]
-        if not node.has(4):
+        if lengths is None:
             return updated, [updated[0]]
-        is_live = node.emit(time < op.reshape(node[4].astype("int64"), [batch, 1]))
+        is_live = node.emit(time < op.reshape(lengths.astype("int64"), [batch, 1]))
         held = [op.where(is_live, new, old) for new, old in zip(updated, states, strict=True)]
         return held, [op.where(is_live, updated[0], 0)]
 
@@ -139,7 +152,11 @@ def _run_direction(d: _Direction, x: Expr, inits: list[Expr], backward: bool) ->
 
 @converts(*_KINDS, loops=True)
 def _recurrent(node: Node) -> list[Expr]:
-    _, gates, states, defaults = _KINDS[node.op_type]
+    return recurrent_layer(node, node.op_type, Direction)
+
+
+def recurrent_layer(node: Node, kind: str, direction_type: type[Direction]) -> list[Expr]:
+    (_, gates, states, defaults), axis = _KINDS[kind], direction_type.gate_axis
     node.attribute("output_sequence")
     direction = node.choice("direction", "forward", "reverse", "bidirectional")
     count, batch_first = 1 + (direction == "bidirectional"), node.choice("layout", 0, 1)
@@ -151,9 +168,10 @@ def _recurrent(node: Node) -> list[Expr]:
 
     x = time_first(0)
     _, batch, features = sizes_of(x)
-    hidden = node.attribute("hidden_size", node.ranked(node[2], 3, "R")[2])
-    widths = {1: [gates * hidden, features], 2: [gates * hidden, hidden], 3: [2 * gates * hidden]}
-    for index, sizes in (widths | {7: [3 * hidden]}).items():
+    hidden = node.attribute("hidden_size", node.ranked(node[2], 3, "R")[3 - axis])
+    widths = {1: [gates * hidden, features], 2: [gates * hidden, hidden]}
+    widths = {index: sizes if axis == 1 else sizes[::-1] for index, sizes in widths.items()}
+    for index, sizes in (widths | {3: [2 * gates * hidden], 7: [3 * hidden]}).items():
         if node.has(index):
             node.check_shape(node[index], [count, *sizes], f"input {index}")
     zeros = node.emit(op.zeros([count, batch, hidden], working_dtype(dtype_of(x))))
@@ -163,12 +181,12 @@ def _recurrent(node: Node) -> list[Expr]:
 
     functions, runs = _activations(node, defaults, count), []
     for index in range(count):
-        own = _Direction(node, index, hidden, [next(functions) for _ in defaults])
+        own = direction_type(node, index, hidden, [next(functions) for _ in defaults])
         starts = [
             op.reshape(op.strided_slice(v, [0], [index], [index + 1]), [batch, hidden])
             for v in inits
         ]
-        runs.append(_run_direction(own, x, starts, index == 1 or direction == "reverse"))
+        runs.append(_run_direction(kind, own, x, starts, index == 1 or direction == "reverse"))
     outputs, *finals = zip(*runs, strict=True)
     steps = op.stack(outputs, 1)
     results = [op.permute_dims(steps, [2, 0, 1, 3]) if batch_first else steps]

@@ -43,8 +43,8 @@ def _identity(node: Node) -> Expr:
 def _constant_of_shape(node: Node) -> Expr:
     tensor = node.attribute("value")
     value = const(0.0) if tensor is None else node.scope.constant(tensor, "")
-    if value.data.size != 1:
-        raise node.error(f"the value must have one element, not {value.data.size}")
+    if not isinstance(value, Constant) or value.data.size != 1:
+        raise node.error(f"the value must have one element, not {math.prod(tensor.dims)}")
     return op.broadcast_to(Constant(value.data.reshape(())), node.sizes(0))
 
 

@@ -10,7 +10,9 @@ from onnx import TensorProto
 
 from ...ir.arguments import DTYPES
 from ...ir.origin import located_error
-from ...ir.weights import Weight
+from ...ir.weights import MAX_INLINE_ELEMENTS, Weight
+from ...relax import Constant, Expr, const
+from .narrow import NARROW_TYPES, Float, decoded, stored_words
 
 _DTYPES: dict[int, str] = {
     onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)): name for name in DTYPES
@@ -25,11 +27,43 @@ def element_type(code: int, what: str) -> str:
     return _DTYPES[code]
 
 
-def read_tensor(tensor: TensorProto, model_path: Path | None) -> Weight:
-    what = f"the tensor '{tensor.name}'" if tensor.name else "a tensor"
-    dtype, shape = element_type(tensor.data_type, what), tuple(tensor.dims)
+def holder_type(code: int, what: str) -> str:
+    """`element_type`, or for a narrow type the dtype that holds its values."""
+    return NARROW_TYPES[code].holder if code in NARROW_TYPES else element_type(code, what)
+
+
+def _describe(tensor: TensorProto) -> tuple[str, tuple[int, ...]]:
+    what, shape = f"the tensor '{tensor.name}'" if tensor.name else "a tensor", tuple(tensor.dims)
     if any(size < 0 for size in shape):
         raise located_error(f"{what} has a negative size: {list(shape)}")
+    return what, shape
+
+
+def read_narrow(tensor: TensorProto, model_path: Path | None, name: str) -> Expr:
+    """The values of a tensor of a narrow type. Unless they are few, its bytes become a weight."""
+    (what, sizes), element = _describe(tensor), NARROW_TYPES[tensor.data_type]
+    length = (math.prod(sizes) * element.bits + 7) // 8
+    if tensor.data_location == TensorProto.EXTERNAL:
+        data = _external_data(tensor, length, model_path, what)
+    elif tensor.HasField("raw_data"):
+        data = tensor.raw_data
+    else:
+        data = np.array(tensor.int32_data, np.int32).astype(np.uint8).tobytes()
+    if len(data) != length:
+        kind = TensorProto.DataType.Name(tensor.data_type).lower()
+        raise located_error(f"the data of {what} does not fit its type, {kind}{list(sizes)}")
+    if math.prod(sizes) <= MAX_INLINE_ELEMENTS:
+        inline = TensorProto(dims=sizes, data_type=tensor.data_type, raw_data=bytes(data))
+        return const(onnx.numpy_helper.to_array(inline).astype(element.holder))
+    shape, dtype = stored_words(sizes, element.bits)
+    table = element.table_for(np.frombuffer(data, np.uint8)) if isinstance(element, Float) else None
+    words = Constant(Weight(data, dtype, shape), name or None)
+    return decoded(words, sizes, element, None if table is None else const(table))
+
+
+def read_tensor(tensor: TensorProto, model_path: Path | None) -> Weight:
+    what, shape = _describe(tensor)
+    dtype = element_type(tensor.data_type, what)
     if tensor.data_location == TensorProto.EXTERNAL:
         length = math.prod(shape) * np.dtype(dtype).itemsize
         weight = Weight(_external_data(tensor, length, model_path, what), dtype, shape)

@@ -7,7 +7,7 @@ from .definition import Steps, definition, dtype_of, sizes_of, working_dtype
 from .layout import reshape
 
 
-def _along(s: Steps, parameter: Expr, data: Expr, axis: int) -> Expr:
+def along_axis(s: Steps, parameter: Expr, data: Expr, axis: int) -> Expr:
     """A vector goes along `axis`. Anything else broadcasts as it is."""
     sizes, rank = sizes_of(parameter), len(sizes_of(data))
     if len(sizes) != 1:
@@ -31,8 +31,8 @@ def quantize(
     """`round(data / scale) + zero_point`, saturated. The division is in the dtype of `scale`."""
     target = s.one_of("out_dtype", as_dtype(out_dtype), INTEGERS)
     own = dtype_of(s.floats(scale))
-    steps = s.cast(round(s.cast(data, own) / _along(s, scale, data, axis)), working_dtype(own))
-    return (steps + s.cast(_along(s, zero_point, data, axis), dtype_of(steps))).astype(target)
+    steps = s.cast(round(s.cast(data, own) / along_axis(s, scale, data, axis)), working_dtype(own))
+    return (steps + s.cast(along_axis(s, zero_point, data, axis), dtype_of(steps))).astype(target)
 
 
 @definition
@@ -47,5 +47,5 @@ def dequantize(
     """`(data - zero_point) * scale`."""
     target = as_dtype(out_dtype)
     wide = working_dtype(target)
-    centered = s.cast(data, wide) - s.cast(_along(s, zero_point, data, axis), wide)
-    return s.cast(centered * s.cast(_along(s, scale, data, axis), wide), target)
+    centered = s.cast(data, wide) - s.cast(along_axis(s, zero_point, data, axis), wide)
+    return s.cast(centered * s.cast(along_axis(s, scale, data, axis), wide), target)

@@ -18,6 +18,8 @@ from .errors import Error
 from .files import open_regular, replacing
 
 _MOST_BYTES = 256 << 20
+#: Each write looks at them all.
+_MOST_ENTRIES = 4096
 #: A partial file that has not been written for so long is that of a process that was killed.
 _ABANDONED_SECONDS = 3600
 
@@ -89,8 +91,8 @@ def drop_oldest(folder: Path, pattern: str, room: int) -> None:
     for path in folder.glob(pattern):
         with contextlib.suppress(FileNotFoundError):
             entries.append((path.stat(), path))
-    for status, path in sorted(entries, key=lambda pair: -pair[0].st_mtime):
-        if (room := room - status.st_size) < 0:
+    for rank, (status, path) in enumerate(sorted(entries, key=lambda pair: -pair[0].st_mtime)):
+        if (room := room - status.st_size) < 0 or rank >= _MOST_ENTRIES:
             path.unlink(missing_ok=True)
     for path in folder.glob("." + "[0-9a-f]" * 16 + ".tmp"):
         with contextlib.suppress(FileNotFoundError):

@@ -27,6 +27,11 @@ def open_regular(path: Path) -> io.BufferedReader:
     return open(path, "rb")
 
 
+def version_of(status: os.stat_result) -> tuple[int, ...]:
+    """Another, if the file is written or replaced."""
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 @contextlib.contextmanager
 def replacing(destination: object, durable: bool = True) -> Iterator[Path]:
     """Gives a new, empty file, which takes the destination's place if the body succeeds.

@@ -12,14 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Error
-from ..files import open_regular
+from ..files import open_regular, version_of
 
 #: Packing reads some tens of MB in this time.
 _RELEASE_SECONDS = 0.02
-
-
-def _stamp(status: os.stat_result) -> tuple[int, ...]:
-    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class MappedFile:
@@ -27,8 +23,7 @@ class MappedFile:
         self.path = path
         try:
             with open_regular(path) as file:
-                #: Another, if the file is written or replaced.
-                self.stamp = _stamp(os.fstat(file.fileno()))
+                self.stamp = version_of(os.fstat(file.fileno()))
                 self.bytes = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         except OSError as error:
             raise Error(f"cannot read '{path}': {error.strerror or error}") from None
@@ -38,7 +33,7 @@ class MappedFile:
     @property
     def has_changed(self) -> bool:
         with contextlib.suppress(OSError):
-            return _stamp(self.path.stat()) != self.stamp
+            return version_of(self.path.stat()) != self.stamp
         return True
 
     def array(self, start: int, size: int, dtype: str) -> NDArray[Any]:

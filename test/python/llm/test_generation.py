@@ -15,7 +15,7 @@ import relax_mlir as rx
 from language_models import ANSWER, parrot_weights, write_parrot, write_parrot_gguf
 from relax_mlir import llm
 from relax_mlir.cli import main
-from relax_mlir.llm import compiled, decoder
+from relax_mlir.llm import decoder
 from relax_mlir.llm.sampling import Sampler
 
 HELLO = [{"role": "user", "content": "Hi"}]
@@ -195,7 +195,7 @@ def test_the_cache_follows_the_files_and_survives_damage(tmp_path, compilations,
     [entry] = models.iterdir()
     (models / f".{'0' * 16}.tmp").touch()
     os.utime(models / f".{'0' * 16}.tmp", (0, 0))
-    monkeypatch.setattr(compiled, "_MOST_BYTES", entry.stat().st_size)
+    monkeypatch.setattr(rx.model_cache, "_MOST_BYTES", entry.stat().st_size)
     assert answer(threads=3) == answer(threads=3) == ("No", 4)
     assert len(list(models.iterdir())) == 1 and not entry.exists()
 

@@ -9,14 +9,11 @@ import onnx
 from ...relax import Expr, Tuple
 from ...relax.op.definition import dtype_of, sizes_of
 from .node import CONVERTERS, Node, operator_name
-
-#: Their bodies need sequences whose length only the run tells.
-_UNUSABLE = ("SequenceMap",)
+from .packed import Packed
 
 
 def _has_body(schema: Any) -> bool:
-    has_body = schema.has_function or schema.has_context_dependent_function
-    return bool(has_body) and schema.name not in _UNUSABLE
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def schema_with_body(node: onnx.NodeProto, version: int) -> Any:
@@ -38,6 +35,9 @@ def supported_operators() -> list[str]:
 def _type_of(node: Node, index: int) -> bytes:
     if not node.has(index):
         return b""
+    if isinstance(node.unchanged(index), Tuple | Packed):
+        # A definition asks only whether it is a sequence.
+        return bytes(onnx.helper.make_sequence_type_proto(onnx.TypeProto()).SerializeToString())
     element = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype_of(node[index])))
     sizes = [size if isinstance(size, int) else None for size in sizes_of(node[index])]
     return bytes(onnx.helper.make_tensor_type_proto(element, sizes).SerializeToString())

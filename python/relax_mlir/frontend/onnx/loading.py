@@ -16,20 +16,24 @@ type ModelLike = onnx.ModelProto | bytes | str | os.PathLike[str]
 
 def load_model(source: ModelLike) -> tuple[onnx.ModelProto, Path | None]:
     """The model without its external data, and its path."""
-    path, what = None, "the model"
+    if isinstance(source, onnx.ModelProto | bytes):
+        return parse_model(source, None), None
+    if not isinstance(source, str | os.PathLike):
+        raise Error(f"expected a path or an onnx.ModelProto, not {kind_of(source)}")
+    path = as_path(source)
     try:
-        if isinstance(source, onnx.ModelProto):
-            model = source
-        elif isinstance(source, bytes):
-            model = onnx.ModelProto.FromString(source)
-        elif isinstance(source, str | os.PathLike):
-            path = as_path(source)
-            what = f"'{path}'"
-            model = onnx.ModelProto.FromString(path.read_bytes())
-        else:
-            raise Error(f"expected a path or an onnx.ModelProto, not {kind_of(source)}")
+        return parse_model(path.read_bytes(), path), path
     except OSError as error:
-        raise Error(f"cannot read {what}: {error.strerror}") from None
+        raise Error(f"cannot read '{path}': {error.strerror}") from None
+
+
+def parse_model(data: onnx.ModelProto | bytes, path: Path | None) -> onnx.ModelProto:
+    """With its local functions inlined. The path is for messages."""
+    what = f"'{path}'" if path else "the model"
+    if isinstance(data, bytes) and data[4:8] == b"ORTM":
+        raise Error(f"{what} is in ONNX Runtime's own format; use the .onnx file that it came from")
+    try:
+        model = onnx.ModelProto.FromString(data) if isinstance(data, bytes) else data
     except DecodeError:
         raise Error(f"{what} is truncated, or is not an ONNX model") from None
 
@@ -41,4 +45,4 @@ def load_model(source: ModelLike) -> tuple[onnx.ModelProto, Path | None]:
             model = onnx.inliner.inline_local_functions(model, convert_version=True)
         except (RuntimeError, ValueError, onnx.checker.ValidationError) as error:
             raise Error(f"cannot inline the functions of {what}: {error}") from None
-    return model, path
+    return model

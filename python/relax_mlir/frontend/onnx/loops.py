@@ -10,9 +10,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from ...ir.prim_expr import Size
-from ...relax import Expr, TensorStructInfo, Var, const, op
+from ...relax import Expr, If, TensorStructInfo, Var, const, op
 from ...relax.op.creation import iota, size_as_tensor
-from ...relax.op.definition import dtype_of, sizes_of
+from ...relax.op.definition import Steps, dtype_of, sizes_of
 from .node import Node
 
 #: From the iteration's number and the carried values: whether to go on, the next values, and those
@@ -25,37 +25,64 @@ _depth = ContextVar("depth", default=0)
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
+    """A dtype, and the sizes that several values share."""
+
     dtype: str
     sizes: tuple[Size | None, ...]
 
     @staticmethod
-    def of(x: Expr) -> "_Layout":
-        return _Layout(dtype_of(x), tuple(sizes_of(x)))
+    def of(x: Expr) -> "Layout":
+        return Layout(dtype_of(x), tuple(sizes_of(x)))
 
     @property
     def info(self) -> TensorStructInfo:
         return TensorStructInfo(self.sizes, self.dtype)
 
+    def joined(self, other: "Layout") -> "Layout | None":
+        """None if they differ in dtype or rank."""
+        if (self.dtype, len(self.sizes)) != (other.dtype, len(other.sizes)):
+            return None
+        pairs = zip(self.sizes, other.sizes, strict=True)
+        sizes = (None if a is None or b is None or a != b else a for a, b in pairs)
+        return Layout(self.dtype, tuple(sizes))
+
+    def in_scope(self, steps: Steps) -> "Layout":
+        """Without the sizes that a region which has ended gave names to."""
+        unbound = steps._emitter.unbound_symbols
+        return Layout(self.dtype, tuple(None if unbound(n) else n for n in self.sizes))
+
 
 class _Revised(Exception):
-    def __init__(self, carried: list[_Layout], stacked: list[_Layout]) -> None:
+    def __init__(self, carried: list[Layout], stacked: list[Layout]) -> None:
         self.carried, self.stacked = carried, stacked
 
 
-def _joined(node: Node, layout: _Layout, x: Expr) -> _Layout:
-    if dtype_of(x) != layout.dtype or len(sizes_of(x)) != len(layout.sizes):
+def _joined(node: Node, layout: Layout, x: Expr) -> Layout:
+    if (joined := layout.joined(Layout.of(x))) is None:
         raise node.error(
             f"a value changes from {layout.info} to {x.struct_info} between iterations"
         )
-    pairs = zip(layout.sizes, sizes_of(x), strict=True)
-    return _Layout(layout.dtype, tuple(a if a is not None and a == b else None for a, b in pairs))
+    return joined
+
+
+def _written(storage: Expr, start: Expr, item: Expr) -> Expr:
+    positions = iota([math.prod(sizes_of(item))]) + start
+    return op.scatter_elements(storage, positions, op.flatten(item))
+
+
+def appended(steps: Steps, storage: Expr, start: Expr, item: Expr) -> Expr:
+    """A vector with the item's elements from `start` on. It doubles if they do not fit."""
+    [room], length = sizes_of(storage), math.prod(sizes_of(item))
+    grown = op.concat([storage, op.zeros([room + length], dtype_of(item))])
+    roomy = steps.emit(If(start > size_as_tensor(room - length), grown, storage))
+    return _written(roomy, start, item)
 
 
 class _Stack:
     """Keeps its items in one vector, which doubles when it is full, and their shape in another."""
 
-    def __init__(self, node: Node, item: _Layout, count: Size | None) -> None:
+    def __init__(self, node: Node, item: Layout, count: Size | None) -> None:
         self._node, self._item = node, item
         known = [size for size in item.sizes if size is not None]
         self._has_sizes = len(known) == len(item.sizes)
@@ -79,10 +106,8 @@ class _Stack:
             node.require(is_same, "a scan output changes its shape between iterations")
         start = node.emit(index * size_as_tensor(length))
         if self._capacity is None:
-            [room] = sizes_of(storage)
-            grown = op.concat([storage, op.zeros([room + length], self._item.dtype)])
-            storage = node.builder.emit_if(start > size_as_tensor(room - length), grown, storage)
-        return [op.scatter_elements(storage, iota([length]) + start, op.flatten(item)), shape]
+            return [appended(node, storage, start, item), shape]
+        return [_written(storage, start, item), shape]
 
     def items(self, storage: Expr, shape: Expr, count: Size) -> Expr:
         named = self._item.sizes if self._has_sizes else self._node.name_sizes(shape)
@@ -99,8 +124,8 @@ def _attempt(
     inits: list[Var],
     step: Step,
     count: Size | None,
-    carried: list[_Layout],
-    stacked: list[_Layout] | None,
+    carried: list[Layout],
+    stacked: list[Layout] | None,
 ) -> tuple[list[Expr], list[Expr]]:
     stacks = [_Stack(node, layout, count) for layout in stacked or ()]
 
@@ -116,7 +141,7 @@ def _attempt(
         again, *results = step(index, own)
         updated, items = ([node.emit(x) for x in group] for group in results)
         kept = [_joined(node, *pair) for pair in zip(carried, updated, strict=True)]
-        seen = list(map(_Layout.of, items))
+        seen = list(map(Layout.of, items))
         if stacked is not None:
             seen = [_joined(node, *pair) for pair in zip(stacked, items, strict=True)]
         if kept != carried or seen != (stacked or []):
@@ -145,8 +170,8 @@ def run_loop(
     """The last carried values, and the stacked ones. `count` is the number of iterations."""
     if _depth.get() >= _DEEPEST:
         raise node.error(f"loops are nested deeper than the limit of {_DEEPEST}")
-    values, unbound = list(map(node.emit, inits)), node.builder._emitter.unbound_symbols
-    carried, stacked = list(map(_Layout.of, values)), None
+    values = list(map(node.emit, inits))
+    carried, stacked = list(map(Layout.of, values)), None
     token = _depth.set(_depth.get() + 1)
     try:
         while True:
@@ -154,10 +179,7 @@ def run_loop(
                 return _attempt(node, enters, values, step, count, carried, stacked)
             except _Revised as revised:
                 carried = revised.carried
-                stacked = [
-                    _Layout(item.dtype, tuple(None if unbound(n) else n for n in item.sizes))
-                    for item in revised.stacked
-                ]
+                stacked = [item.in_scope(node) for item in revised.stacked]
     finally:
         _depth.reset(token)
 

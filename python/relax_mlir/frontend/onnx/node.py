@@ -17,7 +17,7 @@ from ...relax.op.definition import Steps, dtype_of, sizes_of
 from .narrow import NARROW_TYPES, NarrowType
 
 if TYPE_CHECKING:
-    from .graph import Scope
+    from .scope import Scope
 
 type Converter = Callable[[Node], Expr | Sequence[Expr]]
 
@@ -27,6 +27,8 @@ CONVERTERS: dict[str, Converter] = {}
 _LOOPS: dict[str, bool | Callable[[onnx.NodeProto], bool]] = {}
 #: Built-in converters that give way to a user's without `override`.
 _WEAK: set[str] = set()
+#: The operators that have a user's converter.
+REGISTERED: set[str] = set()
 
 
 def operator_name(domain: str, op_type: str) -> str:
@@ -66,6 +68,7 @@ def register_converter(
             raise Error(f"{name} has a converter already; pass override=True to replace it")
         CONVERTERS[name], _LOOPS[name] = converter, True
         _WEAK.discard(name)
+        REGISTERED.add(name)
         return converter
 
     return register
@@ -78,7 +81,7 @@ class Node(Steps):
         super().__init__(scope.model.builder._emitter, proto.op_type)
         self.proto = proto
         self.op_type: str = proto.op_type
-        self.opset = scope.model.version_of(proto.domain)
+        self.opset = scope.version_of(proto.domain)
         self.output_names: Sequence[str] = proto.output
         self.scope, self.builder = scope, scope.model.builder
         self._input_names = proto.input

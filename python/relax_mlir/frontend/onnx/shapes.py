@@ -3,9 +3,12 @@
 import itertools
 import math
 
+import onnx
+
 from ... import tir
 from ...ir.arguments import FLOATS
 from ...ir.prim_expr import Size
+from ...ir.sizes import simplify
 from ...ir.weights import Weight
 from ...relax import Constant, Expr, Var, const, op
 from ...relax.op.creation import iota, size_as_tensor
@@ -26,11 +29,13 @@ _CONSTANT_LISTS = {
 @converts("Constant")
 def _constant(node: Node) -> Expr:
     tensor = node.attribute("value")
+    if (sparse := node.attribute("sparse_value")) is not None:
+        tensor = node.scope.dense(sparse)
     for name, element in _CONSTANT_LISTS.items():
         if (value := node.attribute(name)) is not None:
             tensor = Weight.copy_of(value, element)
     if tensor is None:
-        raise node.error(f"needs a dense, numeric value, not {', '.join(node.unread) or 'none'}")
+        raise node.error(f"needs a numeric value, not {', '.join(node.unread) or 'none'}")
     return node.scope.constant(tensor, node.output_names[0])
 
 
@@ -101,19 +106,25 @@ def _flatten(node: Node) -> Expr:
     return op.reshape(node[0], [math.prod(sizes[:axis]), math.prod(sizes[axis:])])
 
 
-@converts("Squeeze")
+def _lacks_axes(node: onnx.NodeProto) -> bool:
+    return not node.attribute and not any(node.input[1:])
+
+
+@converts("Squeeze", loops=_lacks_axes)
 def _squeeze(node: Node) -> Expr:
     sizes, axes = sizes_of(node[0]), node.attribute_or_input("axes", 1)
     if isinstance(axes, Var):
         removed = op.take(op.shape_to_tensor(sizes), axes, 0)
         node.require(op.equal(removed, 1), "only an axis of size 1 can be removed")
         return op.reshape(node[0], sizes_without(node, sizes, axes))
-    if axes is None:
-        axes = [axis for axis, size in enumerate(sizes) if size == 1]
-        for size in (size for size in sizes if not isinstance(size, int)):
-            message = f"without axes, the rank of the result would change where {size} is 1"
-            node.check(1, tir.max(size - 1, 1 - size), message, at_most=True)
-    return op.squeeze(node[0], axes)
+    if axes is not None:
+        return op.squeeze(node[0], axes)
+
+    def is_one(size: Size) -> bool:
+        holds = simplify(1 - tir.min(tir.max(size - 1, 1 - size), 1))
+        return node.scope.decide(node, holds, otherwise=False)
+
+    return op.reshape(node[0], [size for size in sizes if not is_one(size)])
 
 
 @converts("Unsqueeze")

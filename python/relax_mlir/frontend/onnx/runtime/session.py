@@ -1,0 +1,244 @@
+"""A compiled ONNX model behind the interface of ONNX Runtime's `InferenceSession`."""
+
+import copy
+import math
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....errors import Error
+from ....files import replacing
+from .description import ModelMetadata, NodeArg, Port
+from .options import PROVIDER, SessionOptions, check_providers, warn
+from .source import Source
+from .values import InvalidArgument, IOBinding, OrtValue
+from .variants import Arrays, Variant, Variants
+
+
+def _as_array(value: Any, port: Port) -> NDArray[Any]:
+    """Lists and numbers take the input's dtype. An array must have it already."""
+    try:
+        if isinstance(value, list | tuple | int | float | str) and not isinstance(
+            value, np.generic
+        ):
+            return np.array(value, port.dtype)
+        if hasattr(value, "__array__"):
+            return np.asarray(value)
+        if hasattr(value, "__dlpack__"):
+            return np.from_dlpack(value)
+    except (TypeError, ValueError, OverflowError, RuntimeError, BufferError) as error:
+        raise InvalidArgument(f"the input '{port.name}' is no {port.type}: {error}") from None
+    raise InvalidArgument(f"the input '{port.name}' must be an array, not {type(value).__name__}")
+
+
+def _check(port: Port, array: NDArray[Any]) -> None:
+    if array.dtype.name != port.dtype and not (port.dtype == "object" and array.dtype.kind in "US"):
+        raise InvalidArgument(f"the input '{port.name}' must be {port.type}, not {array.dtype}")
+    # As in ONNX Runtime, an input that is declared without axes may have any.
+    pairs = zip(port.shape, array.shape, strict=False)
+    fits = all(wanted == given for wanted, given in pairs if isinstance(wanted, int))
+    if port.shape and not (fits and array.ndim == len(port.shape)):
+        shapes = f"{port.shape}, not {list(array.shape)}"
+        raise InvalidArgument(f"the input '{port.name}' must have the shape {shapes}")
+
+
+def _encoded(port: Port, array: NDArray[Any], codes: dict[str, int]) -> NDArray[Any]:
+    """A string that the model does not know gets a new code."""
+    _check(port, array)
+    words = (s.decode(errors="replace") if isinstance(s, bytes) else str(s) for s in array.flat)
+    found = [codes.setdefault(word, len(codes)) for word in words]
+    return np.array(found, np.int64).reshape(array.shape)
+
+
+def _result(port: Port, value: Any, variant: Variant, words: Sequence[str]) -> Any:
+    if port.keys is not None:
+        rows = np.atleast_2d(value).tolist()
+        return [dict(zip(port.keys, row, strict=True)) for row in rows]
+    if port.name in variant.packed:
+        elements, table = value
+        return [elements[k : k + math.prod(s)].reshape(s) for k, *s in table.tolist()]
+    if port.type == "tensor(string)":
+        return np.array([words[code] for code in value.flat], object).reshape(value.shape)
+    return list(value) if isinstance(value, tuple) else value
+
+
+class InferenceSession:
+    """Imports and compiles a model, or takes it from the cache. Threads may run it at once.
+
+    It runs on the CPU, whatever the providers. Other keywords of ONNX Runtime's change nothing.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Any,
+        sess_options: Any = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        check_providers(providers, provider_options)
+        source = Source(path_or_bytes)
+        # Libraries read these two of ONNX Runtime's.
+        self._model_path = os.fspath(path_or_bytes) if source.path else None
+        self._model_bytes = None if source.path else source.read()
+        self._options = options = sess_options or SessionOptions()
+        threads = max(getattr(options, "intra_op_num_threads", 0) or 0, 0) or None
+        self._given: Arrays = dict(getattr(options, "_initializers", {}))
+        self._variants = Variants(source, threads, getattr(options, "_sizes", {}), self._given)
+
+        self._description = description = self._variants.description
+        self._ports = {port.name: port for port in (*description.inputs, *description.overridable)}
+        self._strings = [port for port in self._ports.values() if port.dtype == "object"]
+        self._positions = {port.name: k for k, port in enumerate(description.outputs)}
+        self._is_plain = [
+            port.type.startswith("tensor") and port.type != "tensor(string)" and port.keys is None
+            for port in description.outputs
+        ]
+        if getattr(options, "enable_profiling", False):
+            warn("enable_profiling records nothing; see Executable.profile")
+        if destination := getattr(options, "optimized_model_filepath", ""):
+            self._save_model(source, destination)
+
+    def _save_model(self, source: Source, destination: str) -> None:
+        """What was optimised is machine code, so the model goes there as it came."""
+        if self._description.external or os.fspath(destination).endswith(".ort"):
+            warn(f"'{destination}' is not written: compiled models are kept in the cache")
+            return
+        with replacing(destination) as partial:
+            partial.write_bytes(source.read())
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [port.reported() for port in self._description.inputs]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [port.reported() for port in self._description.outputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [port.reported() for port in self._description.overridable]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(**copy.deepcopy(self._description.metadata))
+
+    def get_session_options(self) -> Any:
+        return self._options
+
+    def get_providers(self) -> list[str]:
+        return [PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {PROVIDER: {}}
+
+    def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
+        check_providers(providers, provider_options)
+
+    def disable_fallback(self) -> None:
+        """There is no other provider to fall back from."""
+
+    def enable_fallback(self) -> None:
+        """There is no other provider to fall back from."""
+
+    def end_profiling(self) -> str:
+        """No file, as in ONNX Runtime when it does not profile."""
+        return ""
+
+    def _input(self, name: str) -> Port:
+        if name not in self._ports:
+            raise InvalidArgument(
+                f"the model has no input '{name}'; it has {', '.join(self._ports)}"
+            )
+        return self._ports[name]
+
+    def _position(self, name: str) -> int:
+        if name not in self._positions:
+            known = ", ".join(self._positions)
+            raise InvalidArgument(f"the model has no output '{name}'; it has {known}")
+        return self._positions[name]
+
+    def _check(self, arrays: Arrays) -> None:
+        if missing := [f"'{p.name}'" for p in self._description.inputs if p.name not in arrays]:
+            raise InvalidArgument(f"the inputs are missing {', '.join(missing)}")
+        for name, array in arrays.items():
+            if array is not self._given.get(name):
+                _check(self._input(name), array)
+
+    def _variant_for(self, arrays: Arrays) -> tuple[Variant, list[NDArray[Any]]]:
+        for variant in self._variants.compiled:
+            if (arguments := variant.arguments(arrays)) is not None:
+                return variant, arguments
+        self._check(arrays)
+        return self._variants.for_call(arrays)
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        run_options: object = None,
+    ) -> list[Any]:
+        """The outputs of those names, or all of them."""
+        if run_options is not None and getattr(run_options, "terminate", False):
+            raise Error("the run was not started, because its options say to terminate")
+        ports = self._description.outputs
+        wanted = list(map(self._position, output_names)) if output_names else range(len(ports))
+        arrays = dict(self._given)
+        for name, value in input_feed.items():
+            arrays[name] = (
+                value if type(value) is np.ndarray else _as_array(value, self._input(name))
+            )
+        variant, arguments = self._variant_for(arrays)
+
+        words = variant.words
+        if self._strings:
+            codes = dict(variant.codes)
+            for port in (port for port in self._strings if port.name in arrays):
+                arguments[variant.names.index(port.name)] = _encoded(port, arrays[port.name], codes)
+            words = list(codes)
+        try:
+            results = variant.function(*arguments)
+        except Error:
+            self._check(arrays)
+            raise
+        results = results if len(ports) > 1 else [results]
+        return [
+            results[k] if self._is_plain[k] else _result(ports[k], results[k], variant, words)
+            for k in wanted
+        ]
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: object = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: object = None,
+    ) -> None:
+        """Runs on a new thread, which then calls `callback(results, user_data, error_message)`."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                results, message = self.run(output_names, feed, run_options), ""
+            except Error as error:
+                results, message = [], str(error)
+            callback(results, user_data, message)
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: object = None) -> None:
+        if getattr(iobinding, "_session", None) is not self:
+            raise InvalidArgument("the binding is not one of this session's")
+        iobinding._run(run_options)

@@ -30,6 +30,13 @@ class _Rows(NamedTuple):
     ends: Var
 
 
+def _read_if(condition: PrimExpr, x: te.Tensor, at: list[PrimExpr], axis: int) -> PrimExpr:
+    """An element, or zero. The index that is data is clamped, since a check would stop vectors."""
+    size, zero = tir.const(0, "int64") + x.shape[axis], tir.const(0, x.dtype)
+    clamped = [*at[:axis], tir.min(tir.max(at[axis], 0), size - 1), *at[axis + 1 :]]
+    return tir.if_then_else(condition, tir.if_then_else(size > 0, x(*clamped), zero), zero)
+
+
 def _appended(node: Node, past: Expr | None, new: Expr, starts: Expr, capacity: Size) -> Var:
     """`new` is `[batch, length, heads, width]`, and the result has its heads first."""
     batch, length, heads, width = sizes_of(new)
@@ -40,13 +47,13 @@ def _appended(node: Node, past: Expr | None, new: Expr, starts: Expr, capacity: 
 
     def append(old: te.Tensor | None, added: te.Tensor, first: te.Tensor) -> Any:
         def element(row: PrimExpr, head: PrimExpr, at: PrimExpr, k: PrimExpr) -> PrimExpr:
-            age, zero = at - first[row], tir.const(0, added.dtype)
-            is_new = tir.all(age >= 0, age < length)
-            value = tir.if_then_else(is_new, added[row, age, head, k], zero)
+            age = at - first[row]
+            value = _read_if(age < length, added, [row, age, head, k], 1)
             if old is None:
                 return value
-            is_old = tir.all(age < 0, at < old.shape[2])
-            return tir.if_then_else(is_old, old[row, head, at, k], value)
+            zero = tir.const(0, old.dtype)
+            earlier = tir.if_then_else(at < old.shape[2], old[row, head, at, k], zero)
+            return tir.if_then_else(age < 0, earlier, value)
 
         return te.compute([batch, heads, capacity, width], element, "present")
 
@@ -65,8 +72,8 @@ def _latest(node: Node, keys: Expr, ends: Expr, count: Expr, capacity: Size) -> 
 
     def shifted(x: te.Tensor, last: te.Tensor, kept: te.Tensor) -> Any:
         def element(row: PrimExpr, head: PrimExpr, at: PrimExpr, k: PrimExpr) -> PrimExpr:
-            value = x[row, head, last[row] - kept[row] + at, k]
-            return tir.if_then_else(at < kept[row], value, tir.const(0, x.dtype))
+            source = last[row] - kept[row] + at
+            return _read_if(at < kept[row], x, [row, head, source, k], 2)
 
         return te.compute([*x.shape[:2], capacity, x.shape[3]], element, "present")
 

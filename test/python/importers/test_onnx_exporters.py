@@ -80,6 +80,11 @@ def test_an_operator_from_before_onnx_had_it():
     check(parse(graph, 'ir_version: 7, opset_import: ["": 12]', w=normal(3)), (normal(2, 3),))
 
 
+def test_a_real_signal_without_its_last_axis():
+    graph = "(float[2, n] x) => (float[] y) { y = STFT(x, hop, , size) }"
+    check(parse(graph, hop=3, size=8), (normal(2, 16),))
+
+
 def test_both_ranks_reach_the_output():
     graph = f"""(float[n, c, t] x) => (float[] y, int64[?] s) {{
         {squeezed("r", "x", 1)}  {squeezed("u", "r", 0)}

@@ -71,7 +71,9 @@ def _dft(node: Node) -> Expr:
 
 @converts("STFT")
 def _stft(node: Node) -> Expr:
-    batch, total, parts = node.ranked(node.floats(node[0]), 3, "the signal")
+    # PyTorch writes a real signal without its last axis.
+    x = node.emit(op.expand_dims(node[0], 2)) if len(sizes_of(node[0])) == 2 else node[0]
+    batch, total, parts = node.ranked(node.floats(x), 3, "the signal")
     hop = node.size(1)
     length = node.ranked(node[2], 1, "the window")[0] if node.has(2) else total
     if node.has(3):
@@ -80,7 +82,7 @@ def _stft(node: Node) -> Expr:
     node.check(1, tir.min(hop, length), "the step and the length must be positive", at_most=True)
     node.check(length, total, "the signal is shorter than a frame", at_most=True)
     count = (total - length) // hop + 1
-    frames = op.take(node[0], iota([count, 1]) * size_as_tensor(hop) + iota([length]), 1)
+    frames = op.take(x, iota([count, 1]) * size_as_tensor(hop) + iota([length]), 1)
     if node.has(2):
         frames = frames * op.reshape(node[2], [length, 1])
     onesided = bool(node.attribute("onesided", 1))

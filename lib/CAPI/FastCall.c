@@ -6,12 +6,14 @@
 
 #include "lib/Runtime/Runtime.h"
 
-enum { MOST_ARGUMENTS = 32, MOST_COPIED_BYTES = 1 << 17 };
+/// Copying a smaller result costs less than allocating its memory again in the next call.
+enum { FEW_ARGUMENTS = 8, SMALLEST_DETACHED = 1 << 14 };
 
 /// What Python packs for one function.
 typedef struct Entry {
   __typeof__(rx_invoke) *invoke;
   __typeof__(rx_finish) *finish;
+  __typeof__(rx_detach) *detach;
   RxInstance *instance;
   RxFunction function;
   int64_t count;
@@ -24,64 +26,121 @@ static const int numpyTypes[] = {NPY_BOOL,   NPY_INT8,    NPY_INT16,  NPY_INT32,
                                  NPY_UINT8,  NPY_UINT16,  NPY_UINT32, NPY_UINT64, NPY_FLOAT16,
                                  NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64};
 
-static bool describe(PyObject *object, int64_t dtype, bool isWritten, RxValue *value,
-                     int64_t *dims) {
+typedef struct Argument {
+  RxValue value;
+  int64_t dims[NPY_MAXDIMS];
+} Argument;
+
+static bool describe(PyObject *object, int64_t dtype, bool isWritten, Argument *argument) {
   PyArrayObject *array = (PyArrayObject *)object;
   if (!PyArray_CheckExact(object) || PyArray_TYPE(array) != numpyTypes[dtype] ||
       !PyArray_ISCARRAY_RO(array) || (isWritten && !PyArray_ISWRITEABLE(array)))
     return false;
   // Another thread may reshape the array while the call runs.
   for (int axis = 0; axis < PyArray_NDIM(array); ++axis)
-    dims[axis] = PyArray_DIM(array, axis);
-  *value = (RxValue){RX_ARRAY, (int32_t)dtype, PyArray_NDIM(array), dims, PyArray_DATA(array)};
+    argument->dims[axis] = PyArray_DIM(array, axis);
+  argument->value =
+      (RxValue){RX_ARRAY, (int32_t)dtype, PyArray_NDIM(array), argument->dims, PyArray_DATA(array)};
   return true;
 }
 
-static bool isSmallArray(const RxValue *value) {
-  if (value->kind != RX_ARRAY || value->dtype == RX_BFLOAT16)
-    return false;
-  double elements = 1;
-  for (int64_t axis = 0; axis < value->rank; ++axis)
-    elements *= value->dims[axis] ? (double)value->dims[axis] : 1;
-  return elements * sizeof(double) < MOST_COPIED_BYTES;
+/// False for arguments that need the general path.
+static bool invoke(const Entry *entry, PyObject *tuple, Argument *arguments, RxValue **items,
+                   RxCall **made) {
+  for (int64_t index = 0; index < entry->count; ++index) {
+    items[index] = &arguments[index].value;
+    if (!describe(PyTuple_GET_ITEM(tuple, index), entry->facts[index],
+                  entry->facts[entry->count + index], &arguments[index]))
+      return false;
+  }
+  RxValue all = {RX_TUPLE, 0, entry->count, NULL, items};
+  PyThreadState *state = PyEval_SaveThread();
+  *made = entry->invoke(entry->instance, entry->function, &all, NULL);
+  PyEval_RestoreThread(state);
+  return true;
 }
 
-/// `call(entry, arguments)` gives None for arguments that need the general path, the result if that
-/// is one small array, and otherwise the address of the unfinished `RxCall`.
-static PyObject *call(PyObject *self, PyObject *const *given, Py_ssize_t count) {
+static bool isPlainArray(const RxValue *value) {
+  return value->kind == RX_ARRAY && value->dtype != RX_BFLOAT16;
+}
+
+static bool isPlain(const RxValue *value) {
+  for (int64_t index = 0; value->kind == RX_TUPLE && index < value->rank; ++index)
+    if (!isPlainArray(((RxValue **)value->data)[index]))
+      return false;
+  return value->kind == RX_TUPLE || isPlainArray(value);
+}
+
+static void freeBlock(PyObject *capsule) { free(PyCapsule_GetPointer(capsule, NULL)); }
+
+static PyObject *toArray(const Entry *entry, RxCall *made, RxObject *object) {
+  const RxValue *value = &object->value;
+  PyObject *view = PyArray_SimpleNewFromData((int)value->rank, value->dims,
+                                             numpyTypes[value->dtype], value->data);
+  if (!view)
+    return NULL;
+  bool isLarge = PyArray_NBYTES((PyArrayObject *)view) >= SMALLEST_DETACHED;
+  void *block = isLarge ? entry->detach(made, object) : NULL;
+  if (!block) {
+    Py_SETREF(view, PyArray_NewCopy((PyArrayObject *)view, NPY_CORDER));
+    return view;
+  }
+  PyObject *owner = PyCapsule_New(block, NULL, freeBlock);
+  if (!owner)
+    free(block);
+  if (!owner || PyArray_SetBaseObject((PyArrayObject *)view, owner))
+    Py_CLEAR(view);
+  return view;
+}
+
+static PyObject *toResult(const Entry *entry, RxCall *made) {
+  const RxValue *value = &made->result->value;
+  if (value->kind != RX_TUPLE)
+    return toArray(entry, made, made->result);
+  PyObject *tuple = PyTuple_New(value->rank);
+  for (int64_t index = 0; tuple && index < value->rank; ++index) {
+    PyObject *item = toArray(entry, made, ((RxObject **)value->data)[index]);
+    if (item)
+      PyTuple_SET_ITEM(tuple, index, item);
+    else
+      Py_CLEAR(tuple);
+  }
+  return tuple;
+}
+
+/// `run(entry, arguments)` gives None for arguments that need the general path, the result if that
+/// is an array or a tuple of them, and otherwise the address of the unfinished `RxCall`.
+static PyObject *run(PyObject *self, PyObject *const *given, Py_ssize_t count) {
   (void)self;
   if (count != 2 || !PyBytes_Check(given[0]) || !PyTuple_Check(given[1]))
     return PyErr_Format(PyExc_TypeError, "expected an entry and a tuple");
   const Entry *entry = (const Entry *)PyBytes_AS_STRING(given[0]);
-  if (entry->count > MOST_ARGUMENTS || PyTuple_GET_SIZE(given[1]) != entry->count)
+  if (PyTuple_GET_SIZE(given[1]) != entry->count)
     Py_RETURN_NONE;
-  RxValue values[MOST_ARGUMENTS], *items[MOST_ARGUMENTS];
-  int64_t dims[MOST_ARGUMENTS][NPY_MAXDIMS];
-  for (int64_t index = 0; index < entry->count; ++index) {
-    items[index] = &values[index];
-    if (!describe(PyTuple_GET_ITEM(given[1], index), entry->facts[index],
-                  entry->facts[entry->count + index], items[index], dims[index]))
-      Py_RETURN_NONE;
+  RxCall *made = NULL;
+  bool hasRun;
+  if (entry->count <= FEW_ARGUMENTS) {
+    Argument arguments[FEW_ARGUMENTS];
+    RxValue *items[FEW_ARGUMENTS];
+    hasRun = invoke(entry, given[1], arguments, items, &made);
+  } else {
+    Argument *arguments = malloc((size_t)entry->count * (sizeof(Argument) + sizeof(RxValue *)));
+    hasRun = arguments &&
+             invoke(entry, given[1], arguments, (RxValue **)(arguments + entry->count), &made);
+    free(arguments);
   }
-
-  RxValue arguments = {RX_TUPLE, 0, entry->count, NULL, items};
-  PyThreadState *state = PyEval_SaveThread();
-  RxCall *made = entry->invoke(entry->instance, entry->function, &arguments, NULL);
-  PyEval_RestoreThread(state);
+  if (!hasRun)
+    Py_RETURN_NONE;
   if (!made || !made->result || made->deviceCopies || made->bufferCopies ||
-      !isSmallArray(&made->result->value))
+      !isPlain(&made->result->value))
     return PyLong_FromVoidPtr(made);
-  const RxValue *value = &made->result->value;
-  PyObject *result = PyArray_SimpleNew((int)value->rank, value->dims, numpyTypes[value->dtype]);
-  if (result && PyArray_SIZE((PyArrayObject *)result))
-    memcpy(PyArray_DATA((PyArrayObject *)result), value->data,
-           (size_t)PyArray_NBYTES((PyArrayObject *)result));
+  PyObject *result = toResult(entry, made);
   entry->finish(made);
   return result;
 }
 
 PyMODINIT_FUNC PyInit_fast_call(void) {
-  static PyMethodDef methods[] = {{"call", _PyCFunction_CAST(call), METH_FASTCALL, NULL}, {0}};
+  static PyMethodDef methods[] = {{"run", _PyCFunction_CAST(run), METH_FASTCALL, NULL}, {0}};
   static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "fast_call", .m_methods = methods};
   import_array();
   return PyModule_Create(&module);

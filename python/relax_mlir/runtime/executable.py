@@ -21,7 +21,7 @@ from .signature import Parameter, parameter_from_json
 from .values import Encoder
 
 try:
-    from _relax_mlir.fast_call import call as fast_call
+    from _relax_mlir.fast_call import run as fast_call
 except ImportError:
     # A saved model also runs with this package's Python files alone.
     def fast_call(entry: bytes, arguments: tuple[Any, ...], /) -> Any:
@@ -61,6 +61,8 @@ class Function:
 
     def _arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         names = [parameter.name for parameter in self.parameters]
+        if not args and len(kwargs) == len(names) and kwargs.keys() == set(names):
+            return tuple(map(kwargs.__getitem__, names))
         takes = f"'{self.name}' takes {len(names)} argument{'s' * (len(names) != 1)}"
         takes += f" ({_quoted(names)})" * bool(names)
         if len(args) > len(names):

@@ -110,7 +110,7 @@ class Instance:
 
     def fast_entry(self, function: ctypes.c_void_p, parameters: Sequence[Parameter]) -> bytes:
         """The `Entry` of lib/CAPI/FastCall.c, for a function that takes only arrays."""
-        calls = (self.address_of(name).value for name in ("rx_invoke", "rx_finish"))
+        calls = (self.address_of(name).value for name in ("rx_invoke", "rx_finish", "rx_detach"))
         words = [*calls, self._handle, function.value, len(parameters)]
         words += [abi.DTYPE_NAMES.index(str(parameter.dtype)) for parameter in parameters]
         words += [parameter.access != "read" for parameter in parameters]

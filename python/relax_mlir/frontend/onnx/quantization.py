@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from ...ir.arguments import INTEGERS
-from ...relax import Expr, const, op
+from ...relax import Constant, Expr, Var, const, op
 from ...relax.op.definition import dtype_of, sizes_of
 from ...relax.op.quantization import along_axis
 from .narrow import NARROW_TYPES, Integer, converted
@@ -16,6 +16,14 @@ from .windows import convolve, per_filter
 def _stated_dtype(node: Node, name: str, default: str) -> str:
     code = node.attribute(name, 0)
     return element_type(code, name) if code else default
+
+
+def _parameter(node: Node, index: int) -> Var:
+    """A scale or a zero point. As a weight it stays out of kernels, which layers then share."""
+    value = node.constant(index)
+    if value is None or value.size != 1 or not value.any():
+        return node[index]
+    return node.emit(Constant(value, node.proto.input[index]))
 
 
 def _axis(node: Node) -> int:
@@ -38,8 +46,8 @@ def _blocking(node: Node) -> tuple[int, int] | None:
 def _quantize(node: Node) -> Expr:
     x, axis, saturate = node[0], _axis(node), bool(node.attribute("saturate", 1))
     own = "float64" if dtype_of(node[1]) in INTEGERS else dtype_of(node[1])
-    scale: Expr = node.cast(node[1], _stated_dtype(node, "precision", own))
-    zero: Expr = node[2] if node.has(2) else node.emit(const(0))
+    scale: Expr = node.cast(_parameter(node, 1), _stated_dtype(node, "precision", own))
+    zero: Expr = _parameter(node, 2) if node.has(2) else node.emit(const(0))
     if blocking := _blocking(node):
         axis, block = blocking
         owners = op.arange(sizes_of(x)[axis]) // block
@@ -60,7 +68,8 @@ def _quantize(node: Node) -> Expr:
 def _dequantize(node: Node) -> Expr:
     target, axis = _stated_dtype(node, "output_dtype", dtype_of(node[1])), _axis(node)
     if not (blocking := _blocking(node)):
-        return op.dequantize(node[0], node[1], node[2] if node.has(2) else const(0), axis, target)
+        zero = _parameter(node, 2) if node.has(2) else const(0)
+        return op.dequantize(node[0], _parameter(node, 1), zero, axis, target)
     zeros = node[2] if node.has(2) else 0
     return node.cast(dequantize_blocks(node, node[0], node[1], zeros, *blocking), target)
 

@@ -38,6 +38,19 @@ def merged_heads(node: Node, x: Expr) -> Expr:
     return op.reshape(x, [batch, length, heads * width])
 
 
+def as_past_of(node: Node, past: Expr, new: Sequence[Size], dtype: str) -> Var:
+    """With the sizes of the new keys or values but for its length, since files often hide them."""
+    sizes = [*new[:2], node.ranked(past := node.emit(past), 4, "a past")[2], new[3]]
+    node.check_shape(past, sizes, "a past")
+    if dtype_of(past) != dtype:
+        raise node.error(f"a past of {dtype_of(past)} for heads of {dtype} is not supported")
+    return past if sizes_of(past) == sizes else node.emit(op.reshape(past, sizes))
+
+
+def _after(node: Node, past: Expr, new: Expr) -> Var:
+    return node.emit(op.concat([as_past_of(node, past, sizes_of(new), dtype_of(new)), new], 2))
+
+
 def _is_visible(node: Node, mask: Expr, batch: Size, keys: Size) -> Expr:
     """A vector has the end of each row's keys, and then perhaps each start."""
     sizes = sizes_of(node.indices(mask))
@@ -115,10 +128,7 @@ def _attention(
     if past is not None:
         seen = node.ranked(past, 5, "the past")[3]
         node.check(sizes_of(past)[0], 2, "the past must hold keys and values")
-        k, v = (
-            node.emit(op.concat([op.take(past, const(index), 0), new], 2))
-            for index, new in enumerate((k, v))
-        )
+        k, v = (_after(node, op.take(past, const(i), 0), new) for i, new in enumerate((k, v)))
     offset = seen if unidirectional else None
     result = _attend(node, (q, k, v), mask, bias, mask_filter_value, scale, offset)
     return [result, op.stack([k, v])]
@@ -164,7 +174,7 @@ def _multi_head(
     seen: Size = 0
     if node.has(6) or node.has(7):
         seen = node.ranked(node[6], 4, "past_key")[2]
-        k, v = node.emit(op.concat([node[6], k], 2)), node.emit(op.concat([node[7], v], 2))
+        k, v = _after(node, node[6], k), _after(node, node[7], v)
     mask, bias = node.optional(4), node.optional(5)
     offset = seen if unidirectional and new == queries else None
     if unidirectional and offset is None:

@@ -5,16 +5,16 @@ it then keeps its size, and the new keys go behind each row's last.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from .... import te, tir
 from ....ir.prim_expr import PrimExpr, Size
 from ....relax import Expr, Var, const, op
 from ....relax.op.creation import iota, size_as_tensor
-from ....relax.op.definition import dtype_of, sizes_of, working_dtype
+from ....relax.op.definition import Loops, dtype_of, sizes_of, working_dtype
 from ....relax.op.nn.attention import attend_heads_first
 from ..node import Node
-from .attention import heads_first, in_heads, merged_heads, split_heads
+from .attention import as_past_of, heads_first, in_heads, merged_heads, split_heads
 from .extension import extension, refuse_inputs, require_positive
 from .rotary import rotated, rows_at
 
@@ -23,41 +23,45 @@ _PAST, _LENGTHS, _TOTAL, _COS, _POSITIONS, _BIAS, _HEAD_SINK = 3, 5, 6, 7, 9, 10
 _IDLE = ("kv_cache_bit_width", "qk_norm_epsilon", "q_norm_epsilon", "k_norm_epsilon")
 
 
-class _Rows(NamedTuple):
+class _Rows:
     """For each row of the batch, where its new keys start in the cache, and where they end."""
 
-    starts: Var
-    ends: Var
+    def __init__(self, node: Node, starts: Expr, ends: Expr) -> None:
+        self.starts, self.ends = node.emit(starts), node.emit(ends)
+        latest = op.maximum(op.max(self.starts), 0)
+        earliest = op.minimum(op.min(self.starts), latest)
+        self.earliest, self.spread = node.name_sizes(op.stack([earliest, latest - earliest]))
 
 
-def _read_if(condition: PrimExpr, x: te.Tensor, at: list[PrimExpr], axis: int) -> PrimExpr:
+def _read_if(
+    condition: PrimExpr, x: te.Tensor | tir.Buffer, at: list[PrimExpr], axis: int
+) -> PrimExpr:
     """An element, or zero. The index that is data is clamped, since a check would stop vectors."""
     size, zero = tir.const(0, "int64") + x.shape[axis], tir.const(0, x.dtype)
     clamped = [*at[:axis], tir.min(tir.max(at[axis], 0), size - 1), *at[axis + 1 :]]
-    return tir.if_then_else(condition, tir.if_then_else(size > 0, x(*clamped), zero), zero)
+    return tir.if_then_else(condition, tir.if_then_else(size > 0, x[*clamped], zero), zero)
 
 
-def _appended(node: Node, past: Expr | None, new: Expr, starts: Expr, capacity: Size) -> Var:
+def _appended(node: Node, past: Expr | None, new: Expr, rows: _Rows, capacity: Size) -> Var:
     """`new` is `[batch, length, heads, width]`, and the result has its heads first."""
     batch, length, heads, width = sizes_of(new)
-    if past is not None:
-        node.check_shape(past, [batch, heads, node.ranked(past, 4, "a past")[2], width], "a past")
-        if dtype_of(past) != dtype_of(new):
-            raise node.error(f"a cache of {dtype_of(past)} is not supported")
-
-    def append(old: te.Tensor | None, added: te.Tensor, first: te.Tensor) -> Any:
-        def element(row: PrimExpr, head: PrimExpr, at: PrimExpr, k: PrimExpr) -> PrimExpr:
-            age = at - first[row]
-            value = _read_if(age < length, added, [row, age, head, k], 1)
-            if old is None:
-                return value
-            zero = tir.const(0, old.dtype)
-            earlier = tir.if_then_else(at < old.shape[2], old[row, head, at, k], zero)
-            return tir.if_then_else(age < 0, earlier, value)
-
-        return te.compute([batch, heads, capacity, width], element, "present")
-
-    return node.te(append, past, new, starts)
+    past = node.emit(op.zeros([batch, heads, 0, width], dtype_of(new)) if past is None else past)
+    past = as_past_of(node, past, [batch, heads, length, width], dtype_of(new))
+    kept = sizes_of(past)[2]
+    node.check(rows.earliest + rows.spread, kept, "seqlens_k reaches beyond the past", at_most=True)
+    kernel, common = Loops(node), tir.min(rows.earliest, tir.min(kept, capacity))
+    old, added = kernel.operand("past", past), kernel.operand("new", new)
+    starts = kernel.operand("starts", rows.starts)
+    present = kernel.result("present", [batch, heads, capacity, width], dtype_of(new))
+    # What all rows keep is a plain copy, and most of the work.
+    with kernel.block(batch, heads, common, width) as at:
+        present[*at] = old[*at]
+    with kernel.block(batch, heads, capacity - common, width) as (row, head, later, k):
+        age = common + later - starts[row]
+        earlier = _read_if(age < 0, old, [row, head, common + later, k], 2)
+        value = _read_if(age < length, added, [row, age, head, k], 1)
+        present[row, head, common + later, k] = tir.if_then_else(age < 0, earlier, value)
+    return kernel.run()
 
 
 def _resident(tokens: Expr, capacity: Size, window: int) -> Expr:
@@ -101,12 +105,7 @@ def _attend(
 ) -> Expr:
     """The operator's own limits are those of the longest row, and a mask has the others'."""
     (batch, heads, length, _), dtype = sizes_of(q), working_dtype(dtype_of(q))
-    greatest = op.maximum(op.max(rows.starts), 0)
-    least = op.minimum(op.min(rows.starts), greatest)
-    offset, spread = node.name_sizes(op.stack([greatest, greatest - least]))
-    if node.has(_PAST):
-        kept = sizes_of(node[_PAST])[2]
-        node.check(offset, kept, "seqlens_k reaches beyond the past", at_most=True)
+    offset, spread = rows.earliest + rows.spread, rows.spread
     node.check(offset + length, sizes_of(keys[0])[2], "seqlens_k is too large", at_most=True)
     node.check(spread * tir.max(length - 1, 0), 0, "pasts of different lengths take single tokens")
 
@@ -116,7 +115,8 @@ def _attend(
         node.check(offset + length, columns, "attention_bias lacks some keys", at_most=True)
         keys = [node.emit(op.strided_slice(x, [2], [0], [columns])) for x in keys]
     count = sizes_of(keys[0])[2]
-    places, first, end = iota([count]), *(op.reshape(x, [batch, 1, 1, 1]) for x in rows)
+    places = iota([count])
+    first, end = (op.reshape(x, [batch, 1, 1, 1]) for x in (rows.starts, rows.ends))
     mask = places < end
     if window:
         # The operator's window would hide a sink, so the mask then has each query's.
@@ -185,15 +185,16 @@ def _grouped(
         q, k = (rotated(node, x, cos, sin, rotary_interleaved, 2) for x in (q, k))
 
     kept = node.ranked(node[_PAST], 4, "past_key")[2] if node.has(_PAST) else 0
-    rows, capacity = _Rows(seen, totals), tir.max(kept, node.size(_TOTAL))
     if sliding_window_cache:
         refuse_inputs(node, _BIAS)
         node.check(window or 0, kept, "the cache must hold a window", at_most=True)
         require_positive(node, local_window_size=local_window_size)
         starts = node.emit(_resident(seen, kept, local_window_size))
-        rows, capacity = _Rows(starts, node.emit(starts + totals - seen)), kept + length
+        rows, capacity = _Rows(node, starts, starts + totals - seen), kept + length
+    else:
+        rows, capacity = _Rows(node, seen, totals), tir.max(kept, node.size(_TOTAL))
     keys = [
-        _appended(node, node.optional(_PAST + index), x, rows.starts, capacity)
+        _appended(node, node.optional(_PAST + index), x, rows, capacity)
         for index, x in enumerate((k, v))
     ]
     result = _attend(

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from ...ir import origin
@@ -24,7 +23,7 @@ from .definitions import by_definition
 from .narrow import NARROW_TYPES, NarrowType
 from .node import CONVERTERS, Node, operator_name
 from .packed import Packed
-from .tensors import read_narrow, read_tensor
+from .tensors import read_narrow, read_sparse, read_tensor
 from .text import Text
 from .validation import domain_of, opsets_of, validate
 from .walking import Task, as_text, in_order
@@ -105,21 +104,6 @@ class Scope:
         is_index = weight.dtype in ("bool", *INTEGERS) and weight.is_small
         return Constant(weight, None if is_index or weight.array.size == 1 else name or None)
 
-    def dense(self, sparse: onnx.SparseTensorProto) -> Weight:
-        values, places = (
-            read_tensor(t, self.model.path).array for t in (sparse.values, sparse.indices)
-        )
-        try:
-            array = np.zeros(tuple(sparse.dims), values.dtype)
-            array.flat[
-                np.ravel_multi_index(tuple(places.T), array.shape) if places.ndim == 2 else places
-            ] = values
-        except (ValueError, IndexError, TypeError, MemoryError) as error:
-            raise located_error(
-                f"the sparse tensor '{sparse.values.name}' is invalid: {error}"
-            ) from None
-        return Weight.copy_of(array)
-
     def run(self, graph: onnx.GraphProto, inputs: Mapping[str, Expr]) -> list[Expr]:
         """Emits the graph, and returns its outputs. An input overrides an initializer."""
         for name, value in inputs.items():
@@ -134,7 +118,10 @@ class Scope:
                 with originating_from(origin.Node(as_text(name))):
                     is_dense = isinstance(tensor, onnx.TensorProto)
                     self.define(
-                        name, self.constant(tensor if is_dense else self.dense(tensor), name)
+                        name,
+                        self.constant(
+                            tensor if is_dense else read_sparse(tensor, self.model.path), name
+                        ),
                     )
         names = [output.name for output in graph.output]
         self._convert_all(in_order(graph), set(names), self._is_nested)

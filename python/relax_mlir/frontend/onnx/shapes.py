@@ -16,7 +16,7 @@ from ...relax.op.definition import dtype_of, sizes_of, widened
 from ...relax.op.indexing import common_shape
 from .axes import axis_mask, sizes_without
 from .node import Node, converts
-from .tensors import element_type
+from .tensors import element_type, read_sparse
 
 _CONSTANT_LISTS = {
     "value_float": "float32",
@@ -30,7 +30,7 @@ _CONSTANT_LISTS = {
 def _constant(node: Node) -> Expr:
     tensor = node.attribute("value")
     if (sparse := node.attribute("sparse_value")) is not None:
-        tensor = node.scope.dense(sparse)
+        tensor = read_sparse(sparse, node.scope.model.path)
     for name, element in _CONSTANT_LISTS.items():
         if (value := node.attribute(name)) is not None:
             tensor = Weight.copy_of(value, element)

@@ -80,6 +80,23 @@ def read_tensor(tensor: TensorProto, model_path: Path | None) -> Weight:
     raise located_error(f"the data of {what} does not fit its type, {dtype}{list(shape)}")
 
 
+def read_sparse(sparse: onnx.SparseTensorProto, model_path: Path | None) -> Weight:
+    values, places = (read_tensor(t, model_path).array for t in (sparse.values, sparse.indices))
+    try:
+        if math.prod(sparse.dims) * values.itemsize > 2**31:
+            raise ValueError("it would take over 2 GiB")
+        array = np.zeros(tuple(sparse.dims), values.dtype)
+        is_flat = places.ndim == 1
+        array.flat[places if is_flat else np.ravel_multi_index(tuple(places.T), array.shape)] = (
+            values
+        )
+    except (ValueError, IndexError, TypeError) as error:
+        raise located_error(
+            f"the sparse tensor '{sparse.values.name}' is invalid: {error}"
+        ) from None
+    return Weight.copy_of(array)
+
+
 def _file_beside(model_path: Path, location: str) -> Path:
     """A link must stay in the model's folder, or if the model is a link, beside its target too."""
     relative = Path(location)

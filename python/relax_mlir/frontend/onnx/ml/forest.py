@@ -140,12 +140,16 @@ def _depths(node: Node, forest: Forest, lanes: int) -> Array:
     raise node.error("a tree has a cycle")
 
 
-def _leaf_values(forest: Forest, leaves: int, targets: int, how: str) -> tuple[Array, Array]:
+def _leaf_values(
+    node: Node, forest: Forest, leaves: int, targets: int, how: str
+) -> tuple[Array, Array]:
     """The weights of each leaf for some consecutive targets, and the first of those."""
     first, last = np.full(leaves, targets), np.zeros(leaves, np.int64)
     np.minimum.at(first, forest.leaves, forest.targets)
     np.maximum.at(last, forest.leaves, forest.targets)
     width = max(int((last - first).max()) + 1, 1)
+    if leaves * width * forest.weights.itemsize > 2**31:
+        raise node.error(f"{leaves} leaves with {width} targets each would take over 2 GiB")
     first, (combine, nothing) = np.minimum(first, targets - width), _COMBINING[how]
     values = np.full((leaves, width), nothing, forest.weights.dtype)
     combine.at(values, (forest.leaves, forest.targets - first[forest.leaves]), forest.weights)
@@ -189,7 +193,7 @@ def evaluate(node: Node, x: Var, forest: Forest, targets: int, how: str) -> Expr
     lanes, spare = min(forest.roots.size, _TREES_AT_ONCE), ~min(int(references.min()), -1) + 1
     roots = np.append(forest.roots, np.full(-forest.roots.size % lanes, ~spare))
     forest = _with_one_arc_each(replace(forest, roots=roots, weights=forest.weights.astype(dtype)))
-    weights, firsts = _leaf_values(forest, spare + 1, targets, how)
+    weights, firsts = _leaf_values(node, forest, spare + 1, targets, how)
     group_depths, nothing = _depths(node, forest, lanes), _COMBINING[how][1]
 
     kernel = Loops(node)

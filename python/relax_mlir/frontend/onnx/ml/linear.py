@@ -1,6 +1,7 @@
 """Linear models and support vector machines."""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -160,11 +161,10 @@ def _svm_classifier(node: Node) -> list[Expr]:
     if counts.size != labels.size or counts.min() < 0:
         raise node.error(f"vectors_per_class does not fit {labels.size} classes")
 
+    biases = _biases(node, math.comb(labels.size, 2))
     pairs = list(itertools.combinations(range(labels.size), 2))
     weights = const(_pairwise_weights(node, counts, pairs))
-    scores = node.emit(
-        op.linear(_similarities(node, int(counts.sum())), weights) + _biases(node, len(pairs))
-    )
+    scores = node.emit(op.linear(_similarities(node, int(counts.sum())), weights) + biases)
     upper = np.zeros((labels.size, labels.size), np.int64)
     upper[tuple(zip(*pairs, strict=True))] = range(len(pairs))
 

@@ -144,7 +144,7 @@ def _scores(node: Node, forest: Forest, targets: int, aggregate: str) -> Var:
 
 
 def _with_base(node: Node, scores: Var, base: Array) -> Var:
-    return node.emit(scores + const(base.astype(dtype_of(scores)))) if base.size else scores
+    return node.emit(scores + const(base.astype(dtype_of(scores)))) if base.any() else scores
 
 
 @converts_ml("TreeEnsemble")

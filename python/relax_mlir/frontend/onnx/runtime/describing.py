@@ -9,7 +9,7 @@ import onnx
 import onnx.shape_inference
 
 from ..signature import declared_shape, meant_shape
-from ..walking import all_nodes, in_order, initializer_names, subgraphs
+from ..walking import all_nodes, as_text, in_order, initializer_names, subgraphs
 from .description import Description, Port, Shape
 from .source import Source
 
@@ -46,16 +46,20 @@ def _input(value: onnx.ValueInfoProto) -> Port:
     with contextlib.suppress(KeyError):
         dtype = onnx.helper.tensor_dtype_to_np_dtype(type_.tensor_type.elem_type).name
     return Port(
-        value.name, _type_name(type_), declared_shape(type_) or [], dtype, meant_shape(type_)
+        as_text(value.name),
+        _type_name(type_),
+        declared_shape(type_) or [],
+        dtype,
+        meant_shape(type_),
     )
 
 
-def _inferred_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
-    """Of the outputs, by ONNX's own inference, on a copy without the weights."""
+def _without_weights(model: onnx.ModelProto) -> onnx.ModelProto:
     graph, listed = model.graph, {value.name for value in model.graph.input}
     light = onnx.ModelProto(ir_version=model.ir_version, opset_import=model.opset_import)
     light.graph.input.extend(graph.input)
-    light.graph.value_info.extend(graph.value_info)
+    results = {value.name for value in graph.output}
+    light.graph.value_info.extend(v for v in graph.value_info if v.name not in results)
     light.graph.output.extend(onnx.ValueInfoProto(name=value.name) for value in graph.output)
     light.graph.node.extend(task.proto for task in in_order(graph))
     for tensor in graph.initializer:
@@ -64,9 +68,13 @@ def _inferred_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
         elif tensor.name not in listed:
             value = onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
             light.graph.input.append(value)
-    # It only adds to what the file says, so a model that it cannot follow is still described.
+    return light
+
+
+def _inferred_types(model: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
+    # They only add to what the file says, so a model that ONNX cannot follow is still described.
     with contextlib.suppress(onnx.shape_inference.InferenceError, ValueError, RuntimeError):
-        inferred = onnx.shape_inference.infer_shapes(light).graph.output
+        inferred = onnx.shape_inference.infer_shapes(_without_weights(model)).graph.output
         return {value.name: value.type for value in inferred}
     return {}
 
@@ -90,7 +98,8 @@ def _map_keys(makers: Mapping[str, onnx.NodeProto], name: str) -> list[Any] | No
     return strings or [key for attribute in node.attribute for key in attribute.ints]
 
 
-def _outputs(model: onnx.ModelProto) -> Iterator[Port]:
+def describe_outputs(model: onnx.ModelProto) -> Iterator[Port]:
+    """ONNX's inference trusts the nodes, so the importer should have checked them first."""
     graph, types = model.graph, _inferred_types(model)
     makers = {name: node for node in graph.node for name in node.output}
     names = {n for v in (*graph.input, *graph.value_info) for n in declared_shape(v.type) or ()}
@@ -98,10 +107,10 @@ def _outputs(model: onnx.ModelProto) -> Iterator[Port]:
         inferred = types.get(value.name, value.type)
         # The inference invents names for the sizes that it does not know.
         if found := declared_shape(inferred):
-            found = [size if isinstance(size, int) or size in names else None for size in found]
+            found = [None if str(n).startswith("unk__") and n not in names else n for n in found]
         shape = _merged(declared_shape(value.type), found)
         type_name = _type_name(value.type if value.type.WhichOneof("value") else inferred)
-        yield Port(value.name, type_name, shape, keys=_map_keys(makers, value.name))
+        yield Port(as_text(value.name), type_name, shape, keys=_map_keys(makers, value.name))
 
 
 def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
@@ -120,6 +129,7 @@ def _plain(text: str | bytes) -> str:
 
 
 def describe(model: onnx.ModelProto, source: Source) -> Description:
+    """All but the outputs."""
     graph, weights = model.graph, initializer_names(model.graph)
     metadata = {
         "producer_name": _plain(model.producer_name),
@@ -136,7 +146,7 @@ def describe(model: onnx.ModelProto, source: Source) -> Description:
         [_input(value) for value in graph.input if value.name not in weights],
         # Before version 4 of the format, every initializer had to be an input too.
         [_input(value) for value in graph.input if value.name in weights and model.ir_version > 3],
-        list(_outputs(model)),
+        [],
         metadata,
         {location: source.version_of(location) for location in locations},
     )

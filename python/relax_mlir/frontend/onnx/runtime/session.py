@@ -1,7 +1,6 @@
 """A compiled ONNX model behind the interface of ONNX Runtime's `InferenceSession`."""
 
 import copy
-import math
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -13,57 +12,21 @@ from numpy.typing import NDArray
 from ....errors import Error
 from ....files import replacing
 from .description import ModelMetadata, NodeArg, Port
+from .edges import as_array, as_maps, check, unpacked
 from .options import PROVIDER, SessionOptions, check_providers, warn
 from .source import Source
 from .values import InvalidArgument, IOBinding, OrtValue
 from .variants import Arrays, Variant, Variants
 
 
-def _as_array(value: Any, port: Port) -> NDArray[Any]:
-    """Lists and numbers take the input's dtype. An array must have it already."""
-    try:
-        if isinstance(value, list | tuple | int | float | str) and not isinstance(
-            value, np.generic
-        ):
-            return np.array(value, port.dtype)
-        if hasattr(value, "__array__"):
-            return np.asarray(value)
-        if hasattr(value, "__dlpack__"):
-            return np.from_dlpack(value)
-    except (TypeError, ValueError, OverflowError, RuntimeError, BufferError) as error:
-        raise InvalidArgument(f"the input '{port.name}' is no {port.type}: {error}") from None
-    raise InvalidArgument(f"the input '{port.name}' must be an array, not {type(value).__name__}")
-
-
-def _check(port: Port, array: NDArray[Any]) -> None:
-    if array.dtype.name != port.dtype and not (port.dtype == "object" and array.dtype.kind in "US"):
-        raise InvalidArgument(f"the input '{port.name}' must be {port.type}, not {array.dtype}")
-    # As in ONNX Runtime, an input that is declared without axes may have any.
-    pairs = zip(port.shape, array.shape, strict=False)
-    fits = all(wanted == given for wanted, given in pairs if isinstance(wanted, int))
-    if port.shape and not (fits and array.ndim == len(port.shape)):
-        shapes = f"{port.shape}, not {list(array.shape)}"
-        raise InvalidArgument(f"the input '{port.name}' must have the shape {shapes}")
-
-
-def _encoded(port: Port, array: NDArray[Any], codes: dict[str, int]) -> NDArray[Any]:
-    """A string that the model does not know gets a new code."""
-    _check(port, array)
-    words = (s.decode(errors="replace") if isinstance(s, bytes) else str(s) for s in array.flat)
-    found = [codes.setdefault(word, len(codes)) for word in words]
-    return np.array(found, np.int64).reshape(array.shape)
-
-
-def _result(port: Port, value: Any, variant: Variant, words: Sequence[str]) -> Any:
+def _result(port: Port, value: Any, variant: Variant, new_words: dict[str, int]) -> Any:
     if port.keys is not None:
-        rows = np.atleast_2d(value).tolist()
-        return [dict(zip(port.keys, row, strict=True)) for row in rows]
-    if port.name in variant.packed:
-        elements, table = value
-        return [elements[k : k + math.prod(s)].reshape(s) for k, *s in table.tolist()]
+        return as_maps(port.keys, value)
     if port.type == "tensor(string)":
-        return np.array([words[code] for code in value.flat], object).reshape(value.shape)
-    return list(value) if isinstance(value, tuple) else value
+        return variant.vocabulary.decode(value, new_words)
+    if type(value) is tuple:
+        return unpacked(*value) if port.name in variant.packed else list(value)
+    return value
 
 
 class InferenceSession:
@@ -94,10 +57,6 @@ class InferenceSession:
         self._ports = {port.name: port for port in (*description.inputs, *description.overridable)}
         self._strings = [port for port in self._ports.values() if port.dtype == "object"]
         self._positions = {port.name: k for k, port in enumerate(description.outputs)}
-        self._is_plain = [
-            port.type.startswith("tensor") and port.type != "tensor(string)" and port.keys is None
-            for port in description.outputs
-        ]
         if getattr(options, "enable_profiling", False):
             warn("enable_profiling records nothing; see Executable.profile")
         if destination := getattr(options, "optimized_model_filepath", ""):
@@ -163,7 +122,7 @@ class InferenceSession:
             raise InvalidArgument(f"the inputs are missing {', '.join(missing)}")
         for name, array in arrays.items():
             if array is not self._given.get(name):
-                _check(self._input(name), array)
+                check(self._input(name), array)
 
     def _variant_for(self, arrays: Arrays) -> tuple[Variant, list[NDArray[Any]]]:
         for variant in self._variants.compiled:
@@ -186,26 +145,23 @@ class InferenceSession:
         arrays = dict(self._given)
         for name, value in input_feed.items():
             arrays[name] = (
-                value if type(value) is np.ndarray else _as_array(value, self._input(name))
+                value if type(value) is np.ndarray else as_array(value, self._input(name))
             )
         variant, arguments = self._variant_for(arrays)
 
-        words = variant.words
-        if self._strings:
-            codes = dict(variant.codes)
-            for port in (port for port in self._strings if port.name in arrays):
-                arguments[variant.names.index(port.name)] = _encoded(port, arrays[port.name], codes)
-            words = list(codes)
+        new_words: dict[str, int] = {}
+        for port in self._strings:
+            if port.name in arrays:
+                check(port, arrays[port.name])
+                codes = variant.vocabulary.encode(arrays[port.name], new_words)
+                arguments[variant.names.index(port.name)] = codes
         try:
             results = variant.function(*arguments)
         except Error:
             self._check(arrays)
             raise
         results = results if len(ports) > 1 else [results]
-        return [
-            results[k] if self._is_plain[k] else _result(ports[k], results[k], variant, words)
-            for k in wanted
-        ]
+        return [_result(ports[k], results[k], variant, new_words) for k in wanted]
 
     def run_with_ort_values(
         self,

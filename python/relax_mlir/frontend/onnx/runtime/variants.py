@@ -8,6 +8,7 @@ compiled for it: with some sizes apart, an initializer as an input, or the ranks
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib.util
 import sys
 import threading
@@ -22,10 +23,11 @@ from ....errors import Error
 from ....model_cache import Notes, cached_or_built
 from ....runtime import Executable
 from .description import Description, Port, Shape
+from .edges import Vocabulary
 from .source import Source
 
 if TYPE_CHECKING:
-    import onnx
+    from ..graph import Imported
 
 type Arrays = Mapping[str, NDArray[Any]]
 
@@ -43,8 +45,7 @@ def set_seed(seed: int) -> None:
 class Variant:
     def __init__(self, executable: Executable, notes: Notes) -> None:
         self.executable, self.function = executable, executable["main"]
-        self.words: list[str] = notes["words"]
-        self.codes = {word: code for code, word in enumerate(self.words)}
+        self.vocabulary = Vocabulary(notes["words"])
         self.packed: list[str] = notes["packed"]
         self.names: list[str] = notes["parameters"]
         shapes = [parameter.shape or () for parameter in self.function.parameters]
@@ -175,40 +176,41 @@ class Variants:
         is_same &= not self._changed_files(description)
         return is_same and not _has_users_converter(notes["operators"])
 
-    def _load(self) -> onnx.ModelProto:
-        from ..graph import refuse_unsupported
-        from ..loading import parse_model
-        from .describing import describe, fix_sizes
-
-        model = parse_model(self._source.read(), self._source.path)
-        refuse_unsupported(model)
-        fix_sizes(model.graph, self._sizes)
-        self._description = self._description or describe(model, self._source)
-        for name in self._changed_files(self._description):
-            raise Error(f"the external data '{name}' has changed since the session was made")
-        return model
-
     def _build(self, shapes: dict[str, Shape]) -> tuple[Executable, Notes]:
         from ....compiler import compile
-        from ..graph import Imported, import_model
 
-        def imported(model: onnx.ModelProto) -> Imported:
-            ports = [port for port in self.description.inputs if port.name not in shapes]
-            if any(port.labels is None and port.type.startswith("tensor") for port in ports):
-                raise _NeedsRanks
-            path = self._source.path
+        if (imported := self._import(shapes)) is None:
+            raise _NeedsRanks
+        notes: Notes = {"description": self.description, **imported._asdict()}
+        return compile(notes.pop("module"), "cpu", self._threads), notes
+
+    def _import(self, shapes: dict[str, Shape]) -> Imported | None:
+        from ..graph import import_model, refuse_unsupported
+        from ..loading import parse_model
+        from .describing import describe, describe_outputs, fix_sizes
+
+        model = parse_model(self._source.read(), self._source.path)
+        fix_sizes(model.graph, self._sizes)
+        description = self._description or describe(model, self._source)
+        for name in self._changed_files(description):
+            raise Error(f"the external data '{name}' has changed since the session was made")
+
+        ports, imported = [port for port in description.inputs if port.name not in shapes], None
+        names = [size for port in ports for size in port.labels or () if isinstance(size, str)]
+        attempt = functools.partial(import_model, model, self._source.path, shapes, has_text=True)
+        if any(port.labels is None and port.type.startswith("tensor") for port in ports):
+            refuse_unsupported(model)
+        else:
             try:
-                return import_model(model, path, shapes, share_symbols=True, has_text=True)
+                imported = attempt(share_symbols=True)
             except Error:
                 # Sizes of one name may be such that they never agree.
-                names = [n for port in ports for n in port.labels or () if isinstance(n, str)]
                 if len(set(names)) == len(names):
                     raise
-                return import_model(model, path, shapes, share_symbols=False, has_text=True)
-
-        module, *facts = imported(self._load())
-        notes = dict(zip(Imported._fields[1:], facts, strict=True), description=self.description)
-        return compile(module, "cpu", self._threads), notes
+                imported = attempt(share_symbols=False)
+        if not self._description:
+            self._description = description._replace(outputs=list(describe_outputs(model)))
+        return imported
 
 
 class _NeedsRanks(Exception):

@@ -5,7 +5,7 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build demo test test-models test-onnx test-vulkan test-aarch64 test-soak test-sanitize test-ray
-.PHONY: test-assertions fuzz fuzz-torch lint format tidy bench wheel reference clean
+.PHONY: test-clients test-assertions fuzz fuzz-torch lint format tidy bench wheel reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -58,6 +58,17 @@ test-ray: build $(BUILD)/ray/.complete
 $(BUILD)/ray/.complete: tools/requirements-ray.txt
 	rm -rf $(@D)
 	$(ENV) pip install --quiet --target $(@D) --requirement $<
+	touch $@
+
+# The older huggingface_hub among those packages lacks the plugin that the toolchain's announces.
+test-clients: WITH_CLIENTS = PYTHONPATH="$(abspath $(BUILD))/clients" $(ENV)
+test-clients: build $(BUILD)/clients/.complete
+	$(WITH_CLIENTS) pytest --disable-plugin-autoload test/models/clients.py $(PYTEST_FLAGS)
+	$(WITH_CLIENTS) python test/models/onnx_files.py $(FILES)
+
+$(BUILD)/clients/.complete: tools/requirements-clients.txt
+	rm -rf $(@D)
+	$(ENV) pip install --quiet --no-deps --target $(@D) --requirement $<
 	touch $@
 
 lint:

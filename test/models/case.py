@@ -17,6 +17,8 @@ class Case:
     feeds: Callable[[], list[dict]]
     #: The most that an output may differ, as a share of its largest magnitude.
     tolerance: float = 1e-4
+    #: How many of the outputs are compared, if not all.
+    outputs: int | None = None
 
 
 def made(name, write):

@@ -177,6 +177,60 @@ def test_a_quantized_lstm(dtype, direction, inputs, columns):
     check([lstm], {"x": normal(4, 1, 6)}, weights)
 
 
+def test_adopted_and_dropped_operators():
+    weights = {"pads": np.int64([[0, 0, 1, 0, 0, 0, 0, 2]]), "at": np.int32([[1, 2], [0, 0]])}
+    weights |= {"one": np.int32(1), "nine": np.int32(9), "from": np.int64([1]), "to": np.int64([2])}
+    nodes = [
+        node("ms.Pad", "x pads", "a", mode="edge"),
+        node("ms.GatherND", "x at", "b"),
+        node("ms.GridSample", "x grid", "c", padding_mode="border"),
+        node("ms.Trilu", "x", "d", upper=0),
+        node("ms.Range", "one nine", "e"),
+        node("ms.ExpandDims", "x one", "f"),
+        node("Affine", "x", "g", alpha=2.0, beta=1.0),
+        node("Scale", "x", "h", scale=3.0),
+        node("ScaledTanh", "x", "i", alpha=2.0, beta=0.5),
+        node("ParametricSoftplus", "x", "j", alpha=2.0, beta=0.5),
+        node("ImageScaler", "x", "k", scale=0.5, bias=[1.0, 2.0, 3.0]),
+        node("Crop", "x", "l", border=[1, 0, 2, 1]),
+        node("Crop", "x", "m", border=[1, 0, 0, 0], scale=[2, 3]),
+        node("DynamicSlice", "x from to", "n"),
+    ]
+    check(nodes, arrays(x=[2, 3, 4, 5], grid=[2, 3, 3, 2]), weights, opset=9)
+
+
+def test_linear_attention():
+    heads = {"q_num_heads": 2, "kv_num_heads": 2, "state_window": 0}
+    nodes = [
+        node("ms.LinearAttentionGate", "a bias rate a", "decay beta"),
+        node("ms.LinearAttention", "x k x state decay beta", "y next", scale=0.5, **heads),
+        node("ms.CausalConvWithState", "x w _ seen", "z kept", ndim=1, activation="silu"),
+    ]
+    feed = arrays(x=[2, 3, 8], k=[2, 3, 8], a=[2, 3, 2], state=[2, 2, 4, 4], seen=[2, 3, 2])
+    check(nodes, feed, arrays(bias=[2], w=[3, 1, 3]) | {"rate": np.float32([-1, -2])})
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "attributes"),
+    [
+        ("MoE", "up _ down b2", {"activation_type": "gelu"}),
+        ("MoE", "gated b1 down b2", {"normalize_routing_weights": 1, "swiglu_limit": 2.0}),
+        ("QMoE", "q1 s1 b1 q2 s2", {"activation_alpha": 1.7, "activation_beta": 1.0}),
+        ("QMoE", "q1 t1 _ q2 t2 b2 _ _ _ z1 z2", {"block_size": 16}),
+    ],
+)
+def test_experts(name, inputs, attributes):
+    weights = arrays(up=[4, 32, 32], gated=[4, 64, 32], down=[4, 32, 32], b1=[4, 64], b2=[4, 32])
+    for layer, rows in (("1", 64), ("2", 32)):
+        weights[f"q{layer}"], weights[f"z{layer}"] = (codes("uint8", 4, rows, n) for n in (16, 1))
+        weights[f"s{layer}"], weights[f"t{layer}"] = normal(4, rows) / 9, normal(4, rows, 2) / 9
+    if "activation_type" not in attributes:
+        attributes |= {"activation_type": "swiglu", "swiglu_fusion": 1}
+    feed = arrays(x=[2, 3, 32], logits=[6, 4])
+    feed["logits"][:, 2] = -9
+    check([node(f"ms.{name}", f"x logits {inputs}", k=2, **attributes)], feed, weights)
+
+
 def test_a_converter_of_the_user_wins(monkeypatch):
     for name in ("CONVERTERS", "_LOOPS"):
         for key in ("com.microsoft.FastGelu", "RandomNormalLike"):

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -13,11 +14,13 @@ from onnx.reference import ReferenceEvaluator
 
 import relax_mlir as rx
 from relax_mlir.frontend.onnx import Backend, supported_operators
+from relax_mlir.frontend.onnx.narrow import NARROW_TYPES
 from relax_mlir.ir.arguments import DTYPES
 
 ELEMENT_TYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(name)) for name in DTYPES}
-#: Random numbers, training, optional values and image files.
-LEFT_OUT = ("bernoulli", "dropout_random", "training", "optional", "image_decoder")
+ELEMENT_TYPES |= set(NARROW_TYPES)
+#: Tests that expect NumPy's random numbers, and those of optimisers, optionals and image files.
+LEFT_OUT = re.compile("bernoulli|training_dropout(?!_zero)|preview.training|optional|image_decoder")
 #: These expect a rounding error of NumPy's FFT, 1.9e-7, where the exact result is 0.
 EXPECT_ROUNDING_ERRORS = ("test_dft_inverse", "test_dft_inverse_opset19")
 
@@ -25,7 +28,8 @@ PAGE = """\
 # ONNX operators
 
 `make test-onnx` writes this page. It runs the node tests of onnx {version} through `Backend`: those
-on tensors of the [supported dtypes](python.md#struct-info), without random numbers or training.
+on tensors of the [supported dtypes](python.md#struct-info) and
+[narrow types](onnx-extensions.md#narrow-types), but for those that expect NumPy's random numbers.
 
 **{passed} of {total} pass ({share:.1%}).** {refused} are refused with an error, and
 {differing} give another result. Of those, ONNX's reference evaluator fails {excused} too, and
@@ -45,7 +49,7 @@ def node_tests():
         graph = test.model.graph
         types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
         words = [test.name, *(node.domain for node in graph.node)]
-        return types <= ELEMENT_TYPES and not any(out in word for out in LEFT_OUT for word in words)
+        return types <= ELEMENT_TYPES and not any(map(LEFT_OUT.search, words))
 
     with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
         tests = load_node_model_tests()

@@ -10,7 +10,7 @@ import onnx
 from ...ir.arguments import FLOATS
 from ...relax import Expr, const, op
 from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened
-from .narrow import NARROW_TYPES, NarrowType, converted
+from .narrow import NARROW_TYPES, NarrowType
 from .node import Node, converts
 from .tensors import element_type
 
@@ -156,9 +156,9 @@ def _clip(node: Node) -> Expr:
 
 def _cast(node: Node, target: str | NarrowType) -> Expr:
     saturate = bool(node.attribute("saturate", 1))
-    node.attribute("round_mode")
+    rounding = node.choice("round_mode", "up", "down", "nearest")
     if not isinstance(target, str):
-        return node[0] if node._narrow(0) == target else converted(node, node[0], target, saturate)
+        return node[0] if node._narrow(0) == target else target.cast(node[0], saturate, rounding)
     return node[0] if dtype_of(node[0]) == target else node[0].astype(target)
 
 

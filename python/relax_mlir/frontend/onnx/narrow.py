@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 
 from ... import te
+from ...ir.arguments import FLOATS
 from ...ir.prim_expr import PrimExpr
-from ...relax import Expr, op
+from ...relax import Expr, const, op
 from ...relax.op.definition import Steps, dtype_of, expansion, sizes_of
 from .packing import field
 
@@ -42,10 +43,19 @@ class Integer:
     def saturated(self, x: Expr) -> Expr:
         return op.clip(x, self.least, self.least + (1 << self.bits) - 1)
 
-    def cast(self, x: Expr, saturate: bool) -> Expr:
-        """It drops the high bits."""
+    def cast(self, x: Expr, saturate: bool, rounding: str) -> Expr:
+        """An integer loses its high bits. A float is rounded, and is 0 if it is out of range."""
+        if dtype_of(x) in FLOATS:
+            x = op.trunc(x.astype("float64") + op.sign(x).astype("float64") / 2)
+            return op.where(op.equal(self.saturated(x), x), x, 0).astype(self.holder)
         above_least = op.bitwise_and(x.astype("int64") - self.least, (1 << self.bits) - 1)
         return (above_least + self.least).astype(self.holder)
+
+
+def _power_below(x: Expr, dtype: str) -> Expr:
+    """The power of two that the exponent of `x` stands for."""
+    whole, exponent = ("int64", 0x7FF << 52) if dtype == "float64" else ("int32", 0xFF << 23)
+    return op.bitcast(op.bitwise_and(op.bitcast(x, whole), exponent), dtype)
 
 
 @dataclass(frozen=True)
@@ -77,18 +87,14 @@ class Float:
         half = signed << 8 - spare & ~((1 << spare) - 1 << 15 - spare)
         return te.reinterpret("float16", half).astype("float32") * math.ldexp(1, 14 + info.minexp)
 
-    def cast(self, x: Expr, saturate: bool) -> Expr:
-        """To the nearest value, with ties to even. `x` is emitted."""
-        info, is_wide = self._info, dtype_of(x) == "float64"
-        real, whole, exponent = (
-            ("float64", "int64", 0x7FF << 52) if is_wide else ("float32", "int32", 0xFF << 23)
-        )
+    def cast(self, x: Expr, saturate: bool, rounding: str) -> Expr:
+        """To the nearest value, with ties to even."""
+        info, real = self._info, "float64" if dtype_of(x) == "float64" else "float32"
         largest = float(info.max)
         saturate |= self.bits < 8
         limit = largest if saturate else 4 * largest
         x = op.clip(x.astype(real), -limit, limit)
-        power = op.bitcast(op.bitwise_and(op.bitcast(x, whole), exponent), real)
-        step = op.maximum(power, float(info.smallest_normal)) * float(info.eps)
+        step = op.maximum(_power_below(x, real), float(info.smallest_normal)) * float(info.eps)
         x = op.round(x / step) * step
         if self.name.endswith("uz"):
             x = op.where(op.equal(x, 0), 0, x)
@@ -98,6 +104,18 @@ class Float:
             beyond = x * (math.inf if self.name == "float8_e5m2" else math.nan)
             x = op.where(op.abs(x) > largest, beyond, x)
         return x.astype("float32")
+
+
+class PowerOfTwo(Float):
+    def cast(self, x: Expr, saturate: bool, rounding: str) -> Expr:
+        size, least, largest = op.abs(x.astype("float64")), 2.0**-127, 2.0**127
+        power = _power_below(size, "float64")
+        if rounding != "down":
+            goes_up = size > power if rounding == "up" else size >= power * 1.5
+            power = op.where(goes_up, power * 2, power)
+        inside = op.where(op.isnan(size), math.nan, op.clip(power, least, largest))
+        is_kept = op.logical_or(op.equal(inside, power), const(saturate))
+        return op.where(is_kept, inside, math.nan).astype("float32")
 
 
 type NarrowType = Integer | Float
@@ -112,18 +130,12 @@ _BY_NAME: dict[str, NarrowType] = {
     "FLOAT8E4M3FNUZ": Float("float8_e4m3fnuz"),
     "FLOAT8E5M2": Float("float8_e5m2"),
     "FLOAT8E5M2FNUZ": Float("float8_e5m2fnuz"),
-    "FLOAT8E8M0": Float("float8_e8m0fnu"),
+    "FLOAT8E8M0": PowerOfTwo("float8_e8m0fnu"),
 }
 #: By ONNX's code, of those that the installed version has.
 NARROW_TYPES = {
     code: _BY_NAME[name] for name, code in TensorProto.DataType.items() if name in _BY_NAME
 }
-
-
-def converted(s: Steps, x: Expr, target: NarrowType, saturate: bool) -> Expr:
-    if target == _BY_NAME["FLOAT8E8M0"]:
-        raise s.error("FLOAT8E8M0 is supported only as a stored type")
-    return target.cast(s.emit(x), saturate)
 
 
 def stored_words(sizes: tuple[int, ...], bits: int) -> tuple[tuple[int, ...], str]:

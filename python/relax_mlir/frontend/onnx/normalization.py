@@ -1,4 +1,4 @@
-"""Normalization, at inference time."""
+"""Normalization."""
 
 import math
 
@@ -55,8 +55,7 @@ def _rms_norm(node: Node) -> Expr:
 
 
 @converts("BatchNormalization")
-def _batch_norm(node: Node) -> Expr:
-    node.choice("training_mode", 0)
+def _batch_norm(node: Node) -> list[Expr]:
     for name in ("momentum", "is_test", "spatial"):
         node.attribute(name)
     x, sizes = node[0], sizes_of(node[0])
@@ -67,8 +66,14 @@ def _batch_norm(node: Node) -> Expr:
         x = node.emit(op.reshape(x, [*sizes[:1], math.prod(sizes[1:])]))
         parameters = list(map(op.flatten, parameters))
     gamma, beta, mean, variance = parameters
+    running: list[Expr] = []
+    if node.attribute("training_mode", 0):
+        axes, momentum = [0, *range(2, len(sizes_of(x)))], node.attribute("momentum", 0.9)
+        mean, variance = (node.emit(each(widened(x), axes)) for each in (op.mean, op.variance))
+        for old, new in ((node[3], mean), (node[4], variance)):
+            running.append(old * momentum + (new * (1 - momentum)).astype(dtype_of(old)))
     result = op.nn.batch_norm(x, gamma, beta, mean, variance, 1, node.attribute("epsilon", 1e-5))[0]
-    return op.reshape(result, sizes) if is_flattened else result
+    return [op.reshape(result, sizes) if is_flattened else result, *running]
 
 
 @converts("InstanceNormalization")

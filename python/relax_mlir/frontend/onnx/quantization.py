@@ -6,7 +6,7 @@ from ...ir.arguments import INTEGERS
 from ...relax import Constant, Expr, Var, const, op
 from ...relax.op.definition import dtype_of, sizes_of
 from ...relax.op.quantization import along_axis
-from .narrow import NARROW_TYPES, Integer, converted
+from .narrow import NARROW_TYPES, Integer
 from .node import Node, converts
 from .packing import blocks_of, dequantize_blocks
 from .tensors import element_type
@@ -59,7 +59,7 @@ def _quantize(node: Node) -> Expr:
     if narrow:
         steps = node.cast(x, dtype_of(scale)) / along_axis(node, scale, x, axis)
         shift = along_axis(node, zero, x, axis).astype("float32")
-        return converted(node, steps.astype("float32") + shift, narrow, saturate)
+        return narrow.cast(node.emit(steps.astype("float32") + shift), saturate, "nearest")
     target = _stated_dtype(node, "output_dtype", dtype_of(zero) if node.has(2) else "uint8")
     return op.quantize(x, scale, zero, axis, target)
 

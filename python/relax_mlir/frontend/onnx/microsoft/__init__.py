@@ -3,9 +3,11 @@
 # Importing each of these adds its converters to the table.
 from . import (  # noqa: F401
     activations,
+    adopted,
     attention,
     blocks,
     dynamic,
+    experts,
     grouped_attention,
     normalization,
     products,

@@ -8,6 +8,7 @@ from typing import Any
 from .. import te
 from ..ir import prim_expr
 from ..ir.arguments import kind_of
+from ..ir.attributes import stored_key
 from ..ir.origin import located_error
 from ..ir.struct_info import PrimStructInfo, ShapeStructInfo, TensorStructInfo, TupleStructInfo
 from ..te.stages import to_kernel
@@ -66,6 +67,7 @@ def call_te(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     name: str,
+    attributes: Mapping[str, object] | None = None,
 ) -> Expr:
     """Adds the kernel to the module, unless an equal one is there, and returns a call of it."""
     inputs = _Inputs(emitter)
@@ -84,6 +86,7 @@ def call_te(
 
     module = emitter.module
     kernel = to_kernel([*inputs.parameters, *outputs])
+    kernel.attributes.update({stored_key(key): x for key, x in (attributes or {}).items()})
     name = module.free_name(name)
     sizes = lower_kernel(module, name, kernel, solved_from=len(inputs.parameters))
     handle = emitter.functions.kernel_handle(module.builder.share_kernel(name))

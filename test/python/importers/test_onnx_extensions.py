@@ -177,6 +177,19 @@ def test_a_quantized_lstm(dtype, direction, inputs, columns):
     check([lstm], {"x": normal(4, 1, 6)}, weights)
 
 
+def test_short_sums_of_a_convolution_are_exact():
+    """They are taken in floats. The last has the most terms that still are, at their largest."""
+    weights = {"each": codes("uint8", 3, 1, 3, 3), "all": codes("uint8", 8, 3, 3, 3)}
+    weights |= {"long": np.full((4, 257, 1, 1), 255, "uint8"), "zero": np.uint8(7)}
+    nodes = [
+        node("ConvInteger", "x each zero zero", "a", group=3, pads=[1] * 4),
+        node("ConvInteger", "x all zero", "b", strides=[2, 2]),
+        node("ConvInteger", "full long", "c"),
+    ]
+    feed = {"x": codes("uint8", 2, 3, 7, 9), "full": np.full((1, 257, 1, 2), 255, "uint8")}
+    check(nodes, feed, weights, tolerance=0, schedule=True)
+
+
 def test_adopted_and_dropped_operators():
     weights = {"pads": np.int64([[0, 0, 1, 0, 0, 0, 0, 2]]), "at": np.int32([[1, 2], [0, 0]])}
     weights |= {"one": np.int32(1), "nine": np.int32(9), "from": np.int64([1]), "to": np.int64([2])}

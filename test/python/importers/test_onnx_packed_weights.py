@@ -7,7 +7,7 @@ from onnx.reference import ReferenceEvaluator
 
 import relax_mlir as rx
 from building import assert_same, normal
-from onnx_nodes import assert_agree, compiled, model_of, node, paths_of
+from onnx_nodes import assert_agree, compiled, model_of, node, paths_of, session_of
 from relax_mlir.frontend.onnx import from_onnx
 
 FLOATS = ["float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float4_e2m1fn"]
@@ -65,9 +65,11 @@ def test_n_bits_in_every_form():
         # With `g_idx`, ONNX Runtime ignores zero points that are packed.
         n_bits("a", 80, 5, 4, 16, "float", "shuffled"),
         n_bits("b", 80, 5, 4, 16, None, "ordered bias"),
+        n_bits("c", 80, 5, 4, 16, "float", "uneven"),
     ]
     ordered = np.arange(80, dtype="int32") // 16
     weights = {"ordered": ordered, "shuffled": ordered[np.arange(80) * 7 % 80], "bias": normal(5)}
+    weights["uneven"] = np.int32(random_bytes(80) % 5)
     assert_agree(*linear(80, *products, **weights), schedule=False)
     half = n_bits("y", 64, 5, 4, 32, "packed", dtype="float16")
     assert_agree(*linear(64, half, dtype="float16"), 2e-3, schedule=False)
@@ -110,6 +112,17 @@ def test_weights_stay_packed(name):
     held = exe._packed()
     size = sum(x.nbytes for x in (*held.weights.values(), *(each.data for each in held.stored)))
     assert size < 1.05 * bits / 8 * K * N
+
+
+@pytest.mark.parametrize(("steps", "bits", "block"), [(64, 4, 32), (75, 8, 16), (200, 2, 128)])
+def test_only_accuracy_level_4_rounds_activations(steps, bits, block):
+    products = (n_bits(f"y{n}", steps, 40, bits, block, "packed", accuracy_level=n) for n in (1, 4))
+    model, feeds = linear(steps, *products)
+    run, session = compiled(model), session_of(model)
+    for feed in feeds:
+        (exact, rounded), (expected, _) = run(feed), session.run(None, feed)
+        assert_same(exact, expected, 1e-4)
+        assert 1e-4 < abs(rounded - expected).max() / abs(expected).max() < 0.02
 
 
 def test_gathering():

@@ -42,9 +42,18 @@ def blocks_of(sizes: Sequence[Size], axis: int, block: int) -> list[Size]:
 
 
 def dequantize_blocks(
-    s: Steps, codes: Expr, scales: Expr, zeros: Expr | int, axis: int, block: int
+    s: Steps,
+    codes: Expr,
+    scales: Expr,
+    zeros: Expr | int,
+    axis: int,
+    block: int,
+    **attributes: bool,
 ) -> Expr:
-    """`(code - zero) * scale` in float32. Each `block` codes along `axis` share those two."""
+    """`(code - zero) * scale` in float32. Each `block` codes along `axis` share those two.
+
+    `attributes` go on the kernel.
+    """
 
     def dequantized(x: te.Tensor, scale: te.Tensor, zero: te.Tensor | int) -> Any:
         def element(*at: PrimExpr) -> PrimExpr:
@@ -54,4 +63,4 @@ def dequantize_blocks(
 
         return te.compute(x.shape, element, "values")
 
-    return s.te(dequantized, codes, scales, zeros)
+    return s.te(dequantized, codes, scales, zeros, **attributes)

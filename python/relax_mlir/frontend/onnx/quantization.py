@@ -1,5 +1,6 @@
 """Quantized operators. Products of 8-bit integers are summed exactly, in 32 bits."""
 
+import math
 from collections.abc import Callable
 
 from ...ir.arguments import INTEGERS
@@ -130,13 +131,29 @@ def _qlinear_matmul(node: Node) -> Expr:
     return _requantized(node, sums, _per_row(node[1]), _single(node[4]))
 
 
+def _is_better_in_floats(node: Node, weight: int) -> bool:
+    """An odd number of channels, as in a depthwise or a first layer, does not make pairs.
+
+    A sum this short is exact in float32. Winograd's form, which is not, needs more channels.
+    """
+    _, channels, *taps = node.ranked(node[weight], 3, "the weight", or_more=True)
+    terms = channels * math.prod(taps)
+    return isinstance(terms, int) and channels % 2 == 1 and terms * 255**2 < 2**24
+
+
 def _integer_convolution(node: Node, x_zero: int, weight: int, weight_zero: int) -> Expr:
     dtype = _factor_dtype(node, weight)
+    if in_floats := dtype == "int16" and _is_better_in_floats(node, weight):
+        dtype = "float32"
     x = _centered(node, 0, x_zero, lambda p: op.reshape(p, []), dtype)
     filters = _centered(
         node, weight, weight_zero, lambda p: op.expand_dims(per_filter(node, p), -1), dtype
     )
-    return convolve(node, x, filters, "int32")
+    return (
+        convolve(node, x, filters).astype("int32")
+        if in_floats
+        else convolve(node, x, filters, "int32")
+    )
 
 
 @converts("ConvInteger")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ...ir.prim_expr import Size
+from ...ir.prim_expr import PrimExpr, Size
 from ...relax import Expr, Var, op
 from ...relax.op.creation import size_as_tensor
 from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened, working_dtype
@@ -169,6 +169,8 @@ def recurrent_layer(node: Node, kind: str, direction_type: type[Direction]) -> l
     x = time_first(0)
     _, batch, features = sizes_of(x)
     hidden = node.attribute("hidden_size", node.ranked(node[2], 3, "R")[3 - axis])
+    if not isinstance(hidden, PrimExpr) and not (isinstance(hidden, int) and 0 <= hidden < 2**31):
+        raise node.error(f"hidden_size={hidden!r} is not supported")
     widths = {1: [gates * hidden, features], 2: [gates * hidden, hidden]}
     widths = {index: sizes if axis == 1 else sizes[::-1] for index, sizes in widths.items()}
     for index, sizes in (widths | {3: [2 * gates * hidden], 7: [3 * hidden]}).items():

@@ -65,9 +65,10 @@ class Steps:
         var = self.emit(x)
         return var if dtype_of(var) == dtype else self.emit(var.astype(dtype))
 
-    def te(self, function: Callable[..., Any], *args: Any) -> Var:
+    def te(self, function: Callable[..., Any], *args: Any, **attributes: object) -> Var:
         """The result of a function in TE, which gets a `te.Tensor` for each tensor."""
-        return self.emit(te_calls.call_te(self._emitter, function, args, {}, self._name.lower()))
+        name = self._name.lower()
+        return self.emit(te_calls.call_te(self._emitter, function, args, {}, name, attributes))
 
     def error(self, message: str) -> Error:
         return located_error(f"{self._name}: {message}")

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .... import te, tir
 from ....ir.prim_expr import PrimExpr, Size
@@ -61,31 +62,30 @@ def _activations(node: Node, width: int) -> Expr:
     return widened(node[0])
 
 
-def _regrouped(node: Node, parameter: Expr) -> Expr:
-    """For each step of the sum, that of the block that `g_idx` names."""
+def _columns(node: Node, matrix: Expr, chosen: Expr) -> Expr:
+    """As `take`, but clamped. It then cannot fail, and so may be computed when the model loads."""
 
-    def looked_up(table: te.Tensor, groups: te.Tensor) -> Any:
+    def looked_up(x: te.Tensor, indices: te.Tensor) -> Any:
         def element(row: PrimExpr, step: PrimExpr) -> PrimExpr:
-            # Once clamped it cannot fail, so it may be computed when the model loads.
-            return table(row, tir.min(tir.max(groups[step].astype("int64"), 0), table.shape[1] - 1))
+            return x(row, tir.min(tir.max(indices[step].astype("int64"), 0), x.shape[1] - 1))
 
-        return te.compute([table.shape[0], groups.shape[0]], element)
+        return te.compute([x.shape[0], indices.shape[0]], element)
 
-    return node.te(looked_up, parameter, node[4])
+    return node.te(looked_up, matrix, chosen)
 
 
-def _is_reordered(node: Node, steps: int, block: int, blocks: int) -> bool:
-    if not node.has(4):
-        return False
-    [given] = node.ranked(node.indices(node[4]), 1, "g_idx")
+def _order_of_groups(node: Node, steps: int, block: int) -> NDArray[Any] | None:
+    """The steps of the sum by their `g_idx`, if that is constant and makes whole blocks of them."""
+    [given], blocks = node.ranked(node.indices(node[4]), 1, "g_idx"), -(-steps // block)
     node.check(steps, given, f"g_idx must have {steps} elements", at_most=True)
     message = f"g_idx must be from 0 up to {blocks}"
     if (groups := node.constant(4)) is None:
         node.require(op.logical_and(node[4] >= 0, node[4] < blocks), message)
-        return True
+        return None
     if groups.min() < 0 or groups.max() >= blocks:
         raise node.error(message)
-    return not np.array_equal(groups[:steps], np.arange(steps) // block)
+    order = np.argsort(groups[:steps], kind="stable")
+    return order if np.array_equal(groups[order], np.arange(steps) // block) else None
 
 
 @extension("MatMulNBits", inputs=6)
@@ -110,11 +110,16 @@ def _matmul_n_bits(
             zeros = unpack(node, packed, bits, blocks)
         elif node.has(3):
             zeros = _shaped(node, 3, [N, blocks], "the zero points")
-        if _is_reordered(node, K, block_size, blocks):
-            scales, block_size = _regrouped(node, scales), 1
-            zeros = zeros if isinstance(zeros, int) else _regrouped(node, zeros)
-        weight = dequantize_blocks(node, codes, scales, zeros, 1, block_size)
-        result = op.matmul(x, op.permute_dims(weight))
+        order = _order_of_groups(node, K, block_size) if node.has(4) else np.arange(K)
+        if order is None:
+            scales, block_size = _columns(node, scales, node[4]), 1
+            zeros = zeros if isinstance(zeros, int) else _columns(node, zeros, node[4])
+        elif (np.diff(order) < 0).any():
+            x, codes = op.take(x, const(order), -1), _columns(node, codes, const(order))
+        permission = {"int8_activations": True} if accuracy_level == _INT8_ACTIVATIONS else {}
+        result = op.linear(
+            x, dequantize_blocks(node, codes, scales, zeros, 1, block_size, **permission)
+        )
     if node.has(5):
         node.check_shape(node[5], [N], "the bias")
         result = result + widened(node[5])

@@ -1,5 +1,7 @@
 """Products of 8-bit integers that give floats, with a factor that each call may quantise."""
 
+from collections.abc import Sequence
+
 from ....relax import Expr, op
 from ....relax.op.definition import dtype_of, sizes_of
 from ..node import Node
@@ -55,5 +57,13 @@ class _QuantizedDirection(Direction):
 
 
 @extension("DynamicQuantizeLSTM", inputs=12, loops=True)
-def _lstm(node: Node) -> list[Expr]:
+def _lstm(
+    node: Node,
+    *,
+    activations: Sequence[bytes] = (),
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    clip: float = 0.0,
+) -> list[Expr]:
+    """The attributes are named here for their types to be checked."""
     return recurrent_layer(node, "LSTM", _QuantizedDirection)

@@ -14,7 +14,7 @@ from ..node import Node, converts
 DOMAIN = "com.microsoft"
 #: The meaning of what `standard` builds.
 _OPSET = 21
-_KINDS = {int: "an integer", float: "a float", str: "a string"}
+_KINDS = {int: "an integer", float: "a float", str: "a string", bytes: "a string"}
 
 type _Declared = Callable[..., Expr | Sequence[Expr]]
 

@@ -52,6 +52,7 @@ def _gated(node: Node, *, activation: str = "silu", epsilon: float = 1e-5) -> Ex
     """Each run of as many elements as the weight has is normalized by itself."""
     *leading, width = sizes = node.ranked(node.floats(node[0]), 1, "the input", or_more=True)
     [run] = node.ranked(node[1], 1, "the scale")
+    node.check(1, run, "the scale must not be empty", at_most=True)
     node.check_shape(node[2], sizes, "the gate")
     runs = op.reshape(widened(node[0]), [*leading, width // run, run])
     normal = op.reshape(op.nn.rms_norm(runs, widened(node[1]), -1, epsilon), sizes)

@@ -38,6 +38,7 @@ def _embedded(node: Node, tables: list[Var], interleaved: int, heads: int, turne
         return rotated(node, node[0], tables[0], tables[1], interleaved, 1)
     batch, length, hidden = node.ranked(node[0], 3, "the input")
     width = hidden // heads if turned and heads > 0 else 2 * pairs
+    node.check(1, width, "a head must not be empty", at_most=True)
     x = node.emit(op.reshape(node[0], [batch, length, hidden // width, width]))
     return op.reshape(rotated(node, x, tables[0], tables[1], interleaved, 2), sizes)
 
@@ -79,7 +80,8 @@ def _multimodal(
     scale: float = 1.0,
 ) -> Expr:
     """Each pair turns by one of a token's three positions: its time, its row or its column."""
-    node.check_shape(node[1], [3, sizes_of(node[0])[0], _length(node)], "position_ids")
+    length = _length(node)
+    node.check_shape(node[1], [3, sizes_of(node[0])[0], length], "position_ids")
     pairs = sum(mrope_section)
     if len(mrope_section) != 3 or min(mrope_section) < 0:
         raise node.error(f"mrope_section needs three sizes, not {mrope_section}")

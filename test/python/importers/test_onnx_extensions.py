@@ -190,6 +190,23 @@ def test_short_sums_of_a_convolution_are_exact():
     check(nodes, feed, weights, tolerance=0, schedule=True)
 
 
+def test_quantized_layers_share_their_kernels():
+    def kernels(layers):
+        nodes, weights = [], {}
+        for k in range(layers):
+            weights |= {f"w{k}": codes("int8", 32, 32, seed=k), f"s{k}": np.float32(0.01 + k)}
+            nodes += [
+                node("DynamicQuantizeLinear", f"x{k}", f"q{k} t{k} z{k}"),
+                node("MatMulInteger", f"q{k} w{k} z{k}", f"sums{k}"),
+                node("Cast", f"sums{k}", f"real{k}", to=1),
+                node("Mul", f"t{k} s{k}", f"both{k}"),
+                node("Mul", f"real{k} both{k}", f"x{k + 1}"),
+            ]
+        return len(list(compiled(model_of(nodes, {"x0": normal(4, 32)}, weights)).exe.explain()))
+
+    assert kernels(2) == kernels(4)
+
+
 def test_adopted_and_dropped_operators():
     weights = {"pads": np.int64([[0, 0, 1, 0, 0, 0, 0, 2]]), "at": np.int32([[1, 2], [0, 0]])}
     weights |= {"one": np.int32(1), "nine": np.int32(9), "from": np.int64([1]), "to": np.int64([2])}

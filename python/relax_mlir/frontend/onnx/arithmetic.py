@@ -12,6 +12,7 @@ from ...relax import Expr, const, op
 from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened
 from .narrow import NARROW_TYPES, NarrowType
 from .node import Node, converts
+from .quantization import parameter
 from .tensors import element_type
 
 _UNARY: dict[str, Callable[[Expr], Expr]] = {
@@ -81,6 +82,8 @@ def _unary(node: Node) -> Expr:
 
 @converts(*_BINARY)
 def _binary(node: Node) -> Expr:
+    if node.op_type == "Mul" and not node.scope.model.dynamic_scales.isdisjoint(node.proto.input):
+        return parameter(node, 0) * parameter(node, 1)
     return _BINARY[node.op_type](node[0], _right_operand(node))
 
 

@@ -19,7 +19,7 @@ def _stated_dtype(node: Node, name: str, default: str) -> str:
     return element_type(code, name) if code else default
 
 
-def _parameter(node: Node, index: int) -> Var:
+def parameter(node: Node, index: int) -> Var:
     """A scale or a zero point. As a weight it stays out of kernels, which layers then share."""
     value = node.constant(index)
     if value is None or value.size != 1 or not value.any():
@@ -47,8 +47,8 @@ def _blocking(node: Node) -> tuple[int, int] | None:
 def _quantize(node: Node) -> Expr:
     x, axis, saturate = node[0], _axis(node), bool(node.attribute("saturate", 1))
     own = "float64" if dtype_of(node[1]) in INTEGERS else dtype_of(node[1])
-    scale: Expr = node.cast(_parameter(node, 1), _stated_dtype(node, "precision", own))
-    zero: Expr = _parameter(node, 2) if node.has(2) else node.emit(const(0))
+    scale: Expr = node.cast(parameter(node, 1), _stated_dtype(node, "precision", own))
+    zero: Expr = parameter(node, 2) if node.has(2) else node.emit(const(0))
     if blocking := _blocking(node):
         axis, block = blocking
         owners = op.arange(sizes_of(x)[axis]) // block
@@ -69,8 +69,8 @@ def _quantize(node: Node) -> Expr:
 def _dequantize(node: Node) -> Expr:
     target, axis = _stated_dtype(node, "output_dtype", dtype_of(node[1])), _axis(node)
     if not (blocking := _blocking(node)):
-        zero = _parameter(node, 2) if node.has(2) else const(0)
-        return op.dequantize(node[0], _parameter(node, 1), zero, axis, target)
+        zero = parameter(node, 2) if node.has(2) else const(0)
+        return op.dequantize(node[0], parameter(node, 1), zero, axis, target)
     zeros = node[2] if node.has(2) else 0
     return node.cast(dequantize_blocks(node, node[0], node[1], zeros, *blocking), target)
 
@@ -80,6 +80,7 @@ def _dynamic_quantize(node: Node) -> list[Expr]:
     low, high = node.emit(op.minimum(op.min(node[0]), 0)), node.emit(op.maximum(op.max(node[0]), 0))
     scale = node.emit(op.where(op.equal(high, low), 1, (high - low) / 255))
     zero = node.emit(op.round(-low / scale).astype("uint8"))
+    node.scope.model.dynamic_scales.update(node.output_names[1:2])
     return [op.quantize(node[0], scale, zero, out_dtype="uint8"), scale, zero]
 
 
@@ -91,7 +92,7 @@ def _factor_dtype(node: Node, weight: int) -> str:
 
 def _centered(node: Node, index: int, zero: int, align: Callable[[Expr], Expr], dtype: str) -> Expr:
     x = node.cast(node.indices(node[index]), dtype)
-    return x - align(node[zero]).astype(dtype) if node.has(zero) else x
+    return x - align(parameter(node, zero)).astype(dtype) if node.has(zero) else x
 
 
 def _integer_product(node: Node, x_zero: int, weight: int, weight_zero: int) -> Expr:
@@ -115,9 +116,9 @@ def _single(parameter: Expr) -> Expr:
 
 def _requantized(node: Node, sums: Expr, first: Expr, second: Expr) -> Expr:
     """The two scales are those of the factors; inputs 6 and 7 describe the result."""
-    a, b, scale = (x.astype("float32") for x in (first, second, _per_row(node[6])))
+    a, b, scale = (x.astype("float32") for x in (first, second, _per_row(parameter(node, 6))))
     steps = op.round(sums.astype("float32") * (a * b / scale))
-    return (steps + _per_row(node[7]).astype("float32")).astype(dtype_of(node[7]))
+    return (steps + _per_row(parameter(node, 7)).astype("float32")).astype(dtype_of(node[7]))
 
 
 @converts("MatMulInteger")
@@ -128,7 +129,7 @@ def _matmul_integer(node: Node) -> Expr:
 @converts("QLinearMatMul")
 def _qlinear_matmul(node: Node) -> Expr:
     sums = _integer_product(node, 2, 3, 5)
-    return _requantized(node, sums, _per_row(node[1]), _single(node[4]))
+    return _requantized(node, sums, _per_row(parameter(node, 1)), _single(parameter(node, 4)))
 
 
 def _is_better_in_floats(node: Node, weight: int) -> bool:
@@ -165,4 +166,5 @@ def _conv_integer(node: Node) -> Expr:
 def _qlinear_conv(node: Node) -> Expr:
     sums = _integer_convolution(node, 2, 3, 5)
     sums = sums + per_filter(node, node[8]) if node.has(8) else sums
-    return _requantized(node, sums, node.scalar(1), per_filter(node, node[4]))
+    scale = op.reshape(parameter(node, 1), [])
+    return _requantized(node, sums, scale, per_filter(node, parameter(node, 4)))

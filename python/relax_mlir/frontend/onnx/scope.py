@@ -38,6 +38,8 @@ class Model:
     #: The symbols of the inputs.
     symbols: set[Symbol] = field(default_factory=set)
     text: Text = field(default_factory=Text)
+    #: The names of the scales that DynamicQuantizeLinear computes.
+    dynamic_scales: set[str] = field(default_factory=set)
     #: Those that were converted.
     operators: set[str] = field(default_factory=set)
 

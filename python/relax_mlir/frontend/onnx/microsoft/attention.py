@@ -9,6 +9,7 @@ from ....relax.op.creation import iota, size_as_tensor
 from ....relax.op.definition import dtype_of, sizes_of, working_dtype
 from ....relax.op.nn.attention import SWAP_HEADS, attend_heads_first
 from ..node import Node
+from ..quantization import parameter
 from .dynamic import scaled_product
 from .extension import extension, refuse_inputs, require_positive
 
@@ -105,7 +106,7 @@ def _attention(
     node.choice("do_rotary", 0), node.choice("past_present_share_buffer", 0)
     node.ranked(node[1], 2, "the weight")
     if node.op_type == "QAttention":
-        x, weight = ((node[k], node[k + 3], node.optional(k + 6)) for k in range(2))
+        x, weight = ((node[k], parameter(node, k + 3), node.optional(k + 6)) for k in range(2))
         projected = node.cast(scaled_product(node, x, weight, node[2]), dtype_of(node[2]))
         mask, past, bias = node.optional(5), node.optional(8), None
     else:

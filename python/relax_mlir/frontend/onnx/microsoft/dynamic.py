@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ....relax import Expr, op
 from ....relax.op.definition import dtype_of, sizes_of
 from ..node import Node
+from ..quantization import parameter
 from ..recurrent import Direction, Layer, recurrent_layer
 from .extension import extension, standard, standard_outputs
 
@@ -28,13 +29,13 @@ def _quantized(node: Node, x: Expr) -> Factor:
 
 @extension("DynamicQuantizeMatMul", inputs=5)
 def _dynamic_matmul(node: Node) -> Expr:
-    weight = node[1], node[2], node.optional(3)
+    weight = node[1], parameter(node, 2), node.optional(3)
     return scaled_product(node, _quantized(node, node[0]), weight, node.optional(4))
 
 
 @extension("MatMulIntegerToFloat", inputs=7)
 def _integer_matmul(node: Node) -> Expr:
-    x, weight = ((node[k], node[k + 2], node.optional(k + 4)) for k in range(2))
+    x, weight = ((node[k], parameter(node, k + 2), node.optional(k + 4)) for k in range(2))
     return node.cast(scaled_product(node, x, weight, node.optional(6)), dtype_of(node[2]))
 
 

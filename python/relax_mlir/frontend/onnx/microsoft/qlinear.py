@@ -6,21 +6,26 @@ Each is ONNX's operator between a dequantisation and a quantisation, which fuse 
 from ....relax import Expr, Var, const, op
 from ....relax.op.definition import dtype_of, sizes_of
 from ..node import Node
+from ..quantization import parameter
 from .extension import extension, standard
 
 
+def _number(node: Node, index: int) -> Expr:
+    return op.reshape(parameter(node, index), [])
+
+
 def _zero(node: Node, index: int) -> Expr:
-    return node.scalar(index) if node.has(index) else const(0)
+    return _number(node, index) if node.has(index) else const(0)
 
 
 def _real(node: Node, index: int, codes: Expr | None = None) -> Var:
     """An input, which its scale and its zero point follow."""
     codes = node.indices(node[index]) if codes is None else codes
-    return node.emit(op.dequantize(codes, node.scalar(index + 1), _zero(node, index + 2)))
+    return node.emit(op.dequantize(codes, _number(node, index + 1), _zero(node, index + 2)))
 
 
 def _coded(node: Node, x: Expr, scale: int, like: int = 0) -> Expr:
-    return op.quantize(x, node.scalar(scale), _zero(node, scale + 1), -1, dtype_of(node[like]))
+    return op.quantize(x, _number(node, scale), _zero(node, scale + 1), -1, dtype_of(node[like]))
 
 
 def _channels_first(node: Node, channels_last: int) -> Expr:

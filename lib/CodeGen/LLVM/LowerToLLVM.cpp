@@ -22,8 +22,12 @@ LogicalResult convertArithmetic(ModuleOp module) {
   populateMathToLLVMConversionPatterns(converter, patterns);
   populateVectorToLLVMConversionPatterns(converter, patterns);
   LLVMConversionTarget target(*module.getContext());
-  target.addLegalOp<ModuleOp>();
-  return applyFullConversion(module, target, std::move(patterns));
+  FrozenRewritePatternSet frozen(std::move(patterns));
+  // One function's tables stay in the processor's cache, and the whole module's do not.
+  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+    if (failed(applyFullConversion(function, target, frozen)))
+      return failure();
+  return success();
 }
 
 /// The limits on text want each value defined before it is used.

@@ -1,6 +1,7 @@
 #include "dialect/Sym/Sym.h"
 
 #include "lib/Dialect/MessageSyntax.h"
+#include "lib/Dialect/Sym/ProofCache.h"
 #include "mlir/IR/DialectImplementation.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -49,6 +50,7 @@ void SymDialect::initialize() {
   addAttributes<Expr>();
   addTypes<DimType>();
   addOperations<CheckOp, ValueOp>();
+  addInterfaces<ProofCache>();
 }
 
 Type DimType::parse(AsmParser &parser) {

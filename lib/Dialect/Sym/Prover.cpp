@@ -1,5 +1,6 @@
 // Proves `e >= 0` by eliminating one loop index or atom at a time, in favour of its bounds.
 #include "lib/Dialect/Sym/Polynomial.h"
+#include "lib/Dialect/Sym/ProofCache.h"
 
 #include <numeric>
 
@@ -193,8 +194,18 @@ static bool hasCounterexample(Expr expr, ArrayRef<std::pair<Expr, Expr>> indices
 bool Prover::provesNonNegative(Expr expr) const {
   if (isEvidentlyNonNegative(expr))
     return true;
-  // Most claims that reach here are false, and the search would spend all its steps on them.
-  return !hasCounterexample(expr, indices, facts) && ProofSearch(*this).prove(expr);
+  if (expr.getConstant())
+    return false;
+  SmallVector<Attribute, 16> question{expr};
+  for (auto [index, extent] : indices)
+    question.append({index, extent});
+  question.push_back(UnitAttr::get(expr.getContext()));
+  question.append(facts.begin(), facts.end());
+  auto *cache = expr.getDialect().getRegisteredInterface<ProofCache>();
+  return cache->answer(ArrayAttr::get(expr.getContext(), question), [&] {
+    // Most claims that reach here are false, and the search would spend all its steps on them.
+    return !hasCounterexample(expr, indices, facts) && ProofSearch(*this).prove(expr);
+  });
 }
 
 Truth Prover::atMost(Expr a, Expr b) const {

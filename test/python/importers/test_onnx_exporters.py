@@ -85,6 +85,14 @@ def test_a_real_signal_without_its_last_axis():
     check(parse(graph, hop=3, size=8), (normal(2, 16),))
 
 
+def test_resizing_back_by_a_rounded_scale_keeps_the_size():
+    graph = "(float[1, n] x) => (float[] y) { long = Resize(x, , up)  y = Resize(long, , down) }"
+    model = parse(graph, up=np.float32([1, 300]), down=np.float32([1, 1 / 300]))
+    info = from_onnx(model)["main"].struct_info
+    assert info.ret.shape == info.params[0].shape
+    check(model, (normal(1, 7),), (normal(1, 4099),))
+
+
 def test_both_ranks_reach_the_output():
     graph = f"""(float[n, c, t] x) => (float[] y, int64[?] s) {{
         {squeezed("r", "x", 1)}  {squeezed("u", "r", 0)}

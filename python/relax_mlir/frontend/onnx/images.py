@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ...ir.prim_expr import Size
+from ...ir.sizes import simplify
 from ...relax import Expr, const, op
 from ...relax.op.creation import size_as_tensor
 from ...relax.op.definition import sizes_of
@@ -39,6 +40,10 @@ def _scaled(node: Node, size: Size, scale: Expr | float) -> _Target:
     above, below = scale.as_integer_ratio()
     if below <= _LARGEST_DENOMINATOR:
         return size * above // below, scale
+    # A third in float32 is a little more than one, and so undoes a factor of 3 exactly.
+    factor = round(1 / scale)
+    if 1 <= factor * scale <= 1 + 2**-24 and simplify(size % factor) == 0:
+        return size // factor, scale
     return _scaled(node, size, const(scale, "float64"))
 
 

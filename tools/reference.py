@@ -19,7 +19,15 @@ MODULES = (
     ".relax.op.random",
     *(".relax.transform", ".relax.analysis", ".relax.dpl", ".te", ".topi", ".topi.nn", ".tir"),
     *(".script", ".script.ir", ".script.relax", ".script.tir", ".nn", ".nn.op"),
-    *(".frontend.onnx", ".frontend.torch", ".transform", ".instrument", ".runtime", ".vulkan"),
+    *(
+        ".frontend.onnx",
+        ".frontend.onnx.runtime",
+        ".frontend.torch",
+        ".transform",
+        ".instrument",
+        ".runtime",
+        ".vulkan",
+    ),
     *(".llm", ".nd", ".visualize", ".testing"),
 )
 

@@ -17,7 +17,7 @@ class Case:
     feeds: Callable[[], list[dict]]
     #: The most that an output may differ, as a share of its largest magnitude.
     tolerance: float = 1e-4
-    #: How many of the outputs are compared, if not all.
+    #: How many of the outputs are compared, if not all. The others must hold no NaN.
     outputs: int | None = None
 
 

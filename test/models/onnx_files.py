@@ -18,7 +18,7 @@ from relax_mlir.frontend.onnx import InferenceSession
 
 SECONDS, LEAST_ROUNDS = 2.0, 5
 HEADER = """\
-| File | Error | Ours, ms | ONNX Runtime, ms | Speed | Compiling, s | Next start, ms | ONNX Runtime's, ms |
+| File | Error | Ours, ms | Theirs, ms | Speed | Compiling, s | Next start, ms | Theirs, ms |
 |---|---|---|---|---|---|---|---|"""
 
 
@@ -86,6 +86,11 @@ def main(words):
                 compiling += f" + {seconds:.1f}"
             pairs = list(zip(results, engines.theirs.run(None, feed), strict=True))
             errors += [error_of(*pair) for pair in pairs[: case.outputs]]
+            errors += [
+                np.inf
+                for result, _ in pairs[case.outputs or len(pairs) :]
+                if np.isnan(result).any()
+            ]
         if not (error := np.max(errors)) <= case.tolerance:
             wrong.append(f"{case.name}: an error of {error:.1e}, over {case.tolerance:.0e}")
         ours, theirs = median_times((engines.ours, engines.theirs), feeds[-1])

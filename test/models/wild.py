@@ -127,11 +127,11 @@ def kokoro_in_halves():
 
 
 def feeds_for_halves():
-    [feed], whole = kokoro_feeds(), onnxruntime.InferenceSession(kokoro("model", "STFT"))
-    name = onnxruntime.InferenceSession(kokoro_in_halves()).get_inputs()[-1].name
-    frames = np.lib.stride_tricks.sliding_window_view(whole.run(None, feed)[0], 20, 1)[:, ::5]
-    spectrum = np.fft.rfft(frames * np.hanning(21)[:20])
-    return [feed | {name: np.stack([spectrum.real, spectrum.imag], -1).astype(np.float32)}]
+    [feed], halves = kokoro_feeds(), onnxruntime.InferenceSession(kokoro_in_halves())
+    signal = onnxruntime.InferenceSession(kokoro("model", "STFT")).run(None, feed)[0]
+    name, frames = halves.get_inputs()[-1].name, (signal.size - 20) // 5 + 1
+    [spectrum] = halves.run(["spectrum"], feed | {name: normal(1, frames, 11, 2)})
+    return [feed | {name: spectrum}]
 
 
 def write_detr(folder):

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import logging
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -121,7 +122,9 @@ def built_smol():
         package = Path(importlib.util.find_spec("onnxruntime_genai").origin).parent
         command = [sys.executable, package / "models" / "builder.py", "-p", "int4", "-e", "cpu"]
         command += ["-m", "HuggingFaceTB/SmolLM2-135M-Instruct", "-o", folder, "-c", folder / "hub"]
-        subprocess.run([*command, "--extra_options", "hf_token=false"], check=True)
+        command += ["--extra_options", "hf_token=false"]
+        # It needs the toolchain's transformers, and not the older one of the clients.
+        subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": ""})
 
     return made("smollm2-genai-int4", fill) / "model.onnx"
 

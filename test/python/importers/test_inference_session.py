@@ -1,6 +1,7 @@
 """Users of ONNX Runtime switch by changing an import, or with one call."""
 
 import os
+import pickle
 import queue
 import subprocess
 import sys
@@ -211,9 +212,12 @@ def test_other_ways_to_run(session):
         session.run(None, FEED, options)
 
 
-def test_a_session_outlives_its_file(tmp_path):
+def test_a_session_can_be_pickled_and_outlives_its_file(tmp_path):
     (path := tmp_path / "model.onnx").write_bytes(BYTES)
     first, second, feed = InferenceSession(path), InferenceSession(path), FEED | {"w": normal(1)}
+    copied = pickle.loads(pickle.dumps(InferenceSession(path, onnxruntime.SessionOptions())))
+    for each in (FEED, feed):
+        assert_alike(copied.run(None, each), peer(MODEL).run(None, each))
     moved = path.rename(tmp_path / "moved")
     assert_alike(first.run(None, feed), peer(MODEL).run(None, feed))
     moved.write_bytes(b"")

@@ -62,9 +62,14 @@ class InferenceSession:
         if destination := getattr(options, "optimized_model_filepath", ""):
             self._save_model(source, destination)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """ONNX Runtime's own options cannot be pickled, and have had their effect."""
+        is_ours = isinstance(self._options, SessionOptions)
+        return vars(self) | {"_options": self._options if is_ours else SessionOptions()}
+
     def _save_model(self, source: Source, destination: str) -> None:
         """What was optimised is machine code, so the model goes there as it came."""
-        if self._description.external or os.fspath(destination).endswith(".ort"):
+        if self._description.external or not source.name or os.fspath(destination).endswith(".ort"):
             warn(f"'{destination}' is not written: compiled models are kept in the cache")
             return
         with replacing(destination) as partial:

@@ -44,6 +44,7 @@ def set_seed(seed: int) -> None:
 
 class Variant:
     def __init__(self, executable: Executable, notes: Notes) -> None:
+        self._notes = notes
         self.executable, self.function = executable, executable["main"]
         self.vocabulary = Vocabulary(notes["words"])
         self.packed: list[str] = notes["packed"]
@@ -64,6 +65,9 @@ class Variant:
             for axis, size in enumerate(shape)
             if isinstance(size, int)
         ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variant, (self.executable, self._notes)
 
     def arguments(self, arrays: Arrays) -> list[NDArray[Any]] | None:
         """None unless they fit this variant."""
@@ -116,6 +120,12 @@ class Variants:
         self.compiled: list[Variant] = []
         with contextlib.suppress(_NeedsRanks):
             self._add({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.Lock())
 
     @property
     def description(self) -> Description:
@@ -173,7 +183,7 @@ class Variants:
     def _is_current(self, notes: Notes) -> bool:
         description = Description.from_json(notes["description"])
         is_same = not self._description or self._description.external == description.external
-        is_same &= not self._changed_files(description)
+        is_same &= self._source.name is not None and not self._changed_files(description)
         return is_same and not _has_users_converter(notes["operators"])
 
     def _build(self, shapes: dict[str, Shape]) -> tuple[Executable, Notes]:

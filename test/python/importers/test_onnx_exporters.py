@@ -200,3 +200,36 @@ def test_a_loop_picks_from_a_list():
         mapped = SequenceMap(list, y) <body = m (float[n] a, float[n] k) => (float[n] r) {
             r = Sub(a, k) }> }"""
     check(parse(graph), (normal(4), normal(4) * 2))
+
+
+@pytest.mark.parametrize("rows", [3, "n"])
+def test_unbind(rows):
+    graph = f"""(float[{rows}, 2] x) => (seq(float[]) rows) {{
+        rows = SplitToSequence<keepdims = 0>(x, one) }}"""
+    check(parse(graph, one=1), (normal(3, 2),))
+
+
+def test_a_sum_that_starts_from_a_scalar():
+    graph = """(int64 n, float[m, 2] x) => (float[] y) <float zero = {0}> {
+        total = Loop(n, "", zero) <body = b (int64 i, bool c, float[] old)
+            => (bool d, float[] new) { d = Identity(c)  row = Gather(x, i)  new = Add(old, row) }>
+        y = Cos(total) }"""
+    check(parse(graph), *[(n, normal(4, 2)) for n in (0, 1, 4)])
+
+
+def test_a_loop_with_a_break_as_torchscript_writes_it():
+    graph = """(int64 n, float[2] x) => (float[] y) <float most = {5}, bool yes = {1}> {
+        y = Loop(n, yes, x) <body = b (int64 i, bool c, float[2] old) => (bool go, float[] new) {
+            top = ReduceMax<keepdims = 0>(old)  go = Less(top, most)  stop = Not(go)
+            next = If(go) <then_branch = t () => (float[] p) { p = Add(old, old) },
+                           else_branch = e () => (float unset) { unset = Identity(most) }>
+            new = If(stop) <then_branch = t () => (float[] q) { q = Identity(old) },
+                            else_branch = e () => (float[] r) { r = Identity(next) }> }> }"""
+    check(parse(graph), *[(n, np.float32([1, -1])) for n in (2, 9)])
+
+
+def test_a_body_can_end_a_loop_that_was_given_no_condition():
+    graph = """(int64 n) => (int64[?] y) <int64 two = {2}> {
+        y = Loop(n, "") <body = b (int64 i, bool c) => (bool go, int64 item) {
+            go = Less(i, two)  item = Identity(i) }> }"""
+    check(parse(graph), (1,), (9,))

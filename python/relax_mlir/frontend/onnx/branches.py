@@ -38,6 +38,12 @@ class Disagreement(Exception):
     """The results of two branches cannot be made one."""
 
 
+def as_condition(steps: Steps, flag: Var) -> Condition:
+    """A size, if the flag is a test of shapes."""
+    known = steps._emitter.known_elements(flag)
+    return known[0] if known and len(known) == 1 else flag
+
+
 def as_tensor(condition: Condition) -> Expr:
     return condition if isinstance(condition, Var) else size_as_tensor(condition) > 0
 

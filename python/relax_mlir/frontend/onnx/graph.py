@@ -35,6 +35,7 @@ from . import (  # noqa: F401
     sequences,
     shapes,
     signals,
+    while_loops,
     windows,
 )
 from .definitions import schema_with_body

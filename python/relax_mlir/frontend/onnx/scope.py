@@ -83,6 +83,9 @@ class Scope:
         elif name in self._emitted:
             self._emitted[name] = self.model.builder.emit(value, name)
 
+    def has(self, name: str) -> bool:
+        return name in self._values
+
     def lookup(self, name: str) -> Expr:
         if name not in self._values:
             raise located_error(f"the value '{name}' is used before anything defines it")

@@ -86,9 +86,13 @@ def _concat(node: Node) -> Expr:
     return packed.joined(node, pack(node, node.unchanged(0)), axis, is_new)
 
 
+def _has_single_parts(node: Node) -> bool:
+    return not node.has(1) or (not sizes_of(node[1]) and node.fixed(1) == [1])
+
+
 def _split_at_run_time(node: Node, axis: int, keeps_axis: bool) -> Expr:
     size = sizes_of(node[0])[axis]
-    if not node.has(1) or (node.fixed(1) == [1] and not sizes_of(node[1])):
+    if _has_single_parts(node):
         return packed.split(node, node[0], axis, op.ones([size], "int64"), int(keeps_axis))
     lengths, total = node.cast(node[1], "int64"), size_as_tensor(size)
     if sizes_of(lengths):
@@ -103,7 +107,8 @@ def _split_at_run_time(node: Node, axis: int, keeps_axis: bool) -> Expr:
 
 @converts("SplitToSequence")
 def _split(node: Node) -> Expr:
-    x, keeps_axis = node[0], bool(node.attribute("keepdims", 1) or node.has(1))
+    # ONNX ignores `keepdims` beside a split, but PyTorch's `unbind` needs it with a split of 1.
+    x, keeps_axis = node[0], bool(node.attribute("keepdims", 1)) or not _has_single_parts(node)
     axis = node.axis(node.attribute("axis", 0), len(sizes_of(x)))
     size = sizes_of(x)[axis]
     bounds: list[Size]

@@ -97,8 +97,12 @@ class Scope:
             self._emitted[name] = self.model.builder.emit(self.lookup(name), name)
         return self._emitted[name]
 
-    def constant(self, tensor: onnx.TensorProto | Weight, name: str) -> Expr:
+    def constant(
+        self, tensor: onnx.TensorProto | onnx.SparseTensorProto | Weight, name: str
+    ) -> Expr:
         """Scalars and small integer tensors stay in the IR. The rest are weights of this name."""
+        if isinstance(tensor, onnx.SparseTensorProto):
+            tensor = read_sparse(tensor, self.model.path)
         if not isinstance(tensor, Weight) and tensor.data_type in NARROW_TYPES:
             self.narrow[name] = NARROW_TYPES[tensor.data_type]
             return read_narrow(tensor, self.model.path, name)
@@ -121,13 +125,7 @@ class Scope:
         for name, tensor in tensors.items():
             if name not in inputs:
                 with originating_from(origin.Node(as_text(name))):
-                    is_dense = isinstance(tensor, onnx.TensorProto)
-                    self.define(
-                        name,
-                        self.constant(
-                            tensor if is_dense else read_sparse(tensor, self.model.path), name
-                        ),
-                    )
+                    self.define(name, self.constant(tensor, name))
         names = [output.name for output in graph.output]
         self._convert_all(in_order(graph), set(names), self._is_nested)
         return list(map(self._result, names))
@@ -151,9 +149,7 @@ class Scope:
             return holds
         if self._can_fork and self.model.spare_nodes > 0:
             raise Undecided(condition)
-        message = (
-            "too many ranks depend on the inputs, and the one that this call needs was left out"
-        )
+        message = "too many ranks depend on the inputs, so this call's were left out"
         node.require(op.equal(branches.as_tensor(condition), otherwise), message)
         return otherwise
 

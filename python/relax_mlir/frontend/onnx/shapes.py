@@ -16,7 +16,7 @@ from ...relax.op.definition import dtype_of, sizes_of, widened
 from ...relax.op.indexing import common_shape
 from .axes import axis_mask, sizes_without
 from .node import Node, converts
-from .tensors import element_type, read_sparse
+from .tensors import element_type
 
 _CONSTANT_LISTS = {
     "value_float": "float32",
@@ -28,9 +28,7 @@ _CONSTANT_LISTS = {
 
 @converts("Constant")
 def _constant(node: Node) -> Expr:
-    tensor = node.attribute("value")
-    if (sparse := node.attribute("sparse_value")) is not None:
-        tensor = read_sparse(sparse, node.scope.model.path)
+    tensor = node.attribute("value", node.attribute("sparse_value"))
     for name, element in _CONSTANT_LISTS.items():
         if (value := node.attribute(name)) is not None:
             tensor = Weight.copy_of(value, element)

@@ -15,3 +15,9 @@ def root() -> Path:
 def pytest_configure():
     # Every test compiles for itself, and leaves nothing in the user's cache.
     os.environ["RELAX_CACHE_DIR"] = ""
+
+
+@pytest.fixture
+def guard_pages(monkeypatch):
+    """Each buffer of the runtime ends at a page that may not be touched."""
+    monkeypatch.setenv("RELAX_GUARD_PAGES", "1")

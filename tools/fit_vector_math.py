@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from numpy.typing import NDArray
 
 type Array = NDArray[np.float64]
@@ -37,6 +38,18 @@ def fit_odd(name: str, f: Callable[[float], float], limit: float, above: int, be
     fit(f"{name}(x) / x in x^2", x * x, ratio, ratio, above, below)
 
 
+def interpolate_erfc() -> None:
+    """For `float64`, from 1 to 6."""
+
+    def scaled(t: Array) -> Array:
+        x = 9.6 / (t + 2.2) - 2
+        return np.array([math.erfc(each) * math.exp(each * each) for each in x])
+
+    coefficients = chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, 18))
+    print("erfc(x) * exp(x^2) in 9.6 / (x + 2) - 2.2")
+    print("  " + ", ".join(f"{c:.16e}" for c in coefficients))
+
+
 def main() -> None:
     x = nodes(-math.log(2) / 2, math.log(2) / 2)
     fit("(exp(x) - 1 - x) / x^2", x, (np.expm1(x) - x) / x**2, np.exp(x) / x**2, 4, 0)
@@ -46,6 +59,7 @@ def main() -> None:
     fit("(sin(x) - x) / x^3 in x^2", x * x, (np.sin(x) - x) / x**3, np.sin(x) / x**3, 3, 0)
     fit_odd("erf", math.erf, 3.92, 5, 5)
     fit_odd("tanh", math.tanh, 9.01, 4, 4)
+    interpolate_erfc()
 
 
 if __name__ == "__main__":

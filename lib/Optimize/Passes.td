@@ -100,11 +100,23 @@ def UnflattenProducts : Pass<"relax-unflatten-products", "::mlir::ModuleOp"> {
   }];
 }
 
+def WidenHalves : Pass<"relax-widen-halves", "::mlir::ModuleOp"> {
+  let summary = "Converts 16-bit floats once, in front of a product, and not at each use in it";
+  let description = [{
+    `matmul(%x, %w)` in `float16` becomes `astype(matmul(astype(%x), astype(%w)))` in `float32`, and
+    likewise `conv`. The sums had 32 bits already. All the forms of `float32` then apply, and a
+    constant matrix is still stored narrow.
+  }];
+  let options = [Option<"cpu", "cpu", "std::string", "\"native\"", "The processor">];
+}
+
 def UnrollWindows : Pass<"relax-unroll-windows", "::mlir::ModuleOp"> {
-  let summary = "Computes depthwise convolutions and max pooling without a padded copy of the image";
+  let summary = "Computes convolutions of narrow groups, and max pooling, without a padded copy";
   let description = [{
     Such a channels-last `float32` operator, with a constant weight if any, becomes a kernel that
-    loops over the rows of its window and unrolls each row, of up to 31 taps.
+    loops over the rows of its window and unrolls each row, of up to 31 taps. A narrow group has 1,
+    2 or 4 channels and filters, so that a vector of filters finds its channels side by side.
+    Before that, a pool with a large window becomes one pool for each axis.
   }];
 }
 

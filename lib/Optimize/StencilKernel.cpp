@@ -93,6 +93,16 @@ SmallVector<int64_t> tapsOf(ConvOp conv) {
                              [](sym::Expr n) { return n.getValue(); });
 }
 
+bool hasNarrowGroups(ConvOp conv) {
+  ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
+  int64_t groups = conv.getGroupsAttr().getInt();
+  auto isNarrow = [](sym::Expr size) {
+    return llvm::is_contained({1, 2, 4}, size.getConstant().value_or(0));
+  };
+  return weight.size() > 2 && groups > 1 && isNarrow(weight[1]) &&
+         isNarrow(sym::floorDiv(weight[0], groups));
+}
+
 static StringRef findObstacle(Operation *op, const Window &window, ArrayRef<int64_t> taps) {
   if (!window.channelsLast)
     return "its channels are first";

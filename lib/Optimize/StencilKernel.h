@@ -43,6 +43,9 @@ private:
 /// The sizes of the window of a convolution with a constant weight.
 SmallVector<int64_t> tapsOf(relax::ConvOp conv);
 
+/// Whether it has several groups, each of 1, 2 or 4 channels and filters.
+bool hasNarrowGroups(relax::ConvOp conv);
+
 /// Why these functions cannot read the windows of a convolution or a pooling; empty if they can.
 StringRef findStencilObstacle(relax::ConvOp conv, Constness &constness);
 StringRef findStencilObstacle(relax::MaxPoolOp pool);

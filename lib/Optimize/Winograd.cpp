@@ -2,6 +2,7 @@
 // evaluate and interpolate polynomials at a few points and at infinity.
 #include "lib/Optimize/Winograd.h"
 
+#include "lib/Analysis/Stages.h"
 #include "lib/Optimize/GraphRewriter.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/StencilKernel.h"
@@ -22,6 +23,9 @@ constexpr int64_t taps = 3, fewestChannels = 32;
 /// The most filters times channels for each size of tile. Layers with many channels have few
 /// pixels, so that reading the transformed weight costs more than the products that it saves.
 constexpr int64_t mostForLargeTiles = 256 * 384, mostForSmallTiles = 512 * 768;
+/// So many tiles stay in L2 between the transforms, beside the weight of so many filters times
+/// channels.
+constexpr int64_t shortBand = 24, mostForShortBands = 64 * 64;
 
 struct Transforms {
   explicit Transforms(int64_t outputs) : outputs(outputs), side(outputs + taps - 1) {
@@ -110,17 +114,19 @@ public:
         filters(dimsOf(conv.getWeight())[0]), channels(dimsOf(conv.getWeight())[1]) {
     ArrayRef<Expr> shape = result.getShape();
     tiles = {shape[0], sym::ceilDiv(shape[1], outputs), sym::ceilDiv(shape[2], outputs)};
+    count = sym::product(b.getContext(), tiles);
+    // Each band reads all of the weight, so a larger weight gets longer bands, or just one.
+    int64_t weights = filters.getValue() * channels.getValue();
+    int64_t most = weights <= mostForShortBands ? shortBand : 2 * shortBand;
+    std::optional<int64_t> inImage = (tiles[1] * tiles[2]).getConstant();
+    expectedBands = inImage ? *inImage / most : weights <= 4 * mostForShortBands ? 64 : 0;
+    bands = expectedBands > 1 ? sym::ceilDiv(count, most) : sym::min(count, 1);
+    band = expectedBands > 1 ? sym::min(count, most) : count;
   }
 
-  Value run() { return untile(transformOutput(multiply(transformInput(), transformWeight()))); }
+  Value run() { return untile(convolveTiles(transformWeight())); }
 
 private:
-  /// `[batch, tile row, tile column, inner...]`.
-  sym::Dims perTile(ArrayRef<Expr> inner) const {
-    sym::Dims shape = tiles;
-    llvm::append_range(shape, inner);
-    return shape;
-  }
   Value output(TileKernel &kernel, ArrayRef<Expr> shape) {
     return kernel.output(cast<relax::TensorType>(result.withDims(shape)));
   }
@@ -146,48 +152,62 @@ private:
                      {b.size(points), channels, filters});
   }
 
-  Value transformInput() {
-    TileKernel k(b.getLoc());
-    Value x = k.input(conv.getX()), y = output(k, perTile({b.size(t.side * t.side), channels}));
-    ValueRange at = k.enter(perTile(channels));
-    const int64_t strides[] = {t.outputs, t.outputs};
-    Values square =
-        k.readSquare(x, at, {strides, conv.getPadding(), conv.getDilation(), true}, t.side);
-    storeTile(k, k.transform(t.input, square), y, at);
-    return call(k, "winograd_input");
-  }
-
-  static void storeTile(TileKernel &k, const Values &square, Value buffer, ValueRange at) {
-    for (auto [point, value] : llvm::enumerate(square))
-      k.create<tir::StoreOp>(value, buffer, Values{at[0], at[1], at[2], k.index(point), at[3]});
-  }
-
-  Value multiply(Value input, Value weight) {
+  /// Three blocks over bands of tiles. The last band repeats the last tile.
+  Value convolveTiles(Value transformed) {
     TileKernel k(b.getLoc());
     Expr points = b.size(t.side * t.side);
-    Value x = k.input(input), w = k.input(weight), y = output(k, perTile({points, filters}));
-    ValueRange at = k.enter({points, tiles[0], tiles[1], tiles[2], filters});
-    auto sum = k.create<tir::ReduceOp>(ArrayRef(channels), k.real(0));
-    k.create<tir::StoreOp>(sum.getResult(0), y, Values{at[1], at[2], at[3], at[0], at[4]});
-    k.setInsertionPointToStart(sum.getBody());
-    Value channel = sum.getAxes()[0];
-    Value lhs = k.create<tir::LoadOp>(x, Values{at[1], at[2], at[3], at[0], channel});
-    Value rhs = k.create<tir::LoadOp>(w, Values{at[0], channel, at[4]});
-    Value next = k.create<arith::AddFOp>(sum.getCarried()[0], k.create<arith::MulFOp>(lhs, rhs));
-    k.create<tir::YieldOp>(next);
-    return call(k, "winograd_product");
-  }
+    Value x = k.input(conv.getX()), weight = k.input(transformed);
+    Value y = output(k, {bands * band, b.size(t.outputs * t.outputs), filters});
+    auto scratch = [&](Expr width) -> Value {
+      sym::Dims shape{bands, band, points, width};
+      return k.create<tir::AllocOp>(tir::BufferType::get(shape, k.getF32Type()));
+    };
+    Value inputs = scratch(channels), products = scratch(filters);
+    auto stage = [&](ArrayRef<Expr> domain, function_ref<void(ValueRange)> body) {
+      OpBuilder::InsertionGuard guard(k);
+      body(k.enter(domain));
+    };
+    auto numberOf = [&](ValueRange at) -> Value {
+      return k.create<arith::AddIOp>(k.create<arith::MulIOp>(at[0], k.create<tir::DimOp>(band)),
+                                     at[1]);
+    };
 
-  Value transformOutput(Value products) {
-    TileKernel k(b.getLoc());
-    Value x = k.input(products), y = output(k, perTile({b.size(t.outputs * t.outputs), filters}));
-    ValueRange at = k.enter(perTile(filters));
-    Values square;
-    for (int64_t point = 0; point < t.side * t.side; ++point)
-      square.push_back(
-          k.create<tir::LoadOp>(x, Values{at[0], at[1], at[2], k.index(point), at[3]}));
-    storeTile(k, k.transform(t.output, square), y, at);
-    return call(k, "winograd_output");
+    stage({bands, band, channels}, [&](ValueRange at) {
+      if (expectedBands > 1)
+        k.getBlock()->getParentOp()->setAttr(bandsAttrName, k.getI64IntegerAttr(expectedBands));
+      Value rest = k.create<arith::MinSIOp>(numberOf(at), k.create<tir::DimOp>(count - 1));
+      Values tile{{}, {}, {}, at[2]};
+      for (int axis : {2, 1}) {
+        Value extent = k.create<tir::DimOp>(tiles[axis]);
+        tile[axis] = k.create<arith::RemUIOp>(rest, extent);
+        tile[0] = rest = k.create<arith::DivUIOp>(rest, extent);
+      }
+      const int64_t strides[] = {t.outputs, t.outputs};
+      Values square =
+          k.readSquare(x, tile, {strides, conv.getPadding(), conv.getDilation(), true}, t.side);
+      for (auto [point, value] : llvm::enumerate(k.transform(t.input, square)))
+        k.create<tir::StoreOp>(value, inputs, Values{at[0], at[1], k.index(point), at[2]});
+    });
+    stage({bands, points, band, filters}, [&](ValueRange at) {
+      auto sum = k.create<tir::ReduceOp>(ArrayRef(channels), k.real(0));
+      k.create<tir::StoreOp>(sum.getResult(0), products, Values{at[0], at[2], at[1], at[3]});
+      k.setInsertionPointToStart(sum.getBody());
+      Value channel = sum.getAxes()[0];
+      Value lhs = k.create<tir::LoadOp>(inputs, Values{at[0], at[2], at[1], channel});
+      Value rhs = k.create<tir::LoadOp>(weight, Values{at[1], channel, at[3]});
+      Value next = k.create<arith::AddFOp>(sum.getCarried()[0], k.create<arith::MulFOp>(lhs, rhs));
+      k.create<tir::YieldOp>(next);
+    });
+    stage({bands, band, filters}, [&](ValueRange at) {
+      Values square;
+      for (int64_t point = 0; point < t.side * t.side; ++point)
+        square.push_back(
+            k.create<tir::LoadOp>(products, Values{at[0], at[1], k.index(point), at[2]}));
+      Value tile = numberOf(at);
+      for (auto [point, value] : llvm::enumerate(k.transform(t.output, square)))
+        k.create<tir::StoreOp>(value, y, Values{tile, k.index(point), at[2]});
+    });
+    return call(k, "winograd");
   }
 
   /// Only moves data, so that it fuses with whatever follows the convolution.
@@ -199,8 +219,12 @@ private:
     auto tile = [&](int axis) { return k.create<arith::DivUIOp>(at[axis], side); };
     auto within = [&](int axis) { return k.create<arith::RemUIOp>(at[axis], side); };
     Value row = tile(1), column = tile(2), down = within(1), across = within(2);
-    Value element = k.create<tir::LoadOp>(
-        x, Values{at[0], row, column, k.affine(down, t.outputs, across), at[3]});
+    Value number = at[0];
+    for (auto [extent, index] : {std::pair(tiles[1], row), std::pair(tiles[2], column)})
+      number = k.create<arith::AddIOp>(
+          k.create<arith::MulIOp>(number, k.create<tir::DimOp>(extent)), index);
+    Value element =
+        k.create<tir::LoadOp>(x, Values{number, k.affine(down, t.outputs, across), at[3]});
     k.create<tir::StoreOp>(element, y, at);
     return call(k, "untile");
   }
@@ -212,6 +236,9 @@ private:
   const relax::TensorType result;
   const Expr filters, channels;
   sym::Dims tiles;
+  /// Of all tiles, of their bands, and of the tiles in one.
+  Expr count, bands, band;
+  int64_t expectedBands;
 };
 
 bool isThreeByThree(ConvOp conv) {

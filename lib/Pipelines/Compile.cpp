@@ -72,8 +72,10 @@ void addFasterForms(OpPassManager &manager, const std::string &cpu, const std::s
   manager.addPass(createRaiseComposites());
   manager.addPass(createOrientProducts());
   manager.addPass(createUnflattenProducts());
-  if (isForCpu)
+  if (isForCpu) {
+    manager.addPass(createWidenHalves({cpu}));
     manager.addPass(createMultiplyIntegers({cpu}));
+  }
   manager.addPass(createLowerPrecision({precision, cpu}));
   manager.addPass(createEliminateCommonSubexpr());
   manager.addPass(createChannelsLast());
@@ -103,9 +105,10 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
   manager.addPass(createLegalizeOps());
   manager.addPass(createDeadCodeElimination());
   manager.addPass(schedule::createWidenSums());
-  if (isInBlocks(options.precision)) {
-    manager.addPass(
-        schedule::createQuantizeProducts({options.precision, options.cpu, options.vulkan >= 0}));
+  manager.addPass(schedule::createQuantizeProducts(
+      {isInBlocks(options.precision) ? options.precision.getValue() : "f32", options.cpu,
+       options.vulkan >= 0}));
+  if (options.schedule || isInBlocks(options.precision)) {
     // Products of one input share its quantised form.
     manager.addPass(createShareKernels());
     manager.addPass(createEliminateCommonSubexpr());

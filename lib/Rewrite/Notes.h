@@ -8,6 +8,9 @@
 
 namespace rx {
 
+/// On a kernel: what a search may vary in its schedule, as JSON.
+constexpr StringLiteral tunableAttrName = "tir.schedule.tunable";
+
 struct Note {
   /// Such as `winograd` or `register tiles`.
   StringAttr path;

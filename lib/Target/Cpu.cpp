@@ -9,6 +9,8 @@
 #include "llvm/TargetParser/SubtargetFeature.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
+#include <unistd.h>
+
 namespace rx {
 
 static bool initializeTargets() {
@@ -27,6 +29,7 @@ FailureOr<Cpu> Cpu::lookup(StringRef name, Location location) {
   if (!target || !(isArm || llvm::Triple(triple).getArch() == llvm::Triple::x86_64))
     return emitError(location) << "there is no back end for " << triple;
 
+  Cpu cpu;
   llvm::SubtargetFeatures features;
   if (isArm) {
     if (!llvm::AArch64::parseCpu(name))
@@ -34,13 +37,14 @@ FailureOr<Cpu> Cpu::lookup(StringRef name, Location location) {
                                  << "'; try generic or cortex-a76";
   } else if (name == "native") {
     name = llvm::sys::getHostCPUName();
+    if (int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0)
+      cpu.cacheBytes = bytes;
     for (const auto &feature : llvm::sys::getHostCPUFeatures())
       features.AddFeature(feature.getKey(), feature.getValue());
   } else if (llvm::X86::parseArchX86(name, /*Only64Bit=*/true) == llvm::X86::CK_None) {
     return emitError(location) << "unknown CPU '" << name
                                << "'; try native, x86-64-v3 (AVX2) or x86-64-v4 (AVX-512)";
   }
-  Cpu cpu;
   cpu.machine.reset(target->createTargetMachine(triple, name, features.getString(), {},
                                                 llvm::Reloc::PIC_, std::nullopt,
                                                 llvm::CodeGenOptLevel::Default));
@@ -68,6 +72,8 @@ bool Cpu::has(StringRef feature) const {
   const auto *found = llvm::lower_bound(all, feature);
   return found != all.end() && found->Key == feature && info.hasFeature(found->Value);
 }
+
+StringRef Cpu::getName() const { return machine->getTargetCPU(); }
 
 unsigned Cpu::getVectorBits() const { return has("avx512f") ? 512 : has("avx") ? 256 : 128; }
 

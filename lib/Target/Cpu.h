@@ -12,6 +12,9 @@ class TargetMachine;
 
 namespace rx {
 
+/// For a processor that is only named.
+constexpr int64_t usualCacheBytes = 512 << 10;
+
 class Cpu {
 public:
   /// `name` is `native` or one of LLVM's, such as `x86-64-v3` or, after `aarch64:`, `cortex-a76`.
@@ -25,6 +28,9 @@ public:
   bool hasFastBFloat16() const;
   /// Whether it sums four products of an unsigned and a signed byte in one instruction.
   bool hasByteProducts() const;
+  llvm::StringRef getName() const;
+  /// The bytes of the cache that one core has to itself.
+  int64_t getCacheBytes() const { return cacheBytes; }
   unsigned getVectorBits() const;
   unsigned getVectorRegisters() const;
   llvm::TargetMachine &getMachine() const { return *machine; }
@@ -33,6 +39,7 @@ public:
 
 private:
   std::shared_ptr<llvm::TargetMachine> machine;
+  int64_t cacheBytes = usualCacheBytes;
 };
 
 } // namespace rx

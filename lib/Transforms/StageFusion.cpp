@@ -1,5 +1,6 @@
 #include "lib/Transforms/StageFusion.h"
 
+#include "lib/Analysis/Contraction.h"
 #include "lib/Analysis/Decoding.h"
 #include "lib/Analysis/Stages.h"
 #include "lib/Rewrite/CommonSubexpressions.h"
@@ -17,6 +18,7 @@ using tir::StoreOp;
 
 /// Inlining stops at this many ops in a stage, so that chains of reuse cannot grow exponentially.
 constexpr size_t maxInlinedOps = 512;
+constexpr int64_t fewestToTranspose = 16, manyColumns = 64;
 
 SmallVector<LoadOp> loadsOf(Value buffer) {
   SmallVector<LoadOp> loads;
@@ -121,6 +123,25 @@ bool isUnpacking(BlockOp stage) {
                  (*stores.begin()).getBuffer().getType());
 }
 
+/// Whether a stage's neighbouring results come from far apart, and are many enough to be worth
+/// transposing in registers.
+bool transposes(BlockOp stage) {
+  BlockArgument axis = storedAxis(stage);
+  auto loads = stage.getOps<LoadOp>();
+  if (!axis || loads.empty() || extentOf(axis).getConstant().value_or(0) < fewestToTranspose)
+    return false;
+  ValueRange indices = (*loads.begin()).getIndices();
+  return llvm::is_contained(indices, axis) && !LaneAnalysis(axis, 4).isContiguous(*loads.begin());
+}
+
+/// Whether a load is of the factor that a contraction reads in place, again for each few columns.
+bool isReadForManyColumns(LoadOp load) {
+  std::optional<Contraction> c = Contraction::match(stageOf(load));
+  return c && c->column && llvm::is_contained(c->a.ops, load) && !load.getIndices().empty() &&
+         load.getIndices().back() == c->reduce.getAxes().back() &&
+         extentOf(c->column).getConstant().value_or(0) >= manyColumns;
+}
+
 /// Which stages are inlined: those that cost nothing more, also cheap ones with two readers, or all
 /// that only reductions read.
 enum class Inlining : uint8_t { Free, Cheap, IntoReductions };
@@ -148,6 +169,10 @@ const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, Inlining whic
     auto isInWindow = [&](LoadOp load) {
       return isa<scf::IfOp>(load->getParentOp()) && isInReduction(load);
     };
+    if (transposes(producer) && llvm::any_of(loads, [](LoadOp load) {
+          return isa<scf::IfOp>(load->getParentOp()) || isReadForManyColumns(load);
+        }))
+      return "a pad would gather its elements, or a product would read them across many times";
     return llvm::count_if(loads, isInWindow) < 2 ? nullptr : "windows read each element many times";
   }
   if (!llvm::all_of(loads, readsEachOnce))

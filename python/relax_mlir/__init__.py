@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from .runtime import Executable, load, register_func
     from .target import Target
     from .transform import PassContext, run_pipeline
+    from .tuning import tune
 
 __version__ = "0.1.0"
 
@@ -92,6 +93,7 @@ __all__ = [
     "tirx",
     "topi",
     "transform",
+    "tune",
     "visualize",
     "vulkan",
 ]
@@ -136,6 +138,7 @@ _HOMES = {
     "run_pipeline": "transform",
     "structural_equal": "ir",
     "structural_hash": "ir",
+    "tune": "tuning",
 }
 
 if not TYPE_CHECKING:

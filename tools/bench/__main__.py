@@ -14,6 +14,7 @@ BENCHMARKS = (
     "precision",
     "operators",
     "attention",
+    "tuner",
     "llm",
     "llm_startup",
     "footprint",

@@ -2,7 +2,9 @@
 
 import functools
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 from timing import seconds
@@ -47,7 +49,7 @@ int read_all(const float *x, float *y, int64_t n) {
 """
 
 
-def _best_seconds(symbol: str, elements: int, threads: int) -> float:
+def _probe(symbol: str, elements: int, threads: int) -> Callable[[], object]:
     n = tir.Var("n")
     params = {
         "x": relax.BufferStructInfo([n], "float32", access="read"),
@@ -59,18 +61,37 @@ def _best_seconds(symbol: str, elements: int, threads: int) -> float:
         bb.emit_func_output(relax.call_tir(kernel, [x]))
     exe = rx.compile(bb.get().with_external_code(rx.ExternalCode.c_source(_SOURCE)))
     arrays = [np.full(elements, 0.5, np.float32) for _ in range(threads)]
-    with ThreadPoolExecutor(min(threads, len(os.sched_getaffinity(0)))) as pool:
-        return min(seconds(lambda: list(pool.map(exe, arrays))) for _ in range(15))
+    pool = ThreadPoolExecutor(min(threads, len(os.sched_getaffinity(0))))
+    return lambda: list(pool.map(exe, arrays))
+
+
+class Limit(NamedTuple):
+    """A call that does `work` as fast as the machine can. Time it in turns with what it bounds."""
+
+    call: Callable[[], object]
+    work: float
+
+    def best_rate(self) -> float:
+        return self.work / min(seconds(self.call) for _ in range(15))
+
+
+@functools.cache
+def flops(threads: int) -> Limit:
+    steps = 128
+    return Limit(_probe("multiply_add", steps, threads), 2 * threads * (steps << 22))
+
+
+def bytes_read(threads: int) -> Limit:
+    """Far more than the caches hold."""
+    elements = 1 << 26
+    return Limit(_probe("read_all", elements, threads), 4 * threads * elements)
 
 
 @functools.cache
 def peak_flops(threads: int) -> float:
-    steps = 128
-    return 2 * threads * (steps << 22) / _best_seconds("multiply_add", steps, threads)
+    return flops(threads).best_rate()
 
 
 @functools.cache
 def bytes_per_second(threads: int) -> float:
-    """Of reading far more than the caches hold."""
-    elements = 1 << 26
-    return 4 * threads * elements / _best_seconds("read_all", elements, threads)
+    return bytes_read(threads).best_rate()

@@ -14,18 +14,16 @@ from timing import sample_seconds, seconds, spread
 from torch.utils.flop_counter import FlopCounterMode
 from workloads import RESULTS, WORKLOADS, Model
 
-HEADLINE = ("minilm-1x16", "minilm-1x128", "minilm-8x128", "resnet-50", "vit-base")
 
-
-def share_of_limit(name: str, model: Model, inputs: list[Any], threads: int, time: float) -> str:
+def work_of(name: str, model: Model, inputs: list[Any]) -> float:
+    """The bytes of a decoding step, or else the operations of its products."""
     if "decode" in name:
-        weights = sum(p.numel() * p.element_size() for p in model.module.parameters())
-        return f"{weights / time / machine.bytes_per_second(threads):.0%} of bandwidth"
+        return sum(p.numel() * p.element_size() for p in model.module.parameters())
     # The counter knows attention only as separate products.
     with torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH), torch.no_grad():
         with FlopCounterMode(display=False) as counter:
             model.module(*map(torch.from_numpy, inputs))
-    return f"{counter.get_total_flops() / time / machine.peak_flops(threads):.0%} of FMA peak"
+    return counter.get_total_flops()
 
 
 def measure(name: str, threads: int, runs: dict[str, engines.Run]) -> dict[str, float]:
@@ -35,12 +33,15 @@ def measure(name: str, threads: int, runs: dict[str, engines.Run]) -> dict[str, 
     for engine, run in runs.items():
         error = np.abs(run(inputs) - expected).max() / np.abs(expected).max()
         assert error < 1e-3, f"{engine} is off by {error} on {name}"
-    samples = sample_seconds([partial(run, inputs) for run in runs.values()], rounds=3)
+    limit = machine.bytes_read(threads) if "decode" in name else machine.flops(threads)
+    calls = [partial(run, inputs) for run in runs.values()]
+    probe, *samples = sample_seconds([limit.call, *calls], rounds=3)
     medians = dict(zip(runs, map(statistics.median, samples), strict=True))
     ours, *theirs = medians.values()
     cells = [f"{statistics.median(s) * 1e3:.2f} ±{spread(s):.0%}" for s in samples]
     cells += [f"{theirs[0] / ours:.2f}x", f"{min(theirs) / ours:.2f}x"]
-    cells += [share_of_limit(name, model, inputs, threads, ours)]
+    share = work_of(name, model, inputs) / ours / (limit.work / statistics.median(probe))
+    cells += [f"{share:.0%} of {'bandwidth' if 'decode' in name else 'FMA peak'}"]
     print(f"| {name} | {threads} | {' | '.join(cells)} |", flush=True)
     return medians
 
@@ -65,9 +66,8 @@ def main() -> None:
             runs["PyTorch"] = engines.pytorch(model.module, threads)
             row |= {n: measure(n, threads, runs) for n in names if WORKLOADS[n][0] is model}
     for threads, row in results.items():
-        if ratios := [t["ONNX Runtime"] / t["relax-mlir"] for n, t in row.items() if n in HEADLINE]:
-            mean = statistics.geometric_mean(ratios)
-            print(f"{threads} threads: {mean:.2f}x ONNX Runtime over {len(ratios)} headline rows")
+        mean = statistics.geometric_mean(t["ONNX Runtime"] / t["relax-mlir"] for t in row.values())
+        print(f"{threads} threads: {mean:.2f}x ONNX Runtime, as the geometric mean")
     print("Import and compile:", ", ".join(f"{n} {t:.1f} s" for n, t in compile_times.items()))
     RESULTS.write_text(json.dumps(results))
 

@@ -6,7 +6,7 @@ from typing import Any
 import engines
 import numpy as np
 import torch
-from quantised import quantised_path
+from quantised import half_path, quantised_path
 from timing import median_seconds
 from workloads import WORKLOADS
 
@@ -28,6 +28,8 @@ for name, precision in [
     ("minilm-1x128", "int8"),
     ("vit-base", "int8"),
     ("minilm-1x128", "int4"),
+    ("minilm-1x128", "float16"),
+    ("resnet-50", "float16"),
     ("minilm-1x16", "dynamic int8"),
     ("minilm-1x128", "dynamic int8"),
     ("minilm-1x128", "static int8"),
@@ -40,6 +42,8 @@ for name, precision in [
     if precision.endswith(" int8"):
         path = quantised_path(model, inputs, static=precision == "static int8")
         ours = engines.relax_mlir(path, 1)
+    elif precision == "float16":
+        ours = engines.relax_mlir(path := half_path(model), 1)
     else:
         path = model.path()
         ours = engines.relax_mlir(path, 1, precision=precision)

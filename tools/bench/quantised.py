@@ -1,4 +1,4 @@
-"""Quantised forms of the workloads: as published, or else as ONNX Runtime's tools make them."""
+"""Narrower forms of the workloads: as published, or else as ONNX Runtime's tools make them."""
 
 import logging
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 from model import minilm_path
 from onnxruntime import quantization
+from onnxruntime.transformers.float16 import convert_float_to_float16
 from workloads import MINILM, RESULTS, Model
 
 
@@ -15,6 +16,14 @@ class _OneExample:
 
     def get_next(self) -> dict[str, Any] | None:
         return next(self._left, None)
+
+
+def half_path(model: Model) -> str:
+    """In float16, but for its inputs and results."""
+    path = RESULTS.with_name(f"{model.name}-float16.onnx")
+    logging.disable(logging.WARNING)
+    onnx.save(convert_float_to_float16(onnx.load(model.path()), keep_io_types=True), path)
+    return str(path)
 
 
 def quantised_path(model: Model, inputs: list[Any], static: bool) -> str:

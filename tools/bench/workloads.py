@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import networks
 import torch
 import transformers
 from model import minilm_path
@@ -77,23 +78,46 @@ def _encode(model: Any, *inputs: torch.Tensor) -> Any:
     return model(**dict(zip(names, inputs, strict=True))).last_hidden_state
 
 
-def _classifier(name: str, load: Callable[[], Any]) -> Model:
+def _of_images(name: str, load: Callable[[], Any], side: int = 224) -> Model:
     def images(batch: int, _: int) -> list[torch.Tensor]:
-        return [torch.randn(batch, 3, 224, 224)]
+        return [torch.randn(batch, 3, side, side)]
 
-    return Model(name, load, lambda model, x: model(x).logits, images, [{0: _BATCH}])
+    def call(model: Any, x: torch.Tensor) -> Any:
+        return getattr(result := model(x), "logits", result)
+
+    return Model(name, load, call, images, [{0: _BATCH}])
+
+
+def _untrained(name: str, make: Callable[[], Any], side: int = 224) -> tuple[Model, int, int]:
+    """Only its time matters, but its activations get an ordinary size."""
+
+    def load() -> Any:
+        model = make()
+        for layer in model.modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.momentum = 1.0
+        with torch.no_grad():
+            model.train()(torch.randn(2, 3, side, side))
+        return model
+
+    return _of_images(name, load, side), 1, 0
 
 
 def _mobilenet() -> Any:
-    """Untrained, since only its time matters, but with activations of an ordinary size."""
-    model = transformers.MobileNetV2ForImageClassification(
-        transformers.MobileNetV2Config(num_labels=1000, tf_padding=False)
+    config = transformers.MobileNetV2Config(num_labels=1000, tf_padding=False)
+    return transformers.MobileNetV2ForImageClassification(config)
+
+
+def _convnext() -> Any:
+    config = transformers.ConvNextConfig(num_labels=1000, layer_scale_init_value=0.1)
+    return transformers.ConvNextForImageClassification(config)
+
+
+def _vocoder() -> Any:
+    config = transformers.SpeechT5HifiGanConfig(
+        upsample_initial_channel=256, initializer_range=0.04
     )
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = 1.0
-    model.train()(torch.randn(2, 3, 224, 224))
-    return model
+    return transformers.SpeechT5HifiGan(config)
 
 
 def _decode(model: Any, token: torch.Tensor, *past: torch.Tensor) -> Any:
@@ -114,8 +138,8 @@ WORKLOADS: dict[str, tuple[Model, int, int]] = {
     "minilm-1x16": (MINILM, 1, 16),
     "minilm-1x128": (MINILM, 1, 128),
     "minilm-8x128": (MINILM, 8, 128),
-    "resnet-50": (_classifier("resnet-50", _images("microsoft/resnet-50")), 1, 0),
-    "vit-base": (_classifier("vit-base", _images("google/vit-base-patch16-224")), 1, 0),
+    "resnet-50": (_of_images("resnet-50", _images("microsoft/resnet-50")), 1, 0),
+    "vit-base": (_of_images("vit-base", _images("google/vit-base-patch16-224")), 1, 0),
     "distilgpt2-prefill-128": (
         Model(
             "distilgpt2",
@@ -152,5 +176,20 @@ WORKLOADS: dict[str, tuple[Model, int, int]] = {
         1,
         0,
     ),
-    "mobilenet-v2": (_classifier("mobilenet-v2", _mobilenet), 1, 0),
+    "mobilenet-v2": _untrained("mobilenet-v2", _mobilenet),
+    "resnext-50": _untrained("resnext-50", networks.resnext),
+    "convnext-tiny": _untrained("convnext-tiny", _convnext),
+    "detector-640": _untrained("detector", networks.Detector, 640),
+    "unet-256": _untrained("unet", networks.UNet, 256),
+    "hifigan-100": (
+        Model(
+            "hifigan",
+            _vocoder,
+            lambda model, spectrogram: model(spectrogram),
+            lambda batch, length: [torch.randn(batch, length, 80)],
+            [{0: _BATCH, 1: _LENGTH}],
+        ),
+        1,
+        100,
+    ),
 }

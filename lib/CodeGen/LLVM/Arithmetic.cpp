@@ -79,7 +79,16 @@ Value emitExtreme(Builder &b, bool greatest, Value lhs, Value rhs) {
     std::swap(lhs, rhs);
   Value wins = b.create<arith::CmpFOp>(greatest ? Order::OGT : Order::OLT, lhs, rhs);
   Value extreme = b.create<arith::SelectOp>(wins, lhs, rhs);
-  return isNumber(lhs) ? extreme : b.create<arith::SelectOp>(isNaN(b, lhs), lhs, extreme);
+  if (isNumber(lhs))
+    return extreme;
+  if (!isa<VectorType>(lhs.getType()))
+    return b.create<arith::SelectOp>(isNaN(b, lhs), lhs, extreme);
+  // All ones are a NaN. LLVM would join a second selection with the first, and lose the
+  // instruction.
+  Type bits = withElement(lhs.getType(), b.getIntegerType(widthOf(lhs.getType())));
+  Value spoiled = b.create<arith::OrIOp>(b.create<arith::BitcastOp>(bits, extreme),
+                                         b.create<arith::ExtSIOp>(bits, isNaN(b, lhs)));
+  return b.create<arith::BitcastOp>(lhs.getType(), spoiled);
 }
 
 /// A shift by the width or more shifts every bit out.

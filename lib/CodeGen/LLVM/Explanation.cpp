@@ -37,6 +37,8 @@ llvm::json::Array explainKernels(ModuleOp module) {
         {"at_load", kernel.isPrivate() && !calls.empty() && llvm::all_of(calls, isAtLoad)},
         {"taken", std::move(taken)},
         {"missed", std::move(missed)}});
+    if (auto tunable = kernel->getAttrOfType<StringAttr>(tunableAttrName))
+      kernels.back().getAsObject()->try_emplace("tunable", toJson(tunable));
   }
   return kernels;
 }

@@ -68,7 +68,11 @@ static LogicalResult verifyIndices(Operation *access, Value buffer, ValueRange p
       return success();
   }
   ArrayRef<Expr> shape = cast<BufferType>(buffer.getType()).getShape();
+  // A vector may start in a later row than its other indices name.
+  bool isVector = llvm::any_of(access->getResultTypes(), llvm::IsaPred<VectorType>);
   for (auto [axis, value, size] : llvm::enumerate(position, shape)) {
+    if (isVector && axis && axis + 1 == shape.size())
+      continue;
     Expr index = indices.toExpr(value);
     if (!tried.insert({index, size, access->getBlock()}).second ||
         llvm::any_of(axes,

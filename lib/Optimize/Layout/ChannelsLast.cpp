@@ -1,5 +1,6 @@
 #include "lib/Optimize/Layout/Layout.h"
 #include "lib/Optimize/Passes.h"
+#include "lib/Optimize/StencilKernel.h"
 
 namespace rx {
 #define GEN_PASS_DEF_CHANNELSLAST
@@ -11,13 +12,30 @@ using namespace relax;
 
 /// With fewer, vectors along the width are fuller.
 constexpr int64_t fewestFilters = 4, channelAxis = 1;
+constexpr int64_t mostCheapSteps = 32, shortestRow = 32;
 
 bool hasEnoughFilters(ConvOp conv) {
   ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
   int64_t groups = conv.getGroupsAttr().getInt();
   return weight[0].getConstant() >= fewestFilters &&
-         (weight[0].getValue() >= fewestFilters * groups ||
-          (weight[0].isConstant(groups) && weight[1].isConstant(1)));
+         (weight[0].getValue() >= fewestFilters * groups || hasNarrowGroups(conv));
+}
+
+/// Whether it has few terms in a sum, and rows that fill vectors as they are.
+bool isCheap(ConvOp conv) {
+  sym::Expr steps = sym::product(conv.getContext(), dimsOf(conv.getWeight()).drop_front());
+  return conv.getGroups() == 1 && steps.getConstant().value_or(INT64_MAX) <= mostCheapSteps &&
+         dimsOf(conv).back().getConstant().value_or(shortestRow) >= shortestRow;
+}
+
+/// Whether a few kernels or casts make `x` from a convolution with its channels last, as those of a
+/// transposed convolution do.
+bool followsChannelsLast(Value x, int steps = 3) {
+  Operation *op = yieldedFor(x).getDefiningOp();
+  if (auto conv = dyn_cast_or_null<ConvOp>(op))
+    return conv.getChannelsLast();
+  return steps && isa_and_nonnull<CallTIROp, AstypeOp>(op) && op->getNumOperands() &&
+         followsChannelsLast(op->getOperand(0), steps - 1);
 }
 
 class ChannelsLayout : public LayoutRewriter {
@@ -38,7 +56,8 @@ private:
         return isa<ReshapeOp>(user) && feedsConv(user->getResult(0));
       };
       if (restoresAxis(permute, channelAxis) &&
-          (feedsConv(permute) || llvm::any_of(usersOf(permute), isReshapeForConv)))
+          (feedsConv(permute) || followsChannelsLast(permute.getX()) ||
+           llvm::any_of(usersOf(permute), isReshapeForConv)))
         markRestoring(permute, channelAxis);
     });
     return true;
@@ -57,6 +76,8 @@ struct PutChannelsLast : OpRewritePattern<ConvOp> {
     if (!hasEnoughFilters(conv))
       return miss(rewriter, conv, layout.name,
                   "a group has fewer than " + Twine(fewestFilters) + " filters");
+    if (!layout.movedAxisOf(conv.getX()) && !layout.leadsToSource(conv) && isCheap(conv))
+      return miss(rewriter, conv, layout.name, "two permutations would cost more than it does");
     LayoutBuilder b(rewriter, layout, conv, channelAxis, rankOf(conv));
     Value result = b.rebuild({b.move(conv.getX()), conv.getWeight()},
                              b.getNamedAttr("channels_last", b.getUnitAttr()));

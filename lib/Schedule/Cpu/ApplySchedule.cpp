@@ -6,6 +6,8 @@
 #include "lib/Schedule/Tiles/BlockContraction.h"
 #include "lib/Schedule/Tiles/PackPanel.h"
 
+#include <numeric>
+
 namespace rx::schedule {
 
 #define GEN_PASS_DEF_APPLYSCHEDULE
@@ -35,7 +37,12 @@ void scheduleReduction(tir::ReduceOp reduce) {
   scheduleRegions(reduce, false);
 }
 
-Tile tileOf(const Hint &hint) { return {hint.rows, hint.vectors, hint.lanes, hint.pairs != 0}; }
+Tile tileOf(const Hint &hint) {
+  constexpr int64_t mostRowsInChunk = 1024;
+  return {hint.rows,       hint.vectors, hint.lanes,
+          hint.pairs != 0, hint.steps,   std::min(hint.chunk, mostRowsInChunk),
+          hint.jam};
+}
 
 /// Missing unless the hint asks for tiles that the block can have.
 std::optional<TiledContraction> matchTiled(tir::BlockOp block, const Hint &hint) {
@@ -55,13 +62,18 @@ Block &chunkAndPack(ArrayRef<tir::BlockOp> stages, int64_t rows) {
 }
 
 /// Returns the block that is left to spread over threads.
-tir::BlockOp scheduleWithinThread(tir::BlockOp block, const Hint &hint) {
+tir::BlockOp scheduleWithinThread(tir::BlockOp block, Hint hint) {
   if (std::optional<TiledContraction> contraction = matchTiled(block, hint))
     return tensorize(*contraction, tileOf(hint), hint.threads);
   if (std::optional<BlockContraction> contraction = BlockContraction::match(block, tileOf(hint)))
     return tensorize(*contraction, hint.threads);
-  if (canFuseAxes(block, hint.fuse))
+  if (canFuseAxes(block, hint.fuse)) {
     fuseAxes(block, hint.fuse);
+  } else if (int64_t extent = findShortAxis(block);
+             extent && hint.fuse == 2 && hint.axis == 1 && !hint.transpose && !hint.interchange) {
+    foldShortAxis(block);
+    hint.lanes = std::lcm(hint.lanes, extent);
+  }
   if (BlockArgument axis = axisAt(block.getAxes(), hint.axis + 1, hint);
       axis && hint.jam > 1 && canJam(axis))
     block = jam(axis, hint.jam);

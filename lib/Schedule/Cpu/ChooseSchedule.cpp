@@ -1,12 +1,15 @@
+#include "lib/Analysis/Stages.h"
 #include "lib/Rewrite/Notes.h"
 #include "lib/Schedule/Attention/Attention.h"
 #include "lib/Schedule/Cpu/CostModel.h"
 #include "lib/Schedule/Cpu/Explain.h"
 #include "lib/Schedule/Cpu/Passes.h"
+#include "lib/Schedule/Cpu/TunedHints.h"
 #include "lib/Schedule/Cpu/UserHints.h"
 #include "lib/Schedule/Loops/LoopBuilder.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Tiles/BlockContraction.h"
+#include "lib/Schedule/Tiles/Tiling.h"
 #include "lib/Target/Cpu.h"
 
 namespace rx::schedule {
@@ -23,6 +26,11 @@ constexpr size_t mostMergedBlocks = 16;
 constexpr int64_t mostStageRows = 66, fewestStageRows = 36, stageElements = 1 << 15;
 
 constexpr int64_t mostInShortRow = 32;
+/// Merged axes cannot hold vectors. That may slow a stage by so much, and by a few instructions.
+constexpr double mostCostOfMerging = 3, freeCost = 64;
+
+/// A larger cache is usually shared by two threads.
+constexpr int64_t mostCacheBytes = 1 << 20;
 
 constexpr int64_t mostPointsToSplit = 4, stepsInPart = 1 << 15;
 
@@ -32,6 +40,17 @@ size_t effectiveRank(tir::BlockOp block) {
   while (!extents.empty() && extents.back().isConstant(1))
     extents.pop_back();
   return extents.size();
+}
+
+/// Of its first axes, at least, and up to more than there are threads.
+int64_t countPoints(tir::BlockOp block, size_t depth) {
+  constexpr int64_t most = 4096;
+  sym::Dims extents = block.getDomain();
+  int64_t points = 1;
+  for (sym::Expr extent : ArrayRef<sym::Expr>(extents).take_front(depth))
+    points =
+        std::min(points * std::clamp<int64_t>(extent.getConstant().value_or(1), 1, most), most);
+  return points;
 }
 
 /// Whether what follows the first axes is so little that each stage would wait for the one before,
@@ -73,30 +92,71 @@ public:
       if (!chooseOnlineSoftmax(block, hint) && !chooseBlockTile(block, hint))
         chooseTile(block, hint);
     // A hint speaks of the axes that its block was written with.
-    if (llvm::none_of(blocks, hasUserHint)) {
+    if (llvm::none_of(blocks, hasUserHint) && !mergeBands()) {
       for (size_t first = 0; first < blocks.size();)
         first += mergeStagesOfRows(first);
       mergeBatches();
     }
-    int64_t lanes = cpu.getVectorBits() / 32;
     for (auto [block, hint, shared] : llvm::zip(blocks, hints, sharedAxes)) {
-      if (!hint.rows) {
-        Hint merged = std::exchange(hint, chooseVectors(block, shared, lanes));
-        hint.merge = merged.merge, hint.chunk = merged.chunk;
-      }
-      if (!hint.lanes)
-        block->walk(
-            [&](tir::ReduceOp reduce) { chooseVectors(reduce, lanes).hint.attachTo(reduce); });
-      if (!hint.lanes && !shared && !hasUserHint(block))
-        hint.split = chooseSplit(block);
-      hint.threads = threads;
-      followUserHints(block, cpu, hint);
-      hint.attachTo(block);
+      if (hint.rows && !hint.steps && !shared && !hasUserHint(block))
+        versionForVectors(block, hint);
+      complete(block, hint, shared);
       explainChoice(block, cpu);
+      fitToCache(block);
     }
   }
 
 private:
+  /// Adds vectors, if there are no tiles, and threads.
+  void complete(tir::BlockOp block, Hint hint, size_t shared) {
+    int64_t lanes = cpu.getVectorBits() / 32;
+    if (!hint.rows) {
+      Hint merged = std::exchange(hint, chooseVectors(block, shared, lanes));
+      hint.merge = merged.merge, hint.chunk = merged.chunk;
+    }
+    if (!hint.lanes)
+      block->walk(
+          [&](tir::ReduceOp reduce) { chooseVectors(reduce, lanes).hint.attachTo(reduce); });
+    if (!hint.lanes && !shared && !hasUserHint(block))
+      hint.split = chooseSplit(block);
+    hint.threads = threads;
+    followUserHints(block, cpu, hint);
+    hint.attachTo(block);
+  }
+
+  /// Without these hints, tiles are blocked for the usual cache.
+  void fitToCache(tir::BlockOp block) {
+    Hint hint = Hint::of(block);
+    std::optional<TiledContraction> c =
+        hint.rows && !hint.steps ? TiledContraction::match(block) : std::nullopt;
+    if (!c)
+      return;
+    Tile tile{hint.rows, hint.vectors, hint.lanes, hint.pairs != 0};
+    Tiling usual(*c, tile, threads),
+        own(*c, tile, threads, std::min(cpu.getCacheBytes(), mostCacheBytes));
+    if (own.stepExtents.size() > 1 ||
+        (own.largeBlock == usual.largeBlock && own.panelsInNBlock == usual.panelsInNBlock))
+      return;
+    hint.steps = std::min(own.largeBlock, 2 * mostStepsInBlock), hint.jam = own.panelsInNBlock;
+    hint.attachTo(block);
+  }
+
+  /// With one row, packing costs as much as the product, and one column leaves the tiles empty.
+  void versionForVectors(tir::BlockOp block, const Hint &hint) {
+    std::optional<TiledContraction> c = TiledContraction::match(block);
+    int64_t columns = hint.vectors * hint.lanes;
+    if (!c || c->reduce.getAxes().size() != 1 || c->packedFactor(columns) ||
+        c->decodesPackedFields(columns))
+      return;
+    sym::Expr rows = sym::product(block.getContext(), llvm::map_to_vector(c->rowAxes, extentOf));
+    for (sym::Expr size : {rows, extentOf(c->column)}) {
+      if (tir::BlockOp copy = versionForSizeOne(block, size)) {
+        complete(copy, {}, 0);
+        noteTaken(block, "a version for a size of 1");
+      }
+    }
+  }
+
   bool chooseOnlineSoftmax(tir::BlockOp block, Hint &hint) {
     std::optional<OnlineSoftmax> softmax = OnlineSoftmax::match(block);
     if (softmax)
@@ -131,25 +191,54 @@ private:
     hint.pairs = !isPacked && contraction->stepsAtOnce(cpu) == 2;
   }
 
+  bool mergeBands() {
+    auto expected =
+        blocks.empty() ? nullptr : blocks.front()->getAttrOfType<IntegerAttr>(bandsAttrName);
+    if (!expected || expected.getValue().slt(2 * threads) || !canMergeRows(blocks, 1))
+      return false;
+    for (auto [index, hint] : llvm::enumerate(hints))
+      hint.merge = index > 0, sharedAxes[index] = 1;
+    return true;
+  }
+
   /// Softmax and its kin: blocks over rows, between blocks over the rows' elements. Returns how
   /// many blocks from `first` on are settled.
   size_t mergeStagesOfRows(size_t first) {
     size_t count = 1, depth = effectiveRank(blocks[first]), deepest = depth;
     for (; !hints[first].rows && first + count < blocks.size() && count < mostMergedBlocks;
          ++count) {
-      size_t rank = effectiveRank(blocks[first + count]);
-      if (hints[first + count].rows || !rank ||
-          !canMergeRows(blocks.slice(first, count + 1), std::min(depth, rank)))
+      size_t rank = effectiveRank(blocks[first + count]), shared = std::min(depth, rank);
+      if (hints[first + count].rows || !rank)
         break;
-      depth = std::min(depth, rank), deepest = std::max(deepest, rank);
+      if (!canMergeRows(blocks.slice(first, count + 1), shared))
+        shared = count == 1 ? findPlanes(blocks.slice(first, 2), shared) : 0;
+      if (!shared)
+        break;
+      depth = shared, deepest = std::max(deepest, rank);
     }
     if (depth > 1 && depth < deepest && hasShortRows(blocks.slice(first, count), depth))
       --depth;
+    auto losesVectors = [&, lanes = cpu.getVectorBits() / 32](tir::BlockOp block) {
+      return estimateCost(block, depth, lanes) >
+             mostCostOfMerging * estimateCost(block, 0, lanes) + freeCost;
+    };
+    if (depth < deepest && llvm::any_of(blocks.slice(first, count), losesVectors))
+      return 1;
     for (size_t index = first; depth < deepest && index < first + count; ++index) {
       hints[index].merge = index == first ? 0 : depth;
       sharedAxes[index] = depth;
     }
     return count;
+  }
+
+  /// A window and its padded copy: how many axes lead to planes that can go through both blocks
+  /// while they are in the cache. Zero if there are too few planes for the threads.
+  size_t findPlanes(ArrayRef<tir::BlockOp> pair, size_t depth) const {
+    while (depth && !canMergeRows(pair, depth))
+      --depth;
+    tir::BlockOp window = pair.back();
+    bool reduces = !window.getOps<tir::ReduceOp>().empty();
+    return reduces && countPoints(window, depth) >= 4 * threads ? depth : 0;
   }
 
   /// Attention and its kin: where every stage shares a contraction's batch axes, one thread takes a
@@ -175,11 +264,7 @@ private:
           contraction.packedFactor(columns) || contraction.decodesPackedFields(columns))
         return;
     }
-    int64_t points = 1;
-    for (sym::Expr extent : llvm::to_vector(
-             ArrayRef<sym::Expr>(tir::BlockOp(blocks.front()).getDomain()).take_front(depth)))
-      points = std::min<int64_t>(
-          points * std::clamp<int64_t>(extent.getConstant().value_or(1), 1, 4096), 4096);
+    int64_t points = countPoints(blocks.front(), depth);
     if (!depth || (threads > 1 && points % threads && points < 4 * threads) ||
         !canMergeRows(blocks, depth))
       return;
@@ -212,6 +297,7 @@ struct ChooseSchedule : impl::ChooseScheduleBase<ChooseSchedule> {
     if (failed(processor))
       return signalPassFailure();
     int64_t workers = std::clamp<int64_t>(threads, 1, 1024);
+    auto tuned = getOperation()->getAttrOfType<DictionaryAttr>(tunedAttrName);
     for (auto kernel : getOperation().getOps<tir::PrimFuncOp>()) {
       scheduleMarkedBlocks(kernel, *processor, workers);
       if (kernel->hasAttr(scheduledAttrName)) {
@@ -234,6 +320,8 @@ struct ChooseSchedule : impl::ChooseScheduleBase<ChooseSchedule> {
             chooseVectors(reduce, processor->getVectorBits() / 32).hint.attachTo(reduce);
         return WalkResult::advance();
       });
+      if (tuned && !kernel.isExternal() && !kernel->hasAttr(deviceAttrName))
+        applyTunedHints(kernel, tuned, *processor, workers);
     }
   }
 };

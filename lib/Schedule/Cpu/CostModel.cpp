@@ -3,17 +3,47 @@
 #include "lib/Schedule/Loops/LoopBuilder.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 
+#include <numeric>
+
 namespace rx::schedule {
 namespace {
 
 constexpr double assumedExtent = 64, mathCost = 12, horizontalCost = 12;
-constexpr double gatherLaneCost = 1.5, scatterLaneCost = 3, everyOtherCost = 4;
+constexpr double gatherLaneCost = 1.5, scatterLaneCost = 8, runCost = 2, edgeShare = 0.125;
+/// Up to so many steps of a window are unrolled.
+constexpr int64_t mostUnrolledSteps = 16;
 
 double sizeOf(ArrayRef<sym::Expr> extents) {
   double size = 1;
   for (sym::Expr extent : extents)
     size *= std::max<double>(extent.getConstant().value_or(assumedExtent), 1);
   return size;
+}
+
+bool isExpensive(Operation *op) {
+  using namespace math;
+  return isa<MathDialect>(op->getDialect()) &&
+         !isa<AbsFOp, AbsIOp, CopySignOp, FloorOp, CeilOp, RoundEvenOp, TruncOp>(op);
+}
+
+/// Whether it is the second side of a test of indices, and so runs only at the edges.
+bool isAtEdge(Region &region) {
+  auto branch = dyn_cast<scf::IfOp>(region.getParentOp());
+  Operation *test = branch ? branch.getCondition().getDefiningOp() : nullptr;
+  while (isa_and_nonnull<arith::AndIOp>(test))
+    test = test->getOperand(1).getDefiningOp();
+  return region.getRegionNumber() == 1 && isa_and_nonnull<arith::CmpIOp>(test) &&
+         test->getOperand(0).getType().isIndex();
+}
+
+/// Whether it reads or writes anything lane by lane.
+bool gathers(const LaneAnalysis &analysis, Operation *root) {
+  return root
+      ->walk([&](Operation *op) {
+        return WalkResult(failure(accessOf(op).first && analysis.needsGather(op) &&
+                                  analysis.findRuns(op).empty()));
+      })
+      .wasInterrupted();
 }
 
 /// Of one run of `body`: in vectors if there is an `analysis`, and otherwise with each reduction
@@ -27,13 +57,15 @@ double costOf(Block &body, const LaneAnalysis *analysis, int64_t lanes) {
     } else if (op.getNumRegions()) {
       double trips = reduce ? sizeOf(reduce.getDomain()) : isa<scf::IfOp>(op) ? 1 : assumedExtent;
       for (Region &region : op.getRegions().take_front(reduce ? 1 : 2))
-        cost += region.empty() ? 0 : trips * costOf(region.front(), analysis, lanes);
-    } else if (analysis && analysis->readsEveryOther(&op)) {
-      cost += everyOtherCost;
+        cost += region.empty() ? 0
+                               : (isAtEdge(region) ? edgeShare : trips) *
+                                     costOf(region.front(), analysis, lanes);
     } else if (analysis && analysis->needsGather(&op)) {
-      cost += (isa<tir::StoreOp>(op) ? scatterLaneCost : gatherLaneCost) * lanes;
+      double runs = static_cast<double>(analysis->findRuns(&op).size());
+      cost += runs > 0 ? runCost * runs
+                       : (isa<tir::StoreOp>(op) ? scatterLaneCost : gatherLaneCost) * lanes;
     } else if (!op.hasTrait<OpTrait::ConstantLike>()) {
-      cost += isa<math::MathDialect>(op.getDialect()) ? mathCost : 1;
+      cost += isExpensive(&op) ? mathCost : 1;
     }
   }
   return cost;
@@ -46,6 +78,12 @@ VectorChoice chooseAxis(Block &body, ArrayRef<sym::Expr> extents, size_t firstAx
     LaneAnalysis analysis(body.getArgument(position), lanes);
     if (!(isReduction ? canVectorizeReduction(analysis) : canVectorize(analysis)))
       continue;
+    // With no loop inside to gain, vectors that are stored lane by lane only spoil the order.
+    if (!isReduction && body.getOps<tir::ReduceOp>().empty() &&
+        llvm::any_of(body.getOps<tir::StoreOp>(),
+                     [&](Operation *store) { return analysis.needsGather(store); }) &&
+        llvm::none_of(body, [](Operation &op) { return isExpensive(&op); }))
+      continue;
     double length = sizeOf(extents[position]);
     double cost = costOf(body, &analysis, lanes) * std::ceil(length / lanes) / length;
     if (isReduction)
@@ -57,6 +95,34 @@ VectorChoice chooseAxis(Block &body, ArrayRef<sym::Expr> extents, size_t firstAx
     }
   }
   return best;
+}
+
+/// Of one point, in vectors that run across the last two axes.
+double costWithShortAxisFolded(tir::BlockOp block, int64_t lanes) {
+  int64_t wide = std::lcm(lanes, findShortAxis(block));
+  OwningOpRef<tir::BlockOp> copy = block.clone();
+  foldShortAxis(*copy);
+  LaneAnalysis analysis(copy->getAxes().back(), wide);
+  double length = sizeOf(copy->getDomain().back());
+  return canVectorize(analysis) && length >= wide
+             ? costOf(*copy->getBody(), &analysis, lanes) / static_cast<double>(lanes)
+             : INFINITY;
+}
+
+/// How many times over a block that only moves or combines narrow integers can fill a vector.
+int64_t narrownessOf(tir::BlockOp block) {
+  unsigned widest = 8;
+  block.walk([&](Operation *op) {
+    for (Type type : op->getResultTypes())
+      if (!type.isIndex())
+        widest = std::max(widest, type.isSignlessInteger() ? type.getIntOrFloatBitWidth() : 32);
+  });
+  return std::max(32 / widest, 1U);
+}
+
+/// The steps of a polynomial each wait for the one before, so two vectors take turns at them.
+int64_t interleavingOf(tir::BlockOp block) {
+  return llvm::any_of(*block.getBody(), [](Operation &op) { return isExpensive(&op); }) ? 2 : 1;
 }
 
 /// Whether the block slides a window along `axis`: a reduction reads a buffer at several places
@@ -91,6 +157,16 @@ void refine(tir::BlockOp block, size_t firstAxis, Hint &hint) {
       if (2 * sizeOf(extents[other]) > hint.lanes &&
           !findTransposedLoads(analysis, block.getAxes()[other]).empty())
         hint.transpose = extents.size() - other;
+    if (int64_t wide = hint.lanes * narrownessOf(block);
+        !hint.transpose && sizeOf(extents[position]) >= 2 * wide) {
+      LaneAnalysis wider(analysis.axis, wide);
+      if (canVectorize(wider) && costOf(*block.getBody(), &wider, wide) / wide <
+                                     costOf(*block.getBody(), &analysis, hint.lanes) / hint.lanes)
+        hint.lanes = wide;
+    }
+    if (!hint.transpose && !analysis.needsGather(block) &&
+        sizeOf(extents[position]) >= 8 * hint.lanes)
+      hint.lanes *= interleavingOf(block);
     return;
   }
   if (position > firstAxis && slidesWindow(block, block.getAxes()[position - 1]) &&
@@ -105,9 +181,15 @@ void refine(tir::BlockOp block, size_t firstAxis, Hint &hint) {
   // A long walk down wide rows defeats the hardware's prefetching.
   tir::ReduceOp reduce = *block.getOps<tir::ReduceOp>().begin();
   if (sizeOf(reduce.getDomain()) >= assumedExtent && !analysis.needsGather(reduce) &&
-      !sym::provesAtMost(extents[position], sym::Expr::constant(block.getContext(), 4 * lanes)) &&
+      !sym::provesAtMost(extents[position], sym::Expr::constant(block.getContext(), 8 * lanes)) &&
       canInterchange(analysis))
     hint.lanes = lanes, hint.interchange = 1;
+  // LLVM leaves loops as they are.
+  if (reduce.getAxes().empty())
+    return;
+  double steps = sizeOf(reduce.getDomain()), row = sizeOf(reduce.getDomain().back());
+  if (!hint.interchange && row <= mostUnrolledSteps && !gathers(analysis, reduce))
+    hint.unroll = static_cast<int64_t>(steps <= mostUnrolledSteps ? steps : row);
 }
 
 } // namespace
@@ -120,19 +202,36 @@ VectorChoice chooseVectors(tir::ReduceOp reduce, int64_t lanes) {
   return choice;
 }
 
+double estimateCost(tir::BlockOp block, size_t firstAxis, int64_t lanes) {
+  return chooseAxis(*block.getBody(), block.getDomain(), firstAxis, lanes).cost;
+}
+
 Hint chooseVectors(tir::BlockOp block, size_t firstAxis, int64_t lanes) {
   sym::Dims extents = block.getDomain();
+  bool reduces = !block.getOps<tir::ReduceOp>().empty();
   for (size_t count = extents.size() - firstAxis; count > 1; --count) {
-    if (isMultipleOf(extents.back(), 4 * lanes) || !block.getOps<tir::ReduceOp>().empty() ||
-        !canFuseAxes(block, count) || !canVectorize(LaneAnalysis(block.getAxes().back(), lanes)))
+    if (isMultipleOf(extents.back(), 4 * lanes) || reduces || !canFuseAxes(block, count) ||
+        !canVectorize(LaneAnalysis(block.getAxes().back(), lanes)))
       continue;
     Hint hint;
-    hint.fuse = count, hint.axis = 1, hint.lanes = lanes;
+    hint.fuse = count, hint.axis = 1;
+    hint.lanes = lanes * narrownessOf(block) * interleavingOf(block);
     return hint;
   }
-  Hint hint = chooseAxis(*block.getBody(), extents, firstAxis, lanes).hint;
+  auto [hint, cost] = chooseAxis(*block.getBody(), extents, firstAxis, lanes);
+  if (extents.size() > firstAxis + 1 && findShortAxis(block) &&
+      costWithShortAxisFolded(block, lanes) < cost) {
+    Hint folded;
+    folded.fuse = 2, folded.axis = 1, folded.lanes = lanes;
+    return folded;
+  }
   if (hint.lanes)
     refine(block, firstAxis, hint);
+  // Longer rows are read in longer runs.
+  for (size_t count = 2; hint.interchange && hint.axis == 1 && count + firstAxis <= extents.size();
+       ++count)
+    if (canFuseAxes(block, count))
+      hint.fuse = static_cast<int64_t>(count);
   return hint;
 }
 

@@ -15,5 +15,7 @@ struct VectorChoice {
 VectorChoice chooseVectors(tir::ReduceOp reduce, int64_t lanes);
 /// Considers the axes from `firstAxis` on, against vectorising the block's reductions instead.
 Hint chooseVectors(tir::BlockOp block, size_t firstAxis, int64_t lanes);
+/// Of one point, with that choice.
+double estimateCost(tir::BlockOp block, size_t firstAxis, int64_t lanes);
 
 } // namespace rx::schedule

@@ -58,11 +58,16 @@ Value LoopBuilder::splat(Value scalar, int64_t lanes) {
   return createOrFold<vector::BroadcastOp>(VectorType::get(lanes, scalar.getType()), scalar);
 }
 
+Value LoopBuilder::integers(Type element, ArrayRef<int64_t> values) {
+  auto lanes = llvm::map_to_vector(
+      values, [&](int64_t value) -> Attribute { return getIntegerAttr(element, value); });
+  auto type = VectorType::get(static_cast<int64_t>(lanes.size()), element);
+  return create<arith::ConstantOp>(DenseElementsAttr::get(type, lanes));
+}
+
 Value LoopBuilder::ramp(Type element, int64_t lanes, int64_t stride) {
-  SmallVector<Attribute> steps;
-  for (int64_t lane = 0; lane < lanes; ++lane)
-    steps.push_back(getIntegerAttr(element, lane * stride));
-  return create<arith::ConstantOp>(DenseElementsAttr::get(VectorType::get(lanes, element), steps));
+  return integers(element,
+                  llvm::map_to_vector(llvm::seq(lanes), [&](int64_t i) { return i * stride; }));
 }
 
 Value LoopBuilder::firstLanes(Value count, int64_t lanes) {

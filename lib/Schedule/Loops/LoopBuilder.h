@@ -73,6 +73,7 @@ public:
   Value convertInteger(Value value, Type type);
   Value zero(Type type) { return create<arith::ConstantOp>(getZeroAttr(type)); }
   Value splat(Value scalar, int64_t lanes);
+  Value integers(Type element, ArrayRef<int64_t> values);
   /// 0, `stride`, `2 * stride` and so on.
   Value ramp(Type element, int64_t lanes, int64_t stride);
   /// A mask of the first `count` lanes.

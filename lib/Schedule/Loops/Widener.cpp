@@ -16,8 +16,9 @@ Value Widener::vectorOf(Value value) {
   if (Value vector = vectors.lookupOrNull(value))
     return vector;
   Value first = b.splat(scalars.lookupOrDefault(value), analysis.lanes);
-  int64_t stride = *analysis.strideOf(value);
-  return stride ? b.add(first, b.ramp(value.getType(), analysis.lanes, stride)) : first;
+  return analysis.isUniform(value)
+             ? first
+             : b.add(first, b.integers(value.getType(), *analysis.offsetsOf(value)));
 }
 
 Values Widener::vectorsOf(ValueRange values) {
@@ -77,21 +78,57 @@ void Widener::widen(Operation *op) {
   b.setLoc(outer);
 }
 
+Value Widener::loadRuns(tir::LoadOp load, ArrayRef<LaneAnalysis::Run> runs) {
+  Value result;
+  for (const LaneAnalysis::Run &run : runs) {
+    Values start(llvm::map_range(load.getIndices(), [&](Value index) {
+      return b.add(scalars.lookupOrDefault(index), (*analysis.offsetsOf(index))[run.lane]);
+    }));
+    start.back() = b.add(start.back(), run.start);
+    Value part = b.loadVector(scalars.lookupOrDefault(Value(load.getBuffer())), start, run.length);
+    SmallVector<int64_t> places, blend;
+    for (auto [lane, place] : llvm::enumerate(run.places)) {
+      places.push_back(std::max<int64_t>(place, 0));
+      blend.push_back(static_cast<int64_t>(lane) + (place < 0 ? 0 : analysis.lanes));
+    }
+    part = b.create<vector::ShuffleOp>(part, part, places);
+    result = result ? b.create<vector::ShuffleOp>(result, part, blend) : part;
+  }
+  return result;
+}
+
+/// LLVM makes one permutation of each vector's worth of the table.
+Value Widener::lookUp(tir::LoadOp load) {
+  int64_t lanes = analysis.lanes, length = load.getBuffer().getType().getShape().back().getValue();
+  auto word = [&](int64_t value) { return b.splat(b.integer(b.getI32Type(), value), lanes); };
+  Value index = b.create<arith::IndexCastOp>(VectorType::get(lanes, b.getI32Type()),
+                                             vectorOf(load.getIndices().back()));
+  Value within = b.create<arith::AndIOp>(index, word(lanes - 1)), result;
+  Values start = lookup(scalars, load.getIndices());
+  for (int64_t first = 0; first < length; first += lanes) {
+    start.back() = b.index(first);
+    Value part = b.loadVector(scalars.lookupOrDefault(Value(load.getBuffer())), start, lanes);
+    Value picked = part;
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      Value place = b.create<vector::ExtractOp>(within, lane);
+      picked =
+          b.create<vector::InsertOp>(b.create<vector::ExtractElementOp>(part, place), picked, lane);
+    }
+    result = result ? b.select(b.less(index, word(first)), result, picked) : picked;
+  }
+  return result;
+}
+
 Value Widener::widenLoad(tir::LoadOp load) {
   Value buffer = scalars.lookupOrDefault(Value(load.getBuffer()));
-  if (!mask && analysis.readsEveryOther(load)) {
-    // The second vector ends at the last lane's element, so nothing beyond that is read.
-    Values first = lookup(scalars, load.getIndices()), second = first;
-    second.back() = b.add(first.back(), analysis.lanes - 1);
-    auto picks = llvm::map_to_vector(llvm::seq(analysis.lanes), [&](int64_t lane) {
-      return 2 * lane + (2 * lane >= analysis.lanes);
-    });
-    return b.create<vector::ShuffleOp>(b.loadVector(buffer, first, analysis.lanes),
-                                       b.loadVector(buffer, second, analysis.lanes), picks);
-  }
+  if (!mask && !analysis.isContiguous(load))
+    if (SmallVector<LaneAnalysis::Run> runs = analysis.findRuns(load); !runs.empty())
+      return loadRuns(load, runs);
+  if (analysis.readsSmallTable(load))
+    return lookUp(load);
   Values indices = indicesOf(load);
   auto emit = [&] { return Values{b.loadVector(buffer, indices, analysis.lanes, mask)}; };
-  if (analysis.strideOf(load.getIndices().back()) ||
+  if (analysis.offsetsOf(load.getIndices().back()) ||
       !llvm::all_of(load.getIndices().drop_back(),
                     [&](Value index) { return analysis.isUniform(index); }))
     return emit().front();
@@ -126,17 +163,73 @@ Values Widener::widenLoop(Operation *loop) {
                     vectorsOf(inOrder.getInits()), step);
 }
 
+/// A scalar that implies the condition in every lane. Null unless that only compares values with
+/// strides, so that the outermost lanes tell.
+Value Widener::holdsInAllLanes(Value condition) {
+  using Predicate = arith::CmpIPredicate;
+  if (analysis.isUniform(condition))
+    return scalars.lookupOrDefault(condition);
+  if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
+    Value lhs = holdsInAllLanes(both.getLhs()), rhs = holdsInAllLanes(both.getRhs());
+    return lhs && rhs ? b.both(lhs, rhs) : Value();
+  }
+  auto comparison = condition.getDefiningOp<arith::CmpIOp>();
+  if (!comparison || !analysis.strideOf(comparison.getLhs()) ||
+      !analysis.strideOf(comparison.getRhs()) ||
+      !llvm::is_contained(
+          {Predicate::slt, Predicate::sle, Predicate::sgt, Predicate::sge, Predicate::ult},
+          comparison.getPredicate()))
+    return {};
+  auto holdsAt = [&](int64_t lane) -> Value {
+    auto at = [&](Value value) {
+      return b.add(scalars.lookupOrDefault(value),
+                   b.integer(value.getType(), lane * *analysis.strideOf(value)));
+    };
+    return b.create<arith::CmpIOp>(comparison.getPredicate(), at(comparison.getLhs()),
+                                   at(comparison.getRhs()));
+  };
+  Value first = holdsAt(0);
+  return b.both(first, holdsAt(analysis.lanes - 1));
+}
+
 Values Widener::widenBranch(scf::IfOp branch) {
+  SmallVector<Type> types = vectorTypes(branch.getResultTypes());
+  auto widenThen = [&] { return widen(*branch.thenBlock()); };
+  if (analysis.isUniform(branch.getCondition()))
+    return b.choose(scalars.lookupOrDefault(Value(branch.getCondition())), types, widenThen,
+                    [&] { return branch.elseBlock() ? widen(*branch.elseBlock()) : Values(); });
+  // Lanes that would gather under masks are faster one by one, each on its own side.
+  std::optional<Slice> slice;
+  if (types.size() == 1 && tir::isElementType(branch.getResult(0).getType()) &&
+      analysis.needsGather(branch) && onlyReadsUpTo(branch) &&
+      branch->getBlock() == analysis.axis.getOwner() && isa<tir::BlockOp>(branch->getParentOp()))
+    slice = Slice::of(branch.getResult(0), branch->getParentOp());
+  // The interior of a pad or a window needs neither masks nor tests of its lanes.
+  Value isInterior = mask && !slice ? Value() : holdsInAllLanes(branch.getCondition());
+  if (!isInterior)
+    return widenUnderMasks(branch);
+  // A clone would lose the block arguments that the first version has mapped.
+  auto widenInterior = [&] { return Widener(*this).widen(*branch.thenBlock()); };
+  return b.choose(isInterior, types, widenInterior,
+                  [&] { return slice ? Values{computeByLane(*slice)} : widenUnderMasks(branch); });
+}
+
+Value Widener::computeByLane(const Slice &slice) {
+  Value lanes = b.allocate(b.expr(analysis.lanes), slice.value.getType());
+  b.forEach(b.index(analysis.lanes), [&](Value lane) {
+    IRMapping own = scalars;
+    own.map(analysis.axis, b.add(scalars.lookup(Value(analysis.axis)), lane));
+    b.when(mask ? b.create<vector::ExtractElementOp>(mask, lane) : b.truth(true),
+           [&] { b.create<tir::StoreOp>(slice.clone(b, own), lanes, lane); });
+  });
+  return b.loadVector(lanes, b.index(0), analysis.lanes);
+}
+
+Values Widener::widenUnderMasks(scf::IfOp branch) {
   SmallVector<Type> types = vectorTypes(branch.getResultTypes());
   auto widenRegion = [&](Region &region) {
     return region.empty() ? Values() : widen(region.front());
   };
-  if (analysis.isUniform(branch.getCondition()))
-    return b.choose(
-        scalars.lookupOrDefault(Value(branch.getCondition())), types,
-        [&] { return widenRegion(branch.getThenRegion()); },
-        [&] { return widenRegion(branch.getElseRegion()); });
-
   // Each side runs under its own mask, and only if some lane takes it.
   auto predicated = [&](Region &region, Value taken) {
     if (region.empty() || llvm::hasSingleElement(region.front()))
@@ -160,7 +253,7 @@ Values Widener::widenBranch(scf::IfOp branch) {
 
 Values Widener::widenElementwise(Operation *op) {
   Values operands = vectorsOf(op->getOperands());
-  if (Value approximation = emitVectorMath(b, op, operands.front()))
+  if (Value approximation = emitVectorMath(b, op, operands))
     return {approximation};
   Operation *clone = b.insert(op->clone());
   clone->setOperands(operands);

@@ -24,8 +24,13 @@ private:
   Values vectorsOf(ValueRange values);
   Values indicesOf(Operation *access);
   Value widenLoad(tir::LoadOp load);
+  Value loadRuns(tir::LoadOp load, ArrayRef<LaneAnalysis::Run> runs);
+  Value lookUp(tir::LoadOp load);
   Values widenLoop(Operation *loop);
   Values widenBranch(scf::IfOp branch);
+  Values widenUnderMasks(scf::IfOp branch);
+  Value computeByLane(const Slice &slice);
+  Value holdsInAllLanes(Value condition);
   Values widenElementwise(Operation *op);
   SmallVector<Type> vectorTypes(TypeRange types) const;
 

@@ -3,6 +3,8 @@
 
 namespace rx::schedule {
 
+constexpr int64_t longestShortAxis = 6;
+
 bool canFuseAxes(tir::BlockOp block, size_t count) {
   sym::Dims domain = block.getDomain();
   if (count < 2 || count > domain.size())
@@ -44,6 +46,27 @@ void fuseAxes(tir::BlockOp block, size_t count) {
   }
   block.getBody()->eraseArguments(first + 1, count - 1);
   block.setExtentsAttr(sym::toArrayAttr(b.getContext(), fuse(block.getDomain())));
+}
+
+int64_t findShortAxis(tir::BlockOp block) {
+  sym::Dims domain = block.getDomain();
+  int64_t extent = domain.size() > 1 ? domain.back().getConstant().value_or(0) : 0;
+  return extent > 1 && extent <= longestShortAxis ? extent : 0;
+}
+
+void foldShortAxis(tir::BlockOp block) {
+  LoopBuilder b(&block.getBody()->front());
+  sym::Dims domain = block.getDomain();
+  sym::Expr extent = domain.pop_back_val();
+  Value both = block.getBody()->addArgument(b.getIndexType(), block.getLoc());
+  Value divisor = b.index(extent);
+  block.getBody()->getArgument(domain.size() - 1).replaceAllUsesWith(b.div(both, divisor));
+  block.getBody()
+      ->getArgument(domain.size())
+      .replaceAllUsesWith(b.create<arith::RemUIOp>(both, divisor));
+  block.getBody()->eraseArguments(domain.size() - 1, 2);
+  domain.back() = sym::max(domain.back(), 0) * extent;
+  block.setExtentsAttr(sym::toArrayAttr(b.getContext(), domain));
 }
 
 } // namespace rx::schedule

@@ -6,6 +6,9 @@
 
 namespace rx::schedule {
 
+/// They share a trip of the partial results through memory, and are read side by side.
+constexpr int64_t rowsTogether = 4;
+
 static tir::BlockOp blockOf(const LaneAnalysis &analysis) {
   return cast<tir::BlockOp>(analysis.axis.getOwner()->getParentOp());
 }
@@ -16,8 +19,8 @@ bool canInterchange(const LaneAnalysis &analysis) {
     return false;
   tir::ReduceOp reduce = *reductions.begin();
   // What precedes the reduction is repeated for each of its steps.
-  return analysis.isWide(reduce) && onlyReadsUpTo(reduce) && canVectorize(analysis) &&
-         llvm::all_of(reduce.getResultTypes(), tir::isElementType);
+  return analysis.isWide(reduce) && !reduce.getAxes().empty() && onlyReadsUpTo(reduce) &&
+         canVectorize(analysis) && llvm::all_of(reduce.getResultTypes(), tir::isElementType);
 }
 
 tir::BlockOp interchange(const LaneAnalysis &analysis) {
@@ -37,27 +40,51 @@ tir::BlockOp interchange(const LaneAnalysis &analysis) {
                                               : partials.back());
   }
 
-  auto sweep = [&](const IRMapping &axes, function_ref<void(Widener &, Value)> body) {
-    return b.foldVectors(
-        piece.count, lanes, piece.hasTail, {}, [&](Value first, Value mask, ValueRange) {
-          Widener widener(b, analysis, axes, b.add(piece.start, first), mask);
-          for (Operation &op : llvm::make_range(block.getBody()->begin(), reduce->getIterator()))
-            widener.widen(&op);
-          return body(widener, first), Values();
-        });
+  auto enter = [&](const IRMapping &axes, Value first, Value mask) {
+    Widener widener(b, analysis, axes, b.add(piece.start, first), mask);
+    for (Operation &op : llvm::make_range(block.getBody()->begin(), reduce->getIterator()))
+      widener.widen(&op);
+    return widener;
   };
-  auto restore = [&](Widener &widener, ValueRange values, ValueRange buffers, Value first) {
-    for (auto [value, buffer] : llvm::zip(values, buffers))
-      widener.setVector(value, b.loadVector(buffer, first, lanes));
-  };
-  auto step = [&](ValueRange point, ValueRange) {
-    IRMapping axes = result.axes;
-    axes.map(reduce.getAxes(), point);
-    return sweep(axes, [&](Widener &widener, Value first) {
-      restore(widener, reduce.getCarried(), partials, first);
-      for (auto [next, partial] : llvm::zip(widener.widen(*reduce.getBody()), partials))
-        b.create<tir::StoreOp>(next, partial, first);
+  auto sweep = [&](function_ref<void(Widener &, Value)> body) {
+    b.foldVectors(piece.count, lanes, piece.hasTail, {}, [&](Value first, Value mask, ValueRange) {
+      Widener widener = enter(result.axes, first, mask);
+      return body(widener, first), Values();
     });
+  };
+  auto takeSteps = [&](Values point, int64_t count) {
+    IRMapping axes = result.axes;
+    b.foldVectors(piece.count, lanes, piece.hasTail, {}, [&](Value first, Value mask, ValueRange) {
+      Values state(llvm::map_range(
+          partials, [&](Value partial) { return b.loadVector(partial, first, lanes); }));
+      for (int64_t index = 0; index < count; ++index) {
+        axes.map(reduce.getAxes(), point);
+        axes.map(reduce.getAxes().back(), b.add(point.back(), index));
+        Widener widener = enter(axes, first, mask);
+        for (auto [carried, vector] : llvm::zip(reduce.getCarried(), state))
+          widener.setVector(carried, vector);
+        state = widener.widen(*reduce.getBody());
+      }
+      for (auto [next, partial] : llvm::zip(state, partials))
+        b.create<tir::StoreOp>(next, partial, first);
+      return Values();
+    });
+  };
+  sym::Dims groups = reduce.getDomain();
+  sym::Expr rows = sym::max(groups.back(), 0);
+  groups.back() = sym::ceilDiv(rows, rowsTogether);
+  auto step = [&](ValueRange group, ValueRange) {
+    Values point(group);
+    Value first = point.back() = b.mul(point.back(), rowsTogether);
+    Value left = b.sub(b.index(rows), first);
+    b.when(
+        isMultipleOf(rows, rowsTogether) ? b.truth(true) : b.less(b.index(rowsTogether - 1), left),
+        [&] { takeSteps(point, rowsTogether); },
+        [&] {
+          b.forEach(left,
+                    [&](Value row) { point.back() = b.add(first, row), takeSteps(point, 1); });
+        });
+    return Values();
   };
   auto addBlock = [&](ValueRange, auto foldBlock) {
     foldBlock(ValueRange(), step);
@@ -73,7 +100,7 @@ tir::BlockOp interchange(const LaneAnalysis &analysis) {
     return Values();
   };
 
-  sweep(result.axes, [&](Widener &widener, Value first) {
+  sweep([&](Widener &widener, Value first) {
     for (auto [init, partial, total] : llvm::zip(reduce.getInits(), partials, totals)) {
       Value vector = widener.vectorOf(init);
       b.create<tir::StoreOp>(vector, total, first);
@@ -82,11 +109,12 @@ tir::BlockOp interchange(const LaneAnalysis &analysis) {
     }
   });
   if (isBlocked)
-    foldBlocks(b, reduce.getDomain(), stepsInSumBlock, {}, addBlock);
+    foldBlocks(b, groups, stepsInSumBlock / rowsTogether, {}, addBlock);
   else
-    b.foldNest(b.indices(reduce.getDomain()), {}, step);
-  sweep(result.axes, [&](Widener &widener, Value first) {
-    restore(widener, reduce.getResults(), totals, first);
+    b.foldNest(b.indices(groups), {}, step);
+  sweep([&](Widener &widener, Value first) {
+    for (auto [value, total] : llvm::zip(reduce.getResults(), totals))
+      widener.setVector(value, b.loadVector(total, first, lanes));
     for (Operation *op = reduce->getNextNode(); !isa<tir::YieldOp>(op); op = op->getNextNode())
       widener.widen(op);
   });

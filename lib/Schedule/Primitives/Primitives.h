@@ -23,6 +23,16 @@ bool canFuseAxes(tir::BlockOp block, size_t count);
 /// Makes them one axis, over views of those buffers.
 void fuseAxes(tir::BlockOp block, size_t count);
 
+/// The extent of the last axis, if it is constant and leaves most of a vector empty; else zero.
+int64_t findShortAxis(tir::BlockOp block);
+/// Makes one axis of it and the one before, by a quotient and a remainder. Vectors of a multiple of
+/// that extent then have them as constants.
+void foldShortAxis(tir::BlockOp block);
+
+/// Runs a copy of the block instead wherever all the symbols in `size` are 1, and returns that
+/// copy. Null, with nothing changed, unless they make it 1.
+tir::BlockOp versionForSizeOne(tir::BlockOp block, sym::Expr size);
+
 /// Whether the points along an axis of a block may take turns op by op.
 bool canJam(BlockArgument axis);
 /// Returns a block in which that axis counts groups of `count` points, which share loops and loads.

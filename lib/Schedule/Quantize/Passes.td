@@ -26,10 +26,13 @@ def QuantizeProducts : Pass<"relax-quantize-products", "::mlir::ModuleOp"> {
     ```
 
     Lookups in the same matrix then read `%codes` and `%scales` too.
+
+    With `f32`, it takes just the products whose matrix is decoded by a kernel with the attribute
+    `user.int8_activations`, as `int8-activations` would.
   }];
   let options = [
     Option<"precision", "precision", "std::string", "\"int8-activations\"",
-           "int8, int4 or int8-activations">,
+           "int8, int4, int8-activations or f32">,
     Option<"cpu", "cpu", "std::string", "\"native\"", "The processor">,
     Option<"gpu", "gpu", "bool", "false", "Whether what is unplaced runs on a GPU">,
   ];

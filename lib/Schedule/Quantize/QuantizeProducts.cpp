@@ -25,10 +25,15 @@ constexpr int64_t fewestWords = 1 << 14;
 constexpr unsigned vocabularyBits = 6;
 constexpr double fewestTableElements = 1 << 21;
 
+constexpr StringLiteral permissionAttrName = "user.int8_activations";
+constexpr int mostStepsFromDecoding = 5;
+
 struct Request {
   StringRef precision;
   /// The most that a code may have, or zero if weights are not to be rounded.
   unsigned bits;
+  /// Whether only those weights count whose decoding allows it.
+  bool needsPermission;
   Cpu cpu;
   bool isForGpu;
 };
@@ -50,6 +55,8 @@ public:
         tile(BlockContraction::chooseTile(request.cpu)) {}
 
   LogicalResult quantizeProduct(CallTIROp call, PatternRewriter &rewriter) {
+    if (request.needsPermission && !hasPermission(call))
+      return rewriter.notifyMatchFailure(call, "no weight of it allows rounding");
     tir::PrimFuncOp kernel = kernelOf(call);
     std::optional<Contraction> written =
         classifyKernel(kernel) ? findContraction(kernel) : std::nullopt;
@@ -95,6 +102,8 @@ public:
   }
 
   LogicalResult quantizeTable(CallTIROp call, PatternRewriter &rewriter) {
+    if (request.needsPermission)
+      return rewriter.notifyMatchFailure(call, "tables are rounded only on request");
     for (Value table : findTables(call, symbols)) {
       Type element = tensorType(table).getElementType();
       if (!weights.isConstant(table) || !isa<FloatType>(element) || element.isF64() ||
@@ -126,6 +135,15 @@ private:
 
   bool isConstantCall(CallTIROp call) {
     return llvm::all_of(call.getArgs(), [&](Value operand) { return weights.isConstant(operand); });
+  }
+
+  bool hasPermission(Operation *op, int steps = mostStepsFromDecoding) {
+    if (auto call = dyn_cast<CallTIROp>(op); call && kernelOf(call)->hasAttr(permissionAttrName))
+      return true;
+    return steps && llvm::any_of(op->getOperands(), [&](Value operand) {
+             return operand.getDefiningOp() && weights.isConstant(operand) &&
+                    hasPermission(operand.getDefiningOp(), steps - 1);
+           });
   }
 
   static VDeviceAttr deviceOf(CallTIROp call) { return tensorType(call.getResult(0)).getDevice(); }
@@ -295,20 +313,24 @@ struct QuantizeProducts : impl::QuantizeProductsBase<QuantizeProducts> {
   using Base::Base;
 
   void runOnOperation() override {
+    bool needsPermission = precision == "f32";
+    auto permits = [](tir::PrimFuncOp kernel) { return kernel->hasAttr(permissionAttrName); };
+    if (needsPermission && llvm::none_of(getOperation().getOps<tir::PrimFuncOp>(), permits))
+      return;
     Location unknown = UnknownLoc::get(&getContext());
     FailureOr<Cpu> processor = Cpu::lookup(cpu, unknown);
     if (failed(processor))
       return signalPassFailure();
-    if (!isInBlocks(precision)) {
+    if (!needsPermission && !isInBlocks(precision)) {
       emitError(unknown) << "'" << precision
                          << "' is no precision of blocks; try int8, int4 or int8-activations";
       return signalPassFailure();
     }
-    Request request{precision.getValue(),
+    Request request{needsPermission ? StringRef("int8-activations") : precision.getValue(),
                     precision == "int8"   ? 8U
                     : precision == "int4" ? 4U
                                           : 0U,
-                    *processor, gpu};
+                    needsPermission, *processor, gpu};
     SymbolTableCollection symbols;
     FunctionAdder adder(getOperation(), symbols);
     bool changed = false;
@@ -331,7 +353,7 @@ struct QuantizeProducts : impl::QuantizeProductsBase<QuantizeProducts> {
       attachSymbolOperands(function);
       eraseDeadOps(function);
     }
-    if (!changed)
+    if (!changed && !needsPermission)
       warnOfNoChange(getOperation(), precision, "there is no float32 product");
   }
 };

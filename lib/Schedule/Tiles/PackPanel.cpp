@@ -1,6 +1,8 @@
 #include "lib/Schedule/Tiles/PackPanel.h"
 
+#include "lib/Analysis/Decoding.h"
 #include "lib/Schedule/Loops/Widener.h"
+#include "lib/Schedule/Tiles/Tiling.h"
 #include "mlir/IR/Dominance.h"
 
 namespace rx::schedule {
@@ -43,17 +45,25 @@ void packPanel(LoopBuilder &b, const PanelSource &source, const IRMapping &outer
 
   if (factor.isDense(alongColumns) || !factor.isDense(alongSteps)) {
     bool tail = !isMultipleOf(extentOf(source.column), lanes);
-    b.foldNest(panel.stepCounts, {}, [&](ValueRange point, ValueRange) {
-      auto axes =
-          llvm::map_to_vector<2>(llvm::seq(group), [&](int64_t i) { return axesAt(point, i); });
-      return b.foldVectors(panel.columnCount, lanes, tail, {},
-                           [&](Value column, Value mask, ValueRange) {
-                             Value first = b.add(panel.firstColumn, column);
-                             Values vectors;
-                             for (IRMapping &step : axes)
-                               vectors.push_back(evaluate(alongColumns, step, first, mask));
-                             return store(vectors, point, column), Values();
-                           });
+    // Steps of a decoding share their words and scales, and their shifts become constant.
+    bool unrolls = group == 1 && steps.size() == 1 && decodesBits(factor) &&
+                   isMultipleOf(extentOf(steps[0]), decodedSteps) && panel.startsAtRound;
+    int64_t together = unrolls ? decodedSteps : 1;
+    Values counts = panel.stepCounts;
+    counts.back() = b.div(counts.back(), b.index(together));
+    b.foldNest(counts, {}, [&](ValueRange round, ValueRange) {
+      auto packVector = [&](Value column, Value mask, ValueRange) {
+        for (int64_t index = 0; index < together; ++index) {
+          Values point(round), vectors;
+          point.back() = b.add(b.mul(point.back(), together), index);
+          for (int64_t step = 0; step < group; ++step)
+            vectors.push_back(evaluate(alongColumns, axesAt(point, step),
+                                       b.add(panel.firstColumn, column), mask));
+          store(vectors, point, column);
+        }
+        return Values();
+      };
+      return b.foldVectors(panel.columnCount, lanes, tail, {}, packVector);
     });
     return;
   }

@@ -12,6 +12,8 @@ struct Panel {
   Value firstStep;
   /// For each reduction axis.
   Values stepCounts;
+  /// Whether the first step is a multiple of `decodedSteps`.
+  bool startsAtRound = false;
 };
 
 /// What a panel holds: a value for each of some steps and columns.

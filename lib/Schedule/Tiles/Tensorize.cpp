@@ -27,8 +27,9 @@ public:
   tir::BlockOp run() {
     auto pieces = b.create<tir::BlockOp>(pieceExtents);
     b.setInsertionPointToStart(pieces.getBody());
-    axes.map(c.batchAxes, pieces.getAxes());
-    emitPiece(pieces.getAxes().drop_back().back(), pieces.getAxes().back());
+    ValueRange at = pieces.getAxes();
+    axes.map(c.batchAxes, at.drop_front(chunksComeFirst));
+    emitPiece(chunksComeFirst ? at.front() : at.drop_back().back(), at.back());
     c.block.erase();
     return pieces;
   }
@@ -92,6 +93,7 @@ private:
                                                        b.index(largeBlock), b.index(smallBlock));
     if (kSplits)
       blockSteps = b.createOrFold<arith::SelectOp>(isOneRow(), steps, blockSteps);
+    panel.startsAtRound = smallBlock % decodedSteps == 0 && largeBlock % decodedSteps == 0;
     // Even an empty reduction has an epilogue.
     if (isBlocked)
       blocks = b.createOrFold<arith::MaxSIOp>(b.ceilDiv(steps, blockSteps), blocks);
@@ -99,6 +101,9 @@ private:
     sumsPerTile = b.mul(b.min(b.add(blocks, -1), b.index(1)), tile.rows);
     b.forEach(blocks, [&](Value block) {
       panel.firstStep = b.mul(block, blockSteps);
+      // Written so, LLVM can see the low bits of each step.
+      if (panel.startsAtRound && isDecoded)
+        panel.firstStep = b.mul(b.div(panel.firstStep, b.index(decodedSteps)), decodedSteps);
       if (isBlocked)
         panel.stepCounts.front() = b.min(b.sub(steps, panel.firstStep), blockSteps);
       Value isLast = b.less(blocks, b.add(block, 2));
@@ -125,6 +130,8 @@ private:
                  b.add(firstSumOfPanel, b.mul(tileIndex, sumsPerTile)), resumes};
       if (packed)
         b.when(finishes, [&] { epilogue.prefetch(placeOfTile()); });
+      else if (!isBlocked)
+        prefetchAlongRows();
       b.when(
           kSplits ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
           [&] { dispatchOnWidth(tile.vectors); });
@@ -188,11 +195,32 @@ private:
     return mapping;
   }
 
+  /// Rows past the end repeat the last one.
+  SmallVector<IRMapping> axesOfRows(int64_t height) {
+    // Dividing by a symbol is slow, and cancels only where no window moves the indices.
+    bool counts =
+        stepExtents.size() > 1 && rowExtents.size() > 1 &&
+        !llvm::all_of(llvm::drop_begin(rowExtents), [](sym::Expr n) { return n.getConstant(); });
+    SmallVector<IRMapping> rows{axesOfRow(b.index(0))};
+    for (int64_t row = 1; row < height; ++row) {
+      if (!counts) {
+        rows.push_back(axesOfRow(b.min(b.index(row), b.add(current.rowCount, -1))));
+        continue;
+      }
+      IRMapping next = rows.back();
+      Value carry = b.less(b.index(row), current.rowCount);
+      for (auto [axis, extent] : llvm::reverse(llvm::zip(c.rowAxes, rowExtents))) {
+        Value index = b.add(next.lookup(Value(axis)), b.select(carry, b.index(1), b.index(0)));
+        carry = b.less(b.index(extent - 1), index);
+        next.map(axis, b.select(carry, b.index(0), index));
+      }
+      rows.push_back(next);
+    }
+    return rows;
+  }
+
   void accumulate(int64_t height, int64_t width) {
-    // Rows past the end repeat the last one.
-    SmallVector<IRMapping> rowAxes;
-    for (int64_t row = 0; row < height; ++row)
-      rowAxes.push_back(axesOfRow(b.min(b.index(row), b.add(current.rowCount, -1))));
+    SmallVector<IRMapping> rowAxes = axesOfRows(height);
     auto sumIndices = [&](int64_t index) {
       return Values{b.add(current.firstSum, index / width), b.index(index % width * tile.lanes)};
     };
@@ -353,6 +381,13 @@ private:
     for (int64_t line = 0; line < lines; ++line)
       b.create<tir::PrefetchOp>(factor, b.add(offset, line * cacheLineBytes / elementBytes()),
                                 /*locality=*/3);
+  }
+
+  /// A short sum is bound by its results, whose rows are more than the hardware can follow.
+  void prefetchAlongRows() {
+    TileEpilogue::Place ahead = placeOfTile();
+    ahead.firstColumn = b.add(ahead.firstColumn, 2 * tile.columns());
+    epilogue.prefetch(ahead);
   }
 
   TileEpilogue::Place placeOfTile() const {

@@ -11,6 +11,9 @@ struct Tile {
   int64_t rows, vectors, lanes;
   /// Whether a `b` of 16 bits that is packed at run time gets two steps side by side.
   bool pairs = false;
+  /// The steps in a block of the reduction, the rows in a chunk and the panels in an N block. Zero
+  /// leaves each to `Tiling`.
+  int64_t steps = 0, chunk = 0, panels = 0;
 
   int64_t columns() const { return vectors * lanes; }
 };

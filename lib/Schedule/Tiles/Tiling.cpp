@@ -4,18 +4,19 @@
 
 namespace rx::schedule {
 
-/// The most rows in a chunk, and the fewest that a chunk is cut down to for the sake of threads.
-constexpr int64_t mostChunkRows = 144, fewestChunkRows = 24;
-/// The most bytes of a panel in one block of the reduction, to stay in L2 or in L1.
-constexpr int64_t largeBlockBytes = 128 << 10, smallBlockBytes = 16 << 10;
-/// Longer rows than this leave L2 before the next panel needs them. Narrow panels then go through
-/// each block of the reduction together, in an N block of so many columns.
-constexpr int64_t cachedRowBytes = 1536, columnsInNBlock = 64;
+/// The fewest rows that a chunk is cut down to for the sake of threads.
+constexpr int64_t fewestChunkRows = 24;
+/// A block of a panel takes at most this part of L2, or so many bytes to stay in L1.
+constexpr int64_t blocksInCache = 4, smallBlockBytes = 16 << 10;
+/// A chunk's rows may take this share of L2, or they leave it before the next panel needs them.
+/// Narrow panels then go through each block of the reduction together, in an N block of so many
+/// columns.
+constexpr int64_t rowSixtyFourths = 27, columnsInNBlock = 64;
 constexpr int64_t fewestKSplitBytes = 12 << 10, fewestStepsToSplit = 64;
 
-Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads)
+Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, int64_t cacheBytes)
     : c(contraction), tile(tile), packed(c.packedFactor(tile.columns())),
-      columns(extentOf(c.column)) {
+      columns(extentOf(c.column)), cacheBytes(cacheBytes) {
   for (BlockArgument axis : c.rowAxes)
     rowExtents.push_back(extentOf(axis));
   for (BlockArgument axis : c.reduce.getAxes())
@@ -33,20 +34,27 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads)
       stepExtents.front().getConstant().value_or(1) % decodedSteps == 0)
     kSplits = 1;
   sym::Expr nBlocks = sym::ceilDiv(columns, panelsInNBlock * tile.columns());
-  chunkRows = chooseChunkRows(rows, tile.rows,
-                              nBlocks * sym::product(columns.getContext(), pieceExtents), threads);
+  chunkRows =
+      chooseChunkRows(rows, tile.rows, nBlocks * sym::product(columns.getContext(), pieceExtents),
+                      threads, mostRows());
   divideSteps();
-  pieceExtents.append({divideUp(rows, chunkRows), nBlocks});
+  // The groups of a convolution lie side by side in its rows, so they share a chunk of those.
+  chunksComeFirst = !c.batchAxes.empty() && !c.rowAxes.empty() &&
+                    c.batchAxes.front().getArgNumber() > c.rowAxes.back().getArgNumber();
+  pieceExtents.insert(chunksComeFirst ? pieceExtents.begin() : pieceExtents.end(),
+                      divideUp(rows, chunkRows));
+  pieceExtents.push_back(nBlocks);
 }
 
 Type Tiling::panelType() const {
   return packed || group > 1 ? c.storedFactor().getType() : c.elementType();
 }
 
-int64_t Tiling::sumRows() const { return llvm::alignTo(isBlocked ? mostChunkRows : 1, tile.rows); }
+int64_t Tiling::sumRows() const { return llvm::alignTo(isBlocked ? mostRows() : 1, tile.rows); }
 
 int64_t Tiling::cachedSteps() const {
-  return cachedRowBytes * 8 / c.elementType().getIntOrFloatBitWidth();
+  return cacheBytes * rowSixtyFourths / 64 / mostChunkRows * 8 /
+         c.elementType().getIntOrFloatBitWidth();
 }
 
 void Tiling::fitToPackedFactor() {
@@ -57,11 +65,13 @@ void Tiling::fitToPackedFactor() {
                   : mostKSplits / 2;
   if (steps > cachedSteps())
     panelsInNBlock = std::max<int64_t>(columnsInNBlock / tile.columns(), 1);
+  if (tile.panels)
+    panelsInNBlock = tile.panels;
 }
 
-sym::Expr chooseChunkRows(sym::Expr rows, int64_t tileRows, sym::Expr otherPieces,
-                          int64_t threads) {
-  sym::Expr chunks = sym::ceilDiv(rows, mostChunkRows);
+sym::Expr chooseChunkRows(sym::Expr rows, int64_t tileRows, sym::Expr otherPieces, int64_t threads,
+                          int64_t most) {
+  sym::Expr chunks = sym::ceilDiv(rows, most);
   if (threads > 1) {
     sym::Expr wanted =
         divideUp(sym::Expr::constant(rows.getContext(), 2 * threads), sym::max(otherPieces, 1));
@@ -85,8 +95,10 @@ int64_t Tiling::stepsWithin(int64_t bytes) const {
 }
 
 void Tiling::divideSteps() {
-  largeBlock = stepsWithin(panelsInNBlock == 1 ? largeBlockBytes
-                                               : cachedSteps() * stepElements() * elementBytes());
+  int64_t stepBytes = stepElements() * elementBytes();
+  largeBlock = stepsWithin(tile.steps            ? tile.steps * stepBytes
+                           : panelsInNBlock == 1 ? cacheBytes / blocksInCache
+                                                 : cachedSteps() * stepBytes);
   bool mayHaveFewRows = !sym::provesAtMost(expr(fewRows + 1), rows);
   smallBlock = (packed || isDecoded) && mayHaveFewRows
                    ? std::min(stepsWithin(smallBlockBytes), largeBlock)

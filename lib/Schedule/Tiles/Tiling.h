@@ -21,14 +21,19 @@ constexpr int64_t mostStepsInBlock = 512, mostInnerSteps = 2048;
 
 inline sym::Expr divideUp(sym::Expr a, sym::Expr b) { return sym::floorDiv(a + b - 1, b); }
 
+/// The most rows in a chunk.
+constexpr int64_t mostChunkRows = 144;
+
 /// Whole tiles: few enough to stay in L2, and fewer if the `otherPieces` leave threads idle.
-sym::Expr chooseChunkRows(sym::Expr rows, int64_t tileRows, sym::Expr otherPieces, int64_t threads);
+sym::Expr chooseChunkRows(sym::Expr rows, int64_t tileRows, sym::Expr otherPieces, int64_t threads,
+                          int64_t most = mostChunkRows);
 
 /// Rows are divided into chunks, columns into N blocks of panels, and the steps of the first
 /// reduction axis into blocks.
 class Tiling {
 public:
-  Tiling(const TiledContraction &contraction, Tile tile, int64_t threads);
+  Tiling(const TiledContraction &contraction, Tile tile, int64_t threads,
+         int64_t cacheBytes = usualCacheBytes);
 
   /// Of an element of the panel.
   Type panelType() const;
@@ -47,6 +52,8 @@ public:
   sym::Dims rowExtents, stepExtents;
   /// The batch axes, then chunks and N blocks. Each point is independent of the others.
   sym::Dims pieceExtents;
+  /// Whether the chunks stand before the batch axes instead.
+  bool chunksComeFirst = false;
   int64_t panelsInNBlock = 1;
   /// The steps of a block, with `fewRows` and with more.
   int64_t smallBlock = 0, largeBlock = 0;
@@ -61,7 +68,10 @@ private:
   void divideSteps();
   int64_t stepsWithin(int64_t bytes) const;
   int64_t cachedSteps() const;
+  int64_t mostRows() const { return tile.chunk ? tile.chunk : mostChunkRows; }
   sym::Expr expr(int64_t value) const { return sym::Expr::constant(columns.getContext(), value); }
+
+  const int64_t cacheBytes;
 };
 
 } // namespace rx::schedule

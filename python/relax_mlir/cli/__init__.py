@@ -24,6 +24,7 @@ _EXAMPLES = {
     "compile": ["model.onnx -o model.so", "model.pt2 -o model.so --target 'cpu -mcpu=x86-64-v3'"],
     "run": ["model.so x.npy -o y.npy", "model.onnx input_ids=ids.npy others.npz --json"],
     "bench": ["model.so --size sequence_length=128 --threads 1", "model.gguf --depth 2048"],
+    "tune": ["model.onnx -o model.so --size batch=8", "model.onnx x.npy --database tuning.json"],
     "chat": ["HuggingFaceTB/SmolLM2-135M-Instruct", "model.gguf 'Why is the sky blue?' --seed 1"],
     "show": ["model.onnx --pipeline relax-legalize,relax-fuse", "model.so"],
 }
@@ -104,7 +105,8 @@ def _parser() -> argparse.ArgumentParser:
     run = add(commands.run, "run", f"a compiled .so, or {_SOURCE}")
     bench = add(commands.bench, "bench", f"a compiled .so; {_SOURCE}; or {_LANGUAGE_MODEL}")
     chat = add(language.chat, "chat", _LANGUAGE_MODEL)
-    for subparser in (run, bench):
+    tune = add(commands.tune, "tune", _SOURCE)
+    for subparser in (run, bench, tune):
         subparser.add_argument(
             "inputs",
             nargs="*",
@@ -113,7 +115,7 @@ def _parser() -> argparse.ArgumentParser:
             help="FILE.npy goes by position; NAME=FILE.npy and the arrays of FILE.npz by name",
         )
         subparser.add_argument("--function", help="the function to call (default: main)")
-    for subparser in (compile_, run, bench):
+    for subparser in (compile_, run, bench, tune):
         subparser.add_argument(
             "--target", help="'cpu' (the default: this one), 'cpu -mcpu=x86-64-v3' or 'vulkan'"
         )
@@ -122,7 +124,7 @@ def _parser() -> argparse.ArgumentParser:
             action="store_true",
             help="link the native code that the model carries: only if you trust its source",
         )
-    for subparser in (compile_, run, bench, chat):
+    for subparser in (compile_, run, bench, tune, chat):
         subparser.add_argument("--threads", type=int, help="default: every usable core")
         subparser.add_argument(
             "--precision",
@@ -130,13 +132,17 @@ def _parser() -> argparse.ArgumentParser:
             help="of the matrices that the model multiplies by (default: as they are stored)",
         )
     run.add_argument("-o", "--output", help="write the results to an .npy or .npz file")
-    bench.add_argument(
-        "--size",
-        action="append",
-        default=[],
-        metavar="SYMBOL=N",
-        help="a size for made-up inputs, if none are given (default: 1)",
-    )
+    for subparser in (bench, tune):
+        subparser.add_argument(
+            "--size",
+            action="append",
+            default=[],
+            metavar="SYMBOL=N",
+            help="a size for made-up inputs, if none are given (default: 1)",
+        )
+    tune.add_argument("-o", "--output", help="a .so to compile to, or a file for the tuned module")
+    tune.add_argument("--seconds", type=float, default=60, help="to search for (default: 60)")
+    tune.add_argument("--database", metavar="FILE", help="where winners are kept, and found again")
     bench.add_argument(
         "--repeat", type=int, help="timed calls (default: 50, or 3 runs of a language model)"
     )

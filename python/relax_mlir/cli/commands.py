@@ -28,16 +28,21 @@ def _read(options: Namespace, progress: Progress) -> rx.IRModule:
         return read_module(options.model, options.params)
 
 
-def _compile(options: Namespace, progress: Progress) -> rx.Executable:
-    mod = _read(options, progress)
+def _settings(options: Namespace) -> dict[str, Any]:
+    return {
+        "target": options.target,
+        "threads": options.threads,
+        "precision": options.precision or "f32",
+        "allow_external_code": options.allow_external_code,
+    }
+
+
+def _compile(
+    options: Namespace, progress: Progress, mod: rx.IRModule | None = None
+) -> rx.Executable:
+    mod = _read(options, progress) if mod is None else mod
     with progress.stage("compile", "compiling"):
-        return rx.compile(
-            mod,
-            options.target,
-            options.threads,
-            precision=options.precision or "f32",
-            allow_external_code=options.allow_external_code,
-        )
+        return rx.compile(mod, **_settings(options))
 
 
 def _load(options: Namespace, progress: Progress) -> rx.Executable:
@@ -49,7 +54,11 @@ def _load(options: Namespace, progress: Progress) -> rx.Executable:
 
 
 def _function(options: Namespace, progress: Progress) -> Any:
-    executable = (_load if is_compiled(options.model) else _compile)(options, progress)
+    is_loaded = is_compiled(options.model)
+    return _chosen(_load(options, progress) if is_loaded else _compile(options, progress), options)
+
+
+def _chosen(executable: rx.Executable, options: Namespace) -> Any:
     only = next(iter(executable.functions)) if len(executable.functions) == 1 else "main"
     return executable[options.function or only]
 
@@ -58,6 +67,18 @@ def _refuse_overwriting(output: str | None, sources: list[str]) -> None:
     for source in sources:
         if output and source and Path(output).resolve() == Path(source).resolve():
             raise rx.Error(f"the output '{output}' is also an input")
+
+
+def _check_output(options: Namespace) -> None:
+    _refuse_overwriting(options.output, [options.model, options.params])
+    if not Path(options.output).resolve().parent.is_dir():
+        raise rx.Error(f"cannot save to '{options.output}': its folder does not exist")
+
+
+def _read_inputs(options: Namespace) -> tuple[list[Any], dict[str, Any]]:
+    if options.inputs and options.size:
+        raise rx.Error("--size is for made-up inputs, so it cannot go with input files")
+    return arrays.read_inputs(options.inputs)
 
 
 def _type_facts(value: ValueType) -> dict[str, Any]:
@@ -87,9 +108,7 @@ def _interface(executable: rx.Executable) -> list[dict[str, Any]]:
 
 def compile_model(options: Namespace, progress: Progress) -> Report:
     """Compiles a model, with its weights, for all the sizes that it accepts."""
-    _refuse_overwriting(options.output, [options.model, options.params])
-    if not Path(options.output).resolve().parent.is_dir():
-        raise rx.Error(f"cannot save to '{options.output}': its folder does not exist")
+    _check_output(options)
     executable = _compile(options, progress)
     with progress.stage("save", "saving"):
         executable.save(options.output)
@@ -149,9 +168,7 @@ def bench(options: Namespace, progress: Progress) -> Report:
         raise rx.Error(f"--{flag} is for language models, and '{options.model}' is not one")
     if (repeat := _TIMED_CALLS if options.repeat is None else options.repeat) < 1:
         raise rx.Error(f"--repeat must be at least 1, not {repeat}")
-    if options.inputs and options.size:
-        raise rx.Error("--size is for made-up inputs, so it cannot go with input files")
-    positional, named = arrays.read_inputs(options.inputs)
+    positional, named = _read_inputs(options)
     function = _function(options, progress)
     if not options.inputs:
         positional, named = arrays.make_inputs(function.parameters, options.size)
@@ -175,6 +192,45 @@ def bench(options: Namespace, progress: Progress) -> Report:
             "median_ms": median,
             "best_ms": best,
             "times_ms": times,
+        },
+    )
+
+
+def tune(options: Namespace, progress: Progress) -> Report:
+    """Searches for faster schedules of a model's slowest kernels, on this machine."""
+    if not options.output and not options.database:
+        raise rx.Error("name an --output or a --database, or the search would be lost")
+    if options.output:
+        _check_output(options)
+        _refuse_overwriting(options.output, [options.database])
+    positional, named = _read_inputs(options)
+    mod = _read(options, progress)
+    function = _chosen(_compile(options, progress, mod), options)
+    if not options.inputs:
+        positional, named = arrays.make_inputs(function.parameters, options.size)
+    states = []
+
+    def show(state: Any) -> None:
+        states.append(state)
+        progress.detail = f", {state.speedup:.2f}x after {state.trials} trials"
+
+    with progress.stage("tune", "tuning"):
+        inputs = function._arrange(tuple(positional), named)
+        settings = _settings(options)
+        settings.update(function=function.name, progress=show)
+        mod = rx.tune(mod, inputs, options.seconds, options.database, **settings)
+    if options.output:
+        (_compile(options, progress, mod) if options.output.endswith(".so") else mod).save(
+            options.output
+        )
+    _, trials, rejected, speedup = states[-1]
+    return Report(
+        f"{speedup:.2f}x the speed, after {trials} trials of which {rejected} were rejected\n",
+        lambda: {
+            "output": options.output,
+            "speedup": speedup,
+            "trials": trials,
+            "rejected": rejected,
         },
     )
 

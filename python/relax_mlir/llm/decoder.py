@@ -113,7 +113,9 @@ class Decoder(nn.Module):
         for (format_, has_bias), alike in itertools.groupby(names, storage):
             merged = list(alike)
             weight = _joined([self._stored(f"{name}.weight") for name in merged], 0)
-            bias = _joined([self._stored(f"{name}.bias") for name in merged], 0) if has_bias else None
+            bias = (
+                _joined([self._stored(f"{name}.bias") for name in merged], 0) if has_bias else None
+            )
             results.append(op.linear(x, formats.decode(weight, format_), bias))
         return _joined(results, 1)
 

@@ -1,7 +1,8 @@
 """What the compiler did with each kernel."""
 
+import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 __all__ = ["Explanation", "KernelPaths"]
@@ -33,13 +34,16 @@ class Explanation:
     """Every kernel of a compiled model. Print it, or iterate over it."""
 
     kernels: tuple[KernelPaths, ...]
+    #: By kernel, what a tuner may vary, if one asked.
+    _tunable: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def _from_json(cls, entries: list[dict[str, Any]]) -> Self:
         def read(taken: list[str], missed: list[tuple[str, str]], **rest: Any) -> KernelPaths:
             return KernelPaths(taken=tuple(taken), missed=dict(missed), **rest)
 
-        return cls(tuple(read(**entry) for entry in entries))
+        tunable = {x["kernel"]: json.loads(x.pop("tunable")) for x in entries if "tunable" in x}
+        return cls(tuple(read(**entry) for entry in entries), tunable)
 
     def __iter__(self) -> Iterator[KernelPaths]:
         return iter(self.kernels)

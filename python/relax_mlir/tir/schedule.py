@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import copy
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from _relax_mlir import native
 
 from ..errors import Error
-from ..ir.arguments import as_attribute, as_int, as_ints, as_list, as_name, kind_of
+from ..ir.arguments import as_attribute, as_float, as_int, as_ints, as_list, as_name, kind_of
 from ..ir.function import PrimFunc
 from ..ir.module import IRModule, as_module, function_name
 from ..ir.origin import SourceLine, current_origin, located_error
 from ..ir.prim_expr import Size
 from ..ir.sizes import Symbols
+from .sampling import Sampler
 
 __all__ = ["BlockRV", "LoopRV", "Schedule", "ScheduleError", "Trace"]
+
+#: The factors of a symbolic extent are drawn as if it were this.
+_ASSUMED_EXTENT = 256
 
 
 class ScheduleError(Error):
@@ -93,13 +99,16 @@ class Schedule:
     among those that the block reads, or writes, in order of first use.
     """
 
-    def __init__(self, mod: IRModule | PrimFunc, **ignored_options: object) -> None:
+    def __init__(
+        self, mod: IRModule | PrimFunc, *, seed: int | None = None, **ignored_options: object
+    ) -> None:
         self._original = IRModule({"main": mod}) if isinstance(mod, PrimFunc) else as_module(mod)
         self._contents = self._original._contents
         self._native = native.Scheduler(self._contents.module)
         self._instructions: list[Instruction] = []
         self._kernel: str | None = None
         self._family = object()
+        self._sampler = Sampler(None if seed in (None, -1) else as_int(seed, "seed"))
 
     @property
     def mod(self) -> IRModule:
@@ -114,6 +123,7 @@ class Schedule:
         other = Schedule(self._original)
         self.trace.apply_to_schedule(other)
         other._kernel, other._family = self._kernel, self._family
+        other._sampler = copy.deepcopy(self._sampler)
         return other
 
     def show(self) -> None:
@@ -189,8 +199,10 @@ class Schedule:
     def get_consumers(self, block: _Block) -> list[BlockRV]:
         return self._blocks("get_consumers", block)
 
-    def get(self, handle: BlockRV | LoopRV) -> Any:
-        """A block's `name_hint`, or a loop's `extent`, `kind` and `is_reduction`."""
+    def get(self, handle: BlockRV | LoopRV | int) -> Any:
+        """A block's `name_hint`, a loop's `extent`, `kind` and `is_reduction`, or a number."""
+        if isinstance(handle, int):
+            return handle
         facts = native.decode(self._native.describe(self._number(handle)))
         if not facts:
             raise _refusal("a primitive has replaced this loop or block")
@@ -199,6 +211,119 @@ class Schedule:
         return Loop(
             Symbols(self._contents.context).read(facts["extent"]), facts["kind"], facts["reduces"]
         )
+
+    def seed(self, seed: int) -> None:
+        self._sampler.random.seed(as_int(seed, "seed"))
+
+    def fork_seed(self) -> int:
+        return self._sampler.random.getrandbits(31)
+
+    @property
+    def _decisions(self) -> list[Any]:
+        return self._sampler.decisions
+
+    def _replay(self, decisions: Sequence[Any]) -> None:
+        self._sampler.planned = decisions
+
+    def _decide[T](
+        self, name: str, given: T | None, is_valid: Callable[[Any], bool], draw: Callable[[], T]
+    ) -> T:
+        try:
+            return self._sampler.decide(given, is_valid, draw)
+        except ValueError:
+            raise _refusal(f"{name}: {given} is not among the choices") from None
+
+    def _decide_position(self, name: str, given: int | None, weights: list[float]) -> int:
+        positions = range(len(weights))
+        return self._decide(
+            name,
+            given,
+            lambda x: isinstance(x, int) and x in positions,
+            lambda: self._sampler.random.choices(positions, weights)[0],
+        )
+
+    def sample_categorical[T](
+        self, candidates: Sequence[T], probs: Sequence[float], decision: int | None = None
+    ) -> T:
+        """One of the candidates. A `decision` is its position."""
+        choices = as_list(candidates, "candidates")
+        weights = [as_float(p, "a probability") for p in as_list(probs, "probs")]
+        if len(weights) != len(choices) or not 0 < sum(weights) < math.inf or min(weights) < 0:
+            raise _refusal("sample_categorical: it needs a probability for each candidate")
+        chosen: T = choices[self._decide_position("sample_categorical", decision, weights)]
+        return chosen
+
+    def sample_perfect_tile(
+        self,
+        loop: LoopRV,
+        n: int,
+        max_innermost_factor: int = 16,
+        decision: Sequence[int] | None = None,
+    ) -> list[int | None]:
+        """`n` factors of the extent, for `split`. If that is symbolic, the first is None."""
+        extent, count = self.get(loop).extent, as_int(n, "n")
+        most = as_int(max_innermost_factor, "max_innermost_factor")
+        if count < 1 or most == 0:
+            raise _refusal("sample_perfect_tile: it needs room for at least one factor")
+        is_known = isinstance(extent, int) and extent > 0
+        whole = extent if is_known else _ASSUMED_EXTENT
+        most = whole if most < 0 or count == 1 else most
+
+        def is_valid(x: Any) -> bool:
+            has_form = isinstance(x, list) and len(x) == count and all(type(f) is int for f in x)
+            return has_form and (not is_known or (min(x) > 0 and math.prod(x) == whole))
+
+        given = None if decision is None else list(as_ints(decision, "decision"))
+        factors = self._decide(
+            "sample_perfect_tile",
+            given,
+            is_valid,
+            lambda: self._sampler.factors(whole, count, most),
+        )
+        return [factors[0] if is_known else None, *factors[1:]]
+
+    def sample_partitioned_tile(
+        self,
+        loop: LoopRV,
+        n: int,
+        partition_pos: int = 0,
+        innerpart_factor: int = 1,
+        decision: Sequence[int] | None = None,
+    ) -> list[int | None]:
+        """Likewise, and those from `partition_pos` on make a multiple of `innerpart_factor`."""
+        factor, position = (
+            as_int(innerpart_factor, "innerpart_factor"),
+            as_int(partition_pos, "partition_pos"),
+        )
+        extent, count = self.get(loop).extent, as_int(n, "n")
+        if factor < 1 or not 0 <= position < count:
+            raise _refusal("sample_partitioned_tile: the inner part needs a factor, and a size")
+        whole = -(-extent // factor) if isinstance(extent, int) and extent > 0 else _ASSUMED_EXTENT
+
+        def is_valid(x: Any) -> bool:
+            has_form = isinstance(x, list) and len(x) == count and all(type(f) is int for f in x)
+            return has_form and math.prod(x[position:]) % factor == 0
+
+        def draw() -> list[int]:
+            factors = self._sampler.factors(whole, count, whole)
+            factors[self._sampler.random.randrange(position, count)] *= factor
+            return factors
+
+        given = None if decision is None else list(as_ints(decision, "decision"))
+        factors = self._decide("sample_partitioned_tile", given, is_valid, draw)
+        return [factors[0] if isinstance(extent, int) else None, *factors[1:]]
+
+    def sample_compute_location(self, block: _Block, decision: int | None = None) -> LoopRV | None:
+        """A spatial loop of the block's consumer, for `compute_at`, or None to leave the block.
+
+        A `decision` is the loop's position, or -1.
+        """
+        loops = [loop for user in self.get_consumers(block)[:1] for loop in self.get_loops(user)]
+        choices = [None, *(loop for loop in loops if not self.get(loop).is_reduction)]
+        given = None if decision is None else as_int(decision, "decision") + 1
+        return choices[
+            self._decide_position("sample_compute_location", given, [1.0] * len(choices))
+        ]
 
     def split(
         self, loop: LoopRV, factors: Sequence[int | None], preserve_unit_iters: bool = True
@@ -279,9 +404,12 @@ class Schedule:
         """At the start of `loop`, copies what the block reads of a buffer in it, in that order."""
         return self._blocks("pack", block, loop, buffer=self._buffer(read_buffer_index))[0]
 
-    def compute_at(self, block: _Block, loop: LoopRV, preserve_unit_loops: bool = True) -> None:
+    def compute_at(
+        self, block: _Block, loop: LoopRV | None, preserve_unit_loops: bool = True
+    ) -> None:
         """In each iteration of a consumer's loop, computes what that needs, in a small buffer."""
-        self._apply("compute_at", block, loop)
+        if loop is not None:
+            self._apply("compute_at", block, loop)
 
     def reverse_compute_at(
         self, block: _Block, loop: LoopRV, preserve_unit_loops: bool = True

@@ -4,7 +4,7 @@
 // RUN: not relax-opt %s --relax-compile=cpu=z80 2>&1 | filecheck %s --check-prefix=UNKNOWN
 
 // AVX512: llvm.intr.fmuladd{{.*}}vector<16xf32>
-// AVX2: llvm.intr.fmuladd{{.*}}vector<8xf32>
+// AVX2: llvm.intr.fmuladd{{.*}}vector<16xf32>
 // PLAIN-NOT: vector<
 // PLAIN: llvm.intr.exp
 // PLAIN-NOT: vector<

@@ -18,3 +18,11 @@ relax.func @channels_first(%x: !image) -> !image {
   %y = relax.max_pool %x {size = array<i64: 3, 3>, strides = array<i64: 1, 1>, padding = array<i64: 1, 1, 1, 1>, dilation = array<i64: 1, 1>} : !image -> !image
   relax.return %y : !image
 }
+
+// CHECK-LABEL: relax.func @large_window
+// CHECK: relax.sum_pool %x {{.*}}padding = array<i64: 4, 0, 4, 0>, size = array<i64: 9, 1>
+// CHECK: relax.sum_pool {{.*}}padding = array<i64: 0, 4, 0, 4>, size = array<i64: 1, 9>
+relax.func @large_window(%x: !relax.tensor<[1, 2, 20, 20], f32>) -> !relax.tensor<[1, 2, 20, 20], f32> {
+  %y = relax.sum_pool %x {size = array<i64: 9, 9>, strides = array<i64: 1, 1>, padding = array<i64: 4, 4, 4, 4>, dilation = array<i64: 1, 1>} : !relax.tensor<[1, 2, 20, 20], f32> -> !relax.tensor<[1, 2, 20, 20], f32>
+  relax.return %y : !relax.tensor<[1, 2, 20, 20], f32>
+}

@@ -6,9 +6,8 @@
 // There is a product for each point of a 6x6 tile.
 // CHECK-LABEL: relax.func @unit_strides
 // CHECK-NOT: relax.conv
-// CHECK: relax.call_tir @winograd_input(%x)
-// CHECK-NEXT: relax.call_tir @winograd_product({{.*}}!relax.tensor<[36, 32, 32], f32>)
-// CHECK-NEXT: relax.call_tir @winograd_output(
+// CHECK: relax.call_tir @winograd(%x, {{.*}}!relax.tensor<[36, 32, 32], f32>)
+// CHECK-NEXT: relax.call_tir @untile(
 relax.func @unit_strides(%x: !image) -> !image {
   %w = relax.weight "w" digest "ab" : !filters
   %y = relax.conv %x, %w {channels_last, groups = 1, strides = array<i64: 1, 1>, padding = array<i64: 1, 1, 1, 1>, dilation = array<i64: 1, 1>} : !image, !filters -> !image

@@ -33,7 +33,7 @@ tir.prim_func @tensorize(%a: read !a, %b: read !b, %c: out !c) {
 // CHECK: vector.shuffle
 // CHECK-NOT: parallel
 // CHECK: arith.divf {{.*}} : vector<16xf32>
-// CHECK: tir.store {{.*}} mask
+// CHECK-NOT: mask
 // CHECK-NOT: tir.schedule
 tir.prim_func @merge_rows(%x: read !c, %y: out !c) {
   %zero = arith.constant 0.0 : f32
@@ -135,9 +135,10 @@ tir.prim_func @transpose(%x: read !tir.buffer<[8, 8], f32>, %y: out !tir.buffer<
 // CHECK: tir.alloc : !tir.buffer<[2048], f32>
 // CHECK: tir.store
 // CHECK: tir.dim[floordiv(m + 31, 32)]
-// CHECK: %[[K:.*]] = arith.addi
-// CHECK-NEXT: tir.for
-// CHECK: tir.load %x[%[[K]], {{.*}} vector<4xf32>
+// CHECK: scf.if
+// CHECK: tir.for
+// CHECK-COUNT-4: tir.load %x[{{.*}} vector<4xf32>
+// CHECK: tir.store
 tir.prim_func @interchange(%x: read !c, %y: out !tir.buffer<[100], f32>) {
   %zero = arith.constant 0.0 : f32
   tir.block [%j < 100] attributes {tir.schedule = {interchange = 1, axis = 1, lanes = 4}} {

@@ -1,5 +1,6 @@
 """What each element type and arithmetic op computes, at its edges, on every path."""
 
+import functools
 import math
 
 import ml_dtypes
@@ -8,8 +9,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import relax_mlir as rx
+from building import normal
 from compiling import all_paths, module_of, tuned_paths
+from relax_mlir import te
 from relax_mlir.relax import op
+from relax_mlir.tir import intrinsics
 
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-45, 1e-39, 3.4e38, -3.4e38, 88.7, 88.8, -103.9]
 
@@ -33,35 +37,76 @@ def kernel(expression, operands, result, **options):
     return rx.compile(rx.IRModule.parse(text), **options)
 
 
-@tuned_paths
-@pytest.mark.parametrize(
-    ("function", "reference", "ulps"),
-    [
-        (op.exp, np.exp, 2),
-        (op.log, np.log, 2),
-        (op.sin, np.sin, 3),
-        (op.cos, np.cos, 3),
-        (op.tanh, np.tanh, 6),
-        (op.erf, np.vectorize(math.erf), 6),
-    ],
-    ids=["exp", "log", "sin", "cos", "tanh", "erf"],
-)
-def test_vector_math_is_accurate(options, function, reference, ulps):
-    every_magnitude = (
-        np.arange(0, 1 << 32, 20011, dtype=np.uint64).astype(np.uint32).view(np.float32)
-    )
-    x = np.concatenate([SPECIAL, np.linspace(-10, 10, 200_001)], dtype=np.float32)
-    x = np.concatenate([x, every_magnitude, np.arange(700_000) * np.pi / 2], dtype=np.float32)
-    result = rx.compile(module_of(lambda _, x: function(x), x=["n"]), **options)(x)
+#: With the most ulps of error, in float32 and in float64.
+FUNCTIONS = {
+    "exp": (2, 2),
+    "exp2": (2, 2),
+    "log": (2, 2),
+    "log2": (3, 3),
+    "log10": (1, 2),
+    "log1p": (3, 3),
+    "sin": (3, 3),
+    "cos": (3, 3),
+    "tan": (5, 5),
+    "atan": (3, 3),
+    "tanh": (6, 4),
+    "erf": (6, 4),
+}
+
+
+def in_vectors(functions, dtype, options):
+    def applied(x, function):
+        return te.compute(x.shape, lambda i: function(x[i]))
+
+    def body(bb, x):
+        return [bb.emit_te(functools.partial(applied, function=f), x) for f in functions]
+
+    return rx.compile(module_of(body, dtype, x=["n"]), **options)
+
+
+def assert_within(result, exact, ulps, name):
     with np.errstate(all="ignore"):
-        exact = reference(x.astype(np.float64))
-        rounded = exact.astype(np.float32)
+        rounded = exact.astype(result.dtype)
         error = np.abs(result - exact) / np.spacing(np.abs(rounded))
     finite = np.isfinite(rounded)
-    assert_array_equal(result[~finite], rounded[~finite])
-    assert error[finite].max() <= ulps
-    if function in (op.tanh, op.erf):
-        assert_array_equal(result[np.abs(x) > 10], np.sign(x[np.abs(x) > 10]))
+    assert_array_equal(result[~finite], rounded[~finite], name)
+    assert error[finite].max() <= ulps, name
+    zeros = exact == 0
+    assert_array_equal(np.signbit(result[zeros]), np.signbit(exact[zeros]), name)
+
+
+@tuned_paths
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_vector_math_is_accurate(options, dtype):
+    bits = 8 * np.dtype(dtype).itemsize
+    magnitudes = np.random.default_rng(0).integers(0, 1 << bits, 60_000, f"uint{bits}").view(dtype)
+    parts = SPECIAL, np.linspace(-10, 10, 100_001), np.arange(0, 700_000, 7) * np.pi / 2, magnitudes
+    x = np.concatenate([*parts, np.linspace(-1100, 1100, 4401)], dtype=dtype)
+    results = in_vectors([getattr(intrinsics, name) for name in FUNCTIONS], dtype, options)(x)
+    for (name, ulps), result in zip(FUNCTIONS.items(), results, strict=True):
+        with np.errstate(all="ignore"):
+            exact = (
+                np.vectorize(math.erf)(x.astype(float))
+                if name == "erf"
+                else getattr(np, name)(x.astype(np.longdouble if bits == 64 else float))
+            )
+        assert_within(result, exact, ulps[bits == 64], name)
+        if name in ("tanh", "erf"):
+            assert_array_equal(result[np.abs(x) > 20], np.sign(x[np.abs(x) > 20]))
+
+
+@tuned_paths
+def test_powers_and_angles_in_vectors(options):
+    values = [0, 1e-40, 1e-3, 0.5, 1, 1.001, 2, 2.5, 3, 7, 80, 2**24 + 2, 3e38, np.inf, np.nan]
+    values = np.concatenate([values, np.negative(values), normal(150) * 4], dtype=np.float32)
+    x, y = (each.ravel() for each in np.meshgrid(values, values))
+    mod = module_of(lambda _, x, y: [op.power(x, y), op.atan2(x, y), x**3], x=["n"], y=["n"])
+    power, angle, cube = rx.compile(mod, **options)(x, y)
+    x, y = x.astype(float), y.astype(float)
+    with np.errstate(all="ignore"):
+        assert_within(power, x**y, 1, "pow")
+        assert_within(angle, np.arctan2(x, y), 3, "atan2")
+        assert_within(cube, x**3, 2, "cube")
 
 
 @all_paths

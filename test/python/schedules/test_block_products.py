@@ -13,10 +13,7 @@ from relax_mlir.relax import op
 
 AFFINE = [name for name in FORMATS if name != "table"]
 
-
-@pytest.fixture(autouse=True)
-def guard_pages(monkeypatch):
-    monkeypatch.setenv("RELAX_GUARD_PAGES", "1")
+pytestmark = pytest.mark.usefixtures("guard_pages")
 
 
 def whole_bytes(*shape):

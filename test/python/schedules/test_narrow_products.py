@@ -12,10 +12,7 @@ from guarded import guarded
 from relax_mlir import relax, te, testing
 from relax_mlir.relax import op, transform
 
-
-@pytest.fixture(autouse=True)
-def guard_pages(monkeypatch):
-    monkeypatch.setenv("RELAX_GUARD_PAGES", "1")
+pytestmark = pytest.mark.usefixtures("guard_pages")
 
 
 MATRIX = normal(128, 65, seed=2)

@@ -13,10 +13,7 @@ from guarded import guarded
 from relax_mlir import relax, testing, tir
 from relax_mlir.relax import op, transform
 
-
-@pytest.fixture(autouse=True)
-def guard_pages(monkeypatch):
-    monkeypatch.setenv("RELAX_GUARD_PAGES", "1")
+pytestmark = pytest.mark.usefixtures("guard_pages")
 
 
 def weight(*shape, seed=1):
@@ -103,8 +100,8 @@ def test_winograd(options, channels, filters):
         )
 
     mod = module_of(body, x=["n", channels, "h", "w"])
-    assert "winograd_product" in rx.run_pipeline(mod, "relax-channels-last,relax-winograd")
-    assert_agrees(mod, options, [(n, channels, h, w) for n, h, w in IMAGES])
+    assert "winograd" in rx.run_pipeline(mod, "relax-channels-last,relax-winograd")
+    assert_agrees(mod, options, [(n, channels, h, w) for n, h, w in [*IMAGES, (2, 17, 19)]])
 
 
 @tuned_paths

@@ -1,13 +1,13 @@
-"""Fourier transforms, as direct sums in float64, and the mel filter bank."""
+"""Fourier transforms, and the mel filter bank."""
 
 import math
-from typing import Any
 
-from ... import te, tir
-from ...ir.prim_expr import PrimExpr, Size
-from ...relax import Expr, op
+from ... import tir
+from ...ir.prim_expr import Size
+from ...relax import Expr, const, op
 from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of
+from ...relax.op.fourier import fourier_transform
 from .axes import around_axis
 from .node import Node, converts
 from .tensors import element_type
@@ -17,32 +17,28 @@ def _transform(
     node: Node, signal: Expr, length: Size, *, inverse: bool = False, onesided: bool = False
 ) -> Expr:
     """Along the second axis of `[outer, given, inner, 1 or 2]`."""
-    outer, given, inner, parts = sizes_of(signal := node.cast(signal, "float64"))
+    outer, given, inner, parts = sizes_of(signal := node.emit(signal))
     if parts not in (1, 2) or (onesided and parts != 1 + inverse):
         raise node.error(f"the last axis cannot be of size {parts} with these attributes")
     half = length // 2 + 1
-    is_real = onesided and inverse
-    count, terms = half if onesided and not inverse else length, half if is_real else length
-
-    def compute(x: te.Tensor) -> Any:
-        turn = tir.const((2 if inverse else -2) * math.pi, "float64") / length
-        cosines = te.compute([length], lambda j: te.cos(turn * j))
-        sines = te.compute([length], lambda j: te.sin(turn * j))
-
-        def element(i: PrimExpr, k: PrimExpr, j: PrimExpr, part: PrimExpr) -> Any:
-            n = te.reduce_axis((0, tir.min(terms, given)), "n")
-            cos, sin = cosines[k * n % length], sines[k * n % length]
-            term = x[i, n, j, 0] * tir.Select(part == 0, cos, sin)
-            if parts == 2:
-                term += x[i, n, j, 1] * tir.Select(part == 0, -sin, cos)
-            if is_real:
-                # Each term but the first and the middle one also stands for its conjugate.
-                term = tir.Select((n == 0) | (2 * n == length), term, term * 2)
-            return te.sum(term, axis=n) / length if inverse else te.sum(term, axis=n)
-
-        return te.compute([outer, count, inner, 1 if is_real else 2], element)
-
-    return node.cast(node.te(compute, signal), dtype_of(node[0]))
+    count = half if onesided and not inverse else length
+    rows: Expr = op.reshape(op.permute_dims(signal, [0, 2, 1, 3]), [outer * inner, given, parts])
+    # The inverse is the conjugate of the transform of the conjugate.
+    signs = const([1, -1], "float64")
+    if inverse and parts == 2:
+        rows = rows.astype("float64") * signs
+    if inverse and onesided:
+        # Each term but the first and the middle one also stands for its conjugate.
+        twice, whole = iota([given, 1]) * 2, size_as_tensor(length)
+        is_single = op.logical_or(op.equal(twice, 0), op.equal(twice, whole))
+        rows = op.where(twice > whole, 0, op.where(is_single, rows, rows * 2))
+    result = fourier_transform(node, node.emit(rows), length, count)
+    if inverse:
+        result = result * signs / size_as_tensor(length).astype("float64")
+    if inverse and onesided:
+        result = op.strided_slice(result, [2], [0], [1])
+    spectra = op.reshape(result, [outer, inner, count, 1 if inverse and onesided else 2])
+    return node.cast(op.permute_dims(spectra, [0, 2, 1, 3]), dtype_of(node[0]))
 
 
 @converts("DFT")

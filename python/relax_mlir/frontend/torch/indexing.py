@@ -10,6 +10,7 @@ from ...relax import Expr, const, op
 from ...relax.op.creation import size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of
 from ...relax.op.indexing import common_shape
+from ...relax.op.search import search_sorted
 from .call import Call, Value, converts
 from .tensors import inverse, permuted
 
@@ -231,6 +232,8 @@ def _search_sorted(c: Call, first: Expr, second: Expr) -> Expr:
     is_right = c.option("side", "right" if c.option("right") else "left") == "right"
     if dtype_of(bounds) != dtype_of(values):
         bounds, values = c.cast(bounds, "float64"), c.cast(values, "float64")
-    bounds = op.expand_dims(bounds, -2) if len(sizes_of(bounds)) > 1 else bounds
-    is_after = (op.greater if is_right else op.greater_equal)(bounds, op.expand_dims(values, -1))
-    return op.sum(op.logical_not(is_after).astype("int64"), -1)
+    *lists, length = sizes_of(bounds)
+    sizes = sizes_of(values)
+    rows = op.reshape(values, [math.prod(lists), math.prod(sizes[len(lists) :])])
+    found = search_sorted(c, op.reshape(bounds, [math.prod(lists), length]), rows, right=is_right)
+    return op.reshape(found, sizes)

@@ -124,11 +124,11 @@ def _top_k(c: Call, x: Expr, count: Size, axis: int, largest: bool, _sorted: boo
 @converts("kthvalue")
 def _kth_value(c: Call, x: Expr, k: Size | Expr, axis: int, keepdim: bool) -> list[Expr]:
     values = c.lined(x)
-    order = c.emit(op.argsort(values, axis, dtype="int64"))
     if isinstance(k, Expr):
-        chosen = op.gather_elements(order, k - 1, axis)
+        chosen = op.gather_elements(op.argsort(values, axis, dtype="int64"), k - 1, axis)
     else:
-        chosen = op.take(order, op.shape_to_tensor([k - 1]), axis)
+        least = op.topk(values, k, axis, "indices", largest=False, dtype="int64")
+        chosen = op.take(least, op.shape_to_tensor([k - 1]), axis)
     return [op.reshape(y, c.shape) for y in (op.gather_elements(values, chosen, axis), chosen)]
 
 

@@ -14,6 +14,7 @@ from ...ir.origin import located_error
 from ...ir.prim_expr import Size
 from ...ir.struct_info import Shape
 from ...tir.lowering import lower_kernel
+from ...tir.statements import Alloc
 from .. import te_calls
 from ..calls import GlobalVar, call_tir, call_tir_inplace
 from ..composites import Arguments, lazy_operator
@@ -151,6 +152,12 @@ class Loops(tir.KernelBuilder):
 
     def result(self, name: str, shape: Iterable[Size], dtype: str) -> tir.Buffer:
         return self.buffer(name, shape, dtype, "out")
+
+    def scratch(self, name: str, shape: Iterable[Size], dtype: str) -> tir.Buffer:
+        """Like `alloc`, without the zeros."""
+        buffer = tir.Buffer(shape, dtype, name, self._add)
+        self._add(Alloc(buffer))
+        return buffer
 
     def run(self) -> Var:
         """The updated operands and the results; several are a tuple."""

@@ -2,14 +2,17 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ... import te, tir
 from ...ir.arguments import DTypeLike, as_float, as_list, as_text
 from ...ir.prim_expr import PrimExpr, Size
+from ...ir.sizes import simplify
 from ..expr import Expr, ShapeExpr, const
-from .definition import Steps, definition, dtype_of, sizes_of, working_dtype
+from .definition import Loops, Steps, definition, dtype_of, sizes_of, working_dtype
+from .layout import reshape
 from .nn.padding import extended_index
 from .nn.window import Sizes, as_sizes, relaid
 from .resampling import Interpolation, ResizedAxis, cubic_pieces, keeps_elements, resample
@@ -18,6 +21,7 @@ __all__ = ["affine_grid", "grid_sample", "resize1d", "resize2d", "resize3d"]
 
 #: Coordinates are clamped to this, so that their integer parts cannot overflow.
 _FAR = 2.0**40
+_POINTS_TOGETHER = 256
 
 
 def _resizing(count: int) -> Callable[..., Expr]:
@@ -117,6 +121,24 @@ def _taps(position: PrimExpr, method: str) -> list[tuple[PrimExpr, Any]]:
     return [(index + k - 1, cubic_pieces(d, -0.75)[k in (0, 3)]) for k, d in enumerate(distances)]
 
 
+class _Sample(NamedTuple):
+    indices: list[PrimExpr]
+    weights: list[Any]
+    counts: PrimExpr
+
+
+def _samples(
+    sizes: Sequence[Size], position: Sequence[PrimExpr], method: str, extension: str | None
+) -> Iterator[_Sample]:
+    for taps in itertools.product(*(_taps(along, method) for along in position)):
+        pairs = [(index, size) for (index, _), size in zip(taps, sizes, strict=True)]
+        yield _Sample(
+            [extended_index(extension or "replicate", *pair) for pair in pairs],
+            [weight for _, weight in taps],
+            te.all(*((index >= 0) & (index < size) for index, size in pairs if not extension)),
+        )
+
+
 def sample(
     read: Callable[..., PrimExpr],
     sizes: Sequence[Size],
@@ -126,13 +148,10 @@ def sample(
     combine: Callable[[PrimExpr, PrimExpr], PrimExpr] = PrimExpr.__add__,
 ) -> PrimExpr:
     """Interpolates an image. Beyond its edges it is zero, or is padded in the mode `extension`."""
-    terms = []
-    for taps in itertools.product(*(_taps(along, method) for along in position)):
-        pairs = [(index, size) for (index, _), size in zip(taps, sizes, strict=True)]
-        value = read(*(extended_index(extension or "replicate", *pair) for pair in pairs))
-        term = functools.reduce(PrimExpr.__mul__, (weight for _, weight in taps), value)
-        inside = te.all(*((index >= 0) & (index < size) for index, size in pairs))
-        terms.append(term if extension else tir.Select(inside, term, 0))
+    terms = (
+        tir.Select(counts, functools.reduce(PrimExpr.__mul__, weights, read(*indices)), 0)
+        for indices, weights, counts in _samples(sizes, position, method, extension)
+    )
     return functools.reduce(combine, terms)
 
 
@@ -162,21 +181,45 @@ def grid_sample(
     extension = extensions[s.one_of("padding_mode", padding_mode, extensions)]
     wide = "float64" if dtype_of(data) == "float64" else working_dtype(dtype_of(grid))
 
-    def compute(x: te.Tensor, where: te.Tensor) -> Any:
-        def element(n: PrimExpr, c: PrimExpr, *at: PrimExpr) -> PrimExpr:
+    area, count = math.prod(sizes), math.prod(points)
+    s.check(tir.min(count * batch * channels, 1), area, "the input is empty", at_most=True)
+    kernel = Loops(s)
+    x = kernel.operand("data", reshape(data, [batch, channels, area]))
+    where = kernel.operand("grid", reshape(grid, [batch, count, len(sizes)]))
+    result = kernel.result("result", [batch, channels, count], wide)
+    # The taps of a few points are found once, for all the channels.
+    width = simplify(tir.min(count, _POINTS_TOGETHER))
+    with (
+        kernel.loop(batch) as n,
+        kernel.loop(tir.ceildiv(count, _POINTS_TOGETHER), parallel=True) as part,
+    ):
+        first = tir.min(part * _POINTS_TOGETHER, count - width)
+        taps = (4 if "cubic" in method else 1 if method == "nearest" else 2) ** len(sizes)
+        places = kernel.scratch("places", [taps, width], "int64")
+        shares = kernel.scratch("shares", [taps, width], wide)
+        counted = kernel.scratch("counted", [taps, width], wide)
+        with kernel.block(width) as (i,):
             position = []
             for axis, size in enumerate(sizes):
-                unit = where(n, *at, len(sizes) - 1 - axis).astype(wide) + 1
-                position.append(unit / 2 * (size - 1) if align_corners else (unit * size - 1) / 2)
-
-            def read(*indices: PrimExpr) -> PrimExpr:
-                return x(n, c, *indices).astype(wide)
-
-            return sample(read, sizes, position, method.removeprefix("bi"), extension)
-
-        return te.compute([batch, channels, *points], element)
-
-    return s.cast(s.te(compute, data, grid), dtype_of(data))
+                unit = where[n, first + i, len(sizes) - 1 - axis].astype(wide) + 1
+                position.append(
+                    kernel.let(unit / 2 * (size - 1) if align_corners else (unit * size - 1) / 2)
+                )
+            for k, tap in enumerate(
+                _samples(sizes, position, method.removeprefix("bi"), extension)
+            ):
+                place = tir.const(0)
+                for index, size in zip(tap.indices, sizes, strict=True):
+                    place = place * size + index
+                places[k, i], counted[k, i] = place, tap.counts.astype(wide)
+                shares[k, i] = functools.reduce(PrimExpr.__mul__, tap.weights, tir.const(1, wide))
+        with kernel.block(channels, width) as (c, i):
+            j = te.reduce_axis((0, taps), "tap")
+            value = x[n, c, tir.min(tir.max(places[j, i], 0), area - 1)].astype(wide)
+            result[n, c, first + i] = te.sum(
+                tir.Select(counted[j, i] != 0, value * shares[j, i], 0), axis=j
+            )
+    return s.cast(reshape(kernel.run(), [batch, channels, *points]), dtype_of(data))
 
 
 @definition

@@ -128,18 +128,24 @@ _REDUCTIONS: dict[str, Callable[[PrimExpr, PrimExpr], PrimExpr]] = {
 
 
 def _scatter(
-    s: Steps, data: Expr, indices: Expr, updates: Expr, reduction: str, target: _Target
+    s: Steps,
+    data: Expr,
+    indices: Expr,
+    updates: Expr,
+    reduction: str,
+    target: _Target,
+    in_order: int,
 ) -> Expr:
-    """Applies the updates in order. `target` gives the element for a position among them."""
+    """Applies the updates, in order along so many axes. `target` gives the element for each."""
     if dtype_of(data) != dtype_of(updates):
         raise s.error(f"the data is {dtype_of(data)}, but the updates are {dtype_of(updates)}")
     if s.one_of("reduction", reduction, [*_REDUCTIONS, "mean"]) == "mean":
         is_float = dtype_of(data) in FLOATS
         wide = "float64" if is_float else "uint64" if dtype_of(data) == "uint64" else "int64"
         terms = s.cast(data, wide), s.cast(updates, wide)
-        total = _scatter(s, terms[0], indices, terms[1], "add", target)
+        total = _scatter(s, terms[0], indices, terms[1], "add", target, in_order)
         first, others = (s.emit(ones_like(x)) for x in terms)
-        count = _scatter(s, first, indices, others, "add", target)
+        count = _scatter(s, first, indices, others, "add", target, in_order)
         return (total / count if is_float else total // count).astype(dtype_of(data))
 
     accumulates = reduction in ("add", "mul")
@@ -148,7 +154,9 @@ def _scatter(
     chosen = kernel.operand("indices", indices)
     values = kernel.operand("updates", widened(updates) if accumulates else updates)
     with contextlib.ExitStack() as loops:
-        at = [loops.enter_context(kernel.loop(size)) for size in values.shape]
+        at = [loops.enter_context(kernel.loop(size)) for size in values.shape[:in_order]]
+        if slices := values.shape[in_order:]:
+            at += loops.enter_context(kernel.block(*slices))
         element = target(chosen, at)
         result[element] = _REDUCTIONS[reduction](result[element], values[at])
     return narrowed(kernel.run(), data) if accumulates else kernel.run()
@@ -168,7 +176,7 @@ def scatter_elements(
     def target(chosen: tir.Buffer, at: list[PrimExpr]) -> list[PrimExpr]:
         return [*at[:axis], _from_start(chosen[at], sizes_of(data)[axis]), *at[axis + 1 :]]
 
-    return _scatter(s, data, indices, updates, reduction, target)
+    return _scatter(s, data, indices, updates, reduction, target, len(sizes_of(updates)))
 
 
 @definition
@@ -183,7 +191,7 @@ def scatter_nd(
         lead, rest = at[: len(counts) - 1], at[len(counts) - 1 :]
         return [*(_from_start(chosen[*lead, k], sizes[k]) for k in range(depth)), *rest]
 
-    return _scatter(s, data, indices, updates, reduction, target)
+    return _scatter(s, data, indices, updates, reduction, target, len(counts) - 1)
 
 
 @definition

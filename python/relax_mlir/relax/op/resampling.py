@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ... import te, tir
 from ...ir.arguments import FLOATS
-from ...ir.prim_expr import Size
+from ...ir.prim_expr import PrimExpr, Size
 from ..expr import Expr, const
 from . import arithmetic, reduction
-from .arithmetic import ceil, clip, equal, floor, logical_and, minimum, where
+from .arithmetic import ceil, clip, floor, logical_and, minimum, where
 from .creation import iota, size_as_tensor
 from .definition import Steps, dtype_of, sizes_of
 from .indexing import repeat
-from .layout import expand_dims, reshape, take
+from .layout import reshape, take
 
 COORDINATE_MODES = (
     "half_pixel",
@@ -135,9 +136,9 @@ def _interpolate(s: Steps, x: Expr, target: ResizedAxis, at: Expr, how: Interpol
         above, below = _scale(target, sizes[axis])
         stretch = s.emit(where(above > 0, minimum(above / below, 1), 1))
         [reach] = s.name_sizes(ceil(radius / stretch))
-    offsets = iota([2 * reach]) + size_as_tensor(1 - reach)
-    taps = s.emit(expand_dims(floor(at).astype("int64"), 1) + offsets)
-    distance = arithmetic.abs(taps.astype("float64") - expand_dims(at, 1)) * stretch
+    offsets = iota([2 * reach, 1]) + size_as_tensor(1 - reach)
+    taps = s.emit(floor(at).astype("int64") + offsets)
+    distance = arithmetic.abs(taps.astype("float64") - at) * stretch
     weights = 1 - distance
     if how.method == "cubic":
         weights = where(distance <= 1, *cubic_pieces(distance, how.cubic_alpha))
@@ -146,12 +147,19 @@ def _interpolate(s: Steps, x: Expr, target: ResizedAxis, at: Expr, how: Interpol
     if how.exclude_outside:
         weights = where(logical_and(taps >= 0, taps <= last), weights, 0)
     if how.exclude_outside or how.antialias:
-        weights = weights / reduction.sum(weights, 1, keepdims=True)
-    trailing = [1] * (len(sizes) - 1 - axis)
-    weights = s.emit(reshape(weights.astype(dtype_of(x)), [*sizes_of(taps), *trailing]))
-    # A tap that does not count must not spread an infinity.
-    terms = where(equal(weights, 0), 0, take(x, clip(taps, 0, last), axis) * weights)
-    return reduction.sum(terms, axis + 1)
+        weights = weights / reduction.sum(weights, 0, keepdims=True)
+
+    def compute(data: te.Tensor, places: te.Tensor, shares: te.Tensor) -> Any:
+        def element(*to: PrimExpr) -> Any:
+            k = te.reduce_axis((0, 2 * reach), "tap")
+            source = tir.min(tir.max(places[k, to[axis]], 0), sizes[axis] - 1)
+            value, share = data(*to[:axis], source, *to[axis + 1 :]), shares[k, to[axis]]
+            # A tap that does not count must not spread an infinity.
+            return te.sum(tir.Select(share == 0, 0, value * share), axis=k)
+
+        return te.compute([*sizes[:axis], target.size, *sizes[axis + 1 :]], element)
+
+    return s.te(compute, x, taps, s.cast(weights, dtype_of(x)))
 
 
 def resample(s: Steps, data: Expr, axes: Sequence[ResizedAxis], how: Interpolation) -> Expr:
@@ -160,8 +168,14 @@ def resample(s: Steps, data: Expr, axes: Sequence[ResizedAxis], how: Interpolati
     working = own if how.method == "nearest" or own == "float64" else "float32"
     x: Expr = s.cast(data, working)
     outside: list[Expr] = []
-    # The last axis needs gathers, so it goes first, while an enlarged tensor is still small.
-    for target in sorted(axes, key=lambda target: -target.axis):
+
+    def priority(target: ResizedAxis) -> tuple[int, int]:
+        """The last axis needs gathers, so it goes where the tensor is smallest."""
+        old, new = sizes[target.axis], target.size
+        shrinks = isinstance(new, int) and not (isinstance(old, int) and old <= new)
+        return (0, target.axis) if shrinks else (1, -target.axis)
+
+    for target in sorted(axes, key=priority):
         axis, size = target.axis, sizes[target.axis]
         if factor := _whole_factor(target, size, how):
             x = s.emit(repeat(x, factor, axis)) if factor > 1 else x

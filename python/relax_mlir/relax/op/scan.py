@@ -33,15 +33,15 @@ def _scan(
     kernel = Loops(s)
     terms = kernel.operand("terms", reshape(x, [outer, length, inner]))
     totals = kernel.result("totals", terms.shape, element)
-    with kernel.loop(outer, "i") as i:
-        total = kernel.alloc([inner], working, "total")
-        with kernel.loop(inner, "j") as j:
+    with kernel.loop(outer, "i", parallel=True) as i:
+        total = kernel.scratch("total", [inner], working)
+        with kernel.block(inner) as (j,):
             total[j] = tir.const(identity, working)
-        with kernel.loop(length, "k") as k, kernel.loop(inner, "j") as j:
+        with kernel.loop(length, "k") as k, kernel.block(inner) as (j,):
             at: Any = (i, k, j)
             before = kernel.let(total[j])
-            total[j] = combine(before, terms[at].astype(working))
-            totals[at] = (before if exclusive else total[j]).astype(element)
+            after = kernel.let(combine(before, terms[at].astype(working)))
+            total[j], totals[at] = after, (before if exclusive else after).astype(element)
     return reshape(kernel.run(), sizes)
 
 

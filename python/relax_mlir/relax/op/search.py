@@ -1,5 +1,6 @@
 """Sorting and searching. Sorts are stable, and put NaN above every number."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -12,7 +13,8 @@ from .arithmetic import equal, isnan, logical_or, where
 from .creation import iota
 from .definition import Loops, Steps, definition, dtype_of, sizes_of
 from .indexing import gather_elements, scatter_elements
-from .layout import expand_dims, flatten, permute_dims, reshape, take
+from .layout import flatten, permute_dims, reshape, take
+from .ranking import Ranking, key_dtype, key_of, select
 from .scan import cumsum
 
 
@@ -61,58 +63,44 @@ def argmin(
     return _arg_extreme(s, x, axis, keepdims, select_last_index, largest=False)
 
 
-def _is_below(a: PrimExpr, b: PrimExpr) -> PrimExpr:
-    return (a < b) | (tir.isnan(b) & ~tir.isnan(a)) if a.dtype in FLOATS else a < b
-
-
 def _differ(a: PrimExpr, b: PrimExpr) -> PrimExpr:
-    return _is_below(a, b) | _is_below(b, a)
+    return key_of(a, descending=False) != key_of(b, descending=False)
 
 
-def _sorted_order(s: Steps, keys: Expr, descending: bool) -> Expr:
-    """A merge sort of each `[length, width]` matrix of keys, whose rows compare like words."""
-    lists, length, width = sizes_of(keys)
+def _first_places(s: Steps, data: Expr, axis: int, count: Size, descending: bool) -> Expr:
+    """The int64 positions of the first `count` elements in the order of a sort."""
+    rank = len(sizes_of(data))
+    rows = s.emit(permute_dims(data, moved(rank, axis, rank - 1)))
+    *others, length = sizes_of(rows)
     kernel = Loops(s)
-    key = kernel.operand("keys", keys)
-    order = kernel.result("order", [lists, length], "int64")
-
-    def precedes(which: PrimExpr, a: PrimExpr, b: PrimExpr) -> PrimExpr:
-        a, b = (b, a) if descending else (a, b)
-        if width == 1:
-            return _is_below(key[which, a, 0], key[which, b, 0])
-        k = te.reduce_axis((0, width), "k")
-        first = te.min(k, axis=k, where=_differ(key[which, a, k], key[which, b, k]))
-        return tir.if_then_else(
-            first < width, _is_below(key[which, a, first], key[which, b, first]), False
+    x = kernel.operand("rows", reshape(rows, [math.prod(others), length]))
+    places = kernel.result("places", [x.shape[0], count], "int64")
+    with kernel.loop(x.shape[0], "row", parallel=True) as row:
+        greatest = tir.max_value(key_dtype(x.dtype))
+        best = select(
+            kernel, length, count, lambda i: key_of(x[row, i], descending=descending), greatest
         )
+        with kernel.loop(count) as i:
+            places[row, i] = best.place(i)
+    return permute_dims(reshape(kernel.run(), [*others, count]), moved(rank, rank - 1, axis))
 
-    with kernel.loop(lists, "list", parallel=True) as which:
-        runs = kernel.alloc([2, length], "int64", "runs")
-        side, run, left, right = (kernel.alloc([], "int64") for _ in range(4))
+
+def _sorted_rows(s: Steps, matrix: Expr) -> Expr:
+    """The order of the rows, which compare like words."""
+    length, width = sizes_of(matrix)
+    kernel = Loops(s)
+    x, order = kernel.operand("rows", matrix), kernel.result("order", [length], "int64")
+    ranking = Ranking(kernel, length, key_dtype(x.dtype))
+    ranking.resize(length)
+    with kernel.block(length) as (i,):
+        order[i] = i
+    # Each sort keeps ties in the order that the later columns gave them.
+    with kernel.loop(width, "column") as column:
         with kernel.loop(length) as i:
-            runs[0, i] = i
-        run[()] = 1
-        with kernel.loop(63, "level"), kernel.if_(run[()] < length):
-            source, span = kernel.let(side[()]), kernel.let(run[()])
-            with kernel.loop(tir.ceildiv(length, 2 * span), "pair") as pair:
-                low = kernel.let(pair * 2 * span)
-                middle, high = (kernel.let(tir.min(low + n * span, length)) for n in (1, 2))
-                left[()], right[()] = low, middle
-                with kernel.loop(high - low) as i:
-                    a, b = kernel.let(left[()]), kernel.let(right[()])
-                    takes_right = kernel.let(
-                        tir.if_then_else(
-                            (a < middle) & (b < high),
-                            precedes(which, runs[source, b], runs[source, a]),
-                            a >= middle,
-                        )
-                    )
-                    runs[1 - source, low + i] = runs[source, tir.Select(takes_right, b, a)]
-                    left[()] = a + (~takes_right).astype("int64")
-                    right[()] = b + takes_right.astype("int64")
-            side[()], run[()] = 1 - source, 2 * span
-        with kernel.loop(length) as i:
-            order[which, i] = runs[side[()], i]
+            ranking.put(i, key_of(x[order[i], width - 1 - column], descending=False), order[i])
+        ranking.sort()
+        with kernel.block(length) as (i,):
+            order[i] = ranking.place(i)
     return kernel.run()
 
 
@@ -121,24 +109,12 @@ def argsort(
     s: Steps, data: Expr, axis: int = -1, descending: bool = False, dtype: DTypeLike = "int32"
 ) -> Expr:
     """The positions along an axis, in the order of their elements."""
-    rank = len(sizes_of(data))
-    axis = s.axis(axis, rank)
-    rows = s.emit(permute_dims(data, moved(rank, axis, rank - 1)))
-    *others, length = sizes_of(rows)
-    order = _sorted_order(s, s.emit(reshape(rows, [math.prod(others), length, 1])), descending)
-    restored = permute_dims(reshape(order, sizes_of(rows)), moved(rank, rank - 1, axis))
-    return s.cast(restored, as_dtype(dtype))
+    axis = s.axis(axis, len(sizes_of(data)))
+    return s.cast(_first_places(s, data, axis, sizes_of(data)[axis], descending), as_dtype(dtype))
 
 
 def sort(x: Expr, axis: int = -1, descending: bool = False) -> Expr:
     return gather_elements(x, argsort(x, axis, descending, "int64"), axis)
-
-
-def _first(s: Steps, x: Expr, axis: int, count: Size) -> Expr:
-    def compute(data: te.Tensor) -> Any:
-        return te.compute([*data.shape[:axis], count, *data.shape[axis + 1 :]], data.__call__)
-
-    return s.te(compute, x)
 
 
 @definition
@@ -156,44 +132,62 @@ def topk(
     axis = s.axis(axis, len(sizes))
     s.check(0, count, "k must not be negative", at_most=True)
     s.check(count, sizes[axis], "k must not exceed the size of the axis", at_most=True)
-    indices = _first(s, argsort(data, axis, largest, "int64"), axis, count)
+    indices = s.emit(_first_places(s, data, axis, count, largest))
     both = Tuple([gather_elements(data, indices, axis), s.cast(indices, as_dtype(dtype))])
     results = {"both": both, "values": both.fields[0], "indices": both.fields[1]}
     return results[s.one_of("ret_type", ret_type, results)]
 
 
+def search_sorted(s: Steps, bounds: Expr, values: Expr, *, right: bool) -> Expr:
+    """For each value of a row, how many bounds of that row lie below it, or with `right` not above.
+
+    Both are matrices, and the rows of `bounds` are sorted.
+    """
+    kernel = Loops(s)
+    bound, value = kernel.operand("bounds", bounds), kernel.operand("values", values)
+    found, length = kernel.result("found", value.shape, "int64"), bound.shape[1]
+    halvings = kernel.alloc([], "int64", "halvings")
+    with kernel.loop(63, "bit") as bit, kernel.if_(length >> bit > 0):
+        halvings[()] = bit + 1
+    with kernel.block(*value.shape) as (row, i):
+        below = kernel.alloc([], "int64", "below")
+        with kernel.loop(halvings[()], "step") as step:
+            probe = kernel.let(tir.min(below[()] + (1 << halvings[()] - 1 - step), length))
+            x, limit = value[row, i], bound[row, probe - 1]
+            below[()] = tir.Select(limit > x if right else limit >= x, below[()], probe)
+        found[row, i] = below[()]
+    return kernel.run()
+
+
 def flat_nonzero(s: Steps, x: Expr) -> Expr:
     """The positions in the flat tensor of the elements that are not zero."""
-    if 0 in sizes_of(x):
-        return s.emit(iota([0]))
-    kernel = Loops(s)
-    flags = kernel.operand("flags", s.cast(flatten(x), "bool"))
-    found = kernel.result("found", flags.shape, "int64")
-    count = kernel.result("count", [1], "int64")
-    count[0] = 0
-    with kernel.loop(flags.shape[0]) as i, kernel.if_(flags[i]):
-        found[count[0]] = i
-        count[0] = count[0] + 1
-    positions, total = kernel.run()
-    return _first(s, positions, 0, *s.name_sizes(total))
+    return s.emit(flatten(nonzero(flatten(x))))
 
 
 @definition
 def nonzero(s: Steps, x: Expr) -> Expr:
     """The positions of the elements that are not zero, as int64 `[rank, count]`."""
-    sizes = sizes_of(x)
-
-    def compute(flat: te.Tensor) -> Any:
-        def element(row: PrimExpr, i: PrimExpr) -> PrimExpr:
-            rest, result = flat[i], tir.const(0)
-            for axis in reversed(range(len(sizes))):
-                result = tir.Select(row == axis, rest % sizes[axis], result)
-                rest = rest // sizes[axis]
-            return result
-
-        return te.compute([len(sizes), flat.shape[0]], element)
-
-    return s.te(compute, flat_nonzero(s, x))
+    sizes, truths = sizes_of(x), s.cast(x, "bool")
+    if 0 in sizes:
+        return iota([len(sizes), 0])
+    [total] = s.name_sizes(reduction.sum(truths.astype("int64")))
+    if not sizes:
+        return iota([0, total])
+    kernel = Loops(s)
+    flags = kernel.operand("flags", truths)
+    found = kernel.result("found", [len(sizes), total], "int64")
+    count = kernel.alloc([], "int64", "count")
+    # The verifier cannot know that there are so many.
+    with kernel.block(*found.shape) as everywhere:
+        found[everywhere] = 0
+    with contextlib.ExitStack() as loops:
+        at = [loops.enter_context(kernel.loop(size)) for size in sizes]
+        # Every position is written, and then kept or not, since a branch would be mispredicted.
+        with kernel.if_(count[()] < total):
+            for axis, index in enumerate(at):
+                found[axis, count[()]] = index
+            count[()] = count[()] + flags[at].astype("int64")
+    return kernel.run()
 
 
 @definition
@@ -216,7 +210,7 @@ def unique(
     along = s.axis(axis or 0, len(sizes))
     length, width = sizes[along], math.prod(sizes[:along]) * math.prod(sizes[along + 1 :])
     keys = s.emit(reshape(permute_dims(x, moved(len(sizes), along, 0)), [length, width]))
-    order = s.emit(flatten(_sorted_order(s, s.emit(expand_dims(keys, 0)), descending=False)))
+    order = _sorted_rows(s, keys)
 
     def starts_a_run(rows: te.Tensor) -> Any:
         def element(i: PrimExpr) -> PrimExpr:

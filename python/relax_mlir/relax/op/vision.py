@@ -7,20 +7,37 @@ from typing import Any
 from ... import te, tir
 from ...ir.arguments import as_float
 from ...ir.prim_expr import PrimExpr
+from ...ir.sizes import simplify
 from ..expr import Expr, Operand, const
-from .creation import size_as_tensor
-from .definition import Loops, Steps, definition, narrowed, sizes_of, widened
+from .arithmetic import clip
+from .definition import LARGEST_BOUND, Loops, Steps, definition, narrowed, sizes_of, widened
 from .image import sample
-from .layout import reshape, stack, take
+from .indexing import gather_nd
+from .layout import concat, expand_dims, permute_dims, reshape, strided_slice
 from .nn.window import Ints, Window, per_axis
+from .ranking import key_dtype, key_of, select
 from .reduction import matmul
-from .search import argsort, flat_nonzero
+from .search import nonzero
 
 __all__ = ["deform_conv", "non_max_suppression", "roi_align"]
+
+#: So many boxes are compared with another at once.
+_GROUP = 16
 
 
 def _scalar(s: Steps, value: Operand, dtype: str) -> Expr:
     return s.cast(reshape(value, []), dtype) if isinstance(value, Expr) else const(value, dtype)
+
+
+def _overlaps(first: list[PrimExpr], second: list[PrimExpr], threshold: PrimExpr) -> PrimExpr:
+    """Each box has its low and its high edge along one axis, and then along the other."""
+    shared: Any = 1
+    areas: Any = (1, 1)
+    for axis in (0, 2):
+        (low, high), (start, end) = first[axis : axis + 2], second[axis : axis + 2]
+        shared = shared * tir.max(tir.min(high, end) - tir.max(low, start), 0)
+        areas = areas[0] * (high - low), areas[1] * (end - start)
+    return (shared > 0) & (shared / (sum(areas) - shared) > threshold)  # type: ignore[no-any-return]
 
 
 @definition
@@ -39,47 +56,54 @@ def non_max_suppression(
     """
     batch, classes, count = s.ranked(s.floats(scores), 3, "the scores")
     s.check_shape(s.floats(boxes), [batch, count, 4], "the boxes")
-    ranking = s.emit(argsort(scores, descending=True, dtype="int64"))
+    wanted = clip(_scalar(s, max_output_boxes_per_class, "int64"), 0, LARGEST_BOUND)
+    most = simplify(tir.min(s.name_sizes(wanted)[0], count))
     kernel = Loops(s)
     box, score = kernel.operand("boxes", widened(boxes)), kernel.operand("scores", scores)
-    order = kernel.operand("order", ranking)
-    most = kernel.operand("most", _scalar(s, max_output_boxes_per_class, "int64"))
     overlap = kernel.operand("overlap", _scalar(s, iou_threshold, box.dtype))
     least = kernel.operand(
         "least", _scalar(s, 0 if score_threshold is None else score_threshold, score.dtype)
     )
-    kept = kernel.result("kept", sizes_of(scores), "bool")
+    chosen = kernel.result("chosen", [batch, classes, most], "int64")
+    barred = tir.max_value(key_dtype(score.dtype))
+
+    def key(x: PrimExpr) -> PrimExpr:
+        own = key_of(x, descending=True)
+        return own if score_threshold is None else tir.Select(x > least[()], own, barred)
 
     def extent(n: PrimExpr, which: PrimExpr, axis: int) -> tuple[PrimExpr, PrimExpr]:
         a, b = box[n, which, axis], box[n, which, axis + 2]
         return (a - b / 2, a + b / 2) if center_point_box else (tir.min(a, b), tir.max(a, b))
 
-    def overlaps(n: PrimExpr, first: PrimExpr, second: PrimExpr) -> PrimExpr:
-        shared: Any = 1
-        areas: Any = (1, 1)
-        for axis in (0, 1):
-            (low, high), (start, end) = extent(n, first, axis), extent(n, second, axis)
-            shared = shared * tir.max(tir.min(high, end) - tir.max(low, start), 0)
-            areas = areas[0] * (high - low), areas[1] * (end - start)
-        return (shared > 0) & (shared / (sum(areas) - shared) > overlap[()])  # type: ignore[no-any-return]
-
-    with kernel.loop(batch, "n") as n, kernel.loop(classes, "c") as c:
-        chosen, total = kernel.alloc([count], "int64", "chosen"), kernel.alloc([], "int64", "total")
-        with kernel.loop(count, "place") as place:
-            which = kernel.let(order[n, c, place])
-            is_good = True if score_threshold is None else score[n, c, which] > least[()]
-            kept[n, c, place] = (total[()] < most[()]) & is_good
-            with kernel.if_(kept[n, c, place]):
-                with kernel.loop(total[()]) as j, kernel.if_(overlaps(n, which, chosen[j])):
-                    kept[n, c, place] = False
-            with kernel.if_(kept[n, c, place]):
-                chosen[total[()]] = which
+    with kernel.loop(batch, "n") as n, kernel.loop(classes, "c", parallel=True) as c:
+        ranking = select(kernel, count, count, lambda i: key(score[n, c, i]), barred - 1)
+        # The boxes that were kept, in groups. The rest of a group is empty, and overlaps nothing.
+        kept = kernel.alloc([most // _GROUP + 1, 4, _GROUP], box.dtype, "kept")
+        total, is_covered = kernel.alloc([], "int64", "total"), kernel.alloc([], "bool")
+        with kernel.block(most) as (place,):
+            chosen[n, c, place] = -1
+        with kernel.loop(ranking.size, "rank") as rank, kernel.if_(total[()] < most):
+            which = kernel.let(ranking.place(rank))
+            edges = [kernel.let(edge) for axis in (0, 1) for edge in extent(n, which, axis)]
+            is_covered[()] = False
+            with (
+                kernel.loop(total[()] // _GROUP + 1, "group") as group,
+                kernel.if_(~is_covered[()]),
+            ):
+                j = te.reduce_axis((0, _GROUP), "j")
+                overlaps = _overlaps(edges, [kept[group, k, j] for k in range(4)], overlap[()])
+                is_covered[()] = te.max(overlaps.astype("int32"), axis=j) > 0
+            with kernel.if_(~is_covered[()]):
+                for k, edge in enumerate(edges):
+                    kept[total[()] // _GROUP, k, total[()] % _GROUP] = edge
+                chosen[n, c, total[()]] = which
                 total[()] = total[()] + 1
 
-    found = flat_nonzero(s, kernel.run())
-    lists = found // size_as_tensor(count)
-    columns = lists // size_as_tensor(classes), lists % size_as_tensor(classes)
-    return stack([*columns, take(ranking, found)], 1)
+    survivors = kernel.run()
+    found = s.emit(permute_dims(nonzero(survivors >= 0)))
+    return concat(
+        [strided_slice(found, [1], [0], [2]), expand_dims(gather_nd(survivors, found), 1)], 1
+    )
 
 
 @definition

@@ -47,7 +47,8 @@ def _dense(d: Draft, x: Tensor) -> None:
 
 def _two_computed_factors(d: Draft, x: Tensor) -> None:
     rows = features(d, x, _WIDE)
-    finish(d, rows @ op.permute_dims(rows), True)
+    rows = d.emit(rows.astype(d.choose.choice(["float32", "float16"])))
+    finish(d, (rows @ op.permute_dims(rows)).astype("float32"), True)
 
 
 def _between_convolutions(d: Draft, image: Var) -> Expr:
@@ -57,6 +58,10 @@ def _between_convolutions(d: Draft, image: Var) -> Expr:
         lambda: op.nn.relu(image) + relax.const(d.numbers(channels, 1, 1)),
         lambda: op.nn.max_pool(image, 2, padding=(1, 0, 0, 1)),
         lambda: op.nn.sum_pool(image, (2, 1), padding=(1, 0, 0, 0)),
+        lambda: op.nn.max_pool(image, 7, padding=3),
+        lambda: op.nn.conv_transpose(
+            image, relax.const(d.numbers(channels, 4, 2, d.choose.randint(2, 3))), 2
+        ),
         lambda: op.concat([image, -image], d.choose.randrange(4)),
         lambda: image - op.max(image, d.choose.choice([[1], [2, 3], [1, 3]]), True),
         lambda: op.strided_slice(image, [2], [2], [0], [-1]),
@@ -79,7 +84,7 @@ def _convolutions(d: Draft, x: Tensor) -> None:
         return d.emit(op.mod(y, 5.0))
 
     strides: dict[str, Any] = {"strides": (1, d.choose.randint(1, 2))}
-    first = convolve(_image(d, x, 8, last=False), d.choose.choice([1, 2, 8]))
+    first = convolve(_image(d, x, 8, last=False), d.choose.choice([1, 2, 4, 8]))
     finish(d, convolve(d.emit(_between_convolutions(d, first)), 1), True)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .... import te
+from .... import te, tir
 from ....ir.arguments import DTypeLike, as_int
 from ....ir.prim_expr import PrimExpr, Size
 from ...expr import Expr, as_expr, operator
@@ -17,8 +17,8 @@ from ..definition import (
     sizes_of,
     working_dtype,
 )
+from ..indexing import flip
 from ..layout import permute_dims, reshape
-from ..reduction import matmul
 from ..search import moved
 from .window import Ints, Sizes, Window, in_layout, per_axis, relaid
 
@@ -77,9 +77,9 @@ def conv_transpose(
     """Over any number of spatial axes, with a weight `[in, out / groups, spatial...]`."""
     window = Window.of(s, data, strides, padding, dilation, channels_last)
     rank, [groups] = len(sizes_of(data)), per_axis(s, groups, 1, "groups")
-    x = s.emit(permute_dims(data, moved(rank, rank - 1, 1))) if channels_last else data
-    batch, channels, *positions = sizes_of(x)
-    inputs, outputs, *taps = s.ranked(weight, rank, "the weight")
+    x = data if channels_last else s.emit(permute_dims(data, moved(rank, 1, rank - 1)))
+    _, *positions, channels = sizes_of(x)
+    inputs, _, *taps = s.ranked(weight, rank, "the weight")
     s.check(channels, inputs, f"the input has {channels} channels, but the weight takes {inputs}")
     s.check(inputs // groups * groups, inputs, f"the channels do not divide into {groups} groups")
     extras = per_axis(s, output_padding, rank - 2, "output_padding", least=0)
@@ -92,13 +92,81 @@ def conv_transpose(
     for size in sizes:
         s.check(0, size, "the padding exceeds the result", at_most=True)
 
-    # One product gives each input position's patch, and multiplies no inserted zeros.
-    filters = reshape(weight, [groups, inputs // groups, outputs * math.prod(taps)])
-    grouped = reshape(x, [batch, groups, inputs // groups, math.prod(positions)])
-    products = matmul(permute_dims(filters, [0, 2, 1]), grouped, working_dtype(dtype_of(x)))
-    patches = reshape(products, [batch, groups * outputs, *taps, *positions])
-    result = s.cast(overlap_add(s, patches, sizes, window), dtype_of(x))
-    return permute_dims(result, moved(rank, 1, rank - 1)) if channels_last else result
+    # Neither form multiplies by inserted zeros.
+    steps = zip(taps, window.strides, window.dilation, strict=True)
+    has_whole_phases = all(isinstance(k, int) and k and not k % n and d == 1 for k, n, d in steps)
+    # Past the last window, there is nothing to take a phase from.
+    margins = zip(window.before, window.after, extras, strict=True)
+    ends_inside = all(isinstance(a + b, int) and a >= 0 and b >= e for a, b, e in margins)
+    spread = _by_phases if has_whole_phases and ends_inside else _by_patches
+    result = spread(s, x, weight, sizes, window, groups)
+    return result if channels_last else permute_dims(result, moved(rank, rank - 1, 1))
+
+
+def _channel_among(c: PrimExpr, place: PrimExpr, places: Size, each: Size, groups: int) -> PrimExpr:
+    """Where the channel `c` is, if each group has `places` runs of its `each` channels."""
+    return place * each + c + (c // each * each * (places - 1) if groups > 1 else 0)
+
+
+def _by_phases(
+    s: Steps, x: Expr, weight: Expr, sizes: Sequence[Size], window: Window, groups: int
+) -> Expr:
+    """The results at each offset within a stride are a convolution with every so-manyth tap."""
+    inputs, outputs, *taps = sizes_of(weight)
+    count, strides = len(taps), window.strides
+    reach = [k // stride for k, stride in zip(taps, strides, strict=True)]
+    split = [n for pair in zip(reach, strides, strict=True) for n in pair]
+    within, phases = range(3, 3 + 2 * count, 2), range(4, 4 + 2 * count, 2)
+    filters = flip(reshape(weight, [groups, inputs // groups, outputs, *split]), list(within))
+    filters = permute_dims(filters, [0, *phases, 2, 1, *within])
+    filters = reshape(filters, [groups * math.prod(strides) * outputs, inputs // groups, *reach])
+    products = conv(x, filters, 1, [n - 1 for n in reach], 1, groups, channels_last=True)
+
+    def interleave(y: te.Tensor) -> Any:
+        def element(n: PrimExpr, *rest: PrimExpr) -> PrimExpr:
+            position, phase = [], tir.const(0)
+            for at, before, stride in zip(rest, window.before, strides, strict=False):
+                position.append((at + before) // stride)
+                phase = phase * stride + (at + before) % stride
+            channel = _channel_among(rest[-1], phase, math.prod(strides), outputs, groups)
+            return y(n, *position, channel)
+
+        return te.compute([y.shape[0], *sizes, groups * outputs], element)
+
+    return s.te(interleave, products)
+
+
+def _by_patches(
+    s: Steps, x: Expr, weight: Expr, sizes: Sequence[Size], window: Window, groups: int
+) -> Expr:
+    """One product gives each input position's patch, and each result sums those that reach it."""
+    inputs, outputs, *taps = sizes_of(weight)
+    area = math.prod(taps)
+    filters = permute_dims(reshape(weight, [groups, inputs // groups, outputs, area]), [0, 3, 2, 1])
+    filters = reshape(filters, [groups * area * outputs, inputs // groups, *[1] * len(taps)])
+    patches = conv(x, filters, 1, 0, 1, groups, True, working_dtype(dtype_of(x)))
+
+    def overlap(y: te.Tensor) -> Any:
+        def element(n: PrimExpr, *rest: PrimExpr) -> Any:
+            steps, position, covers, flat = [], [], [], tir.const(0)
+            for axis, (stride, step) in enumerate(
+                zip(window.strides, window.dilation, strict=True)
+            ):
+                at = rest[axis] + window.before[axis]
+                # Without dilation, just every so-manyth tap reaches a result.
+                skip = stride if step == 1 else 1
+                steps.append(te.reduce_axis((0, (taps[axis] + skip - 1) // skip), "k"))
+                tap = at % skip + steps[-1] * skip
+                position.append((at - tap * step) // stride)
+                covers += [tap < taps[axis], position[-1] >= 0, position[-1] < y.shape[1 + axis]]
+                covers += [(at - tap * step) % stride == 0] * (step > 1)
+                flat = flat * taps[axis] + tap
+            term = y(n, *position, _channel_among(rest[-1], flat, area, outputs, groups))
+            return te.sum(term, axis=steps, where=te.all(*covers))
+
+        return te.compute([y.shape[0], *sizes, groups * outputs], element)
+
+    return s.cast(s.te(overlap, patches), dtype_of(x))
 
 
 def _operands(data: Expr, weight: Expr, dtype: DTypeLike | None) -> list[Expr]:

@@ -70,15 +70,18 @@ def pad(
     def compute(x: te.Tensor, fill: te.Tensor, widths: Any) -> Any:
         def element(*at: PrimExpr) -> PrimExpr:
             source = [i - widths[2 * k] if k in axes else i for k, i in enumerate(at)]
+            is_inside = te.all(*((source[k] >= 0) & (source[k] < sizes[k]) for k in axes))
             if pad_mode == "constant":
-                inside = [(source[k] >= 0) & (source[k] < sizes[k]) for k in axes]
-                return te.if_then_else(te.all(*inside), x(*source), fill())
+                return te.if_then_else(is_inside, x(*source), fill())
+            repeated = list(source)
             for k in axes:
                 # What is cropped is not repeated in the other margin.
                 first, last = (tir.max(-widths[2 * k + side], 0) for side in (0, 1))
                 rest = sizes[k] - first - last
-                source[k] = first + extended_index(pad_mode, source[k] - first, rest)
-            return x(*source)
+                index = first + extended_index(pad_mode, source[k] - first, rest)
+                # Clamped, it needs no check, which would keep the interior from being vectorised.
+                repeated[k] = extended_index("replicate", index, sizes[k])
+            return te.if_then_else(is_inside, x(*source), x(*repeated))
 
         return te.compute(padded, element)
 

@@ -156,6 +156,12 @@ Constness::Facts Constness::deriveFromOperands(Operation *op) {
   Size result = sizeOf(op->getResultTypes()), packed = derived.packed;
   if (result.elements > mostGrowth * countElements(op->getOperandTypes()) + freeElements)
     return {placeOf(op), {}, /*staysPacked=*/false, /*outgrows=*/true};
+  // Several weights that are put side by side make one, which is as packed as they were.
+  if (packed.bytes > 0 && result.bytes == countBytes(op->getOperandTypes()) &&
+      llvm::all_of(op->getOperands(), [](Value operand) {
+        return isa_and_present<WeightOp, ConstantOp>(operand.getDefiningOp());
+      }))
+    return {derived.stage, result};
   bool joinsParts = llvm::count_if(op->getOperands(), [&](Value operand) {
                       return factsOf(operand).packed.bytes == packed.bytes;
                     }) > 1;

@@ -174,7 +174,10 @@ bool unpacks(TypeRange sources, Type result) {
     if (isa<IntegerType>(element) && !element.isInteger(1) && own > integerBits)
       integerBits = own, words = countElements(type);
   }
-  double mostBits = 2 * words <= elements ? 12 : 8;
+  // What is no larger than its sources, such as their concatenation, has unpacked nothing.
+  auto array = dyn_cast<sym::ArrayType>(result);
+  double ownBits = array ? 8 * static_cast<double>(tir::elementBytes(array.getDType())) : 0;
+  double mostBits = std::min<double>(2 * words <= elements ? 12 : 8, ownBits);
   return elements >= fewestPackedElements && integerBits >= elements && bits < mostBits * elements;
 }
 

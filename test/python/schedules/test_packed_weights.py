@@ -100,3 +100,11 @@ def test_a_tied_matrix_of_floats_is_stored_once_and_no_wider(dtype):
         assert (rows == table[ids]).all()
         assert_close(logits, np.tanh(rows.astype("d")) @ table.astype("d").T)
     assert stored_bytes(exe) < 1.15 * table.nbytes
+
+
+def test_bytes_are_joined_at_load():
+    first, second = (np.full((256, 256), value, np.uint8) for value in (1, 2))
+    mod = module_of(
+        lambda _, x: x + op.concat([relax.const(first), relax.const(second)]), "uint8", x=[512, 256]
+    )
+    assert [kernel.kernel for kernel in rx.compile(mod).explain() if not kernel.at_load] == ["add"]

@@ -23,13 +23,17 @@ def field(word: PrimExpr, position: PrimExpr, bits: int) -> PrimExpr:
 
 
 def unpack(s: Steps, words: Expr, bits: int, length: Size) -> Expr:
-    """The first `length` fields of each row, as uint8."""
+    """The first `length` fields of each row, as uint8.
+
+    Bytes of wider words become int32, to count as a decoding.
+    """
 
     def unpacked(packed: te.Tensor) -> Any:
         count = 8 * np.dtype(packed.dtype).itemsize // bits
 
         def element(*at: PrimExpr) -> PrimExpr:
-            return field(packed(*at[:-1], at[-1] // count), at[-1], bits).astype("uint8")
+            code = field(packed(*at[:-1], at[-1] // count), at[-1], bits).astype("uint8")
+            return code.astype("int32") if bits == 8 and count > 1 else code
 
         return te.compute([*packed.shape[:-1], length], element, "codes")
 

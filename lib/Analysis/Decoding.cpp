@@ -167,17 +167,19 @@ bool unpacks(TypeRange sources, Type result) {
     return true;
   // A size that is not constant makes every comparison false.
   double bits = 0, integerBits = 0, words = 0, elements = countElements(result);
+  Type word;
   for (Type type : llvm::make_filter_range(sources, llvm::IsaPred<sym::ArrayType>)) {
     Type element = cast<sym::ArrayType>(type).getDType();
     double own = countElements(type) * 8 * static_cast<double>(tir::elementBytes(element));
     bits += own;
     if (isa<IntegerType>(element) && !element.isInteger(1) && own > integerBits)
-      integerBits = own, words = countElements(type);
+      integerBits = own, words = countElements(type), word = element;
   }
-  // What is no larger than its sources, such as their concatenation, has unpacked nothing.
-  auto array = dyn_cast<sym::ArrayType>(result);
-  double ownBits = array ? 8 * static_cast<double>(tir::elementBytes(array.getDType())) : 0;
-  double mostBits = std::min<double>(2 * words <= elements ? 12 : 8, ownBits);
+  // Words that are only moved, as in a concatenation, unpack nothing.
+  if (auto array = dyn_cast<sym::ArrayType>(result);
+      array && array.getDType() == word && countElements(sources) >= elements)
+    return false;
+  double mostBits = 2 * words <= elements ? 12 : 8;
   return elements >= fewestPackedElements && integerBits >= elements && bits < mostBits * elements;
 }
 

@@ -53,7 +53,9 @@ void LaneAnalysis::visit(Operation *op) {
   });
   if (!search.wasInterrupted())
     return;
-  if (analyzeArithmetic(op))
+  // A prefetch is only a hint, so the first lane stands for all.
+  auto prefetch = dyn_cast<tir::PrefetchOp>(op);
+  if (prefetch ? strideOf(prefetch.getOffset()).has_value() : analyzeArithmetic(op))
     return;
   wide.insert(op);
   for (Value result : op->getResults())

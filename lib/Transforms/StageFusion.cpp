@@ -276,9 +276,11 @@ struct MergeIntoProducer : OpRewritePattern<BlockOp> {
     if (!axes)
       return rewriter.notifyMatchFailure(consumer, "it does not read its producer point for point");
     // Stored transposed, a product would have its rows for columns, and no weight to pack.
+    // One in groups has no columns until those are split.
+    std::optional<Contraction> product = Contraction::match(producer);
+    bool multiplies = product && (!product->isBatched() || !product->column);
     if (BlockArgument column = storedAxis(consumer);
-        column && classifyStage(producer) == StageKind::Contraction &&
-        (*axes)[column.getArgNumber()] != storedAxis(producer))
+        column && multiplies && (*axes)[column.getArgNumber()] != storedAxis(producer))
       return rewriter.notifyMatchFailure(consumer,
                                          "it would transpose the result of a contraction");
 

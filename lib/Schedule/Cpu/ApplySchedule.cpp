@@ -148,7 +148,7 @@ void scheduleBody(Block &body, int64_t mergedAxes, bool mayUseThreads) {
     if (count > 1 && hint.chunk && !mergedAxes && canChunkRows(stages, 0))
       scheduleBody(chunkAndPack(stages, hint.chunk), depth, false);
     else if (count > 1)
-      scheduleBody(*outer.getBody(), mergedAxes + depth, false);
+      prefetchNextRow(outer), scheduleBody(*outer.getBody(), mergedAxes + depth, false);
     else
       outer = keepingAttributes(outer, [&] { return scheduleWithinThread(outer, hint); });
     if (hint.unroll)

@@ -197,8 +197,8 @@ void refine(tir::BlockOp block, size_t firstAxis, Hint &hint) {
 VectorChoice chooseVectors(tir::ReduceOp reduce, int64_t lanes) {
   sym::Dims extents = reduce.getDomain();
   VectorChoice choice = chooseAxis(*reduce.getBody(), extents, 0, lanes);
-  if (choice.hint.lanes && sizeOf(extents[extents.size() - choice.hint.axis]) >= 4 * lanes)
-    choice.hint.vectors = 4;
+  double length = choice.hint.lanes ? sizeOf(extents[extents.size() - choice.hint.axis]) : 0;
+  choice.hint.vectors = length >= 4 * lanes ? 4 : length == 2 * lanes ? 2 : 0;
   return choice;
 }
 

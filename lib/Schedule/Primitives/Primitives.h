@@ -12,6 +12,10 @@ bool canMergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth);
 /// one point needs.
 tir::BlockOp mergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth);
 
+/// In the stage of merged rows that waits for `exp`, fetches the next row of what the others read
+/// and write. Those would otherwise wait for memory with nothing to compute.
+void prefetchNextRow(tir::BlockOp rows);
+
 /// Whether blocks that are merged up to `axis` may then run a chunk of that axis at a time.
 bool canChunkRows(ArrayRef<tir::BlockOp> blocks, size_t axis);
 /// Puts such blocks in a loop over chunks of their first axis, and shrinks the buffers between them

@@ -46,7 +46,7 @@ private:
       for (Value axis : packed.getIndices().drop_back(stepExtents.size() + 2))
         factorPrefix.push_back(axes.lookup(axis));
       factorPrefix.emplace_back();
-    } else {
+    } else if (!readsInPlace) {
       sym::Dims shape = stepExtents;
       shape.front() = sym::min(shape.front(), largeBlock);
       shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
@@ -109,7 +109,7 @@ private:
       Value isLast = b.less(blocks, b.add(block, 2));
       b.forEach(panelCount, [&](Value within) {
         enterPanel(within, isLast);
-        if (!packed)
+        if (!packed && !readsInPlace)
           b.when(kSplits ? b.less(b.index(1), b.index(rows)) : b.truth(true),
                  [&] { packPanel(b, PanelSource::of(c, tile), axes, panel, factor); });
         emitTiles(block, isLast);
@@ -343,11 +343,14 @@ private:
     llvm::append_range(indices, packed ? ValueRange(step) : point);
     indices.emplace_back();
     for (int64_t vector = 0; vector < width; ++vector) {
-      if (decodesInRegisters) {
+      if (decodesInRegisters || readsInPlace) {
         IRMapping mapping = axes;
         mapping.map(c.reduce.getAxes(), step);
         Value first = b.add(panel.firstColumn, vector * tile.lanes);
-        vectors.push_back(Widener(b, epilogue.alongColumns, mapping, first, {}).widen(c.b));
+        Value mask;
+        if (readsInPlace && !isMultipleOf(columns, tile.columns()))
+          mask = b.firstLanes(b.add(panel.columnCount, -vector * tile.lanes), tile.lanes);
+        vectors.push_back(Widener(b, epilogue.alongColumns, mapping, first, mask).widen(c.b));
         continue;
       }
       indices.back() = b.index(vector * tile.lanes * group);

@@ -33,6 +33,8 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, 
   if (isDecoded && stepExtents.size() == 1 && !sym::provesAtMost(expr(2), rows) &&
       stepExtents.front().getConstant().value_or(1) % decodedSteps == 0)
     kSplits = 1;
+  readsInPlace = !packed && !isDecoded && group == 1 && sym::provesAtMost(rows, expr(tile.rows)) &&
+                 c.b.isDense(LaneAnalysis(c.column, tile.lanes));
   sym::Expr nBlocks = sym::ceilDiv(columns, panelsInNBlock * tile.columns());
   chunkRows =
       chooseChunkRows(rows, tile.rows, nBlocks * sym::product(columns.getContext(), pieceExtents),

@@ -48,6 +48,8 @@ public:
   mutable tir::LoadOp packed;
   /// Whether `b` is computed from packed fields. A single row then decodes it in registers.
   bool isDecoded = false;
+  /// Whether `b` is not worth packing: it lies along the columns, and one tile has all the rows.
+  bool readsInPlace = false;
   sym::Expr rows, columns, chunkRows;
   sym::Dims rowExtents, stepExtents;
   /// The batch axes, then chunks and N blocks. Each point is independent of the others.

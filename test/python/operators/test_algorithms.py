@@ -162,14 +162,17 @@ def test_large_pools_go_axis_by_axis():
         assert_same(exe(guarded(x, True)), [each.numpy() for each in expected])
 
 
-def test_grid_sample_of_many_points():
+@pytest.mark.parametrize("channels", [3, 9])
+def test_grid_sample_of_many_points(channels):
     exe = rx.compile(
         module_of(
-            lambda _, x, g: op.image.grid_sample(x, g), x=[2, 3, "h", "w"], g=[2, "a", "b", 2]
+            lambda _, x, g: op.image.grid_sample(x, g),
+            x=[2, channels, "h", "w"],
+            g=[2, "a", "b", 2],
         )
     )
     for a, b in (0, 3), (1, 1), (16, 16), (17, 31):
-        x, grid = normal(2, 3, 5, 7), normal(2, a, b, 2, seed=1)
+        x, grid = normal(2, channels, 5, 7), normal(2, a, b, 2, seed=1)
         x[0, 0, 0, 0] = np.inf
         expected = F.grid_sample(torch.from_numpy(x), torch.from_numpy(grid), align_corners=False)
         assert_same(exe(guarded(x, True), guarded(grid, True)), expected.numpy())

@@ -109,3 +109,22 @@ def test_sums_down_long_columns(options):
     for k, n in (0, 4), (1, 1), (3, 9), (4, 8), (67, 700):
         x = normal(k, 3, n)
         assert_gives(exe, x, x.sum(0, float).astype("f"), 1e-5)
+
+
+@tuned_paths
+@pytest.mark.parametrize("width", ["w", 32, 40])
+def test_a_few_filters_read_the_image_in_place(options, width):
+    weight = relax.const(normal(3, 5, 3, 3))
+    mod = module_of(
+        lambda _, x: op.nn.conv2d(x, weight), x=["n", 5, 4, width if width == "w" else width + 2]
+    )
+    exe, plain = rx.compile(mod, **options), rx.compile(mod, schedule=False)
+    for count in [1, 8, 17] if width == "w" else [width]:
+        x = normal(2, 5, 4, count + 2)
+        assert_gives(exe, x, plain(x), 1e-5)
+
+
+def test_wide_groups_keep_their_tiles_before_a_permutation():
+    weight = relax.const(normal(64, 32, 1))
+    exe = rx.compile(module_of(lambda _, x: op.nn.conv1d(x, weight, groups=2), x=[1, 64, 40]))
+    assert any("packed weights" in kernel.taken for kernel in exe.explain())

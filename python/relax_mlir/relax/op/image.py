@@ -21,7 +21,7 @@ __all__ = ["affine_grid", "grid_sample", "resize1d", "resize2d", "resize3d"]
 
 #: Coordinates are clamped to this, so that their integer parts cannot overflow.
 _FAR = 2.0**40
-_POINTS_TOGETHER = 256
+_POINTS_TOGETHER, _FEWEST_CHANNELS = 256, 8
 
 
 def _resizing(count: int) -> Callable[..., Expr]:
@@ -189,10 +189,8 @@ def grid_sample(
     result = kernel.result("result", [batch, channels, count], wide)
     # The taps of a few points are found once, for all the channels.
     width = simplify(tir.min(count, _POINTS_TOGETHER))
-    with (
-        kernel.loop(batch) as n,
-        kernel.loop(tir.ceildiv(count, _POINTS_TOGETHER), parallel=True) as part,
-    ):
+
+    def sample_part(n: PrimExpr, part: PrimExpr, pixels: tir.Buffer | None) -> None:
         first = tir.min(part * _POINTS_TOGETHER, count - width)
         taps = (4 if "cubic" in method else 1 if method == "nearest" else 2) ** len(sizes)
         places = kernel.scratch("places", [taps, width], "int64")
@@ -213,12 +211,32 @@ def grid_sample(
                     place = place * size + index
                 places[k, i], counted[k, i] = place, tap.counts.astype(wide)
                 shares[k, i] = functools.reduce(PrimExpr.__mul__, tap.weights, tir.const(1, wide))
-        with kernel.block(channels, width) as (c, i):
+
+        def blend(i: PrimExpr, read: Callable[[PrimExpr], PrimExpr]) -> Any:
             j = te.reduce_axis((0, taps), "tap")
-            value = x[n, c, tir.min(tir.max(places[j, i], 0), area - 1)].astype(wide)
-            result[n, c, first + i] = te.sum(
-                tir.Select(counted[j, i] != 0, value * shares[j, i], 0), axis=j
-            )
+            value = read(tir.min(tir.max(places[j, i], 0), area - 1)).astype(wide)
+            return te.sum(tir.Select(counted[j, i] != 0, value * shares[j, i], 0), axis=j)
+
+        if pixels is None:
+            with kernel.block(channels, width) as (c, i):
+                result[n, c, first + i] = blend(i, lambda place: x[n, c, place])
+            return
+        blended = kernel.scratch("blended", [width, channels], wide)
+        with kernel.block(width, channels) as (i, c):
+            blended[i, c] = blend(i, lambda place: pixels[place, c])
+        with kernel.block(channels, width) as (c, i):
+            result[n, c, first + i] = blended[i, c]
+
+    # Where most pixels are read, a copy with the channels last turns gathers into vectors.
+    is_dense = not (isinstance(area, int) and isinstance(count, int) and 4 * count < area)
+    with kernel.loop(batch) as n:
+        pixels = None
+        if is_dense and isinstance(channels, int) and channels >= _FEWEST_CHANNELS:
+            pixels = kernel.scratch("pixels", [area, channels], x.dtype)
+            with kernel.block(area, channels) as (place, c):
+                pixels[place, c] = x[n, c, place]
+        with kernel.loop(tir.ceildiv(count, _POINTS_TOGETHER), parallel=True) as part:
+            sample_part(n, part, pixels)
     return s.cast(reshape(kernel.run(), [batch, channels, *points]), dtype_of(data))
 
 

@@ -16,8 +16,6 @@ from .definition import Loops
 #: Up to so many keys, comparing all pairs in vectors beats the passes of a radix sort.
 _FEW = 64
 _DIGIT_BITS = 8
-#: So many elements are tested against the threshold at once.
-_BATCH = 16
 
 
 def key_dtype(dtype: str) -> str:
@@ -131,26 +129,27 @@ def select(
     count: Size,
     key: Callable[[PrimExpr], PrimExpr],
     greatest: PrimExpr,
+    step: int = 16,
 ) -> Ranking:
     """Of `length` elements, in order, the first `count` whose keys are at most `greatest`.
 
     Whenever the list is full, it is sorted and cut to `count`. Its last key then bars what follows,
-    so most elements are turned away a vector at a time.
+    so most elements are turned away, `step` at a time.
     """
-    capacity = tir.min(length, tir.max(4 * count + _BATCH, _FEW))
-    ranking, width = Ranking(kernel, capacity, greatest.dtype), simplify(tir.min(length, _BATCH))
+    capacity = tir.min(length, tir.max(4 * count + step, _FEW))
+    ranking, width = Ranking(kernel, capacity, greatest.dtype), simplify(tir.min(length, step))
     limit, keys = kernel.alloc([], greatest.dtype, "limit"), kernel.alloc([width], greatest.dtype)
     limit[()] = greatest
-    with kernel.loop(tir.ceildiv(length, _BATCH), "batch") as batch:
+    with kernel.loop(tir.ceildiv(length, step), "batch") as batch:
         # The last batch starts early, and skips what it has seen.
-        start = tir.min(batch * _BATCH, length - width)
+        start = tir.min(batch * step, length - width)
         with kernel.block(width) as (i,):
             keys[i] = key(start + i)
-        k, seen = te.reduce_axis((0, width), "k"), batch * _BATCH - start
+        k, seen = te.reduce_axis((0, width), "k"), batch * step - start
         with kernel.if_(te.min(keys[k], axis=k) <= limit[()]), kernel.loop(width - seen) as i:
-            ranking.put(ranking.size, keys[seen + i], batch * _BATCH + i)
+            ranking.put(ranking.size, keys[seen + i], batch * step + i)
             ranking.resize(ranking.size + (keys[seen + i] <= limit[()]).astype("int64"))
-        coming = tir.min(length - (batch + 1) * _BATCH, _BATCH)
+        coming = tir.min(length - (batch + 1) * step, step)
         with kernel.if_((coming <= 0) | (ranking.size + coming > ranking.capacity)):
             ranking.sort()
             ranking.resize(tir.min(ranking.size, count))

@@ -76,7 +76,7 @@ def non_max_suppression(
         return (a - b / 2, a + b / 2) if center_point_box else (tir.min(a, b), tir.max(a, b))
 
     with kernel.loop(batch, "n") as n, kernel.loop(classes, "c", parallel=True) as c:
-        ranking = select(kernel, count, count, lambda i: key(score[n, c, i]), barred - 1)
+        ranking = select(kernel, count, count, lambda i: key(score[n, c, i]), barred - 1, step=64)
         # The boxes that were kept, in groups. The rest of a group is empty, and overlaps nothing.
         kept = kernel.alloc([most // _GROUP + 1, 4, _GROUP], box.dtype, "kept")
         total, is_covered = kernel.alloc([], "int64", "total"), kernel.alloc([], "bool")

@@ -177,7 +177,7 @@ bool unpacks(TypeRange sources, Type result) {
   }
   // Words that are only moved, as in a concatenation, unpack nothing.
   if (auto array = dyn_cast<sym::ArrayType>(result);
-      array && array.getDType() == word && countElements(sources) >= elements)
+      word && array && array.getDType() == word && bits >= elements * word.getIntOrFloatBitWidth())
     return false;
   double mostBits = 2 * words <= elements ? 12 : 8;
   return elements >= fewestPackedElements && integerBits >= elements && bits < mostBits * elements;

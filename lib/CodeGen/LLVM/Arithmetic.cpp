@@ -28,8 +28,11 @@ Value isNaN(Builder &b, Value value) {
 
 Value halfToFloat(Builder &b, Value bits, Type half) {
   Type single = withElement(half, b.getF32Type());
-  if (getElementTypeOrSelf(half).isF16())
-    return b.create<arith::ExtFOp>(single, Value(b.create<arith::BitcastOp>(half, bits)));
+  if (getElementTypeOrSelf(half).isF16()) {
+    Value wide = b.create<arith::ExtFOp>(single, Value(b.create<arith::BitcastOp>(half, bits)));
+    // LLVM would otherwise narrow what follows to 16 bits, and then compute that lane by lane.
+    return b.create<LLVM::CallIntrinsicOp>(single, "llvm.arithmetic.fence", wide).getResult(0);
+  }
   Type wide = withElement(half, b.getI32Type());
   Value extended = b.create<arith::ExtUIOp>(wide, bits);
   return b.create<arith::BitcastOp>(single,

@@ -128,3 +128,8 @@ def test_wide_groups_keep_their_tiles_before_a_permutation():
     weight = relax.const(normal(64, 32, 1))
     exe = rx.compile(module_of(lambda _, x: op.nn.conv1d(x, weight, groups=2), x=[1, 64, 40]))
     assert any("packed weights" in kernel.taken for kernel in exe.explain())
+
+
+def test_halves_are_compared_in_vectors(tmp_path):
+    mod = module_of(lambda _, x: op.nn.relu(x + x), "float16", x=[256])
+    assert "ucomiss" not in disassembly(mod, "x86-64-v3", tmp_path)

@@ -78,7 +78,7 @@ def test_non_max_suppression(most, least):
         return op.vision.non_max_suppression(boxes, scores, most, 0.3, least)
 
     exe = rx.compile(module_of(body, boxes=["b", "n", 4], scores=["b", "c", "n"]), threads=3)
-    for batch, classes, count in (1, 1, 0), (1, 1, 1), (2, 3, 17), (1, 2, 150):
+    for batch, classes, count in (1, 1, 0), (1, 1, 1), (2, 19, 17), (1, 2, 150):
         corners = normal(batch, count, 2) * 3
         boxes = np.concatenate(
             [corners, corners + 0.5 + np.abs(normal(batch, count, 2, seed=1))], 2

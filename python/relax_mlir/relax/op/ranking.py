@@ -123,36 +123,39 @@ class Ranking:
                 side[()] = 1 - source
 
 
-def select(
-    kernel: Loops,
-    length: Size,
-    count: Size,
-    key: Callable[[PrimExpr], PrimExpr],
-    greatest: PrimExpr,
-    step: int = 16,
-) -> Ranking:
-    """Of `length` elements, in order, the first `count` whose keys are at most `greatest`.
+class Selection(Ranking):
+    """Picks the first `count` of `length` elements, in order. It may be run many times.
 
     Whenever the list is full, it is sorted and cut to `count`. Its last key then bars what follows,
     so most elements are turned away, `step` at a time.
     """
-    capacity = tir.min(length, tir.max(4 * count + step, _FEW))
-    ranking, width = Ranking(kernel, capacity, greatest.dtype), simplify(tir.min(length, step))
-    limit, keys = kernel.alloc([], greatest.dtype, "limit"), kernel.alloc([width], greatest.dtype)
-    limit[()] = greatest
-    with kernel.loop(tir.ceildiv(length, step), "batch") as batch:
-        # The last batch starts early, and skips what it has seen.
-        start = tir.min(batch * step, length - width)
-        with kernel.block(width) as (i,):
-            keys[i] = key(start + i)
-        k, seen = te.reduce_axis((0, width), "k"), batch * step - start
-        with kernel.if_(te.min(keys[k], axis=k) <= limit[()]), kernel.loop(width - seen) as i:
-            ranking.put(ranking.size, keys[seen + i], batch * step + i)
-            ranking.resize(ranking.size + (keys[seen + i] <= limit[()]).astype("int64"))
-        coming = tir.min(length - (batch + 1) * step, step)
-        with kernel.if_((coming <= 0) | (ranking.size + coming > ranking.capacity)):
-            ranking.sort()
-            ranking.resize(tir.min(ranking.size, count))
-            with kernel.if_((ranking.size == count) & (ranking.size > 0)):
-                limit[()] = tir.max(ranking.key(ranking.size - 1), 1) - 1
-    return ranking
+
+    def __init__(
+        self, kernel: Loops, length: Size, count: Size, dtype: str, step: int = 16
+    ) -> None:
+        super().__init__(kernel, tir.min(length, tir.max(4 * count + step, _FEW)), dtype)
+        self._length, self._count, self._step = length, count, step
+
+    def run(self, key: Callable[[PrimExpr], PrimExpr], greatest: PrimExpr) -> None:
+        """Of the elements whose keys are at most `greatest`."""
+        kernel, length, step = self._kernel, self._length, self._step
+        width = simplify(tir.min(length, step))
+        limit = kernel.alloc([], greatest.dtype, "limit")
+        keys = kernel.scratch("batch", [width], greatest.dtype)
+        limit[()] = greatest
+        self.resize(0)
+        with kernel.loop(tir.ceildiv(length, step), "batch") as batch:
+            # The last batch starts early, and skips what it has seen.
+            start = tir.min(batch * step, length - width)
+            with kernel.block(width) as (i,):
+                keys[i] = key(start + i)
+            k, seen = te.reduce_axis((0, width), "k"), batch * step - start
+            with kernel.if_(te.min(keys[k], axis=k) <= limit[()]), kernel.loop(width - seen) as i:
+                self.put(self.size, keys[seen + i], batch * step + i)
+                self.resize(self.size + (keys[seen + i] <= limit[()]).astype("int64"))
+            coming = tir.min(length - (batch + 1) * step, step)
+            with kernel.if_((coming <= 0) | (self.size + coming > self.capacity)):
+                self.sort()
+                self.resize(tir.min(self.size, self._count))
+                with kernel.if_((self.size == self._count) & (self.size > 0)):
+                    limit[()] = tir.max(self.key(self.size - 1), 1) - 1

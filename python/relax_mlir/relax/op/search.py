@@ -14,7 +14,7 @@ from .creation import iota
 from .definition import Loops, Steps, definition, dtype_of, sizes_of
 from .indexing import gather_elements, scatter_elements
 from .layout import flatten, permute_dims, reshape, take
-from .ranking import Ranking, key_dtype, key_of, select
+from .ranking import Ranking, Selection, key_dtype, key_of
 from .scan import cumsum
 
 
@@ -76,10 +76,8 @@ def _first_places(s: Steps, data: Expr, axis: int, count: Size, descending: bool
     x = kernel.operand("rows", reshape(rows, [math.prod(others), length]))
     places = kernel.result("places", [x.shape[0], count], "int64")
     with kernel.loop(x.shape[0], "row", parallel=True) as row:
-        greatest = tir.max_value(key_dtype(x.dtype))
-        best = select(
-            kernel, length, count, lambda i: key_of(x[row, i], descending=descending), greatest
-        )
+        best = Selection(kernel, length, count, dtype := key_dtype(x.dtype))
+        best.run(lambda i: key_of(x[row, i], descending=descending), tir.max_value(dtype))
         with kernel.loop(count) as i:
             places[row, i] = best.place(i)
     return permute_dims(reshape(kernel.run(), [*others, count]), moved(rank, rank - 1, axis))

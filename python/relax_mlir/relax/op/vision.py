@@ -15,7 +15,7 @@ from .image import sample
 from .indexing import gather_nd
 from .layout import concat, expand_dims, permute_dims, reshape, strided_slice
 from .nn.window import Ints, Window, per_axis
-from .ranking import key_dtype, key_of, select
+from .ranking import Selection, key_dtype, key_of
 from .reduction import matmul
 from .search import nonzero
 
@@ -23,6 +23,8 @@ __all__ = ["deform_conv", "non_max_suppression", "roi_align"]
 
 #: So many boxes are compared with another at once.
 _GROUP = 16
+#: So many share a list, which costs as much to clear as a class does to scan.
+_CLASSES = 16
 
 
 def _scalar(s: Steps, value: Operand, dtype: str) -> Expr:
@@ -75,8 +77,8 @@ def non_max_suppression(
         a, b = box[n, which, axis], box[n, which, axis + 2]
         return (a - b / 2, a + b / 2) if center_point_box else (tir.min(a, b), tir.max(a, b))
 
-    with kernel.loop(batch, "n") as n, kernel.loop(classes, "c", parallel=True) as c:
-        ranking = select(kernel, count, count, lambda i: key(score[n, c, i]), barred - 1, step=64)
+    def suppress(n: PrimExpr, c: PrimExpr, ranking: Selection) -> None:
+        ranking.run(lambda i: key(score[n, c, i]), barred - 1)
         # The boxes that were kept, in groups. The rest of a group is empty, and overlaps nothing.
         kept = kernel.alloc([most // _GROUP + 1, 4, _GROUP], box.dtype, "kept")
         total, is_covered = kernel.alloc([], "int64", "total"), kernel.alloc([], "bool")
@@ -99,6 +101,13 @@ def non_max_suppression(
                 chosen[n, c, total[()]] = which
                 total[()] = total[()] + 1
 
+    with (
+        kernel.loop(batch, "n") as n,
+        kernel.loop(tir.ceildiv(classes, _CLASSES), parallel=True) as part,
+    ):
+        ranking = Selection(kernel, count, count, barred.dtype, step=64)
+        with kernel.loop(tir.min(classes - part * _CLASSES, _CLASSES), "class") as c:
+            suppress(n, part * _CLASSES + c, ranking)
     survivors = kernel.run()
     found = s.emit(permute_dims(nonzero(survivors >= 0)))
     return concat(

@@ -10,7 +10,7 @@ from workloads import RESULTS
 times = json.loads(RESULTS.read_text())["1"]
 engines = [engine for engine in next(iter(times.values())) if engine != "ONNX Runtime"]
 plt.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "relax-mlir"}
-figure, axes = plt.subplots(figsize=(7, 4.5), layout="constrained")
+figure, axes = plt.subplots(figsize=(7, 6.5), layout="constrained")
 rows, height = np.arange(len(times)), 0.8 / len(engines)
 for index, (engine, colour) in enumerate(
     zip(engines, ("#0072b2", "#e69f00", "#999999"), strict=False)

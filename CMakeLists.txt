@@ -3,6 +3,7 @@ project(relax-mlir LANGUAGES C CXX)
 
 option(RX_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(RX_ASSERTIONS "Keep the assertions of our code, and of MLIR's and the C++ library's headers" OFF)
+option(RX_UNITY "Compile the C++ files of each folder together: faster once, slower after an edit" OFF)
 
 find_package(MLIR 19.1 REQUIRED CONFIG)
 include(cmake/TableGen.cmake)

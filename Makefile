@@ -45,9 +45,9 @@ test-sanitize: build
 test-assertions: export RX_BUILD_DIR := $(BUILD)/assertions
 test-assertions:
 ifeq ($(ASSERTIONS),all)
-	$(MAKE) test CMAKE_FLAGS=-DRX_ASSERTIONS=ON
+	$(MAKE) test CMAKE_FLAGS="-DRX_ASSERTIONS=ON -DRX_UNITY=ON"
 else
-	$(MAKE) $(RX_BUILD_DIR)/build.ninja CMAKE_FLAGS=-DRX_ASSERTIONS=ON
+	$(MAKE) $(RX_BUILD_DIR)/build.ninja CMAKE_FLAGS="-DRX_ASSERTIONS=ON -DRX_UNITY=ON"
 	$(ENV) ninja -C $(RX_BUILD_DIR) relax-opt
 	$(ENV) lit -sv test/lit
 endif

@@ -1,3 +1,21 @@
+# Most of a file's time goes into instantiating MLIR's templates, which files that are compiled
+# together share.
+function(rx_compile_by_folder target)
+  if(NOT RX_UNITY)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # GCC takes a file that is included for a header, where a private type would be a mistake.
+  target_compile_options(${target} PRIVATE -Wno-subobject-linkage)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # rx_layer([PASSES <group>] [USES <layer>...]) makes a library of the C++ files in this folder and
 # below. A layer is named by its path under lib/. It may use only layers that exist already, which
 # rules out cycles, and the build fails if it includes a header of one that it does not reach.
@@ -39,6 +57,7 @@ function(rx_layer)
   add_library(${target} OBJECT ${sources})
   target_link_libraries(${target} PRIVATE RelaxOptions)
   target_precompile_headers(${target} REUSE_FROM RelaxPrecompiled)
+  rx_compile_by_folder(${target})
   add_dependencies(${target} RelaxGenerated)
   add_dependencies(RelaxCore ${target} ${target}Includes)
   target_sources(RelaxCore INTERFACE $<TARGET_OBJECTS:${target}>)

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -21,6 +22,13 @@ def changed_files(base: str) -> set[Path] | None:
         ["git", "diff", "--name-only", "-z", base], cwd=ROOT, capture_output=True, text=True
     )
     return None if diff.returncode else {ROOT / name for name in diff.stdout.split("\0")}
+
+
+def sources_of(unit: Path) -> list[Path]:
+    """With RX_UNITY, the compiler is given files that only include a folder's."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return list(map(Path, re.findall(r'^#include "(.*)"$', unit.read_text(), re.MULTILINE)))
 
 
 def clang_flags(command: str) -> list[str]:
@@ -49,7 +57,8 @@ def main() -> int:
     commands = {
         path: entry["command"]
         for entry in json.loads((BUILD / "compile_commands.json").read_text())
-        if (path := Path(entry["file"])).suffix in (".c", ".cpp") and path.is_relative_to(ROOT)
+        for path in sources_of(Path(entry["file"]))
+        if path.suffix in (".c", ".cpp") and path.is_relative_to(ROOT)
         if changed is None or {path, path.with_suffix(".h")} & changed
     }
     deadline = time.monotonic() + options.seconds

@@ -116,7 +116,7 @@ struct Elements {
   }
 };
 
-class Evaluator {
+class ElementEvaluator {
 public:
   /// Null unless the value is a small integer tensor.
   const Elements *evaluate(Value value) {
@@ -216,7 +216,7 @@ private:
 } // namespace
 
 std::optional<sym::Dims> knownElements(Value tensor) {
-  Evaluator evaluator;
+  ElementEvaluator evaluator;
   const Elements *elements = evaluator.evaluate(tensor);
   if (!elements || !sym::allKnown(elements->values))
     return std::nullopt;

@@ -15,6 +15,7 @@ pybind11_add_module(native NO_EXTRAS
 set_source_files_properties(VulkanBindings.cpp PROPERTIES INCLUDE_DIRECTORIES "${RX_VULKAN_INCLUDE}")
 set_target_properties(native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")
 target_precompile_headers(native PRIVATE Native.h)
+rx_compile_by_folder(native)
 # PybindAdaptors.h defines static functions that not every file uses.
 target_compile_options(native PRIVATE -Wno-unused-function)
 

@@ -12,7 +12,7 @@ namespace {
 
 using namespace relax;
 
-constexpr StringLiteral path = "byte product";
+constexpr StringLiteral inBytes = "byte product";
 
 /// The zero point must be the same along the sum, and too small to make the difference wrap.
 bool hasPlainZero(Centered factor, ArrayRef<int64_t> summed) {
@@ -117,19 +117,19 @@ struct MultiplyInBytes : GraphPattern<Op> {
     if (graph.getConstness().isKnownBefore(op, op))
       return rewriter.notifyMatchFailure(op, "it is computed only once");
     if (!cpu.hasByteProducts())
-      return miss(rewriter, op, path, "the processor lacks VNNI");
+      return miss(rewriter, op, inBytes, "the processor lacks VNNI");
     if (!graph.getConstness().isKnownBefore(op->getOperand(1), op))
-      return miss(rewriter, op, path, "the second factor is not constant");
+      return miss(rewriter, op, inBytes, "the second factor is not constant");
     if (StringRef obstacle = findObstacle(op, x); !obstacle.empty())
-      return miss(rewriter, op, path, obstacle);
+      return miss(rewriter, op, inBytes, obstacle);
     auto [alongX, alongWeight] = summedAxes(op);
     if (!hasPlainZero(x, alongX) || !hasPlainZero(w, alongWeight))
-      return miss(rewriter, op, path, "a zero point changes along the sum, or may be large");
+      return miss(rewriter, op, inBytes, "a zero point changes along the sum, or may be large");
 
     if (failed(keepChecks(rewriter, op, graph.symbols)))
       return failure();
-    GraphBuilder b(rewriter, op, graph.symbols, path);
-    replaceResult(rewriter, op, ByteProduct(b, graph.adder, x, w).build(op), path);
+    GraphBuilder b(rewriter, op, graph.symbols, inBytes);
+    replaceResult(rewriter, op, ByteProduct(b, graph.adder, x, w).build(op), inBytes);
     return success();
   }
 

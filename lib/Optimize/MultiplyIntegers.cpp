@@ -12,11 +12,11 @@ namespace {
 using namespace relax;
 
 /// So many products of differences of bytes cannot overflow 32 bits.
-constexpr int64_t mostSteps = std::numeric_limits<int32_t>::max() / (255 * 255);
+constexpr int64_t mostByteProducts = std::numeric_limits<int32_t>::max() / (255 * 255);
 /// Fewer filters in a group do not fill a vector.
 constexpr int64_t fewestFilters = 16;
 
-constexpr StringLiteral path = "integer product";
+constexpr StringLiteral inIntegers = "integer product";
 
 /// Dequantised bytes, perhaps with their last two axes swapped afterwards.
 struct Factor : Dequantized {
@@ -56,7 +56,7 @@ StringRef findObstacle(Operation *product, const Cpu &cpu) {
   sym::Expr steps = conv ? sym::product(conv.getContext(), weight.drop_front()) : innermost;
   if (innermost.getConstant().value_or(1) % 2 || (!conv && x.back() != steps))
     return "the sum does not have a constant, even number of terms";
-  if (steps.getConstant().value_or(mostSteps) >= mostSteps)
+  if (steps.getConstant().value_or(mostByteProducts) >= mostByteProducts)
     return "the sum could overflow 32 bits";
   if (conv && sym::floorDiv(weight[0], conv.getGroupsAttr().getInt()).getConstant() < fewestFilters)
     return "a group has too few filters to fill a vector";
@@ -122,24 +122,25 @@ struct MultiplyInIntegers : GraphPattern<Op> {
     if (constness.isKnownBefore(op, op))
       return rewriter.notifyMatchFailure(op, "it is computed only once");
     if (!factors[0].bytes || !factors[1].bytes)
-      return miss(rewriter, op, path, "only one factor is dequantised from bytes");
+      return miss(rewriter, op, inIntegers, "only one factor is dequantised from bytes");
     bool isWeightFirst = isa<MatmulOp>(*op) && rankOf(op->getOperand(0)) == 2 &&
                          constness.isKnownBefore(op->getOperand(0), op);
     if (!isWeightFirst && !constness.isKnownBefore(op->getOperand(1), op))
-      return miss(rewriter, op, path, "the weight is not constant");
+      return miss(rewriter, op, inIntegers, "the weight is not constant");
     if (StringRef obstacle = findObstacle(op, cpu); !obstacle.empty())
-      return miss(rewriter, op, path, obstacle);
+      return miss(rewriter, op, inIntegers, obstacle);
     for (auto [factor, summed] : llvm::zip(factors, summedAxes(op))) {
       if (!factor.hasOneScaleAlong(summed))
-        return miss(rewriter, op, path, "a scale changes along the sum");
+        return miss(rewriter, op, inIntegers, "a scale changes along the sum");
       if (!factor.hasByteAsZero())
-        return miss(rewriter, op, path, "a zero point may not be one of the bytes");
+        return miss(rewriter, op, inIntegers, "a zero point may not be one of the bytes");
     }
 
-    GraphBuilder b(rewriter, op, this->graph.symbols, path);
+    GraphBuilder b(rewriter, op, this->graph.symbols, inIntegers);
     auto build = [&](Operation *product) { return IntegerProduct(b, product).build(); };
     replaceResult(rewriter, op,
-                  isWeightFirst ? turnAround(b, cast<MatmulOp>(*op), build) : build(op), path);
+                  isWeightFirst ? turnAround(b, cast<MatmulOp>(*op), build) : build(op),
+                  inIntegers);
     return success();
   }
 

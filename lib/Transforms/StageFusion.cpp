@@ -144,10 +144,10 @@ bool isReadForManyColumns(LoadOp load) {
 
 /// Which stages are inlined: those that cost nothing more, also cheap ones with two readers, or all
 /// that only reductions read.
-enum class Inlining : uint8_t { Free, Cheap, IntoReductions };
+enum class InlinedStages : uint8_t { Free, Cheap, IntoReductions };
 
 /// Null if the stage is worth computing at each of these loads.
-const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, Inlining which) {
+const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, InlinedStages which) {
   StageKind kind = classifyStage(producer);
   if (kind > StageKind::Elementwise)
     return "the stage reduces";
@@ -158,7 +158,7 @@ const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, Inlining whic
       }))
     return "a reader would grow too large";
   auto isInReduction = [](LoadOp load) { return bool(load->getParentOfType<tir::ReduceOp>()); };
-  if (which == Inlining::IntoReductions)
+  if (which == InlinedStages::IntoReductions)
     return llvm::all_of(loads, isInReduction) ? nullptr : "it is read outside a reduction";
   // Packed weights are decoded where they are used, and so are their scales.
   if (isUnpacking(producer) ||
@@ -185,7 +185,7 @@ const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, Inlining whic
   auto isCheap = llvm::IsaPred<arith::AddFOp, arith::SubFOp, arith::MulFOp>;
   auto isFree = llvm::IsaPred<BlockOp, LoadOp, StoreOp, tir::YieldOp, arith::ConstantOp>;
   if (loads.size() <= 1 ||
-      (which == Inlining::Cheap && loads.size() == 2 && countOps(producer, isCheap) <= 1 &&
+      (which == InlinedStages::Cheap && loads.size() == 2 && countOps(producer, isCheap) <= 1 &&
        countOps(producer, [&](Operation *op) { return !isCheap(op) && !isFree(op); }) == 0))
     return nullptr;
   return "several readers would each compute it";
@@ -193,7 +193,8 @@ const char *whyNotInline(BlockOp producer, ArrayRef<LoadOp> loads, Inlining whic
 
 /// Computes the elements of an intermediate buffer where they are read.
 struct InlineStage : OpRewritePattern<BlockOp> {
-  InlineStage(MLIRContext *context, Inlining which) : OpRewritePattern(context), which(which) {}
+  InlineStage(MLIRContext *context, InlinedStages which)
+      : OpRewritePattern(context), which(which) {}
 
   LogicalResult matchAndRewrite(BlockOp producer, PatternRewriter &rewriter) const override {
     auto stores = producer.getOps<StoreOp>();
@@ -221,7 +222,7 @@ struct InlineStage : OpRewritePattern<BlockOp> {
     return success();
   }
 
-  Inlining which;
+  InlinedStages which;
 };
 
 /// The producer's axis for each of the consumer's, if each point of the consumer reads just what
@@ -318,9 +319,9 @@ bool takesAny(InOrderRewriter &rewriter, tir::PrimFuncOp kernel) {
 
 void fuseStages(tir::PrimFuncOp kernel) {
   MLIRContext *context = kernel.getContext();
-  auto inliner = InOrderRewriter::with<InlineStage>(context, Inlining::Free);
+  auto inliner = InOrderRewriter::with<InlineStage>(context, InlinedStages::Free);
   auto merger = InOrderRewriter::with<MergeIntoProducer>(context);
-  auto repeater = InOrderRewriter::with<InlineStage>(context, Inlining::Cheap);
+  auto repeater = InOrderRewriter::with<InlineStage>(context, InlinedStages::Cheap);
   normalize(kernel);
   while (takesAny(inliner, kernel) || takesAny(merger, kernel) || takesAny(repeater, kernel)) {
   }
@@ -329,7 +330,8 @@ void fuseStages(tir::PrimFuncOp kernel) {
 }
 
 void inlineIntoReductions(tir::PrimFuncOp kernel) {
-  auto inliner = InOrderRewriter::with<InlineStage>(kernel.getContext(), Inlining::IntoReductions);
+  auto inliner =
+      InOrderRewriter::with<InlineStage>(kernel.getContext(), InlinedStages::IntoReductions);
   normalize(kernel);
   while (takesAny(inliner, kernel)) {
   }

@@ -21,7 +21,9 @@ static Value sumProducts(
   k.create<tir::StoreOp>(total.getResult(0), y, at);
   k.setInsertionPointToStart(total.getBody());
   auto [left, right] = locate(k, at, total.getAxes());
-  Value lhs = k.create<arith::ExtUIOp>(k.getI32Type(), k.create<tir::LoadOp>(first, left));
+  Value lhs = k.create<tir::LoadOp>(first, left);
+  lhs = dtypeOf(x).isUnsignedInteger() ? Value(k.create<arith::ExtUIOp>(k.getI32Type(), lhs))
+                                       : k.create<arith::ExtSIOp>(k.getI32Type(), lhs);
   Value rhs = k.create<arith::ExtSIOp>(k.getI32Type(), k.create<tir::LoadOp>(second, right));
   Value next = k.create<arith::AddIOp>(total.getCarried()[0], k.create<arith::MulIOp>(lhs, rhs));
   k.create<tir::YieldOp>(next);
@@ -37,24 +39,56 @@ Value multiplyBytes(GraphBuilder &b, FunctionAdder &adder, MatmulOp matmul, Valu
   return sumProducts(b, adder, matmul, x, weight, dimsOf(weight).take_front(), locate);
 }
 
-Value convolveBytes(GraphBuilder &b, FunctionAdder &adder, ConvOp conv, Value padded,
+bool joinsTaps(ConvOp conv) {
+  return conv.getGroups() == 1 && conv.getDilation().back() == 1 &&
+         dimsOf(conv.getWeight()).back().getConstant() > 1;
+}
+
+/// `[..., width, channels]` as `[..., width * channels]`.
+static Value joinLastAxes(GraphBuilder &b, Value tensor) {
+  sym::Dims shape(dimsOf(tensor).drop_back());
+  shape.back() = shape.back() * dimsOf(tensor).back();
+  return b.reshape(tensor, shape);
+}
+
+Value convolveBytes(GraphBuilder &b, FunctionAdder &adder, ConvOp conv, Value image, Value fill,
                     Value weight) {
   Window window = windowOf(conv);
+  SmallVector<int64_t> taps = tapsOf(conv), padding(window.padding), axes{0};
+  int64_t channels = dimsOf(weight)[1].getValue(), rank = rankOf(weight);
+  llvm::append_range(axes, llvm::seq<int64_t>(2, rank));
+  axes.push_back(1);
+  weight = b.permute(weight, axes);
+
+  bool joins = joinsTaps(conv);
+  // Taps of zero complete a run's last four bytes.
+  SmallVector<int64_t> extraTaps(padding.size()), ones(taps.size(), 1);
+  while (joins && (taps.back() + extraTaps.back()) * channels % 4)
+    ++extraTaps.back(), ++padding.back();
+  image = padImage(b, adder, image, {window.strides, padding, window.dilation, true}, fill);
+  if (extraTaps.back())
+    weight =
+        padImage(b, adder, weight, {ones, extraTaps, ones, true}, b.scalar(b.getI8IntegerAttr(0)));
+  if (joins)
+    image = joinLastAxes(b, image), weight = joinLastAxes(b, weight);
+
   // Schedules cut a sum into blocks along its first axis, which one tap would not allow.
-  sym::Dims steps(dimsOf(weight).drop_front(2).drop_while([](auto n) { return n.isConstant(1); }));
-  size_t single = window.strides.size() - steps.size();
-  steps.push_back(dimsOf(weight)[1]);
+  ArrayRef<sym::Expr> all = dimsOf(weight).drop_front();
+  size_t single = all.drop_back().take_while([](sym::Expr n) { return n.isConstant(1); }).size();
   auto locate = [&](StencilKernel &k, ValueRange at, ValueRange step) {
-    Values pixel(at), tap{at.back(), step.back()};
-    pixel.back() = step.back();
+    Values pixel{at.front()}, tap{at.back()};
+    tap.append(single, k.index(0));
+    llvm::append_range(tap, step);
     for (auto [axis, stride] : llvm::enumerate(window.strides)) {
-      tap.push_back(axis < single ? k.index(0) : step[axis - single]);
-      Value offset = k.affine(tap.back(), window.dilation[axis], k.index(0));
-      pixel[axis + 1] = k.affine(at[axis + 1], stride, offset);
+      Value offset = k.affine(tap[axis + 1], window.dilation[axis], k.index(0));
+      bool isRun = joins && axis + 1 == taps.size();
+      pixel.push_back(k.affine(at[axis + 1], isRun ? stride * channels : stride, offset));
     }
+    if (!joins)
+      pixel.push_back(step.back());
     return std::pair(pixel, tap);
   };
-  return sumProducts(b, adder, conv, padded, weight, steps, locate);
+  return sumProducts(b, adder, conv, image, weight, all.drop_front(single), locate);
 }
 
 Value padImage(GraphBuilder &b, FunctionAdder &adder, Value image, const Window &window,
@@ -74,7 +108,8 @@ Value padImage(GraphBuilder &b, FunctionAdder &adder, Value image, const Window 
     isInside = k.createOrFold<arith::AndIOp>(
         k.create<arith::CmpIOp>(arith::CmpIPredicate::ult, index, size), isInside);
   }
-  auto branch = k.create<scf::IfOp>(k.getI8Type(), isInside, /*withElseRegion=*/true);
+  auto branch =
+      k.create<scf::IfOp>(tir::computeType(dtypeOf(image)), isInside, /*withElseRegion=*/true);
   k.create<tir::StoreOp>(branch.getResult(0), y, at);
   k.setInsertionPointToStart(branch.thenBlock());
   k.create<scf::YieldOp>(Value(k.create<tir::LoadOp>(x, source)));

@@ -1,4 +1,4 @@
-// Kernels that sum products of unsigned with signed bytes, in 32 bits.
+// Kernels that sum products of bytes with signed bytes, in 32 bits.
 #pragma once
 
 #include "lib/Optimize/GraphBuilder.h"
@@ -14,8 +14,11 @@ Value multiplyBytes(GraphBuilder &builder, FunctionAdder &adder, relax::MatmulOp
 Value padImage(GraphBuilder &builder, FunctionAdder &adder, Value image,
                const relax::Window &window, Value fill);
 
-/// `conv`, which has one group and its channels last, over an image that is padded already.
-Value convolveBytes(GraphBuilder &builder, FunctionAdder &adder, relax::ConvOp conv, Value padded,
-                    Value weight);
+/// Whether the channels of neighbouring taps make one run, which is then padded to fours.
+bool joinsTaps(relax::ConvOp conv);
+
+/// `conv`, which has one group and its channels last, with these factors and `fill` in the margins.
+Value convolveBytes(GraphBuilder &builder, FunctionAdder &adder, relax::ConvOp conv, Value image,
+                    Value fill, Value weight);
 
 } // namespace rx

@@ -2,7 +2,7 @@
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/QuantizedFactor.h"
 #include "lib/Optimize/StencilKernel.h"
-#include "lib/Target/Cpu.h"
+#include "lib/Target/DotInstructions.h"
 
 namespace rx {
 #define GEN_PASS_DEF_MULTIPLYBYTES
@@ -23,9 +23,8 @@ bool hasPlainZero(Centered factor, ArrayRef<int64_t> summed) {
 /// The sum of `(x - p) * (w - q)` is that of `x * w`, less `q * sum(x)` and `p * sum(w - q)`.
 class ByteProduct {
 public:
-  ByteProduct(GraphBuilder &b, FunctionAdder &adder, Centered first, Centered second)
-      : b(b), adder(adder), x(convertTo(first, b.getIntegerType(8, /*isSigned=*/false), 128)),
-        w(convertTo(second, b.getI8Type(), -128)) {}
+  ByteProduct(GraphBuilder &b, FunctionAdder &adder, Centered first, Centered second, Lane lane)
+      : b(b), adder(adder), x(convertTo(first, lane)), w(convertTo(second, Lane::S8)) {}
 
   Value build(MatmulOp matmul) {
     Value result = multiplyBytes(b, adder, matmul, x.bytes, w.bytes);
@@ -37,14 +36,16 @@ public:
   Value build(ConvOp conv) {
     Window window = windowOf(conv);
     Value fill = x.zero ? b.reshape(x.zero, {}) : b.scalar(b.getI32IntegerAttr(0));
-    Value image = padImage(b, adder, x.bytes, window, b.convert(fill, dtypeOf(x.bytes)));
-    Value result = convolveBytes(b, adder, conv, image, w.bytes);
+    fill = b.convert(fill, dtypeOf(x.bytes));
+    Value result = convolveBytes(b, adder, conv, x.bytes, fill, w.bytes);
     if (w.zero) {
       NamedAttrList pool(conv->getAttrDictionary());
       pool.erase("groups"), pool.erase("out_dtype");
       pool.set("size", b.getDenseI64ArrayAttr(tapsOf(conv)));
       pool.set("padding", b.getDenseI64ArrayAttr(SmallVector<int64_t>(window.padding.size())));
-      Value pixels = sum(image, window.channelAxis());
+      Value margin = b.apply<MultiplyOp>(
+          {widen(fill), b.scalar(b.getI32IntegerAttr(dimsOf(w.bytes)[1].getValue()))});
+      Value pixels = padImage(b, adder, sum(x.bytes, window.channelAxis()), window, margin);
       result = less(result, flat(w.zero), b.derived(SumPoolOp::getOperationName(), pixels, pool));
     }
     return x.zero ? less(result, x.zero, flat(sum(conv.getWeight(), summedAxes(conv)[1]))) : result;
@@ -66,12 +67,13 @@ private:
                       b.getNamedAttr("keepdims", b.getUnitAttr())});
   }
 
-  /// Bytes of the other sign move by `shift`, along with their zero point. That gets 32 bits.
-  Centered convertTo(Centered factor, Type dtype, int32_t shift) {
+  /// Bytes of the other sign move by 128, along with their zero point. That gets 32 bits.
+  Centered convertTo(Centered factor, Lane lane) {
+    Type dtype = lane == Lane::U8 ? b.getIntegerType(8, /*isSigned=*/false) : b.getI8Type();
     Value zero = factor.zero ? widen(factor.zero) : Value();
     if (dtypeOf(factor.bytes) == dtype)
       return {factor.bytes, zero};
-    Value offset = b.scalar(b.getI32IntegerAttr(shift));
+    Value offset = b.scalar(b.getI32IntegerAttr(lane == Lane::U8 ? 128 : -128));
     return {b.convert(b.apply<AddOp>({widen(factor.bytes), offset}), dtype),
             zero ? b.apply<AddOp>({zero, offset}) : offset};
   }
@@ -94,7 +96,7 @@ StringRef findObstacle(MatmulOp matmul, Centered) {
 StringRef findObstacle(ConvOp conv, Centered x) {
   if (!conv.getChannelsLast() || conv.getGroups() != 1)
     return "it has groups, or its channels first";
-  if (dimsOf(conv.getWeight())[1].getValue() % 4)
+  if (dimsOf(conv.getWeight())[1].getValue() % 4 && !joinsTaps(conv))
     return "the channels are not a multiple of 4";
   Value zero = x.zero ? widenedBytes(x.zero) : x.bytes;
   return zero && dtypeOf(zero) == dtypeOf(x.bytes)
@@ -110,14 +112,20 @@ struct MultiplyInBytes : GraphPattern<Op> {
     if (!hasKnownShapes(op) || !dtypeOf(op).isSignlessInteger(32) ||
         !dtypeOf(op->getOperand(0)).isSignlessInteger(16))
       return rewriter.notifyMatchFailure(op, "it does not sum int16 factors in int32");
-    Centered x = Centered::match(op->getOperand(0)), w = Centered::match(op->getOperand(1));
+    // A network's first convolution gets its layout after the zero point is taken off.
+    auto permute = producerOf<PermuteDimsOp>(op->getOperand(0));
+    Centered x = Centered::match(permute ? permute.getX() : op->getOperand(0)),
+             w = Centered::match(op->getOperand(1));
+    if (permute && x.zero && rankOf(x.zero))
+      return rewriter.notifyMatchFailure(op, "the zero point would have to be permuted");
     if (!x.bytes || !w.bytes)
       return rewriter.notifyMatchFailure(op, "a factor is not made of bytes");
     GraphRewriter &graph = this->graph;
     if (graph.getConstness().isKnownBefore(op, op))
       return rewriter.notifyMatchFailure(op, "it is computed only once");
-    if (!cpu.hasByteProducts())
-      return miss(rewriter, op, inBytes, "the processor lacks VNNI");
+    std::optional<Lane> lane = findByteLane(cpu);
+    if (!lane)
+      return miss(rewriter, op, inBytes, "the processor has no instruction for bytes");
     if (!graph.getConstness().isKnownBefore(op->getOperand(1), op))
       return miss(rewriter, op, inBytes, "the second factor is not constant");
     if (StringRef obstacle = findObstacle(op, x); !obstacle.empty())
@@ -129,7 +137,9 @@ struct MultiplyInBytes : GraphPattern<Op> {
     if (failed(keepChecks(rewriter, op, graph.symbols)))
       return failure();
     GraphBuilder b(rewriter, op, graph.symbols, inBytes);
-    replaceResult(rewriter, op, ByteProduct(b, graph.adder, x, w).build(op), inBytes);
+    if (permute)
+      x.bytes = b.derived(PermuteDimsOp::getOperationName(), x.bytes, permute->getAttrs());
+    replaceResult(rewriter, op, ByteProduct(b, graph.adder, x, w, *lane).build(op), inBytes);
     return success();
   }
 

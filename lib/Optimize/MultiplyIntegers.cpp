@@ -1,7 +1,7 @@
+#include "lib/Optimize/ByteKernels.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/QuantizedFactor.h"
-#include "lib/Optimize/Winograd.h"
-#include "lib/Target/Cpu.h"
+#include "lib/Target/DotInstructions.h"
 
 namespace rx {
 #define GEN_PASS_DEF_MULTIPLYINTEGERS
@@ -15,6 +15,8 @@ using namespace relax;
 constexpr int64_t mostByteProducts = std::numeric_limits<int32_t>::max() / (255 * 255);
 /// Fewer filters in a group do not fill a vector.
 constexpr int64_t fewestFilters = 16;
+/// A sum this short, of an odd number of channels, gains nothing from being padded.
+constexpr int64_t mostStepsInFloats = 32;
 
 constexpr StringLiteral inIntegers = "integer product";
 
@@ -47,22 +49,22 @@ struct Factor : Dequantized {
 /// Why the sums are no faster in integers; empty if they are.
 StringRef findObstacle(Operation *product, const Cpu &cpu) {
   ArrayRef<sym::Expr> x = dimsOf(product->getOperand(0)), weight = dimsOf(product->getOperand(1));
-  if (!cpu.has("avx2"))
-    return "the processor lacks AVX2";
+  if (!findByteLane(cpu))
+    return "the processor has no instruction for bytes";
   if (x.size() < 2 || weight.size() < 2)
     return "a factor is a vector";
   auto conv = dyn_cast<ConvOp>(product);
   sym::Expr innermost = conv ? weight[1] : weight.drop_back().back();
   sym::Expr steps = conv ? sym::product(conv.getContext(), weight.drop_front()) : innermost;
-  if (innermost.getConstant().value_or(1) % 2 || (!conv && x.back() != steps))
+  // An image's own bytes are large, and are summed no faster than floats without VNNI.
+  bool hasLongRuns =
+      conv && cpu.hasByteProducts() && joinsTaps(conv) && steps.getConstant() > mostStepsInFloats;
+  if ((innermost.getConstant().value_or(1) % 2 && !hasLongRuns) || (!conv && x.back() != steps))
     return "the sum does not have a constant, even number of terms";
   if (steps.getConstant().value_or(mostByteProducts) >= mostByteProducts)
     return "the sum could overflow 32 bits";
   if (conv && sym::floorDiv(weight[0], conv.getGroupsAttr().getInt()).getConstant() < fewestFilters)
     return "a group has too few filters to fill a vector";
-  // Winograd's form saves more than pairs of `int16` do, but less than fours of bytes.
-  if (conv && !cpu.hasByteProducts() && chooseWinogradTile(conv))
-    return "Winograd's form is faster on this processor";
   return "";
 }
 

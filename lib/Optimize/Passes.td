@@ -39,16 +39,17 @@ def LowerPrecision : Pass<"relax-lower-precision", "::mlir::ModuleOp"> {
 }
 
 def MultiplyBytes : Pass<"relax-multiply-bytes", "::mlir::ModuleOp"> {
-  let summary = "Computes quantised matrix products and convolutions from bytes, on a processor with VNNI";
+  let summary = "Computes quantised matrix products and convolutions from bytes, where the processor multiplies those";
   let description = [{
     A product of `int16` factors that are bytes less their zero points, the second of them constant,
-    becomes a product of unsigned with signed bytes, and two corrections. The result is the same.
+    becomes a product of bytes with the signs that the processor takes, and two corrections. The
+    result is the same.
   }];
   let options = [Option<"cpu", "cpu", "std::string", "\"native\"", "The processor">];
 }
 
 def MultiplyIntegers : Pass<"relax-multiply-integers", "::mlir::ModuleOp"> {
-  let summary = "Computes a product of dequantised bytes in integers, on a processor with AVX2";
+  let summary = "Computes a product of dequantised bytes in integers, where the processor multiplies bytes";
   let description = [{
     Before: `matmul((%x - %p) * %s, (%w - %q) * %t)` in `float32`, with a constant `%w` and scales that
     are the same along each sum. After: `matmul(%x - %p, %w - %q) * (%s * %t)`, whose `int16` factors

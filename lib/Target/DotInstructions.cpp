@@ -43,6 +43,12 @@ const DotInstruction *findDotInstruction(const Cpu &cpu, Lane lhs, Lane rhs, uns
   return nullptr;
 }
 
+std::optional<Lane> findByteLane(const Cpu &cpu) {
+  if (cpu.hasByteProducts() || findDotInstruction(cpu, u8, s8, 0, /*sumBits=*/16))
+    return u8;
+  return findDotInstruction(cpu, s8, s8) ? std::optional(s8) : std::nullopt;
+}
+
 bool Cpu::hasFastBFloat16() const { return findDotInstruction(*this, bf16, bf16); }
 
 bool Cpu::hasByteProducts() const { return findDotInstruction(*this, u8, s8); }

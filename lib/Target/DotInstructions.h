@@ -37,4 +37,7 @@ struct DotInstruction {
 const DotInstruction *findDotInstruction(const Cpu &cpu, Lane lhs, Lane rhs,
                                          unsigned vectorBits = 0, unsigned sumBits = 32);
 
+/// The kind of bytes that the processor multiplies by signed ones, if it has any way to.
+std::optional<Lane> findByteLane(const Cpu &cpu);
+
 } // namespace rx

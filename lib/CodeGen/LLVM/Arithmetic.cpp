@@ -116,12 +116,25 @@ Value emitSaturating(Builder &b, bool isSigned, Type type, Value value) {
   int64_t least = isSigned ? llvm::minIntN(width) : 0;
   int64_t greatest = isSigned ? llvm::maxIntN(width) : static_cast<int64_t>(llvm::maxUIntN(width));
   Type wide = withElement(type, b.getI32Type());
+  auto real = [&](int64_t bound) -> Value {
+    Attribute number = b.getFloatAttr(getElementTypeOrSelf(value), static_cast<double>(bound));
+    return b.create<arith::ConstantOp>(
+        DenseElementsAttr::get(cast<VectorType>(value.getType()), number));
+  };
+  auto keepWhere = [&](arith::CmpFPredicate order, Value x, Value other) -> Value {
+    return b.create<arith::SelectOp>(b.create<arith::CmpFOp>(order, x, other), x, other);
+  };
+  // Where the bounds are exact as floats, each is one instruction. NaN takes the first.
+  if (width < cast<FloatType>(getElementTypeOrSelf(value)).getFPMantissaWidth()) {
+    if (isSigned)
+      value = keepWhere(arith::CmpFPredicate::ORD, value, real(0));
+    value = keepWhere(arith::CmpFPredicate::OGT, value, real(least));
+    value = keepWhere(arith::CmpFPredicate::OLT, value, real(greatest));
+    return resizeInteger(b, b.create<arith::FPToSIOp>(wide, value), type);
+  }
   Value result = b.create<arith::FPToSIOp>(wide, value);
   auto replaceWhere = [&](arith::CmpFPredicate order, int64_t bound, int64_t replacement) {
-    Attribute real = b.getFloatAttr(getElementTypeOrSelf(value), static_cast<double>(bound));
-    Value limit = b.create<arith::ConstantOp>(
-        DenseElementsAttr::get(cast<VectorType>(value.getType()), real));
-    result = b.create<arith::SelectOp>(b.create<arith::CmpFOp>(order, value, limit),
+    result = b.create<arith::SelectOp>(b.create<arith::CmpFOp>(order, value, real(bound)),
                                        integer(b, wide, replacement), result);
   };
   replaceWhere(arith::CmpFPredicate::OLE, least, least);
@@ -260,8 +273,8 @@ Value emitDivision(Builder &b, Division kind, Value lhs, Value rhs) {
 
 static bool onlyMovesBits(Operation *op) {
   return isa<arith::SelectOp, vector::BroadcastOp, vector::SplatOp, vector::ExtractOp,
-             vector::InsertOp, vector::ExtractElementOp, vector::InsertElementOp,
-             vector::ShuffleOp>(op);
+             vector::InsertOp, vector::ExtractElementOp, vector::InsertElementOp, vector::ShuffleOp,
+             vector::BitCastOp>(op);
 }
 
 bool isArithmetic(Operation *op) {

@@ -12,7 +12,8 @@ using namespace relax;
 
 /// With fewer, vectors along the width are fuller.
 constexpr int64_t fewestFilters = 4, channelAxis = 1;
-constexpr int64_t mostCheapSteps = 32, shortestRow = 32;
+/// Permuting an element costs about as much as channels last save in so many multiplications.
+constexpr int64_t costOfPermuting = 96, shortestRow = 32;
 
 bool hasEnoughFilters(ConvOp conv) {
   ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
@@ -21,10 +22,17 @@ bool hasEnoughFilters(ConvOp conv) {
          (weight[0].getValue() >= fewestFilters * groups || hasNarrowGroups(conv));
 }
 
-/// Whether it has few terms in a sum, and rows that fill vectors as they are.
+/// Whether it multiplies little for each element that it reads or writes, and has rows that fill
+/// vectors as they are.
 bool isCheap(ConvOp conv) {
-  sym::Expr steps = sym::product(conv.getContext(), dimsOf(conv.getWeight()).drop_front());
-  return conv.getGroups() == 1 && steps.getConstant().value_or(INT64_MAX) <= mostCheapSteps &&
+  ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
+  sym::Expr read = weight[1] * conv.getGroupsAttr().getInt();
+  for (int64_t stride : conv.getStrides())
+    read = read * stride;
+  bool isDepthwise = weight[1].isConstant(1) && weight[0].isConstant(conv.getGroups());
+  return isa<FloatType>(dtypeOf(conv)) && (conv.getGroups() == 1 || isDepthwise) &&
+         sym::provesAtMost(sym::product(conv.getContext(), weight),
+                           (read + weight[0]) * costOfPermuting) &&
          dimsOf(conv).back().getConstant().value_or(shortestRow) >= shortestRow;
 }
 

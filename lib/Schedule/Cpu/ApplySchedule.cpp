@@ -37,18 +37,11 @@ void scheduleReduction(tir::ReduceOp reduce) {
   scheduleRegions(reduce, false);
 }
 
-Tile tileOf(const Hint &hint) {
-  constexpr int64_t mostRowsInChunk = 1024;
-  return {hint.rows,       hint.vectors, hint.lanes,
-          hint.pairs != 0, hint.steps,   std::min(hint.chunk, mostRowsInChunk),
-          hint.jam};
-}
-
 /// Missing unless the hint asks for tiles that the block can have.
 std::optional<TiledContraction> matchTiled(tir::BlockOp block, const Hint &hint) {
   std::optional<TiledContraction> found =
       hint.rows && hint.vectors && hint.lanes ? TiledContraction::match(block) : std::nullopt;
-  return found && found->canTile(tileOf(hint)) ? found : std::nullopt;
+  return found && found->canTile(Tile::of(hint)) ? found : std::nullopt;
 }
 
 /// The factors that every chunk multiplies by are packed once, before the first.
@@ -57,15 +50,15 @@ Block &chunkAndPack(ArrayRef<tir::BlockOp> stages, int64_t rows) {
   LoopBuilder b(chunk.getParentOp());
   for (tir::BlockOp stage : stages)
     if (std::optional<TiledContraction> contraction = matchTiled(stage, Hint::of(stage)))
-      packAhead(b, *contraction, tileOf(Hint::of(stage)));
+      packAhead(b, *contraction, Tile::of(Hint::of(stage)));
   return chunk;
 }
 
 /// Returns the block that is left to spread over threads.
 tir::BlockOp scheduleWithinThread(tir::BlockOp block, Hint hint) {
   if (std::optional<TiledContraction> contraction = matchTiled(block, hint))
-    return tensorize(*contraction, tileOf(hint), hint.threads);
-  if (std::optional<BlockContraction> contraction = BlockContraction::match(block, tileOf(hint)))
+    return tensorize(*contraction, Tile::of(hint), hint.threads);
+  if (std::optional<BlockContraction> contraction = BlockContraction::match(block, Tile::of(hint)))
     return tensorize(*contraction, hint.threads);
   if (canFuseAxes(block, hint.fuse)) {
     fuseAxes(block, hint.fuse);

@@ -131,7 +131,7 @@ private:
         hint.rows && !hint.steps ? TiledContraction::match(block) : std::nullopt;
     if (!c)
       return;
-    Tile tile{hint.rows, hint.vectors, hint.lanes, hint.pairs != 0};
+    Tile tile = Tile::of(hint);
     Tiling usual(*c, tile, threads),
         own(*c, tile, threads, std::min(cpu.getCacheBytes(), mostCacheBytes));
     if (own.stepExtents.size() > 1 ||
@@ -144,9 +144,7 @@ private:
   /// With one row, packing costs as much as the product, and one column leaves the tiles empty.
   void versionForVectors(tir::BlockOp block, const Hint &hint) {
     std::optional<TiledContraction> c = TiledContraction::match(block);
-    int64_t columns = hint.vectors * hint.lanes;
-    if (!c || c->reduce.getAxes().size() != 1 || c->packedFactor(columns) ||
-        c->decodesPackedFields(columns))
+    if (!c || c->reduce.getAxes().size() != 1 || c->readsPanels(Tile::of(hint).columns()))
       return;
     sym::Expr rows = sym::product(block.getContext(), llvm::map_to_vector(c->rowAxes, extentOf));
     for (sym::Expr size : {rows, extentOf(c->column)}) {
@@ -170,8 +168,7 @@ private:
     Tile tile = BlockContraction::chooseTile(cpu);
     if (!BlockContraction::match(block, tile))
       return false;
-    hint.rows = tile.rows, hint.vectors = tile.vectors, hint.lanes = tile.lanes;
-    hint.pairs = tile.pairs;
+    tile.requestIn(hint);
     return true;
   }
 
@@ -183,12 +180,10 @@ private:
     // Packing at run time pays only if several rows share the panel.
     bool hasRows = llvm::any_of(contraction->rowAxes,
                                 [&](BlockArgument axis) { return !extentOf(axis).isConstant(1); });
-    bool isPacked = contraction->packedFactor(tile.columns());
-    if (!contraction->canTile(tile) ||
-        !(hasRows || isPacked || contraction->decodesPackedFields(tile.columns())))
+    if (!contraction->canTile(tile) || !(hasRows || contraction->readsPanels(tile.columns())))
       return;
-    hint.rows = tile.rows, hint.vectors = tile.vectors, hint.lanes = tile.lanes;
-    hint.pairs = !isPacked && contraction->stepsAtOnce(cpu) == 2;
+    tile.pairs |= !contraction->packedFactor(tile.columns()) && contraction->stepsAtOnce(cpu) == 2;
+    tile.requestIn(hint);
   }
 
   bool mergeBands() {
@@ -260,8 +255,7 @@ private:
         if (!extentOf(axis).isConstant(1))
           depth = std::min<size_t>(depth, axis.getArgNumber());
       // A packed factor is indexed by the block's own axes.
-      if (int64_t columns = hint.vectors * hint.lanes;
-          contraction.packedFactor(columns) || contraction.decodesPackedFields(columns))
+      if (contraction.readsPanels(Tile::of(hint).columns()))
         return;
     }
     int64_t points = countPoints(blocks.front(), depth);

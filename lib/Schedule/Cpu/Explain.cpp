@@ -17,9 +17,8 @@ bool holds(Operation *root) {
 
 void explainTiles(const TiledContraction &c, const Hint &hint, const Cpu &cpu) {
   noteTaken(c.block, "register tiles");
-  int64_t columns = hint.vectors * hint.lanes;
-  bool isPacked = c.packedFactor(columns);
-  if (isPacked || c.decodesPackedFields(columns))
+  int64_t columns = Tile::of(hint).columns();
+  if (c.readsPanels(columns))
     noteTaken(c.block, "packed weights");
   else if (!c.isBatched())
     noteMissed(c.block, "packed weights",
@@ -29,7 +28,7 @@ void explainTiles(const TiledContraction &c, const Hint &hint, const Cpu &cpu) {
     noteTaken(c.block, "decoding in tiles");
 
   const DotInstruction *instruction = c.findInstruction(cpu);
-  if (instruction && (isPacked || hint.pairs))
+  if (instruction && (c.packedFactor(columns) || c.groupOf(Tile::of(hint)) > 1))
     noteTaken(c.block, instruction->mnemonic);
   else if (c.findDotLanes())
     noteMissed(c.block, "dot instruction",
@@ -74,8 +73,7 @@ void explainChoice(tir::BlockOp block, const Cpu &cpu) {
     noteTaken(block, "merged stages");
   if (hint.split)
     noteTaken(block, "split reduction");
-  if (std::optional<BlockContraction> contraction =
-          BlockContraction::match(block, {hint.rows, hint.vectors, hint.lanes, hint.pairs != 0}))
+  if (std::optional<BlockContraction> contraction = BlockContraction::match(block, Tile::of(hint)))
     return explainBlockTiles(*contraction, cpu);
   if (sumsInBlocks(block))
     noteMissed(block, "register tiles", "its blocks are not laid out for this processor's tiles");

@@ -195,7 +195,7 @@ SmallVector<Packing> packFactor(const TiledContraction &c, const std::vector<boo
                                 const Cpu &cpu) {
   Tile tile = c.chooseTile(cpu);
   int64_t columns = tile.columns();
-  if (!c.canTile(tile) || c.packedFactor(columns) || c.decodesPackedFields(columns))
+  if (!c.canTile(tile) || c.readsPanels(columns))
     return {};
 
   SmallVector<Field> fields = findFields(c);

@@ -36,8 +36,8 @@ llvm::json::Object describe(Operation *loop, const Cpu &cpu) {
   Hint hint = Hint::of(loop);
   auto block = dyn_cast<tir::BlockOp>(loop);
   std::optional<TiledContraction> c = block ? TiledContraction::match(block) : std::nullopt;
-  int64_t columns = hint.vectors * hint.lanes;
-  bool isPacked = c && hint.rows && (c->packedFactor(columns) || c->decodesPackedFields(columns));
+  int64_t columns = Tile::of(hint).columns();
+  bool isPacked = c && hint.rows && c->readsPanels(columns);
   llvm::json::Array extents;
   for (sym::Expr extent : block ? block.getDomain() : cast<tir::ReduceOp>(loop).getDomain())
     extents.push_back(extent.getConstant());

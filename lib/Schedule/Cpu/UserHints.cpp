@@ -47,7 +47,8 @@ bool useTiles(tir::BlockOp block, const Cpu &cpu, Hint &hint, DenseI64ArrayAttr 
     tile.rows = sizes[0], tile.vectors = sizes[1];
   if (!contraction->canTile(tile))
     return false;
-  hint.rows = tile.rows, hint.vectors = tile.vectors, hint.lanes = tile.lanes;
+  tile.pairs |= hint.pairs != 0;
+  tile.requestIn(hint);
   return true;
 }
 

@@ -163,8 +163,8 @@ Values Widener::widenLoop(Operation *loop) {
                     vectorsOf(inOrder.getInits()), step);
 }
 
-/// A scalar that implies the condition in every lane. Null unless that only compares values with
-/// strides, so that the outermost lanes tell.
+/// A scalar that implies the condition in every lane. Null unless that only compares values whose
+/// lanes lie at known distances, so that the outermost ones tell.
 Value Widener::holdsInAllLanes(Value condition) {
   using Predicate = arith::CmpIPredicate;
   if (analysis.isUniform(condition))
@@ -174,22 +174,28 @@ Value Widener::holdsInAllLanes(Value condition) {
     return lhs && rhs ? b.both(lhs, rhs) : Value();
   }
   auto comparison = condition.getDefiningOp<arith::CmpIOp>();
-  if (!comparison || !analysis.strideOf(comparison.getLhs()) ||
-      !analysis.strideOf(comparison.getRhs()) ||
+  if (!comparison)
+    return {};
+  std::optional<LaneAnalysis::Offsets> lhs = analysis.offsetsOf(comparison.getLhs()),
+                                       rhs = analysis.offsetsOf(comparison.getRhs());
+  if (!lhs || !rhs ||
       !llvm::is_contained(
           {Predicate::slt, Predicate::sle, Predicate::sgt, Predicate::sge, Predicate::ult},
           comparison.getPredicate()))
     return {};
   auto holdsAt = [&](int64_t lane) -> Value {
-    auto at = [&](Value value) {
-      return b.add(scalars.lookupOrDefault(value),
-                   b.integer(value.getType(), lane * *analysis.strideOf(value)));
+    auto at = [&](Value value, int64_t offset) {
+      return b.add(scalars.lookupOrDefault(value), b.integer(value.getType(), offset));
     };
-    return b.create<arith::CmpIOp>(comparison.getPredicate(), at(comparison.getLhs()),
-                                   at(comparison.getRhs()));
+    return b.create<arith::CmpIOp>(comparison.getPredicate(), at(comparison.getLhs(), (*lhs)[lane]),
+                                   at(comparison.getRhs(), (*rhs)[lane]));
   };
-  Value first = holdsAt(0);
-  return b.both(first, holdsAt(analysis.lanes - 1));
+  auto lanes = llvm::to_vector(llvm::seq(analysis.lanes));
+  auto [lowest, highest] = std::minmax_element(lanes.begin(), lanes.end(), [&](auto i, auto j) {
+    return (*lhs)[i] - (*rhs)[i] < (*lhs)[j] - (*rhs)[j];
+  });
+  Value first = holdsAt(*lowest);
+  return b.both(first, holdsAt(*highest));
 }
 
 Values Widener::widenBranch(scf::IfOp branch) {

@@ -1,3 +1,4 @@
+#include "lib/Analysis/Slice.h"
 #include "lib/Schedule/Loops/Split.h"
 #include "lib/Schedule/Loops/Widener.h"
 #include "lib/Schedule/Primitives/Primitives.h"
@@ -8,6 +9,47 @@ bool canVectorize(const LaneAnalysis &analysis) {
   return llvm::all_of(analysis.axis.getOwner()->without_terminator(),
                       [&](Operation &op) { return analysis.canWiden(&op); });
 }
+
+namespace {
+
+/// The indices of a row for which a test such as that of a pad holds.
+struct Interior {
+  /// Narrows it by each comparison in `condition` that has the axis on one side.
+  void narrow(LoopBuilder &b, const LaneAnalysis &analysis, IRMapping atZero, Value condition) {
+    using Predicate = arith::CmpIPredicate;
+    if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
+      narrow(b, analysis, atZero, both.getLhs());
+      return narrow(b, analysis, atZero, both.getRhs());
+    }
+    auto test = condition.getDefiningOp<arith::CmpIOp>();
+    if (!test || analysis.strideOf(test.getLhs()) != 1 || !analysis.isUniform(test.getRhs()))
+      return;
+    Operation *block = analysis.axis.getOwner()->getParentOp();
+    Predicate order = test.getPredicate();
+    if ((order != Predicate::sge && order != Predicate::slt) ||
+        !llvm::all_of(Slice::of(condition, block).ops, [](Operation *op) { return isPure(op); }))
+      return;
+    auto evaluate = [&](Value side) {
+      return b.convertInteger(Slice::of(side, block).clone(b, atZero), b.getIndexType());
+    };
+    Value limit = evaluate(test.getRhs()), offset = evaluate(test.getLhs());
+    Value crossing = b.min(b.max(b.sub(limit, offset), start), end);
+    (order == Predicate::sge ? start : end) = crossing;
+  }
+
+  Value start, end;
+};
+
+/// A branch whose other side would go lane by lane, such as that of a pad that reflects.
+scf::IfOp findGatheringEdge(const LaneAnalysis &analysis) {
+  auto branches = analysis.axis.getOwner()->getOps<scf::IfOp>();
+  auto found = llvm::find_if(branches, [&](scf::IfOp branch) {
+    return !analysis.isUniform(branch.getCondition()) && analysis.needsGather(branch);
+  });
+  return found == branches.end() ? nullptr : *found;
+}
+
+} // namespace
 
 tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks) {
   auto block = cast<tir::BlockOp>(analysis.axis.getOwner()->getParentOp());
@@ -24,11 +66,34 @@ tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks) 
         .widen(*block.getBody());
   };
   // Where points may be computed twice, the last vector starts early, and needs no mask.
-  if (piece.hasTail && matchPattern(piece.start, m_Zero()) && !analysis.assumesAlignment() &&
-      sym::provesAtMost(b.expr(analysis.lanes), extentOf(analysis.axis)) && canJam(analysis.axis)) {
-    Value last = b.add(piece.count, -analysis.lanes);
-    b.forEach(b.ceilDiv(piece.count, b.index(analysis.lanes)),
-              [&](Value step) { emit(b.min(b.mul(step, analysis.lanes), last), {}, {}); });
+  bool mayOverlap = !analysis.assumesAlignment() && canJam(analysis.axis);
+  auto emitOverlapping = [&](Value start, Value end) {
+    Value last = b.add(end, -analysis.lanes);
+    b.forEach(b.ceilDiv(b.sub(end, start), b.index(analysis.lanes)), [&](Value step) {
+      emit(b.min(b.add(start, b.mul(step, analysis.lanes)), last), {}, {});
+    });
+  };
+  Interior inside{b.index(0), piece.count};
+  if (scf::IfOp edge = mayOverlap ? findGatheringEdge(analysis) : nullptr) {
+    IRMapping atZero = result.axes;
+    atZero.map(analysis.axis, piece.start);
+    inside.narrow(b, analysis, atZero, edge.getCondition());
+  }
+  if (inside.end != piece.count) {
+    // Only the margins are scalars, and not the rest of the vectors that they lie in.
+    inside.end = b.select(b.less(b.sub(inside.end, inside.start), b.index(analysis.lanes)),
+                          inside.start, inside.end);
+    emitOverlapping(inside.start, inside.end);
+    Value skipped = b.sub(inside.end, inside.start);
+    b.forEach(b.sub(piece.count, skipped), [&](Value index) {
+      IRMapping point = result.axes;
+      index = b.select(b.less(index, inside.start), index, b.add(index, skipped));
+      point.map(analysis.axis, b.add(piece.start, index));
+      b.cloneBody(*block.getBody(), point);
+    });
+  } else if (piece.hasTail && mayOverlap && matchPattern(piece.start, m_Zero()) &&
+             sym::provesAtMost(b.expr(analysis.lanes), extentOf(analysis.axis))) {
+    emitOverlapping(b.index(0), piece.count);
   } else {
     b.foldVectors(piece.count, analysis.lanes, piece.hasTail, {}, emit);
   }

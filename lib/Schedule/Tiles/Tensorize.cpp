@@ -3,13 +3,14 @@
 //   for each batch point, chunk of rows and N block of panels      independent pieces
 //     for each block of the reduction, and panel of the N block    their parts of a and b stay in
 //     L2
-//       pack b, unless it is packed already
+//       pack b, unless it is packed already; scan it, if bytes are added in pairs
 //       for each tile of rows
 //         accumulate in registers, then add the sums to those in scratch
 //         after the last block, run the epilogue on them
 #include "lib/Schedule/Loops/BlockedSum.h"
 #include "lib/Schedule/Loops/Widener.h"
 #include "lib/Schedule/Primitives/Primitives.h"
+#include "lib/Schedule/Tiles/BytePairs.h"
 #include "lib/Schedule/Tiles/PackPanel.h"
 #include "lib/Schedule/Tiles/TileEpilogue.h"
 #include "lib/Schedule/Tiles/Tiling.h"
@@ -17,6 +18,9 @@
 
 namespace rx::schedule {
 namespace {
+
+/// With fewer large bytes in the rows, widening those costs less than a scan of the weights.
+constexpr int64_t stepsForEachLargeOne = 16;
 
 class Tensorizer : Tiling {
 public:
@@ -35,20 +39,23 @@ public:
   }
 
 private:
-  Value isOneRow() { return b.less(b.index(rows), b.index(2)); }
+  /// A single row may have a loop of its own.
+  Value usesTiles() { return kSplits ? b.less(b.index(1), b.index(rows)) : b.truth(true); }
 
   void emitPiece(Value chunk, Value nBlock) {
     sums = b.allocate(
         {b.expr((1 + mayBeVeryLong) * panelsInNBlock * sumRows()), b.expr(tile.columns())},
         c.elementType());
+    sym::Dims shape = stepExtents;
+    shape.front() = sym::min(shape.front(), largeBlock);
+    if (addsPairs)
+      bytePairs.emplace(b, mostTiles(), shape);
     if (packed) {
       factor = packed.getBuffer();
       for (Value axis : packed.getIndices().drop_back(stepExtents.size() + 2))
         factorPrefix.push_back(axes.lookup(axis));
       factorPrefix.emplace_back();
     } else if (!readsInPlace) {
-      sym::Dims shape = stepExtents;
-      shape.front() = sym::min(shape.front(), largeBlock);
       shape.back() = sym::ceilDiv(shape.back(), tile.lanes) * tile.lanes;
       shape.push_back(b.expr(stepElements()));
       factor = b.allocate(shape, panelType());
@@ -91,8 +98,7 @@ private:
     Value steps = panel.stepCounts.front(), blocks = b.index(1);
     Value blockSteps = b.createOrFold<arith::SelectOp>(b.less(b.index(fewRows), b.index(rows)),
                                                        b.index(largeBlock), b.index(smallBlock));
-    if (kSplits)
-      blockSteps = b.createOrFold<arith::SelectOp>(isOneRow(), steps, blockSteps);
+    blockSteps = b.select(usesTiles(), blockSteps, steps);
     panel.startsAtRound = smallBlock % decodedSteps == 0 && largeBlock % decodedSteps == 0;
     // Even an empty reduction has an epilogue.
     if (isBlocked)
@@ -107,14 +113,49 @@ private:
       if (isBlocked)
         panel.stepCounts.front() = b.min(b.sub(steps, panel.firstStep), blockSteps);
       Value isLast = b.less(blocks, b.add(block, 2));
+      Value rowsAreLarge = addsPairs ? scanRows() : Value();
       b.forEach(panelCount, [&](Value within) {
         enterPanel(within, isLast);
-        if (!packed && !readsInPlace)
-          b.when(kSplits ? b.less(b.index(1), b.index(rows)) : b.truth(true),
-                 [&] { packPanel(b, PanelSource::of(c, tile), axes, panel, factor); });
+        if (addsPairs)
+          scanWeights(rowsAreLarge);
+        else if (!packed && !readsInPlace)
+          b.when(usesTiles(), [&] { packPanel(b, PanelSource::of(c, tile), axes, panel, factor); });
         emitTiles(block, isLast);
       });
     });
+  }
+
+  /// Returns whether so many of their bytes are large that the weights are worth a scan too.
+  Value scanRows() {
+    ValueRange runs = ValueRange(panel.stepCounts).drop_back();
+    auto scanTile = [&](Value index, ValueRange counts) {
+      Value done = b.mul(index, tile.rows);
+      current.firstRow = b.add(firstRow, done), current.rowCount = b.sub(rowCount, done);
+      SmallVector<IRMapping> rowAxes = axesOfRows(tile.rows);
+      // Bytes around a zero point are large in every tile.
+      Value looks = b.less(counts[0], b.add(b.div(b.mul(counts[1], 3), b.index(4)), 1));
+      return b.foldNest(runs, counts, [&](ValueRange at, ValueRange before) {
+        auto read = [&](int64_t row, Value first, int64_t count) {
+          return readRow(rowAxes[row], inWholeSum(pointOf(at, first)), count);
+        };
+        Value steps = panel.stepCounts.back();
+        Value large = bytePairs->scan({at, steps}, {index, tile.rows, read}, looks);
+        return Values{b.add(before[0], large), b.add(before[1], steps)};
+      });
+    };
+    Values counts =
+        b.fold(b.select(usesTiles(), tileCount, b.index(0)), Values(2, b.index(0)), scanTile);
+    return b.less(counts[1], b.mul(counts[0], stepsForEachLargeOne));
+  }
+
+  void scanWeights(Value looks) {
+    ValueRange runs = ValueRange(panel.stepCounts).drop_back();
+    auto scanRun = [&](ValueRange at, ValueRange) {
+      auto read = [&](Value step) { return readFactor(tile.vectors, pointOf(at, step)); };
+      bytePairs->scan({at, panel.stepCounts.back()}, read, looks);
+      return Values();
+    };
+    b.when(usesTiles(), [&] { b.foldNest(runs, {}, scanRun); });
   }
 
   void emitTiles(Value block, Value finishes) {
@@ -122,7 +163,7 @@ private:
     b.fold(tileCount, b.index(0), [&](Value tileIndex, ValueRange done) {
       Value left = b.sub(rowCount, done.front()), count = b.min(left, b.index(tile.rows));
       // Two tiles of four rows hide the latency of an FMA, where the last of six and two would not.
-      if (tile.rows == 6) {
+      if (tile.rows == 6 && !addsPairs) {
         Value halve = b.create<arith::AndIOp>(b.less(b.index(6), left), b.less(left, b.index(9)));
         count = b.createOrFold<arith::SelectOp>(halve, b.index(4), count);
       }
@@ -132,9 +173,7 @@ private:
         b.when(finishes, [&] { epilogue.prefetch(placeOfTile()); });
       else if (!isBlocked)
         prefetchAlongRows();
-      b.when(
-          kSplits ? isOneRow() : b.create<arith::ConstantIntOp>(0, 1), [&] { accumulateOneRow(); },
-          [&] { dispatchOnWidth(tile.vectors); });
+      b.when(usesTiles(), [&] { dispatchOnWidth(tile.vectors); }, [&] { accumulateOneRow(); });
       if (mayBeVeryLong)
         settleSums(block, finishes);
       b.when(finishes, [&] { epilogue.emit(placeOfTile(), sums, current.firstSum); });
@@ -227,8 +266,7 @@ private:
     Values zeros(height * width, b.zero(vectorType));
     llvm::SmallBitVector areSums(zeros.size(), isa<FloatType>(c.elementType()));
     auto takeSteps = [&](ValueRange outer, Value first, int64_t count, ValueRange carried) {
-      Values next(carried), point(outer);
-      point.push_back(first);
+      Values next(carried), point = pointOf(outer, first);
       if (packed)
         prefetchNextBlock(point, count, /*mayBeAlone=*/height < tile.rows);
       for (int64_t step = 0; step < count; ++step) {
@@ -244,6 +282,8 @@ private:
         innermost.getValue() <= unrolledSteps)
       unrolling = innermost.getValue();
     auto foldInnermost = [&](ValueRange outer, ValueRange carried) {
+      if (addsPairs)
+        return accumulatePairs(rowAxes, width, outer, carried);
       auto iterate = [&](ValueRange index, ValueRange partial) {
         return takeSteps(outer, b.mul(index.front(), unrolling), unrolling, partial);
       };
@@ -285,6 +325,20 @@ private:
       b.create<tir::StoreOp>(total, sums, sumIndices(index));
   }
 
+  Values accumulatePairs(MutableArrayRef<IRMapping> rowAxes, int64_t width, ValueRange run,
+                         ValueRange carried) {
+    auto weights = [&](Value step) { return readFactor(width, pointOf(run, step)); };
+    auto read = [&](int64_t row, Value first, int64_t count) {
+      return readRow(rowAxes[row], inWholeSum(pointOf(run, first)), count);
+    };
+    auto height = static_cast<int64_t>(rowAxes.size());
+    auto prefetch = [&](Value done, int64_t count) {
+      prefetchNextBlock(pointOf(run, done), count, /*mayBeAlone=*/height < tile.rows);
+    };
+    return bytePairs->accumulate({run, panel.stepCounts.back()}, carried, weights,
+                                 {current.index, height, read}, prefetch);
+  }
+
   void accumulateOneRow() {
     IRMapping rowAxes = axesOfRow(b.index(0));
     int64_t steps = stepExtents.front().getValue();
@@ -314,13 +368,52 @@ private:
     }
   }
 
-  /// `a` in every lane, or with a group of steps its values in every group of lanes.
-  Value spreadRow(IRMapping &mapping) {
+  static Values pointOf(ValueRange outer, Value innermost) {
+    Values point(outer);
+    point.push_back(innermost);
+    return point;
+  }
+
+  /// A point of the block, counted from the start of the reduction.
+  Values inWholeSum(ValueRange point) {
+    Values step(point);
+    step.front() = b.add(panel.firstStep, step.front());
+    return step;
+  }
+
+  /// `a`, or a vector of its values in so many groups of steps.
+  Value readRow(IRMapping &mapping, Values step, int64_t groups = 1) {
+    step.back() = b.mul(step.back(), group);
+    mapping.map(c.reduce.getAxes(), step);
     Value element = c.a.clone(b, mapping);
     if (group == 1)
-      return b.splat(element, tile.lanes);
+      return element;
     auto load = element.getDefiningOp()->getOperand(0).getDefiningOp<tir::LoadOp>();
-    return b.repeat(b.loadVector(load.getBuffer(), load.getIndices(), group), tile.lanes);
+    return b.loadVector(load.getBuffer(), load.getIndices(), groups * group);
+  }
+
+  /// The vectors of the panel at a point of the block.
+  Values readFactor(int64_t width, ValueRange point) {
+    Values indices = factorPrefix, vectors;
+    llvm::append_range(indices, packed ? inWholeSum(point) : Values(point));
+    for (int64_t vector = 0; vector < width; ++vector) {
+      Value stored = b.loadVector(factor, pointOf(indices, b.index(vector * tile.lanes * group)),
+                                  tile.lanes * group);
+      vectors.push_back(group > 1 || panelType() == c.elementType() ? stored : c.widen(b, stored));
+    }
+    return vectors;
+  }
+
+  /// The same vectors, straight from what `b` is made of.
+  Values computeFactor(int64_t width, ValueRange step) {
+    IRMapping mapping = axes;
+    mapping.map(c.reduce.getAxes(), step);
+    return Values(llvm::map_range(llvm::seq(width), [&](int64_t vector) {
+      Value first = b.add(panel.firstColumn, vector * tile.lanes), mask;
+      if (readsInPlace && !isMultipleOf(columns, tile.columns()))
+        mask = b.firstLanes(b.add(panel.columnCount, -vector * tile.lanes), tile.lanes);
+      return Widener(b, epilogue.alongColumns, mapping, first, mask).widen(c.b);
+    }));
   }
 
   Value addProducts(Value sum, Value lhs, Value rhs) {
@@ -336,31 +429,15 @@ private:
 
   Values emitStep(MutableArrayRef<IRMapping> rowAxes, int64_t width, ValueRange point,
                   ValueRange carried, bool decodesInRegisters = false) {
-    Values step(point), indices = factorPrefix, vectors, next;
     // A single row has one block. Without its start, the shifts of a decoding are constant.
-    if (!decodesInRegisters)
-      step.front() = b.add(panel.firstStep, step.front());
-    llvm::append_range(indices, packed ? ValueRange(step) : point);
-    indices.emplace_back();
-    for (int64_t vector = 0; vector < width; ++vector) {
-      if (decodesInRegisters || readsInPlace) {
-        IRMapping mapping = axes;
-        mapping.map(c.reduce.getAxes(), step);
-        Value first = b.add(panel.firstColumn, vector * tile.lanes);
-        Value mask;
-        if (readsInPlace && !isMultipleOf(columns, tile.columns()))
-          mask = b.firstLanes(b.add(panel.columnCount, -vector * tile.lanes), tile.lanes);
-        vectors.push_back(Widener(b, epilogue.alongColumns, mapping, first, mask).widen(c.b));
-        continue;
-      }
-      indices.back() = b.index(vector * tile.lanes * group);
-      Value stored = b.loadVector(factor, indices, tile.lanes * group);
-      vectors.push_back(group > 1 || panelType() == c.elementType() ? stored : c.widen(b, stored));
-    }
-    step.back() = b.mul(step.back(), group);
+    Values step = decodesInRegisters ? Values(point) : inWholeSum(point), next;
+    Values vectors =
+        decodesInRegisters || readsInPlace ? computeFactor(width, step) : readFactor(width, point);
+    if (addsPairs)
+      return bytePairs->addWidened(carried, vectors, readRow(rowAxes.front(), step));
     for (IRMapping &mapping : rowAxes) {
-      mapping.map(c.reduce.getAxes(), step);
-      Value lhs = spreadRow(mapping);
+      Value own = readRow(mapping, step);
+      Value lhs = group == 1 ? b.splat(own, tile.lanes) : b.repeat(own, tile.lanes);
       for (Value rhs : vectors)
         next.push_back(addProducts(carried[next.size()], lhs, rhs));
     }
@@ -407,6 +484,7 @@ private:
   Value firstPanel, panelCount, firstSumOfPanel, nextPanel, nextStep;
   Values factorPrefix;
   Panel panel;
+  std::optional<BytePairs> bytePairs;
   /// The tile being emitted. It `resumes` if earlier blocks have left sums.
   struct {
     Value index, firstRow, rowCount, firstSum, resumes;

@@ -52,26 +52,34 @@ void TileEpilogue::prefetch(const Place &place) {
 
 void TileEpilogue::emit(const Place &place, Value sums, Value firstSum) {
   sym::Expr columns = extentOf(c.column);
+  // A row as one long vector has its registers take turns, so that none waits for its last step.
+  bool isWhole = isMultipleOf(columns, tile.columns());
+  LaneAnalysis wholeRow(c.column, tile.columns());
+  bool takesTurns = isWhole && llvm::isPowerOf2_64(tile.columns()) &&
+                    llvm::all_of(c.block.getBody()->without_terminator(), [&](Operation &op) {
+                      return &op == sum || (wholeRow.canWiden(&op) && !wholeRow.needsGather(&op));
+                    });
+  const LaneAnalysis &along = takesTurns ? wholeRow : alongColumns;
   forEachRow(place, [&](Value row, IRMapping &mapping) {
     auto finish = [&](Value column, Value mask, ValueRange) {
-      Widener widener(b, alongColumns, mapping, b.add(place.firstColumn, column), mask);
+      Widener widener(b, along, mapping, b.add(place.firstColumn, column), mask);
       for (Operation &op : c.block.getBody()->without_terminator()) {
         if (&op != sum) {
           widener.widen(&op);
           continue;
         }
-        Value total = b.loadVector(sums, {b.add(firstSum, row), column}, tile.lanes);
+        Value total = b.loadVector(sums, {b.add(firstSum, row), column}, along.lanes);
         if (Value init = sum.getInits().front(); !matchPattern(init, m_AnyZeroFloat()))
           total = b.addNumbers(widener.vectorOf(init), total);
         widener.setVector(sum.getResult(0), total);
       }
       return Values();
     };
-    if (!isMultipleOf(columns, tile.columns()))
+    if (!isWhole)
       b.foldVectors(place.columnCount, tile.lanes, !isMultipleOf(columns, tile.lanes), {}, finish);
     else
-      for (int64_t vector = 0; vector < tile.vectors; ++vector)
-        finish(b.index(vector * tile.lanes), {}, {});
+      for (int64_t column = 0; column < tile.columns(); column += along.lanes)
+        finish(b.index(column), {}, {});
   });
 }
 

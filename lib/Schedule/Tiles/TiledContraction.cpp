@@ -6,6 +6,17 @@
 
 namespace rx::schedule {
 
+Tile Tile::of(const tir::Hint &hint) {
+  constexpr int64_t mostRowsInChunk = 1024;
+  return {hint.rows,       hint.vectors, hint.lanes,
+          hint.pairs != 0, hint.steps,   std::min(hint.chunk, mostRowsInChunk),
+          hint.jam};
+}
+
+void Tile::requestIn(tir::Hint &hint) const {
+  hint.rows = rows, hint.vectors = vectors, hint.lanes = lanes, hint.pairs = pairs;
+}
+
 StringRef TiledContraction::findObstacle(const Contraction &c) {
   if (c.elementType().getIntOrFloatBitWidth() < 32)
     return "its sums have fewer than 32 bits";
@@ -27,6 +38,11 @@ std::optional<TiledContraction> TiledContraction::match(tir::BlockOp block) {
 Tile TiledContraction::chooseTile(const Cpu &cpu) const {
   int64_t lanes = cpu.getVectorBits() / elementType().getIntOrFloatBitWidth();
   int64_t registers = cpu.getVectorRegisters();
+  // Two steps of `b` and their 16-bit sums take eight registers. Wider panels would have a large
+  // weight in more of their steps.
+  if (const DotInstruction *dot = findInstruction(cpu); dot && dot->sumBits == 16)
+    return {std::min<int64_t>((registers - 8) / 2, 8), 2, lanes,
+            /*pairs=*/true};
   // One register for each vector of `b` and one for `a`. More than eight rows run out of pointers.
   auto tileOf = [&](int64_t vectors) {
     return Tile{std::min<int64_t>((registers - vectors - 1) / vectors, 8), vectors, lanes};
@@ -102,7 +118,12 @@ std::optional<std::pair<Lane, Lane>> TiledContraction::findDotLanes() const {
 
 const DotInstruction *TiledContraction::findInstruction(const Cpu &cpu) const {
   std::optional<std::pair<Lane, Lane>> lanes = findDotLanes();
-  return lanes ? findDotInstruction(cpu, lanes->first, lanes->second) : nullptr;
+  if (!lanes)
+    return nullptr;
+  const DotInstruction *whole = findDotInstruction(cpu, lanes->first, lanes->second);
+  return whole || lanes->first != Lane::U8
+             ? whole
+             : findDotInstruction(cpu, lanes->first, lanes->second, 0, /*sumBits=*/16);
 }
 
 /// Whether a load stays in its buffer whatever data it is indexed by.
@@ -128,6 +149,10 @@ bool TiledContraction::decodesPackedFields(int64_t columns) const {
   return !loads.empty() && !packedFactor(columns) && llvm::all_of(loads, [&](tir::LoadOp load) {
     return readsWithinPanels(load, column, columns);
   });
+}
+
+bool TiledContraction::readsPanels(int64_t columns) const {
+  return packedFactor(columns) || decodesPackedFields(columns);
 }
 
 tir::LoadOp TiledContraction::packedFactor(int64_t columns) const {

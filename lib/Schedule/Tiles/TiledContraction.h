@@ -1,6 +1,7 @@
 // A contraction as the CPU's register tiles see it.
 #pragma once
 
+#include "dialect/TIR/Hint.h"
 #include "lib/Analysis/Contraction.h"
 #include "lib/Target/DotInstructions.h"
 
@@ -8,8 +9,13 @@ namespace rx::schedule {
 
 /// The accumulators that stay in registers: `rows` by `vectors` vectors of `lanes`.
 struct Tile {
+  static Tile of(const tir::Hint &hint);
+  /// Asks for its rows, vectors, lanes and pairs.
+  void requestIn(tir::Hint &hint) const;
+
   int64_t rows, vectors, lanes;
-  /// Whether a `b` of 16 bits that is packed at run time gets two steps side by side.
+  /// Whether a `b` of 16 bits that is packed at run time gets two steps side by side, and whether
+  /// products of bytes are added two at a time, in 16 bits.
   bool pairs = false;
   /// The steps in a block of the reduction, the rows in a chunk and the panels in an N block. Zero
   /// leaves each to `Tiling`.
@@ -49,6 +55,8 @@ struct TiledContraction : Contraction {
   /// Whether `b` is instead computed from buffers that each end in `n % columns`, and so can be
   /// read in whole vectors.
   bool decodesPackedFields(int64_t columns) const;
+  /// Whether `b` lies in panels already, in either way.
+  bool readsPanels(int64_t columns) const;
 };
 
 /// Whether a load is the same in all columns, or ends in `n % columns`. Past the last column, a

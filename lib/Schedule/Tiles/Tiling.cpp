@@ -27,8 +27,10 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, 
   group = packed ? packed.getBuffer().getType().getShape().back().getValue() / tile.columns()
                  : c.groupOf(tile);
   stepExtents.back() = sym::floorDiv(stepExtents.back(), group);
+  addsPairs =
+      packed && group > 1 && tile.pairs && c.findDotLanes() == std::pair(Lane::U8, Lane::S8);
   if (packed)
-    fitToPackedFactor();
+    fitToPackedFactor(threads);
   isDecoded = group == 1 && c.decodesPackedFields(tile.columns());
   if (isDecoded && stepExtents.size() == 1 && !sym::provesAtMost(expr(2), rows) &&
       stepExtents.front().getConstant().value_or(1) % decodedSteps == 0)
@@ -59,14 +61,17 @@ int64_t Tiling::cachedSteps() const {
          c.elementType().getIntOrFloatBitWidth();
 }
 
-void Tiling::fitToPackedFactor() {
+void Tiling::fitToPackedFactor(int64_t threads) {
   int64_t steps = stepExtents.size() == 1 ? stepExtents.front().getConstant().value_or(0) : 0;
   if (!sym::provesAtMost(expr(2), rows) && steps % mostKSplits == 0 && steps >= fewestStepsToSplit)
     kSplits = steps * stepElements() * elementBytes() >= mostKSplits * fewestKSplitBytes
                   ? mostKSplits
                   : mostKSplits / 2;
-  if (steps > cachedSteps())
+  if (steps > cachedSteps() || addsPairs)
     panelsInNBlock = std::max<int64_t>(columnsInNBlock / tile.columns(), 1);
+  // The panels share one scan of the rows.
+  if (addsPairs && columns.getConstant() >= 4 * columnsInNBlock * threads)
+    panelsInNBlock *= 2;
   if (tile.panels)
     panelsInNBlock = tile.panels;
 }

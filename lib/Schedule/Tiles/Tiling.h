@@ -41,6 +41,7 @@ public:
   int64_t stepElements() const { return tile.columns() * group; }
   /// How many rows of sums a panel keeps from one block to the next.
   int64_t sumRows() const;
+  int64_t mostTiles() const { return llvm::divideCeilSigned(mostRows(), tile.rows); }
 
   const TiledContraction &c;
   const Tile tile;
@@ -48,6 +49,8 @@ public:
   mutable tir::LoadOp packed;
   /// Whether `b` is computed from packed fields. A single row then decodes it in registers.
   bool isDecoded = false;
+  /// Whether products of bytes are added in 16 bits.
+  bool addsPairs = false;
   /// Whether `b` is not worth packing: it lies along the columns, and one tile has all the rows.
   bool readsInPlace = false;
   sym::Expr rows, columns, chunkRows;
@@ -66,7 +69,7 @@ public:
   int64_t group = 1, kSplits = 0;
 
 private:
-  void fitToPackedFactor();
+  void fitToPackedFactor(int64_t threads);
   void divideSteps();
   int64_t stepsWithin(int64_t bytes) const;
   int64_t cachedSteps() const;

@@ -1,5 +1,5 @@
 // RUN: relax-opt %s -relax-multiply-bytes=cpu=znver4 | filecheck %s
-// RUN: relax-opt %s -relax-multiply-bytes=cpu=x86-64-v2 | filecheck %s --check-prefix=OLD
+// RUN: relax-opt %s -relax-multiply-bytes=cpu=x86-64 | filecheck %s --check-prefix=OLD
 
 !rows = !relax.tensor<[n, 64], i16>
 !matrix = !relax.tensor<[64, 64], i16>

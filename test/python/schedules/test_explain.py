@@ -43,7 +43,7 @@ def test_a_missed_path_has_its_reason():
     assert "checks an index" in kernel.missed["vectors"]
 
 
-@pytest.mark.parametrize(("cpu", "has_it"), [("znver4", True), ("x86-64-v3", False)])
+@pytest.mark.parametrize(("cpu", "has_it"), [("znver4", True), ("x86-64", False)])
 def test_the_instruction_is_named(cpu, has_it):
     def product(x, w):
         k = te.reduce_axis((0, 64))

@@ -183,6 +183,41 @@ def test_products_of_bytes_are_exact(cpu, layer, tmp_path):
     assert "vpdpbusd" in code and "vpmaddwd" not in code
 
 
+def at_the_limits(rows, depth, seed):
+    """Bytes and weights whose 16-bit sums just fit, or just do not, in patches of either kind."""
+    random = np.random.default_rng(seed)
+
+    def patches(kinds, shape, size):
+        owners = random.integers(len(kinds), size=-(-np.array(shape) // size))
+        owners = owners.repeat(size[0], 0).repeat(size[1], 1)[: shape[0], : shape[1]]
+        return np.choose(owners, [random.choice(kind, shape) for kind in kinds])
+
+    x = patches([[64], [64, 64, 64, 65], [255], [0, 0, 0, 128], [0, 255]], (rows, depth), (4, 8))
+    signs = patches([[-1], [1]], (depth, 150), (8, 1))
+    w = patches([[32], [32] * 30 + [33], [64], [64] * 30 + [65], [128]], (depth, 150), (8, 16))
+    return x.astype("uint8"), np.minimum(w * signs, 127).astype("int8")
+
+
+@pytest.mark.parametrize(
+    ("cpu", "depth"), [("x86-64-v3", 4), ("x86-64-v3", 1900), ("x86-64-v2", 268), ("skx", 268)]
+)
+def test_bytes_that_are_added_in_16_bits_never_saturate(cpu, depth, tmp_path):
+    _, w = at_the_limits(1, depth, 0)
+
+    def body(bb, x):
+        return op.matmul(x.astype("int16"), relax.const(w).astype("int16"), "int32")
+
+    mod = module_of(body, "uint8", x=["n", depth])
+    assert "pmaddubsw" in disassembly(mod, cpu, tmp_path)
+    exe = scheduled_for(cpu, mod, f"relax-multiply-bytes{{cpu={cpu}}}")
+    for n in ROWS:
+        mixed, _ = at_the_limits(n, depth, n)
+        # The weights are scanned only if enough of the other bytes are large.
+        sparse = np.where(np.random.default_rng(n).random(mixed.shape) < 0.001, 255, 60)
+        for x in mixed, np.full_like(mixed, 255), sparse.astype("uint8"):
+            assert_same(exe(guarded(x, True)), x.astype("i") @ w.astype("i"))
+
+
 def test_a_zero_point_that_varies_along_the_sum_is_left_alone():
     mod, _ = quantized_layer("uint8", "int8", np.arange(132, dtype="uint8"), None)
     assert count(rx.run_pipeline(mod, "relax-multiply-bytes{cpu=znver4}"), "relax.matmul") == 1
@@ -198,22 +233,25 @@ def dequantized(bytes_, scale, zero, axis=0):
 
 
 def in_integers(mod, folder):
-    """With VNNI's schedule, and with this processor's."""
+    """With the schedules for VNNI and for NEON's signed bytes, and with this processor's."""
     assert "vpdpbusd" in disassembly(mod, "znver4", folder)
-    passes = "relax-multiply-integers{cpu=znver4},relax-multiply-bytes{cpu=znver4}"
-    return scheduled_for("znver4", mod, passes), rx.compile(mod, threads=3)
+    for cpu in "znver4", "aarch64:cortex-a76":
+        passes = f"relax-multiply-integers{{cpu={cpu}}},relax-multiply-bytes{{cpu={cpu}}}"
+        yield scheduled_for(cpu, mod, passes)
+    yield rx.compile(mod, threads=3)
 
 
 @pytest.mark.parametrize(
-    ("x_zero", "w_dtype", "taps", "window"),
+    ("x_zero", "w_dtype", "channels", "taps", "window"),
     [
-        (np.uint8(0), "int8", (1, 1), {"stride": 2}),
-        (np.uint8(201), "uint8", (3, 3), {"stride": 2, "padding": 1}),
-        (np.int8(-7), "int8", (1, 3), {"padding": (3, 2), "dilation": 2}),
+        (np.uint8(0), "int8", 36, (1, 1), {"stride": 2}),
+        (np.uint8(201), "uint8", 36, (3, 3), {"stride": 2, "padding": 1}),
+        (np.int8(-7), "int8", 36, (1, 3), {"padding": (3, 2), "dilation": 2}),
+        (np.uint8(120), "uint8", 3, (5, 5), {"stride": 2, "padding": 2}),
     ],
 )
-def test_a_convolution_of_dequantised_bytes(x_zero, w_dtype, taps, window, tmp_path):
-    w, w_zero = random_bytes(w_dtype, 70, 36, *taps), random_bytes(w_dtype, 70, seed=1)
+def test_a_convolution_of_dequantised_bytes(x_zero, w_dtype, channels, taps, window, tmp_path):
+    w, w_zero = random_bytes(w_dtype, 70, channels, *taps), random_bytes(w_dtype, 70, seed=1)
     scales = normal(70) / 1000
 
     def body(bb, x):
@@ -221,9 +259,9 @@ def test_a_convolution_of_dequantised_bytes(x_zero, w_dtype, taps, window, tmp_p
         return convolve(*factors, window)
 
     filters = ((w.T.astype("d") - w_zero) * scales).T
-    for exe in in_integers(module_of(body, x_zero.dtype.name, x=["n", "h", "w", 36]), tmp_path):
+    for exe in in_integers(module_of(body, x_zero.dtype.name, x=["n", "h", "w", channels]), tmp_path):
         for image in IMAGES:
-            x = random_bytes(x_zero.dtype, *image, 36)
+            x = random_bytes(x_zero.dtype, *image, channels)
             expected = convolve_in_pytorch((x.astype("d") - x_zero) * 0.03, filters, window)
             assert_same(exe(guarded(x, True)), expected.astype("f"), 1e-5)
 

@@ -27,6 +27,11 @@ def parameter(node: Node, index: int) -> Var:
     return node.emit(Constant(value, node.proto.input[index]))
 
 
+def _has_zero_point(node: Node, index: int) -> bool:
+    """No pass sees a weight's elements, so zeros for each channel would all be subtracted."""
+    return node.has(index) and ((value := node.constant(index)) is None or bool(value.any()))
+
+
 def _axis(node: Node) -> int:
     axis: int = node.attribute("axis", 1)
     return 0 if len(sizes_of(node[0])) == 1 else axis
@@ -69,7 +74,7 @@ def _quantize(node: Node) -> Expr:
 def _dequantize(node: Node) -> Expr:
     target, axis = _stated_dtype(node, "output_dtype", dtype_of(node[1])), _axis(node)
     if not (blocking := _blocking(node)):
-        zero = parameter(node, 2) if node.has(2) else const(0)
+        zero = parameter(node, 2) if _has_zero_point(node, 2) else const(0)
         return op.dequantize(node[0], parameter(node, 1), zero, axis, target)
     zeros = node[2] if node.has(2) else 0
     return node.cast(dequantize_blocks(node, node[0], node[1], zeros, *blocking), target)
@@ -92,7 +97,7 @@ def _factor_dtype(node: Node, weight: int) -> str:
 
 def _centered(node: Node, index: int, zero: int, align: Callable[[Expr], Expr], dtype: str) -> Expr:
     x = node.cast(node.indices(node[index]), dtype)
-    return x - align(parameter(node, zero)).astype(dtype) if node.has(zero) else x
+    return x - align(parameter(node, zero)).astype(dtype) if _has_zero_point(node, zero) else x
 
 
 def _integer_product(node: Node, x_zero: int, weight: int, weight_zero: int) -> Expr:

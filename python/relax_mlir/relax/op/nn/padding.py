@@ -70,9 +70,9 @@ def pad(
     def compute(x: te.Tensor, fill: te.Tensor, widths: Any) -> Any:
         def element(*at: PrimExpr) -> PrimExpr:
             source = [i - widths[2 * k] if k in axes else i for k, i in enumerate(at)]
-            is_inside = te.all(*((source[k] >= 0) & (source[k] < sizes[k]) for k in axes))
+            inside = {k: (source[k] >= 0) & (source[k] < sizes[k]) for k in axes}
             if pad_mode == "constant":
-                return te.if_then_else(is_inside, x(*source), fill())
+                return te.if_then_else(te.all(*inside.values()), x(*source), fill())
             repeated = list(source)
             for k in axes:
                 # What is cropped is not repeated in the other margin.
@@ -81,7 +81,11 @@ def pad(
                 index = first + extended_index(pad_mode, source[k] - first, rest)
                 # Clamped, it needs no check, which would keep the interior from being vectorised.
                 repeated[k] = extended_index("replicate", index, sizes[k])
-            return te.if_then_else(is_inside, x(*source), x(*repeated))
+                # A row of another axis's margin is still a plain copy.
+                if k != axes[-1]:
+                    index = te.if_then_else(inside[k], source[k], index)
+                    source[k] = repeated[k] = extended_index("replicate", index, sizes[k])
+            return te.if_then_else(inside[axes[-1]], x(*source), x(*repeated))
 
         return te.compute(padded, element)
 

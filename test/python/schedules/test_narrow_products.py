@@ -259,7 +259,9 @@ def test_a_convolution_of_dequantised_bytes(x_zero, w_dtype, channels, taps, win
         return convolve(*factors, window)
 
     filters = ((w.T.astype("d") - w_zero) * scales).T
-    for exe in in_integers(module_of(body, x_zero.dtype.name, x=["n", "h", "w", channels]), tmp_path):
+    for exe in in_integers(
+        module_of(body, x_zero.dtype.name, x=["n", "h", "w", channels]), tmp_path
+    ):
         for image in IMAGES:
             x = random_bytes(x_zero.dtype, *image, channels)
             expected = convolve_in_pytorch((x.astype("d") - x_zero) * 0.03, filters, window)

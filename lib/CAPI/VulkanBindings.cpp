@@ -19,8 +19,14 @@ void bindVulkan(py::module_ &module) {
       named["maxPerStageDescriptorStorageBuffers"] = limits.maxPerStageDescriptorStorageBuffers;
       named["maxComputeSharedMemorySize"] = limits.maxComputeSharedMemorySize;
       named["maxComputeWorkGroupInvocations"] = limits.maxComputeWorkGroupInvocations;
+      named["maxMemoryAllocationSize"] = adapter.mostAllocatedBytes;
+      named["subgroupSize"] = adapter.subgroupSize;
+      named["cooperativeMatrixSize"] = adapter.matrixSide;
+      named["computeUnits"] = adapter.cores;
+      bool isSoftware = adapter.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
       devices.append(py::make_tuple(toText(adapter.properties.deviceName), toText(adapter.driver),
-                                    adapter.features, named, adapter.lacks ? adapter.lacks : ""));
+                                    adapter.features, named, adapter.lacks ? adapter.lacks : "",
+                                    isSoftware));
     }
     rx_vulkan_unload(vulkan.get());
     return devices;

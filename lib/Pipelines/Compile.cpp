@@ -52,6 +52,16 @@ struct CompileOptions : TargetOptions<CompileOptions> {
                             llvm::cl::desc("As for relax-assign-kernels")};
   Option<unsigned> buffers{*this, "vulkan-buffers", llvm::cl::init(64),
                            llvm::cl::desc("As for relax-assign-kernels")};
+  Option<unsigned> invocations{*this, "vulkan-invocations", llvm::cl::init(128),
+                               llvm::cl::desc("As for relax-assign-kernels")};
+  Option<unsigned> sharedBytes{*this, "vulkan-shared-bytes", llvm::cl::init(16384),
+                               llvm::cl::desc("As for relax-assign-kernels")};
+  Option<unsigned> cores{*this, "vulkan-cores", llvm::cl::init(32),
+                         llvm::cl::desc("As for relax-assign-kernels")};
+  Option<unsigned> subgroup{*this, "vulkan-subgroup", llvm::cl::init(0),
+                            llvm::cl::desc("As for relax-assign-kernels")};
+  Option<unsigned> matrix{*this, "vulkan-matrix", llvm::cl::init(0),
+                          llvm::cl::desc("As for relax-assign-kernels")};
 };
 
 void buildSchedulePipeline(OpPassManager &manager, const std::string &cpu, unsigned threads) {
@@ -99,8 +109,8 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
     addFasterForms(manager, options.cpu, options.precision, options.vulkan < 0);
   else
     manager.addPass(createLowerPrecision({options.precision, options.cpu}));
-  // Without the CPU's schedule, an online softmax would compute each score once for each feature.
-  manager.addPass(createDecompose({/*all=*/!options.schedule || options.vulkan >= 0}));
+  // Without a schedule, an online softmax would compute each score once for each feature.
+  manager.addPass(createDecompose({/*all=*/!options.schedule}));
   buildSimplificationPipeline(manager);
   manager.addPass(createLegalizeOps());
   manager.addPass(createDeadCodeElimination());
@@ -115,9 +125,13 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
   }
   if (options.schedule)
     buildFusePipeline(manager);
+  if (options.schedule && options.vulkan >= 0)
+    manager.addPass(schedule::createLiftToLoadTime());
   manager.addPass(vulkan::createAssignKernels(
-      {options.vulkan, options.features, options.buffers, options.schedule}));
+      {options.vulkan, options.features, options.buffers, options.invocations, options.sharedBytes,
+       options.cores, options.subgroup, options.matrix, options.schedule}));
   if (options.schedule) {
+    manager.addPass(schedule::createOrderWeights());
     manager.addPass(schedule::createPackWeights({options.cpu}));
     // Calls that share a weight share its packed form.
     manager.addPass(createCSEPass());

@@ -6,7 +6,8 @@ add_library(relax_runtime STATIC
 set_target_properties(relax_runtime PROPERTIES
   C_STANDARD 11 C_VISIBILITY_PRESET hidden ARCHIVE_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")
 target_sources(relax_runtime PRIVATE
-  Vulkan/Arena.c Vulkan/Device.c Vulkan/Kept.c Vulkan/Loader.c Vulkan/Mirrors.c Vulkan/Session.c)
+  Vulkan/Adapter.c Vulkan/Arena.c Vulkan/Batch.c Vulkan/Device.c Vulkan/Kept.c Vulkan/Loader.c
+  Vulkan/Mirrors.c Vulkan/Session.c)
 target_include_directories(relax_runtime SYSTEM PRIVATE "${RX_VULKAN_INCLUDE}")
 target_compile_definitions(relax_runtime PRIVATE _GNU_SOURCE)
 target_compile_options(relax_runtime PRIVATE -O2 -Wall -Wextra -Werror)

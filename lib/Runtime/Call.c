@@ -30,7 +30,7 @@ RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxValue *argu
     return NULL;
   rx_pool_check_fork(instance);
   call->result = NULL;
-  call->deviceCopies = call->bufferCopies = 0;
+  call->deviceCopies = call->bufferCopies = call->deviceNanoseconds = 0;
   call->message[0] = 0;
   call->failed = false;
   call->profile = profile;

@@ -15,6 +15,8 @@ void rx_kernel_done(RxContext *context, int64_t index) {
     return;
   int64_t now = rx_nanoseconds();
   ++call->profile[index].runs;
-  call->profile[index].nanoseconds += now - call->lastKernelDone;
+  call->profile[index].nanoseconds +=
+      call->deviceNanoseconds ? call->deviceNanoseconds : now - call->lastKernelDone;
+  call->deviceNanoseconds = 0;
   call->lastKernelDone = now;
 }

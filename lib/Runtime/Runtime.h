@@ -68,6 +68,8 @@ struct RxCall {
   RxInstance *instance;
   RxKernelTime *profile;
   int64_t lastKernelDone;
+  /// What a device has measured of the kernel that is running, if anything.
+  int64_t deviceNanoseconds;
   struct RxSession *session;
   /// One for each thread, the caller's first.
   RxContext contexts[];
@@ -85,6 +87,7 @@ struct RxInstance {
   /// Null until a call needs Vulkan.
   void *device;
   void (*closeDevice)(void *device);
+  const struct RxShader *shaderNeeds;
   RxCall *_Atomic idleCalls[RX_IDLE_CALLS];
 };
 

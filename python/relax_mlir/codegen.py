@@ -14,7 +14,7 @@ from _relax_mlir import native
 
 from . import cache, isolation
 from .errors import Error
-from .hardware import VULKAN_FEATURES, vulkan_device
+from .gpu_target import vulkan_options
 from .ir.arguments import as_name
 from .ir.external import ExternalCode
 from .ir.module import IRModule, as_module
@@ -87,27 +87,6 @@ def _supported_target(target: TargetLike | None) -> Target:
     return chosen
 
 
-def _vulkan_options(mod: IRModule, target: Target) -> dict[str, int]:
-    """What `relax-compile` must know of the device that the target or the module names."""
-    listed = [device.index for device in mod.vdevices if device.kind == "vulkan"]
-    if target.is_cpu and not listed:
-        return {}
-    given = {} if target.is_cpu else dict(target.options)
-    index, without = given.pop("device", str([*listed, 0][0])), given.pop("without", "")
-    dropped = set(without.split(",")) - {""}
-    if given.keys() - {"mcpu"} or not index.isdecimal() or dropped - set(VULKAN_FEATURES):
-        raise Error(
-            f"unknown target option in '{target}'; there are -device=N, -mcpu=NAME and "
-            f"-without={','.join(VULKAN_FEATURES)}"
-        )
-    device = vulkan_device(int(index))
-    return {
-        "vulkan": -1 if target.is_cpu else int(index),
-        "vulkan_features": sum(1 << VULKAN_FEATURES.index(f) for f in {*device.features} - dropped),
-        "vulkan_buffers": device.limits["maxPerStageDescriptorStorageBuffers"],
-    }
-
-
 def _demands(level: Level) -> tuple[int, ...]:
     widths = ("avx512f", "avx2", "avx", "sse4.2")
     return *(name in level.features for name in widths), len(level.features)
@@ -173,7 +152,7 @@ def generate_code(
             schedule=bool(schedule) and PassContext.current().opt_level > 0,
             checked=bool(checked),
             precision=as_name(precision, "precision"),
-            **_vulkan_options(mod, chosen),
+            **vulkan_options(mod, chosen),
         )
         files += code.object_files
         explanations[suffix] = Explanation._from_json(code.interface.pop("explanation", []))

@@ -13,7 +13,7 @@ from .ir.device import VDevice
 __all__ = ["Device", "devices"]
 
 #: In the order of their bits in lib/Runtime/Vulkan/Shader.h.
-VULKAN_FEATURES = ("8-bit", "16-bit", "float64")
+VULKAN_FEATURES = ("8-bit", "16-bit", "float64", "float16", "subgroups", "matrices")
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,13 @@ class Device:
     vdevice: VDevice
     name: str
     driver: str = ""
-    #: Of a Vulkan device: the optional types that it has, and limits by their names in Vulkan.
+    #: Of a Vulkan device: the optional features that it has, and limits by their names in Vulkan.
     features: tuple[str, ...] = ()
     limits: Mapping[str, int] = field(default_factory=dict, hash=False)
     #: What keeps it from being used, if anything.
     lacks: str = ""
+    #: Whether the driver computes on the CPU.
+    is_software: bool = False
 
     def __str__(self) -> str:
         return str(self.vdevice)
@@ -41,8 +43,11 @@ def _vulkan_devices() -> tuple[Device, ...]:
             tuple(feature for bit, feature in enumerate(VULKAN_FEATURES) if bits >> bit & 1),
             limits,
             lacks,
+            is_software,
         )
-        for index, (name, driver, bits, limits, lacks) in enumerate(native.vulkan_devices())
+        for index, (name, driver, bits, limits, lacks, is_software) in enumerate(
+            native.vulkan_devices()
+        )
     )
 
 
@@ -59,7 +64,7 @@ def vulkan_device(index: int) -> Device:
 
 
 def devices() -> list[Device]:
-    """The CPU, and then each Vulkan device: discrete GPUs first, and software last."""
+    """The CPU, and then each Vulkan device: discrete GPUs first, and the unusable last."""
     cpu = Device(VDevice("cpu"), platform.machine())
     try:
         return [cpu, *_vulkan_devices()]

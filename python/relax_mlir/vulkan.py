@@ -25,7 +25,7 @@ __all__ = ["DeviceArray", "Shader", "Traffic", "call", "last_call", "resident", 
 class Shader(NamedTuple):
     kernel: str
     schedule: str
-    """One of "points", "reduction", "tiles", "bound" and "serial"."""
+    """"points", "reduction", "rows", "tiles", "matrices", "attention", "bound" or "serial"."""
     spirv: bytes
 
 
@@ -87,9 +87,10 @@ class _Device(NamedTuple):
 
 def _device_of(model: object, purpose: str) -> _Device:
     if isinstance(model, Executable | Function):
-        instance = (
-            model._instance if isinstance(model, Executable) else model._code and model._code[0]
-        )
+        if isinstance(model, Executable):
+            instance = model._instance
+        else:
+            instance = model._code[0] if model._code else None
         number = model._artifact.interface.get("vulkan_device")
         if instance and number is not None:
             return _Device(instance, number)

@@ -149,14 +149,13 @@ void callKernel(Emitter &b, tir::PrimFuncOp kernel, ValueRange boxes, ValueRange
 }
 
 /// The function that does the work of an exported one. If `needsDevice`, it runs with that open.
-static LLVM::LLVMFuncOp addEntry(Library &library, StringRef symbol, Location location,
-                                 int64_t arguments, bool needsDevice) {
-  LLVM::LLVMFuncOp exported = library.addExported(symbol, location);
+static LLVM::LLVMFuncOp enter(Library &library, LLVM::LLVMFuncOp exported, int64_t arguments,
+                              bool needsDevice) {
   if (!needsDevice || !library.vulkanDevice)
     return exported;
   Emitter b(library, exported);
-  LLVM::LLVMFuncOp inner =
-      library.addFunction(symbol, location, b.pointerType, {b.pointerType, b.pointerType});
+  LLVM::LLVMFuncOp inner = library.addFunction(exported.getName(), exported.getLoc(), b.pointerType,
+                                               {b.pointerType, b.pointerType});
   b.create<LLVM::ReturnOp>(b.callRuntime("rx_vulkan_run", b.pointerType,
                                          {b.word(*library.vulkanDevice), b.addressOf(inner),
                                           exported.getArgument(1), b.word(arguments)}));
@@ -164,8 +163,9 @@ static LLVM::LLVMFuncOp addEntry(Library &library, StringRef symbol, Location lo
 }
 
 void emitEntryPoint(Library &library, FunctionOpInterface function) {
-  Emitter b(library, addEntry(library, library.addEntryPoint(function), function.getLoc(),
-                              function.getNumArguments(), /*needsDevice=*/true));
+  LLVM::LLVMFuncOp exported =
+      library.addExported(library.addEntryPoint(function), function.getLoc());
+  Emitter b(library, enter(library, exported, function.getNumArguments(), /*needsDevice=*/true));
   // The messages name the parameter; the place of the fault is the caller's.
   b.setLoc(b.getUnknownLoc());
   auto kernel = dyn_cast<tir::PrimFuncOp>(*function);
@@ -180,9 +180,28 @@ void emitEntryPoint(Library &library, FunctionOpInterface function) {
   b.create<LLVM::ReturnOp>(boxTuple(b, {}));
 }
 
+static bool usesDevice(Library &library, relax::FuncOp function) {
+  auto isOnDevice = [&](Operation *op) {
+    auto name = op->getAttrOfType<FlatSymbolRefAttr>("callee");
+    Operation *callee = name ? library.symbols.lookup(name.getValue()) : nullptr;
+    bool isGraph = isa_and_nonnull<relax::FuncOp>(callee) && library.loadIndex(callee) < 0;
+    return isa<relax::ToVDeviceOp>(op) || isGraph || (callee && callee->hasAttr(deviceAttrName));
+  };
+  return function.walk([&](Operation *op) { return WalkResult(failure(isOnDevice(op))); })
+      .wasInterrupted();
+}
+
 void emitInitializer(Library &library) {
-  Emitter b(library, addEntry(library, "rx_initialize", library.source.getLoc(), 0,
-                              !library.getLoadTimeFunctions().empty()));
+  Location location = library.source.getLoc();
+  bool needsDevice = llvm::any_of(library.getLoadTimeFunctions(),
+                                  [&](relax::FuncOp each) { return usesDevice(library, each); });
+  LLVM::LLVMFuncOp exported = library.addExported("rx_initialize", location);
+  if (library.vulkanDevice) {
+    Emitter b(library, exported);
+    StringRef needs(reinterpret_cast<const char *>(&library.shaderNeeds), sizeof(RxShader));
+    b.callRuntime("rx_vulkan_require", {}, b.addressOf(library.addBytes(needs, 8)));
+  }
+  Emitter b(library, enter(library, exported, 0, needsDevice));
   for (relax::FuncOp function : library.getLoadTimeFunctions())
     callGraph(b, function, {});
   b.create<LLVM::ReturnOp>(boxTuple(b, {}));

@@ -61,7 +61,7 @@ void emitDispatches(Library &library, tir::PrimFuncOp kernel) {
     } else if (auto check = dyn_cast<sym::CheckOp>(op)) {
       b.require(check.getCondition());
     } else if (next != shaders.list.end() && (next->source == &op || isa<tir::ReturnOp>(op))) {
-      library.addShader(kernel, next->schedule, next->code);
+      library.addShader(kernel, next->schedule, next->header, next->code);
       dispatch(b, *next++, values);
     }
   }

@@ -159,7 +159,13 @@ int64_t Library::addKernelCall(tir::PrimFuncOp kernel, TypeRange arguments, Loca
   return static_cast<int64_t>(kernelCalls.size()) - 1;
 }
 
-void Library::addShader(tir::PrimFuncOp kernel, StringRef schedule, ArrayRef<uint32_t> code) {
+void Library::addShader(tir::PrimFuncOp kernel, StringRef schedule, const RxShader &header,
+                        ArrayRef<uint32_t> code) {
+  shaderNeeds.features |= header.features;
+  shaderNeeds.invocations =
+      std::max<uint16_t>(shaderNeeds.invocations, llvm::PowerOf2Ceil(header.invocations));
+  shaderNeeds.buffers = std::max(shaderNeeds.buffers, header.buffers + !!header.assertions);
+  shaderNeeds.sharedBytes = std::max(shaderNeeds.sharedBytes, header.sharedBytes);
   StringRef bytes(reinterpret_cast<const char *>(code.data()), code.size() * sizeof(uint32_t));
   shaders.push_back(
       llvm::json::Array{toJson(kernel.getName()), schedule, llvm::encodeBase64(bytes)});

@@ -3,6 +3,7 @@
 
 #include "dialect/Relax/Relax.h"
 #include "lib/CodeGen/LLVM/Attributes.h"
+#include "lib/Runtime/Vulkan/Shader.h"
 #include "lib/Runtime/relax_runtime.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/Support/JSON.h"
@@ -39,7 +40,8 @@ public:
   int64_t addSite(llvm::json::Object site);
   /// Numbers a call of a kernel, for profiles.
   int64_t addKernelCall(tir::PrimFuncOp kernel, TypeRange arguments, Location location);
-  void addShader(tir::PrimFuncOp kernel, StringRef schedule, ArrayRef<uint32_t> code);
+  void addShader(tir::PrimFuncOp kernel, StringRef schedule, const RxShader &header,
+                 ArrayRef<uint32_t> code);
   /// The symbol under which the loader finds `function`.
   std::string addEntryPoint(FunctionOpInterface function);
   /// A pointer to the kernel's C function. The linker sets it, or for a shared library the loader.
@@ -55,6 +57,8 @@ public:
   SymbolTable symbols;
   /// The index of the Vulkan device that the library uses, if any.
   std::optional<int64_t> vulkanDevice;
+  /// What its shaders need together.
+  RxShader shaderNeeds{};
 
 private:
   OwningOpRef<ModuleOp> output;

@@ -1,6 +1,7 @@
 #include "lib/CodeGen/SPIRV/Passes.h"
 #include "lib/CodeGen/SPIRV/Shaders.h"
 #include "lib/Dialect/TIR/Marks.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 #include <map>
 
@@ -47,7 +48,8 @@ struct AssignKernels : impl::AssignKernelsBase<AssignKernels> {
     if (!shaders.lack.empty())
       return shaders.lack;
     for (const Shader &shader : shaders.list) {
-      if (uint32_t missing = shader.header.features & ~features)
+      constexpr uint32_t types = RX_VULKAN_8_BIT | RX_VULKAN_16_BIT | RX_VULKAN_FLOAT64;
+      if (uint32_t missing = shader.header.features & types & ~features)
         return missing & RX_VULKAN_FLOAT64  ? "float64"
                : missing & RX_VULKAN_16_BIT ? "16-bit types"
                                             : "bool or 8-bit types";
@@ -90,6 +92,8 @@ struct AssignKernels : impl::AssignKernelsBase<AssignKernels> {
         op->removeAttr(name);
     });
     kernel->setAttr(deviceAttrName, builder.getI64IntegerAttr(index));
+    bool roundsHalves = features & RX_VULKAN_FLOAT16;
+    schedule::Gpu{invocations, sharedBytes, cores, subgroup, matrix, roundsHalves}.attachTo(kernel);
     kernel->setAttr(scheduledAttrName, builder.getUnitAttr());
     if (!this->schedule)
       kernel->setAttr(plainAttrName, builder.getUnitAttr());
@@ -109,7 +113,10 @@ struct AssignKernels : impl::AssignKernelsBase<AssignKernels> {
             call->getAttrOfType<FlatSymbolRefAttr>("callee").getValue());
         relax::VDeviceAttr pinned = deviceAmong(call->getResultTypes());
         pinned = pinned ? pinned : deviceAmong(call->getOperandTypes());
-        int64_t index = isa<relax::FuncOp>(function) ? choose(kernel, pinned, call) : -1;
+        // A model is then compiled and saved without its device.
+        bool isAtLoad = !pinned && function->hasAttr(relax::RelaxDialect::atLoadAttrName);
+        int64_t index =
+            isa<relax::FuncOp>(function) && !isAtLoad ? choose(kernel, pinned, call) : -1;
         if (index < 0) {
           calledOnHost.insert(kernel);
           return;

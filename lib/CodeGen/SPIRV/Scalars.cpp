@@ -45,8 +45,10 @@ struct Scalars {
     return b.bitcast(with(Code::OpShiftLeftLogical, b.resize(bits, b.i32), 16), b.f32);
   }
 
-  /// In integers, because Vulkan's own conversions may round either way.
+  /// In integers where Vulkan's own conversions may round either way.
   Id narrow(Id x, Type half) {
+    if (half.isF16() && b.roundsHalves && x.type == b.f32)
+      return b.packHalf(x);
     auto dropBits = [&](Id bits, int count) {
       Id odd = with(Code::OpBitwiseAnd, with(Code::OpShiftRightLogical, bits, count), 1);
       return with(Code::OpShiftRightLogical,
@@ -83,6 +85,63 @@ struct Scalars {
       quotient = b.add(quotient, b.resize(adjust, x.type, /*isSigned=*/floor));
     }
     return b.select(special, b.multiply(x, y), quotient);
+  }
+
+  /// `x - y * z` without rounding, where that nearly cancels. A driver need not fuse an `fma`, so
+  /// the factors are cut into halves whose products are exact.
+  Id residual(Id x, Id y, Id z) {
+    Type bits = x.type.isF64() ? b.i64 : b.i32;
+    Id mask = b.integer(bits, ~0ULL << (x.type.isF64() ? 27 : 12));
+    auto cut = [&](Id whole) {
+      Id high = b.bitcast(b.op(Code::OpBitwiseAnd, {b.bitcast(whole, bits), mask}), x.type);
+      return std::array{high, b.keepExact(b.op(Code::OpFSub, {whole, high}))};
+    };
+    std::array<Id, 2> right = cut(z);
+    for (Id left : cut(y))
+      for (Id part : right)
+        x = b.keepExact(b.glsl(Glsl::Fma, {b.op(Code::OpFNegate, left), part, x}));
+    return x;
+  }
+
+  /// One step of Newton's method, unless the residual could have underflowed or is not finite.
+  Id refine(Id guess, Id x, Id rest, Id slope) {
+    Id better = b.keepExact(b.add(guess, b.op(Code::OpFDiv, {rest, slope})));
+    Id isSound = b.both(less(abs(better), INFINITY),
+                        b.test(Code::OpFOrdGreaterThan, abs(x), b.like(x, 0x1p-78)));
+    return b.select(b.both(isSound, b.test(Code::OpFOrdNotEqual, guess, b.like(x, 0))), better,
+                    guess);
+  }
+
+  /// A driver's may be off by 2.5 ulp, so that `floor(123 / 41)` is 2.
+  Id quotient(Id x, Id y) {
+    Id guess = b.keepExact(b.op(Code::OpFDiv, {x, y}));
+    return refine(guess, x, residual(x, guess, y), y);
+  }
+
+  Id root(Id x) {
+    Id guess = b.keepExact(b.glsl(Glsl::Sqrt, x));
+    return b.select(less(x, 0), nan(x),
+                    refine(guess, x, residual(x, guess, guess), b.add(guess, guess)));
+  }
+
+  /// A driver's need only be within 2^-11, and that only up to pi.
+  Id sine(Id x, int quarterTurns) {
+    Id turns = b.glsl(Glsl::RoundEven, with(Code::OpFMul, x, M_2_PI)), rest = x;
+    // Pi / 2, in pieces whose products with up to 2^16 turns are exact.
+    for (double piece : {0x1.92p0, 0x1.fcp-12, -0x1.58p-21, 0x1.10b46p-30})
+      rest = b.keepExact(b.glsl(Glsl::Fma, {turns, b.like(x, -piece), rest}));
+    Id square = b.multiply(rest, rest);
+    Id odd =
+        b.multiply(rest, polynomial(square, {1.0 / 362880, -1.0 / 5040, 1.0 / 120, -1.0 / 6, 1}));
+    Id even = polynomial(square, {-1.0 / 3628800, 1.0 / 40320, -1.0 / 720, 1.0 / 24, -0.5, 1});
+    Id quarter = with(Code::OpIAdd, b.op(Code::OpConvertFToS, b.i32, turns), quarterTurns);
+    auto lacks = [&](int bit) { return equals(with(Code::OpBitwiseAnd, quarter, bit), 0); };
+    Id size = b.select(lacks(1), odd, even);
+    Id result = b.select(lacks(2), size, b.op(Code::OpFNegate, size));
+    Id far =
+        b.select(less(abs(x), INFINITY), b.glsl(quarterTurns ? Glsl::Cos : Glsl::Sin, x), nan(x));
+    result = b.select(less(abs(x), 0x1p22), result, far);
+    return quarterTurns ? result : b.select(equals(x, 0), x, result);
   }
 
   Id shift(Code code, Id x, Id amount) {
@@ -175,12 +234,21 @@ struct Scalars {
     return b.select(less(abs(x), 0.25), near, with(Code::OpFSub, b.glsl(Glsl::Exp, x), 1));
   }
 
-  Id log1p(Id x) {
+  Id seriesOfLog1p(Id x) {
     Id ratio = b.op(Code::OpFDiv, {x, with(Code::OpFAdd, x, 2)});
-    Id near =
-        b.multiply(ratio, polynomial(b.multiply(ratio, ratio), {2.0 / 7, 2.0 / 5, 2.0 / 3, 2}));
-    return b.select(less(abs(x), 0.25), near,
+    return b.multiply(ratio, polynomial(b.multiply(ratio, ratio), {2.0 / 7, 2.0 / 5, 2.0 / 3, 2}));
+  }
+
+  Id log1p(Id x) {
+    return b.select(less(abs(x), 0.25), seriesOfLog1p(x),
                     ofPositive(Glsl::Log, with(Code::OpFAdd, x, 1), -INFINITY));
+  }
+
+  /// Near one, a driver's has only an absolute error.
+  Id log(Id x, Glsl function, double scale) {
+    Id near = with(Code::OpFSub, x, 1);
+    return b.select(less(abs(near), 0.25), with(Code::OpFMul, seriesOfLog1p(near), scale),
+                    ofPositive(function, x, -INFINITY));
   }
 
   /// Away from zero, formula 7.1.26 of Abramowitz and Stegun.
@@ -203,13 +271,11 @@ struct Scalars {
     return TypeSwitch<Operation *, Id>(op)
         .Case([&](ExpOp) { return b.select(isNaN(x), x, b.glsl(Glsl::Exp, x)); })
         .Case([&](Exp2Op) { return b.select(isNaN(x), x, b.glsl(Glsl::Exp2, x)); })
-        .Case([&](LogOp) { return ofPositive(Glsl::Log, x, -INFINITY); })
-        .Case([&](Log2Op) { return ofPositive(Glsl::Log2, x, -INFINITY); })
-        .Case([&](Log10Op) {
-          return with(Code::OpFMul, ofPositive(Glsl::Log, x, -INFINITY), M_LOG10E);
-        })
-        .Case([&](SinOp) { return b.glsl(Glsl::Sin, x); })
-        .Case([&](CosOp) { return b.glsl(Glsl::Cos, x); })
+        .Case([&](LogOp) { return log(x, Glsl::Log, 1); })
+        .Case([&](Log2Op) { return log(x, Glsl::Log2, M_LOG2E); })
+        .Case([&](Log10Op) { return with(Code::OpFMul, log(x, Glsl::Log, 1), M_LOG10E); })
+        .Case([&](SinOp) { return sine(x, 0); })
+        .Case([&](CosOp) { return sine(x, 1); })
         .Case([&](PowFOp) { return power(x, in[1]); })
         .Case([&](FPowIOp) { return power(x, b.op(Code::OpConvertSToF, x.type, in[1])); })
         .Case([&](TanhOp) { return tanh(x); })
@@ -223,11 +289,12 @@ struct Scalars {
     using namespace arith;
     using namespace math;
     static const llvm::StringMap<Code> plain{
-        {"addi", Code::OpIAdd},         {"subi", Code::OpISub},     {"muli", Code::OpIMul},
-        {"andi", Code::OpBitwiseAnd},   {"ori", Code::OpBitwiseOr}, {"xori", Code::OpBitwiseXor},
-        {"addf", Code::OpFAdd},         {"subf", Code::OpFSub},     {"mulf", Code::OpFMul},
-        {"divf", Code::OpFDiv},         {"negf", Code::OpFNegate},  {"sitofp", Code::OpConvertSToF},
-        {"uitofp", Code::OpConvertUToF}};
+        {"addi", Code::OpIAdd},          {"subi", Code::OpISub},
+        {"muli", Code::OpIMul},          {"andi", Code::OpBitwiseAnd},
+        {"ori", Code::OpBitwiseOr},      {"xori", Code::OpBitwiseXor},
+        {"addf", Code::OpFAdd},          {"subf", Code::OpFSub},
+        {"mulf", Code::OpFMul},          {"negf", Code::OpFNegate},
+        {"sitofp", Code::OpConvertSToF}, {"uitofp", Code::OpConvertUToF}};
     static const llvm::StringMap<Glsl> extended{
         {"minsi", Glsl::SMin},          {"maxsi", Glsl::SMax}, {"minui", Glsl::UMin},
         {"maxui", Glsl::UMax},          {"absf", Glsl::FAbs},  {"absi", Glsl::SAbs},
@@ -266,7 +333,8 @@ struct Scalars {
           Id whole = b.glsl(Glsl::Trunc, x), away = b.add(whole, copySign(b.like(x, 1), x));
           return b.select(less(abs(b.op(Code::OpFSub, {x, whole})), 0.5), whole, away);
         })
-        .Case([&](SqrtOp) { return b.select(less(x, 0), nan(x), b.glsl(Glsl::Sqrt, x)); })
+        .Case([&](DivFOp) { return quotient(x, y); })
+        .Case([&](SqrtOp) { return root(x); })
         .Case([&](RsqrtOp) {
           return b.select(equals(x, 0), copySign(b.like(x, INFINITY), x),
                           ofPositive(Glsl::InverseSqrt, x, 0));

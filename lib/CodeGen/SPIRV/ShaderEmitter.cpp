@@ -4,14 +4,11 @@
 #include "lib/CodeGen/SPIRV/Scalars.h"
 #include "lib/CodeGen/Types/Types.h"
 #include "lib/Schedule/Loops/BlockedSum.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 namespace rx::vulkan {
 
 using codegen::lowerType;
-
-/// The most elements of a buffer that an invocation has to itself, and of one that a workgroup
-/// shares. The device's own limit on the latter is checked when it gets the shader.
-constexpr int64_t largestPrivateArray = 1024, largestSharedArray = 1 << 18;
 
 SetVector<Value> sourcesOf(Value value) {
   SetVector<Value> sources;
@@ -21,10 +18,6 @@ SetVector<Value> sourcesOf(Value value) {
       op->walk(
           [&](Operation *inner) { sources.insert(inner->operand_begin(), inner->operand_end()); });
   return sources;
-}
-
-static Type storedType(Value buffer) {
-  return codegen::storageType(lowerType(cast<tir::BufferType>(buffer.getType()).getElementType()));
 }
 
 /// Whether the op is one of the three in `part - ((total + part) - total)`.
@@ -39,26 +32,12 @@ static bool isCompensation(Operation *op) {
   return undoesSum(op) || (isa<arith::SubFOp>(op) && undoesSum(op->getOperand(1).getDefiningOp()));
 }
 
-static bool isOnHost(Operation *op) { return isa<tir::PrimFuncOp>(op->getParentOp()); }
-
 ShaderEmitter::ShaderEmitter(Operation *source, Shader &shader, std::string &lack)
     : Spirv(source->getContext()), shader(shader), lack(lack) {
   shader.source = source;
   constants = record(Storage::PushConstant, RX_SHADER_ARGUMENTS);
-  llvm::MapVector<Value, bool> written;
-  source->walk([&](Operation *op) {
-    if (!isa<tir::LoadOp, tir::StoreOp>(op))
-      return;
-    bool isStore = isa<tir::StoreOp>(op);
-    Value root = tir::rootBuffer(op->getOperand(isStore));
-    if (!root.getDefiningOp() || isOnHost(root.getDefiningOp()))
-      written[root] |= isStore;
-  });
-  for (auto [root, isWritten] : written) {
-    arrays[root] = buffer(storedType(root), shader.buffers.size(), isWritten);
-    shader.header.written |= uint64_t(isWritten) << shader.buffers.size() % RX_SHADER_BUFFERS;
-    shader.buffers.push_back(root);
-  }
+  roundsHalves = schedule::Gpu::of(source).halves;
+  bindBuffers(source);
 }
 
 void ShaderEmitter::refuse(Operation *op, const Twine &what) {
@@ -117,7 +96,7 @@ ShaderEmitter::Binding ShaderEmitter::lookup(Value value) {
   Type type = lowerType(value.getType());
   Id bits =
       resize(argument(value), IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth()));
-  return {bitcast(bits, type), {}, false};
+  return {bitcast(bits, type), {}};
 }
 
 Id ShaderEmitter::lowOf(Value value) {
@@ -154,34 +133,23 @@ Ids ShaderEmitter::emitNest(Block &body, ArrayRef<sym::Expr> extents, unsigned a
   // Halves are carried as their bits.
   for (size_t index = 0; index < sums.size(); ++index)
     sums[index] = sums[index] && isa<FloatType>(carried[index].type);
-  return sumLoop(u32(0), count(extents[axis]), 1, carried, sums, [&](Id index, ArrayRef<Id> inner) {
+  return sumLoop(count(extents[axis]), carried, sums, [&](Id index, ArrayRef<Id> inner) {
     bindSmall(body.getArgument(axis), index);
     return emitNest(body, extents, axis + 1, inner);
   });
 }
 
-Pointer ShaderEmitter::address(TypedValue<tir::BufferType> buffer, ValueRange indices) {
-  Id flat;
-  for (auto [index, extent] : llvm::zip(indices, buffer.getType().getShape()))
-    flat = flat ? add(multiply(flat, resize(size(extent), i32)), lowOf(index)) : lowOf(index);
-  if (flat && isSound.id)
-    flat = select(load(isSound), flat, u32(0));
-  Pointer array = arrays.lookup(tir::rootBuffer(buffer));
-  return element(array.id ? array : Pointer{0, storedType(buffer)}, flat ? flat : u32(0));
-}
-
-void ShaderEmitter::emitAlloc(tir::AllocOp alloc, uint32_t sharers) {
-  int64_t length =
-      sym::product(alloc.getContext(), alloc.getType().getShape()).getConstant().value_or(-1);
-  if (length < 0 || length > (sharers ? largestSharedArray : largestPrivateArray))
-    return refuse(alloc, "a large or dynamic allocation inside a loop");
-  Pointer memory = arrays[alloc] = array(storedType(alloc), std::max<int64_t>(length, 1),
-                                         sharers ? Storage::Workgroup : Storage::Function);
-  if (alloc.getZeroed())
-    loop(sharers ? invocation() : u32(0), u32(length), sharers ? sharers : 1, {},
-         [&](Id index, ArrayRef<Id>) {
-           return store(element(memory, index), integer(memory.type, 0)), Ids();
-         });
+Ids ShaderEmitter::emitLoop(tir::ForOp each) {
+  bool isShort = facts.isSmall(each.getExtent());
+  Id end = isShort ? lowOf(each.getExtent()) : valueOf(each.getExtent());
+  Ids inits(llvm::map_range(each.getInits(), [&](Value value) { return valueOf(value); }));
+  auto iterate = [&](Id index, ArrayRef<Id> carried) {
+    return scoped([&] {
+      isShort ? bindSmall(each.getIndex(), index) : bind(each.getIndex(), index);
+      return emitNest(*each.getBody(), {}, 0, carried);
+    });
+  };
+  return loop(like(end, 0), end, like(end, 1), inits, iterate, each->hasAttr(unrollAttrName));
 }
 
 void ShaderEmitter::emitAssert(tir::AssertOp check) {
@@ -208,11 +176,67 @@ void ShaderEmitter::emitAssert(tir::AssertOp check) {
     shader.messages += llvm::join(llvm::split(piece, '\0'), "\\0") + '\0';
 }
 
+/// Such a division needs none of the tests for signs, and mostly only 32 bits.
+bool ShaderEmitter::emitNaturalDivision(Operation *source) {
+  using namespace arith;
+  if (!isa<DivSIOp, DivUIOp, FloorDivSIOp, RemSIOp, RemUIOp>(source))
+    return false;
+  Value x = source->getOperand(0), y = source->getOperand(1), result = source->getResult(0);
+  if (lowerType(x.getType()) != i64 || !facts.isNatural(x) || !facts.isSmall(y) ||
+      !matchPattern(y, m_Constant()) || matchPattern(y, m_Zero()))
+    return false;
+  Code code = isa<RemSIOp, RemUIOp>(source) ? Code::OpUMod : Code::OpUDiv;
+  if (facts.isSmall(x))
+    bindSmall(result, op(code, {lowOf(x), lowOf(y)}));
+  else
+    bind(result, op(code, {valueOf(x), valueOf(y)}));
+  return true;
+}
+
+void ShaderEmitter::emitVectorOp(Operation *source) {
+  if (source->getNumResults() != 1)
+    return refuse(source, "arithmetic on vectors");
+  Value result = source->getResult(0);
+  auto extraction = dyn_cast<vector::ExtractOp>(source);
+  if (extraction && !extraction.hasDynamicPosition() && extraction.getNumIndices() == 1)
+    return bind(result,
+                extract(valueOf(extraction.getVector()), extraction.getStaticPosition()[0]));
+  auto type = dyn_cast<VectorType>(result.getType());
+  // A chain of insertions into a broadcast is built at once, where it ends.
+  Ids lanes(type ? type.getNumElements() : 0);
+  Operation *link = source;
+  for (vector::InsertOp insertion;
+       (insertion = dyn_cast_or_null<vector::InsertOp>(link)) && !insertion.hasDynamicPosition() &&
+       insertion.getNumIndices() == 1;
+       link = insertion.getDest().getDefiningOp())
+    if (Id &lane = lanes[insertion.getStaticPosition()[0]]; !lane)
+      lane = valueOf(insertion.getSource());
+  if (!isa_and_nonnull<vector::BroadcastOp>(link) || isa<VectorType>(link->getOperand(0).getType()))
+    return refuse(source, "arithmetic on vectors");
+  if (llvm::all_of(result.getUsers(), llvm::IsaPred<vector::InsertOp>))
+    return;
+  for (Id &lane : lanes)
+    lane = lane ? lane : valueOf(link->getOperand(0));
+  bind(result, construct(lanes));
+}
+
 void ShaderEmitter::emitArithmetic(Operation *source) {
   using namespace arith;
+  auto isVector = llvm::IsaPred<VectorType>;
+  if (llvm::any_of(source->getOperandTypes(), isVector) ||
+      llvm::any_of(source->getResultTypes(), isVector))
+    return emitVectorOp(source);
   auto in = llvm::map_to_vector(source->getOperands(), [&](Value value) { return lookup(value); });
+  if (hasRefused())
+    return refuse(source, "");
   if (isa<IndexCastOp>(source) && in[0].low && source->getResult(0).getType() == i32)
     return bind(source->getResult(0), in[0].low);
+  if (isa<IndexCastOp>(source) && lowerType(source->getResult(0).getType()) == in[0].full.type) {
+    scope[source->getResult(0)] = in[0];
+    return;
+  }
+  if (emitNaturalDivision(source))
+    return;
   Id full =
       emitScalar(*this, source, llvm::map_to_vector(in, [](Binding each) { return each.full; }));
   if (!full) {
@@ -225,11 +249,11 @@ void ShaderEmitter::emitArithmetic(Operation *source) {
   bind(result, full);
   if (isCompensation(source))
     keepExact(full);
-  if (!result.getType().isIndex())
+  if (full.type != i64)
     return;
   APInt constant;
   if (matchPattern(result, m_ConstantInt(&constant))) {
-    scope[result] = {full, u32(constant.getZExtValue()), constant.ule(mostPoints)};
+    scope[result] = {full, u32(constant.getZExtValue())};
   } else if (isa<IndexCastUIOp>(source) && in[0].full.type == i32) {
     bindSmall(result, in[0].full);
   } else if (isa<AddIOp, SubIOp, MulIOp>(source)) {
@@ -238,17 +262,19 @@ void ShaderEmitter::emitArithmetic(Operation *source) {
                                       : Code::OpIMul;
     Id low = op(code, {lowOf(source->getOperand(0)), lowOf(source->getOperand(1))});
     scope[result].low = low;
-  } else if (isa<DivSIOp, DivUIOp, FloorDivSIOp, RemSIOp, RemUIOp>(source) && in[0].isSmall &&
-             in[1].isSmall && matchPattern(source->getOperand(1), m_NonZero())) {
-    bindSmall(result, op(isa<RemSIOp, RemUIOp>(source) ? Code::OpUMod : Code::OpUDiv,
-                         {in[0].low, in[1].low}));
   }
 }
 
 void ShaderEmitter::emitOp(Operation *source) {
-  if (!lack.empty() || llvm::any_of(source->getOperandTypes(), llvm::IsaPred<VectorType>) ||
-      llvm::any_of(source->getResultTypes(), llvm::IsaPred<VectorType>))
-    return refuse(source, "vector types");
+  auto isUnfit = [](Type type) {
+    auto vector = dyn_cast<VectorType>(type);
+    return vector &&
+           (vector.getRank() != 1 || !isPackable(vector.getElementType(), vector.getNumElements()));
+  };
+  if (!lack.empty() || llvm::any_of(source->getOperandTypes(), isUnfit) ||
+      llvm::any_of(source->getResultTypes(), isUnfit) ||
+      llvm::any_of(accessOf(source).second.getTypes(), llvm::IsaPred<VectorType>))
+    return refuse(source, "vector types of that size");
   if (isa<tir::AllocOp, tir::ViewOp>(source) && isOnHost(source)) {
     if (isa<tir::ViewOp>(source) && cast<tir::ViewOp>(source).getOffset())
       refuse(source, "a view at an offset");
@@ -272,16 +298,7 @@ void ShaderEmitter::emitOp(Operation *source) {
           return emitNest(*reduce.getBody(), reduce.getDomain(), 0, valuesOf(reduce.getInits()));
         }));
       })
-      .Case([&](tir::ForOp each) {
-        Id end = valueOf(each.getExtent());
-        define(loop(integer(i64, 0), end, 1, valuesOf(each.getInits()),
-                    [&](Id index, ArrayRef<Id> carried) {
-                      return scoped([&] {
-                        return bind(each.getIndex(), index),
-                               emitNest(*each.getBody(), {}, 0, carried);
-                      });
-                    }));
-      })
+      .Case([&](tir::ForOp each) { define(emitLoop(each)); })
       .Case([&](scf::IfOp choice) {
         auto side = [&](Region &region) {
           return scoped([&] { return region.empty() ? Ids() : emitBlock(region.front()); });
@@ -290,19 +307,7 @@ void ShaderEmitter::emitOp(Operation *source) {
             valueOf(choice.getCondition()), [&] { return side(choice.getThenRegion()); },
             [&] { return side(choice.getElseRegion()); }));
       })
-      .Case([&](tir::LoadOp read) {
-        Id stored = load(address(read.getBuffer(), read.getIndices()));
-        define(read.getType() == i1 ? test(Code::OpINotEqual, stored, like(stored, 0)) : stored);
-      })
-      .Case([&](tir::StoreOp write) {
-        Id value = valueOf(write.getValue());
-        Pointer place = address(write.getBuffer(), write.getIndices());
-        value = value.type == i1 ? resize(value, place.type) : value;
-        if (isSound.id)
-          when(load(isSound), [&] { store(place, value); });
-        else
-          store(place, value);
-      })
+      .Case<tir::LoadOp, tir::StoreOp>([&](Operation *) { define(emitAccess(source)); })
       .Case([&](tir::DimOp dim) { define(size(dim.getExpr())); })
       .Case([&](sym::ValueOp value) { define(size(value.getType().getExpr())); })
       .Case([&](tir::SignlessOp cast) { define(valueOf(cast.getSource())); })

@@ -1,15 +1,11 @@
 #include "lib/CodeGen/SPIRV/Spirv.h"
 
 #include "lib/Runtime/Vulkan/Shader.h"
+#include "mlir/IR/TypeUtilities.h"
 
 namespace rx::vulkan {
 
 using spirv::Decoration;
-
-template <typename Enum>
-static uint32_t word(Enum value) {
-  return static_cast<uint32_t>(value);
-}
 
 static void appendString(std::vector<uint32_t> &words, StringRef text) {
   size_t start = words.size();
@@ -20,7 +16,7 @@ static void appendString(std::vector<uint32_t> &words, StringRef text) {
 Spirv::Spirv(MLIRContext *context)
     : i1(IntegerType::get(context, 1)), i16(IntegerType::get(context, 16)),
       i32(IntegerType::get(context, 32)), i64(IntegerType::get(context, 64)),
-      f32(Float32Type::get(context)) {}
+      f16(Float16Type::get(context)), f32(Float32Type::get(context)) {}
 
 void Spirv::write(Words &section, Code code, ArrayRef<uint32_t> operands) {
   section.push_back((operands.size() + 1) << 16 | word(code));
@@ -40,12 +36,20 @@ uint32_t Spirv::declare(Code code, Words operands, uint32_t type) {
   return entry->second;
 }
 
+uint32_t Spirv::bytesOf(Type type) {
+  auto vector = dyn_cast<VectorType>(type);
+  return (vector ? vector.getNumElements() : 1) * tir::elementBytes(getElementTypeOrSelf(type));
+}
+
 uint32_t Spirv::typeOf(Type type) {
+  if (auto vector = dyn_cast<VectorType>(type))
+    return typeOfVector(vector);
   uint32_t width = type.getIntOrFloatBitWidth();
-  features |= type.isF64()  ? RX_VULKAN_FLOAT64
-              : width == 16 ? RX_VULKAN_16_BIT
-              : width == 8  ? RX_VULKAN_8_BIT
-                            : 0;
+  features |= type.isF64()   ? RX_VULKAN_FLOAT64
+              : type.isF16() ? 0
+              : width == 16  ? RX_VULKAN_16_BIT
+              : width == 8   ? RX_VULKAN_8_BIT
+                             : 0;
   if (isa<FloatType>(type))
     return declare(Code::OpTypeFloat, {width});
   return width == 1 ? declare(Code::OpTypeBool, {}) : declare(Code::OpTypeInt, {width, 0});
@@ -97,13 +101,13 @@ std::pair<Id, Id> Spirv::addCompensated(Id total, Id part) {
   return {sum, select(isFinite, lost, like(lost, 0))};
 }
 
-Ids Spirv::sumLoop(Id begin, Id end, uint32_t step, ArrayRef<Id> inits,
-                   const llvm::SmallBitVector &sums, function_ref<Ids(Id, ArrayRef<Id>)> emit) {
+Ids Spirv::sumLoop(Id end, ArrayRef<Id> inits, const llvm::SmallBitVector &sums,
+                   function_ref<Ids(Id, ArrayRef<Id>)> emit) {
   // What an iteration carries, and then the total of each sum.
   Ids state(inits);
   for (unsigned index : sums.set_bits())
     state.push_back(std::exchange(state[index], like(inits[index], 0)));
-  state = loop(begin, end, step, state, [&](Id iteration, ArrayRef<Id> before) {
+  state = loop(u32(0), end, u32(1), state, [&](Id iteration, ArrayRef<Id> before) {
     Ids after = emit(iteration, before.take_front(inits.size()));
     for (unsigned index : sums.set_bits()) {
       auto [total, lost] = addCompensated(before[after.size()], after[index]);
@@ -116,6 +120,11 @@ Ids Spirv::sumLoop(Id begin, Id end, uint32_t step, ArrayRef<Id> inits,
     if (sums[index])
       state[index] = state.pop_back_val();
   return state;
+}
+
+Id Spirv::packHalf(Id value) {
+  features |= RX_VULKAN_FLOAT16;
+  return bitcast(keepExact(op(Code::OpFConvert, f16, value)), i16);
 }
 
 Id Spirv::unpackHalf(Id bits) {
@@ -169,25 +178,27 @@ Pointer Spirv::variable(Id initial) {
 
 Pointer Spirv::array(Type element, uint32_t length, Storage storage) {
   if (storage == Storage::Workgroup)
-    sharedBytes += length * std::max<uint32_t>(4, tir::elementBytes(element));
+    sharedBytes += length * std::max<uint32_t>(4, bytesOf(element));
   uint32_t type = declare(Code::OpTypeArray, {typeOf(element), u32(length).id});
   return {declareVariable(type, storage), element, storage};
 }
 
 Pointer Spirv::buffer(Type element, uint32_t binding, bool written) {
-  uint32_t &block = bufferTypes[element];
+  uint32_t &id = buffers[{element, binding}];
+  if (id)
+    return {id, element, Storage::StorageBuffer};
+  uint32_t &block = bufferTypes[typeOf(element)];
   if (!block) {
     uint32_t elements = declare(Code::OpTypeRuntimeArray, {typeOf(element)});
-    decorate(elements, Decoration::ArrayStride, word(tir::elementBytes(element)));
+    decorate(elements, Decoration::ArrayStride, bytesOf(element));
     block = declareBlock(elements, 0);
   }
-  uint32_t id = declareVariable(block, Storage::StorageBuffer);
+  id = declareVariable(block, Storage::StorageBuffer);
   decorate(id, Decoration::DescriptorSet, 0);
   decorate(id, Decoration::Binding, binding);
+  decorate(id, written ? Decoration::Aliased : Decoration::NonWritable);
   if (written)
-    incoherentBuffers.push_back(id);
-  else
-    decorate(id, Decoration::NonWritable);
+    writtenBuffers.push_back(id);
   return {id, element, Storage::StorageBuffer};
 }
 
@@ -222,9 +233,21 @@ Pointer Spirv::element(Pointer array, Id index) {
   return chain(array, array.type, index.id);
 }
 
-Id Spirv::load(Pointer pointer) { return op(Code::OpLoad, pointer.type, Id{pointer.id, {}}); }
+// Matrices bring Vulkan's memory model, in which barriers order only the accesses that say so. Such
+// a shader reads no buffer that it writes.
+Id Spirv::load(Pointer pointer) {
+  Ids operands{literal(pointer.id)};
+  if (matrixSide && pointer.storage == Storage::Workgroup)
+    operands.push_back(literal(nonPrivate));
+  return op(Code::OpLoad, pointer.type, operands);
+}
 
-void Spirv::store(Pointer pointer, Id value) { write(body, Code::OpStore, {pointer.id, value.id}); }
+void Spirv::store(Pointer pointer, Id value) {
+  Words operands{pointer.id, value.id};
+  if (matrixSide && pointer.storage != Storage::Function)
+    operands.push_back(nonPrivate);
+  write(body, Code::OpStore, operands);
+}
 
 Id Spirv::claim(Pointer target, Id value) {
   Id relaxed = u32(0);
@@ -232,25 +255,27 @@ Id Spirv::claim(Pointer target, Id value) {
             {{target.id, {}}, u32(word(spirv::Scope::Device)), relaxed, relaxed, value, u32(0)});
 }
 
-Id Spirv::builtin(spirv::BuiltIn name, uint32_t axis) {
+Id Spirv::builtin(spirv::BuiltIn name, std::optional<uint32_t> axis) {
   uint32_t &id = builtins[name];
   if (!id) {
-    id = declareVariable(declare(Code::OpTypeVector, {typeOf(i32), 3}), Storage::Input);
+    uint32_t type = axis ? declare(Code::OpTypeVector, {typeOf(i32), 3}) : typeOf(i32);
+    id = declareVariable(type, Storage::Input);
     decorate(id, Decoration::BuiltIn, word(name));
   }
-  return load(chain({id, i32, Storage::Input}, i32, u32(axis).id));
+  Pointer variable{id, i32, Storage::Input};
+  return load(axis ? chain(variable, i32, u32(*axis).id) : variable);
 }
 
 void Spirv::barrier(bool andBuffers) {
+  using Semantics = spirv::MemorySemantics;
   uint32_t scope = u32(word(spirv::Scope::Workgroup)).id;
-  uint32_t semantics =
-      word(spirv::MemorySemantics::AcquireRelease) | word(spirv::MemorySemantics::WorkgroupMemory);
-  if (andBuffers) {
-    semantics |= word(spirv::MemorySemantics::UniformMemory);
-    for (uint32_t id : std::exchange(incoherentBuffers, {}))
-      decorate(id, Decoration::Coherent);
-  }
-  write(body, Code::OpControlBarrier, {scope, scope, u32(semantics).id});
+  Semantics semantics = Semantics::AcquireRelease | Semantics::WorkgroupMemory;
+  if (andBuffers)
+    semantics = semantics | Semantics::UniformMemory;
+  if (matrixSide)
+    semantics = semantics | Semantics::MakeAvailable | Semantics::MakeVisible;
+  isCoherent |= andBuffers;
+  write(body, Code::OpControlBarrier, {scope, scope, u32(word(semantics)).id});
 }
 
 Ids Spirv::branch(Id condition, function_ref<Ids()> yes, function_ref<Ids()> no) {
@@ -285,8 +310,8 @@ void Spirv::exitIf(Id condition, function_ref<void()> before) {
   label(merge);
 }
 
-Ids Spirv::loop(Id begin, Id end, uint32_t step, ArrayRef<Id> inits,
-                function_ref<Ids(Id, ArrayRef<Id>)> emit) {
+Ids Spirv::loop(Id begin, Id end, Id step, ArrayRef<Id> inits,
+                function_ref<Ids(Id, ArrayRef<Id>)> emit, bool unroll) {
   Pointer counter = variable(begin);
   auto carried = llvm::map_to_vector(inits, [&](Id value) { return variable(value); });
   auto current = [&] {
@@ -297,14 +322,15 @@ Ids Spirv::loop(Id begin, Id end, uint32_t step, ArrayRef<Id> inits,
   label(header);
   Id index = load(counter);
   Id more = test(index.type == i64 ? Code::OpSLessThan : Code::OpULessThan, index, end);
-  write(body, Code::OpLoopMerge, {merge, latch, 0});
+  write(body, Code::OpLoopMerge,
+        {merge, latch, word(unroll ? spirv::LoopControl::Unroll : spirv::LoopControl::None)});
   write(body, Code::OpBranchConditional, {more.id, iteration, merge});
   label(iteration);
   for (auto [place, value] : llvm::zip(carried, emit(index, current())))
     store(place, value);
   write(body, Code::OpBranch, latch);
   label(latch);
-  store(counter, add(index, like(index, step)));
+  store(counter, add(index, step));
   write(body, Code::OpBranch, header);
   label(merge);
   return current();
@@ -326,11 +352,24 @@ std::vector<uint32_t> Spirv::finish(uint32_t invocations) {
   need(features & RX_VULKAN_8_BIT, {Capability::Int8, Capability::StorageBuffer8BitAccess});
   need(features & RX_VULKAN_16_BIT, {Capability::Int16, Capability::StorageBuffer16BitAccess});
   need(features & RX_VULKAN_FLOAT64, {Capability::Float64});
+  need(features & (RX_VULKAN_FLOAT16 | RX_VULKAN_MATRICES), {Capability::Float16});
+  need(features & RX_VULKAN_FLOAT16, {Capability::RoundingModeRTE, Capability::DenormPreserve});
+  need(features & (RX_VULKAN_SUBGROUPS | RX_VULKAN_MATRICES), {Capability::GroupNonUniform});
+  need(features & RX_VULKAN_SUBGROUPS, {Capability::GroupNonUniformShuffle});
+  need(matrixSide, {Capability::CooperativeMatrixKHR, Capability::VulkanMemoryModel});
+  if (matrixSide) {
+    Words name;
+    appendString(name, "SPV_KHR_cooperative_matrix");
+    write(words, Code::OpExtension, name);
+  }
+  for (uint32_t id : isCoherent && !matrixSide ? writtenBuffers : Words())
+    decorate(id, Decoration::Coherent);
   Words import{glslId}, entryPoint{word(spirv::ExecutionModel::GLCompute), mainId};
   appendString(import, "GLSL.std.450");
   write(words, Code::OpExtInstImport, import);
   write(words, Code::OpMemoryModel,
-        {word(spirv::AddressingModel::Logical), word(spirv::MemoryModel::GLSL450)});
+        {word(spirv::AddressingModel::Logical),
+         word(matrixSide ? spirv::MemoryModel::Vulkan : spirv::MemoryModel::GLSL450)});
   appendString(entryPoint, "main");
   llvm::append_range(entryPoint, globals);
   write(words, Code::OpEntryPoint, entryPoint);
@@ -339,6 +378,10 @@ std::vector<uint32_t> Spirv::finish(uint32_t invocations) {
   if (features & RX_VULKAN_FLOAT64)
     write(words, Code::OpExecutionMode,
           {mainId, word(ExecutionMode::SignedZeroInfNanPreserve), 64});
+  if (features & RX_VULKAN_FLOAT16)
+    for (ExecutionMode mode : {ExecutionMode::SignedZeroInfNanPreserve,
+                               ExecutionMode::RoundingModeRTE, ExecutionMode::DenormPreserve})
+      write(words, Code::OpExecutionMode, {mainId, word(mode), 16});
   llvm::append_range(words, llvm::concat<uint32_t>(decorations, declarations));
   write(words, Code::OpFunction, {none, mainId, 0, signature});
   write(words, Code::OpLabel, entry);

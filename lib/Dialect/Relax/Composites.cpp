@@ -159,11 +159,7 @@ DictionaryAttr Attention::getOptions() const {
 }
 
 bool isLoweredByName(Operation *op) {
-  if (failed(Attention::match(op)) || bindsSymbols(cast<CompositeOp>(op)))
-    return false;
-  // Only the CPU has a schedule for an online softmax.
-  VDeviceAttr device = tensorType(op->getResult(0)).getDevice();
-  return !device || device.getKind() != "vulkan";
+  return succeeded(Attention::match(op)) && !bindsSymbols(cast<CompositeOp>(op));
 }
 
 LogicalResult emitChecksOfBody(OpBuilder &builder, CompositeOp composite,

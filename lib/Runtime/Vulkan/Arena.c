@@ -3,17 +3,10 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 static const uint64_t chunkBytes = 32 << 20;
 /// The most that a device may ask for as `minStorageBufferOffsetAlignment`.
 static const uint64_t alignment = 256;
-
-/// Four sizes to each doubling.
-static uint64_t capacityOf(int sizeClass) {
-  return sizeClass < 4 ? alignment * (uint64_t)(sizeClass + 1)
-                       : alignment * (uint64_t)(5 + sizeClass % 4) << (sizeClass / 4 - 1);
-}
 
 static VkResult allocate(RxDevice *device, RxChunk *chunk, VkMemoryPropertyFlags wanted) {
   VkMemoryRequirements needs;
@@ -57,97 +50,162 @@ static VkResult fillChunk(RxDevice *device, RxChunk *chunk, bool mapped) {
   return result;
 }
 
-RxChunk *rx_chunk_create(RxSession *session, uint64_t size, bool mapped) {
+static RxChunk *createChunk(RxDevice *device, uint64_t size, bool mapped, VkResult *result) {
   RxChunk *chunk = calloc(1, sizeof(RxChunk));
-  if (chunk)
+  *result = VK_ERROR_OUT_OF_HOST_MEMORY;
+  if (chunk && (chunk->blocks = malloc(sizeof(RxDeviceBlock)))) {
     chunk->size = size;
-  VkResult result = chunk ? fillChunk(session->device, chunk, mapped) : VK_ERROR_OUT_OF_HOST_MEMORY;
-  if (rx_device_check(session, result, "allocate an array"))
+    *result = fillChunk(device, chunk, mapped);
+    *chunk->blocks = (RxDeviceBlock){.buffer = chunk->buffer, .capacity = size, .isFree = true};
+  }
+  if (!*result)
     return chunk;
-  rx_chunk_destroy(session->device, chunk);
+  rx_chunk_destroy(device, chunk);
   return NULL;
+}
+
+RxChunk *rx_chunk_create_mapped(RxSession *session, uint64_t size) {
+  VkResult result;
+  RxChunk *chunk = createChunk(session->device, size, true, &result);
+  rx_device_check(session, result, "start a call");
+  return chunk;
 }
 
 void rx_chunk_destroy(RxDevice *device, RxChunk *chunk) {
   if (!chunk)
     return;
+  ++device->epoch;
   device->vk.DestroyBuffer(device->handle, chunk->buffer, NULL);
   device->vk.FreeMemory(device->handle, chunk->memory, NULL);
+  for (RxDeviceBlock *block; (block = chunk->blocks); free(block))
+    chunk->blocks = block->next;
   free(chunk);
 }
 
-static RxDeviceBlock *cut(RxSession *session, RxDeviceArena *arena, int sizeClass) {
-  uint64_t capacity = capacityOf(sizeClass);
-  RxChunk *chunk = arena->chunks;
-  while (chunk && chunk->size - chunk->used < capacity)
-    chunk = chunk->next;
-  if (!chunk) {
-    if (!(chunk = rx_chunk_create(session, capacity > chunkBytes ? capacity : chunkBytes, false)))
-      return NULL;
-    chunk->next = arena->chunks;
-    arena->chunks = chunk;
-    arena->heldBytes += chunk->size;
+/// No command that is yet to run may use the arena's free blocks.
+static void releaseEmptyChunks(RxDevice *device, RxDeviceArena *arena) {
+  for (RxChunk **link = &arena->chunks, *chunk; (chunk = *link);) {
+    if (chunk->blocks->isFree && !chunk->blocks->next) {
+      *link = chunk->next;
+      arena->heldBytes -= chunk->size;
+      rx_chunk_destroy(device, chunk);
+    } else {
+      link = &chunk->next;
+    }
   }
-  RxDeviceBlock *block = malloc(sizeof(RxDeviceBlock));
-  if (!block) {
-    rx_report(session->context, "out of memory");
+}
+
+/// Gives the driver all the memory that only waits to be used again.
+static bool releaseIdleMemory(RxSession *session) {
+  RxDevice *device = session->device;
+  if (!rx_session_flush(session))
+    return false;
+  releaseEmptyChunks(device, &session->arena);
+  pthread_mutex_lock(&device->lock);
+  releaseEmptyChunks(device, &device->residents);
+  for (RxSession *idle = device->idleSessions; idle; idle = idle->next)
+    releaseEmptyChunks(device, &idle->arena);
+  pthread_mutex_unlock(&device->lock);
+  return true;
+}
+
+static RxDeviceBlock *grow(RxSession *session, RxDeviceArena *arena, uint64_t capacity) {
+  RxDevice *device = session->device;
+  bool isSmall = capacity < chunkBytes && chunkBytes <= device->adapter->mostAllocatedBytes;
+  VkResult result;
+  RxChunk *chunk = createChunk(device, isSmall ? chunkBytes : capacity, false, &result);
+  if (!chunk && !releaseIdleMemory(session))
+    return NULL;
+  if (!chunk && !(chunk = createChunk(device, capacity, false, &result))) {
+    rx_device_check(session, result, "allocate an array");
     return NULL;
   }
-  *block = (RxDeviceBlock){.nextOfArena = arena->blocks,
-                           .buffer = chunk->buffer,
-                           .offset = chunk->used,
-                           .sizeClass = sizeClass};
-  chunk->used += capacity;
-  return arena->blocks = block;
+  RxChunk **last = &arena->chunks;
+  while (*last)
+    last = &(*last)->next;
+  *last = chunk;
+  arena->heldBytes += chunk->size;
+  return chunk->blocks;
+}
+
+/// The smallest, and the first of equals, so that equal calls put their arrays in equal places.
+static RxDeviceBlock *findFree(const RxDeviceArena *arena, uint64_t capacity) {
+  RxDeviceBlock *best = NULL;
+  for (const RxChunk *chunk = arena->chunks; chunk; chunk = chunk->next)
+    for (RxDeviceBlock *block = chunk->blocks; block; block = block->next)
+      if (block->isFree && block->capacity >= capacity &&
+          (!best || block->capacity < best->capacity))
+        best = block;
+  return best;
+}
+
+static bool isWithin(RxSession *session, uint64_t bytes, const char *name, uint64_t limit) {
+  if (bytes > limit)
+    rx_report(session->context,
+              "vulkan:%d cannot hold an array of %" PRIu64 " bytes: its %s is %" PRIu64,
+              session->device->index, bytes, name, limit);
+  return bytes <= limit;
 }
 
 RxDeviceBlock *rx_arena_allocate(RxSession *session, RxDeviceArena *arena, uint64_t bytes) {
   // A binding is never empty, and filling takes whole words.
   bytes = bytes ? (bytes + 3) & ~(uint64_t)3 : 4;
-  uint32_t most = session->device->adapter->properties.limits.maxStorageBufferRange;
-  if (bytes > most) {
-    rx_report(session->context,
-              "vulkan:%d cannot hold an array of %" PRIu64
-              " bytes: its maxStorageBufferRange is %u",
-              session->device->index, bytes, most);
+  uint64_t capacity = (bytes + alignment - 1) / alignment * alignment;
+  const RxVulkanAdapter *adapter = session->device->adapter;
+  if (!isWithin(session, bytes, "maxStorageBufferRange",
+                adapter->properties.limits.maxStorageBufferRange) ||
+      !isWithin(session, capacity, "maxMemoryAllocationSize", adapter->mostAllocatedBytes))
     return NULL;
+  RxDeviceBlock *block = findFree(arena, capacity);
+  if (!block && !(block = grow(session, arena, capacity)))
+    return NULL;
+  RxDeviceBlock *rest = block->capacity > capacity ? malloc(sizeof(RxDeviceBlock)) : NULL;
+  if (rest) {
+    *rest = *block;
+    rest->previous = block;
+    rest->offset += capacity;
+    rest->capacity -= capacity;
+    if (rest->next)
+      rest->next->previous = rest;
+    block->next = rest;
+    block->capacity = capacity;
   }
-  int sizeClass = 0;
-  while (capacityOf(sizeClass) < bytes)
-    ++sizeClass;
-  RxDeviceBlock *block = arena->unused[sizeClass];
-  if (block)
-    arena->unused[sizeClass] = block->nextUnused;
-  else if (!(block = cut(session, arena, sizeClass)))
-    return NULL;
   block->bytes = bytes;
-  if ((arena->liveBytes += capacityOf(sizeClass)) > arena->peakBytes)
+  block->isFree = false;
+  if ((arena->liveBytes += block->capacity) > arena->peakBytes)
     arena->peakBytes = arena->liveBytes;
   return block;
 }
 
-static void markUnused(RxDeviceArena *arena, RxDeviceBlock *block) {
-  block->nextUnused = arena->unused[block->sizeClass];
-  arena->unused[block->sizeClass] = block;
+static void absorbNext(RxDeviceBlock *block) {
+  RxDeviceBlock *next = block->next;
+  block->capacity += next->capacity;
+  block->readIn = next->readIn > block->readIn ? next->readIn : block->readIn;
+  block->writtenIn = next->writtenIn > block->writtenIn ? next->writtenIn : block->writtenIn;
+  if ((block->next = next->next))
+    block->next->previous = block;
+  free(next);
 }
 
 void rx_arena_free(RxDeviceArena *arena, RxDeviceBlock *block) {
-  arena->liveBytes -= capacityOf(block->sizeClass);
-  markUnused(arena, block);
+  arena->liveBytes -= block->capacity;
+  block->isFree = true;
+  if (block->next && block->next->isFree)
+    absorbNext(block);
+  if (block->previous && block->previous->isFree)
+    absorbNext(block->previous);
 }
 
 void rx_arena_reset(RxDevice *device, RxDeviceArena *arena) {
   if (arena->heldBytes > 4 * arena->peakBytes + 2 * chunkBytes)
     rx_arena_destroy(device, arena);
-  memset((void *)arena->unused, 0, sizeof arena->unused);
-  for (RxDeviceBlock *block = arena->blocks; block; block = block->nextOfArena)
-    markUnused(arena, block);
+  for (RxChunk *chunk = arena->chunks; chunk; chunk = chunk->next)
+    for (chunk->blocks->isFree = true; chunk->blocks->next;)
+      absorbNext(chunk->blocks);
   arena->liveBytes = arena->peakBytes = 0;
 }
 
 void rx_arena_destroy(RxDevice *device, RxDeviceArena *arena) {
-  for (RxDeviceBlock *block; (block = arena->blocks); free(block))
-    arena->blocks = block->nextOfArena;
   for (RxChunk *chunk; (chunk = arena->chunks); rx_chunk_destroy(device, chunk))
     arena->chunks = chunk->next;
   *arena = (RxDeviceArena){0};

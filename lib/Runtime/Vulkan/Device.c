@@ -6,12 +6,9 @@
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 
-static void closeDevice(void *opaque) {
-  RxDevice *device = opaque;
+/// Gives back all that the driver holds. Kept arrays go on with what the host has of them.
+static void disconnect(RxDevice *device) {
   const RxVulkan *vk = &device->vk;
-  // After `fork` the driver's threads are gone, and it could wait for them forever.
-  if (device->process != getpid())
-    return;
   for (RxSession *session; (session = device->idleSessions);) {
     device->idleSessions = session->next;
     rx_session_destroy(session);
@@ -24,53 +21,51 @@ static void closeDevice(void *opaque) {
       vk->DestroyDescriptorSetLayout(device->handle, entry->bindings, NULL);
     }
   }
-  while (device->kept)
-    rx_kept_drop(device, &device->kept);
+  rx_kept_lose(device);
   rx_arena_destroy(device, &device->constants);
+  rx_arena_destroy(device, &device->residents);
   if (device->handle)
     vk->DestroyDevice(device->handle, NULL);
   rx_vulkan_unload(&device->vk);
+  device->vk = (RxVulkan){0};
+  device->handle = NULL;
+  device->isLost = false;
+}
+
+static void destroyDevice(void *opaque) {
+  RxDevice *device = opaque;
+  // After `fork` the driver's threads are gone, and it could wait for them forever.
+  if (device->process != getpid())
+    return;
+  disconnect(device);
+  while (device->kept)
+    rx_kept_drop(device, &device->kept);
   free(device);
 }
 
-static VkResult createDevice(RxDevice *device) {
-  uint32_t features = device->adapter->features;
-  bool bytes = features & RX_VULKAN_8_BIT, halves = features & RX_VULKAN_16_BIT;
-  VkPhysicalDeviceVulkan12Features v12 = {.sType =
-                                              VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES,
-                                          .storageBuffer8BitAccess = bytes,
-                                          .shaderInt8 = bytes};
-  VkPhysicalDeviceVulkan11Features v11 = {.sType =
-                                              VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES,
-                                          .pNext = &v12,
-                                          .storageBuffer16BitAccess = halves};
-  // Dispatches that follow a failed assertion in its batch still run, on whatever it left.
-  VkPhysicalDeviceFeatures core = {.robustBufferAccess = true,
-                                   .shaderInt64 = true,
-                                   .shaderInt16 = halves,
-                                   .shaderFloat64 = (features & RX_VULKAN_FLOAT64) != 0};
-  float priority = 1;
-  VkDeviceQueueCreateInfo queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
-                                   .queueFamilyIndex = device->adapter->queueFamily,
-                                   .queueCount = 1,
-                                   .pQueuePriorities = &priority};
-  VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                             .pNext = &v11,
-                             .queueCreateInfoCount = 1,
-                             .pQueueCreateInfos = &queue,
-                             .pEnabledFeatures = &core};
-  return device->vk.CreateDevice(device->adapter->handle, &info, NULL, &device->handle);
+void rx_vulkan_require(RxContext *context, const RxShader *needs) {
+  context->call->instance->shaderNeeds = needs;
 }
 
-static RxDevice *openDevice(RxContext *context, int index) {
-  RxDevice *device = calloc(1, sizeof(RxDevice));
-  if (!device) {
-    rx_report(context, "out of memory");
-    return NULL;
+/// Device 0 stands for the first that can run all the model's shaders.
+static const RxVulkanAdapter *choose(const RxDevice *device, const RxShader *needs) {
+  char why[RX_VULKAN_REASON_BYTES];
+  for (uint32_t index = 0; !device->index && needs && index < device->vk.count; ++index)
+    if (rx_adapter_runs(&device->vk.adapters[index], needs, why))
+      return &device->vk.adapters[index];
+  return &device->vk.adapters[device->index];
+}
+
+bool rx_device_ready(RxContext *context, RxDevice *device) {
+  int index = device->index;
+  if (device->isLost && device->busySessions) {
+    rx_report(context, "vulkan:%d was lost, and is opened again once its calls have ended", index);
+    return false;
   }
-  device->index = index;
-  device->process = getpid();
-  device->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+  if (device->isLost)
+    disconnect(device);
+  if (device->handle)
+    return true;
   const char *problem = rx_vulkan_load(&device->vk);
   VkResult result;
   if (problem) {
@@ -78,34 +73,41 @@ static RxDevice *openDevice(RxContext *context, int index) {
   } else if ((uint32_t)index >= device->vk.count) {
     rx_report(context, "there is no device vulkan:%d; this machine has %u", index,
               device->vk.count);
-  } else if ((device->adapter = &device->vk.adapters[index])->lacks) {
+  } else if ((device->adapter = choose(device, context->call->instance->shaderNeeds))->lacks) {
     rx_report(context, "cannot use vulkan:%d: it lacks %s", index, device->adapter->lacks);
-  } else if ((result = createDevice(device))) {
+  } else if ((result = rx_adapter_open(&device->vk, device->adapter, &device->handle))) {
     device->handle = NULL;
     rx_report(context, "cannot open vulkan:%d: VkResult %d", index, result);
   } else {
     device->vk.GetDeviceQueue(device->handle, device->adapter->queueFamily, 0, &device->queue);
-    return device;
+    return true;
   }
-  closeDevice(device);
-  return NULL;
+  disconnect(device);
+  return false;
 }
 
 RxDevice *rx_device_of(RxContext *context, int64_t index) {
   RxInstance *instance = context->call->instance;
   pthread_mutex_lock(&opening);
-  if (!instance->device && (instance->device = openDevice(context, (int)index)))
-    instance->closeDevice = closeDevice;
   RxDevice *device = instance->device;
+  if (!device && (device = instance->device = calloc(1, sizeof(RxDevice)))) {
+    device->index = (int)index;
+    device->process = getpid();
+    device->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    instance->closeDevice = destroyDevice;
+  }
   pthread_mutex_unlock(&opening);
-  if (!device || device->process == getpid())
+  if (device && device->process == getpid())
     return device;
-  rx_report(context, "a model that has used Vulkan cannot run after fork");
+  rx_report(context, "%s",
+            device ? "a model that has used Vulkan cannot run after fork" : "out of memory");
   return NULL;
 }
 
 bool rx_device_check(RxSession *session, VkResult result, const char *action) {
   int index = session->device->index;
+  if (result == VK_ERROR_DEVICE_LOST)
+    session->device->isLost = true;
   if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY)
     rx_report(session->context, "vulkan:%d cannot %s: there is not enough memory", index, action);
   else if (result == VK_ERROR_DEVICE_LOST)
@@ -127,35 +129,6 @@ RxCached *rx_device_cached(RxSession *session, const void *key, uint64_t bytes) 
   }
   *entry = (RxCached){.next = *bucket, .key = key, .bytes = bytes};
   return *bucket = entry;
-}
-
-static const char *findLack(const RxVulkanAdapter *adapter, const RxShader *shader) {
-  const VkPhysicalDeviceLimits *limits = &adapter->properties.limits;
-  uint32_t missing = shader->features & ~adapter->features;
-  if (missing)
-    return missing & RX_VULKAN_FLOAT64  ? "float64"
-           : missing & RX_VULKAN_16_BIT ? "16-bit types"
-                                        : "8-bit types";
-  return shader->buffers + !!shader->assertions > limits->maxPerStageDescriptorStorageBuffers
-             ? "enough storage buffers"
-             : NULL;
-}
-
-static bool isWithin(RxSession *session, const char *name, uint32_t limit, uint32_t needed) {
-  if (needed > limit)
-    rx_report(session->context, "vulkan:%d has a %s of %u, but a kernel's schedule needs %u",
-              session->device->index, name, limit, needed);
-  return needed <= limit;
-}
-
-static bool fitsWorkgroup(RxSession *session, const RxShader *shader) {
-  const VkPhysicalDeviceLimits *limits = &session->device->adapter->properties.limits;
-  return isWithin(session, "maxComputeSharedMemorySize", limits->maxComputeSharedMemorySize,
-                  shader->sharedBytes) &&
-         isWithin(session, "maxComputeWorkGroupInvocations", limits->maxComputeWorkGroupInvocations,
-                  shader->invocations) &&
-         isWithin(session, "maxComputeWorkGroupSize[0]", limits->maxComputeWorkGroupSize[0],
-                  shader->invocations);
 }
 
 static VkResult createPipeline(RxDevice *device, const RxShader *shader, RxCached *entry) {
@@ -186,9 +159,12 @@ static VkResult createPipeline(RxDevice *device, const RxShader *shader, RxCache
        (result = vk->CreatePipelineLayout(device->handle, &layout, NULL, &entry->layout))) ||
       (result = vk->CreateShaderModule(device->handle, &code, NULL, &module)))
     return result;
+  bool usesSubgroups = shader->features & (RX_VULKAN_SUBGROUPS | RX_VULKAN_MATRICES);
   VkComputePipelineCreateInfo info = {
       .sType = VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
       .stage = {.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                .flags =
+                    usesSubgroups ? VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT : 0,
                 .stage = VK_SHADER_STAGE_COMPUTE_BIT,
                 .module = module,
                 .pName = "main"},
@@ -200,14 +176,11 @@ static VkResult createPipeline(RxDevice *device, const RxShader *shader, RxCache
 
 const RxCached *rx_device_pipeline(RxSession *session, const RxShader *shader) {
   RxDevice *device = session->device;
-  const char *lack = findLack(device->adapter, shader);
-  if (lack) {
-    rx_report(session->context, "vulkan:%d lacks %s for this model; compile it on this machine",
-              device->index, lack);
+  char why[RX_VULKAN_REASON_BYTES];
+  if (!rx_adapter_runs(device->adapter, shader, why)) {
+    rx_report(session->context, "vulkan:%d %s", device->index, why);
     return NULL;
   }
-  if (!fitsWorkgroup(session, shader))
-    return NULL;
   pthread_mutex_lock(&device->lock);
   RxCached *entry = rx_device_cached(session, shader, 0);
   if (entry && !entry->pipeline &&

@@ -40,10 +40,25 @@ void rx_kept_drop(RxDevice *device, RxKept **link) {
   RxKept *kept = *link;
   *link = kept->next;
   if (kept->block)
-    rx_arena_free(&device->constants, kept->block);
+    rx_arena_free(&device->residents, kept->block);
   if (kept->ownsBytes)
     free(kept->bytes.data);
   free(kept);
+}
+
+void rx_kept_lose(RxDevice *device) {
+  for (RxKept *kept = device->kept; kept; kept = kept->next) {
+    kept->isLost = !kept->onHost;
+    kept->onDevice = false;
+    kept->block = NULL;
+  }
+}
+
+/// Its earlier uses have ended, and were counted in the stretches of another call.
+static RxDeviceBlock *forgettingUses(RxDeviceBlock *block) {
+  if (block)
+    block->readIn = block->writtenIn = 0;
+  return block;
 }
 
 static bool resumeArray(RxSession *session, RxKept *kept, RxObject *array) {
@@ -52,19 +67,24 @@ static bool resumeArray(RxSession *session, RxKept *kept, RxObject *array) {
     rx_report(session->context, "a resident array must be passed whole, and to one call at a time");
     return false;
   }
+  if (kept->isLost) {
+    rx_report(session->context, "an array's elements went with vulkan:%d when that was lost",
+              session->device->index);
+    return false;
+  }
   if (kept->user) {
     array->base = rx_retain(kept->object);
     return true;
   }
   if (!kept->block)
-    kept->block = rx_arena_allocate(session, &session->device->constants, bytesOf(array));
+    kept->block = rx_arena_allocate(session, &session->device->residents, bytesOf(array));
   RxMirror *mirror = kept->block ? rx_mirror_of(session->context, rx_retain(array)) : NULL;
   if (!mirror)
     return false;
   kept->user = session;
   kept->object = array;
   mirror->kept = kept;
-  mirror->block = kept->block;
+  mirror->block = forgettingUses(kept->block);
   mirror->onHost = kept->onHost;
   mirror->onDevice = kept->onDevice;
   return true;
@@ -95,7 +115,7 @@ static RxKept *keepCopy(RxSession *session, RxDeviceBlock *source, uint64_t byte
     kept->user = session;
     kept->onHost = false;
     kept->onDevice = kept->ownsBytes = true;
-    kept->block = rx_arena_allocate(session, &device->constants, bytes);
+    kept->block = forgettingUses(rx_arena_allocate(session, &device->residents, bytes));
   } else {
     free(data);
   }

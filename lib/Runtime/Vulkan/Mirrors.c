@@ -44,6 +44,9 @@ RxMirror *rx_mirror_of(RxContext *context, RxObject *owner) {
 
 RxObject *rx_vulkan_new_array(RxContext *context, int64_t dtype, int64_t rank, const int64_t *dims,
                               int64_t zeroed, const char *where) {
+  // What is computed at load time needs no device.
+  if (!context->call->session)
+    return rx_new_array(context, dtype, rank, dims, zeroed, where);
   // The host's pages stay untouched, and so cost nothing, unless the elements come back.
   RxObject *array = rx_new_array(context, dtype, rank, dims, false, where);
   RxMirror *mirror = array ? rx_mirror_of(context, array) : NULL;
@@ -55,6 +58,8 @@ RxObject *rx_vulkan_new_array(RxContext *context, int64_t dtype, int64_t rank, c
 }
 
 int64_t rx_vulkan_constant(RxContext *context, RxObject *array) {
+  if (!context->call->session)
+    return 0;
   RxMirror *mirror = rx_mirror_of(context, array);
   if (mirror)
     mirror->isConstant = true;
@@ -158,7 +163,9 @@ RxObject *rx_vulkan_unshare(RxContext *context, RxObject *array) {
   return copy;
 }
 
-int64_t rx_vulkan_wait(RxContext *context) { return !rx_session_flush(context->call->session); }
+int64_t rx_vulkan_wait(RxContext *context) {
+  return context->call->session && !rx_session_flush(context->call->session);
+}
 
 RxDeviceBlock *rx_vulkan_new_scratch(RxContext *context, int64_t dtype, int64_t rank,
                                      const int64_t *dims, int64_t zeroed, const char *where) {
@@ -205,5 +212,6 @@ RxObject *rx_vulkan_run(RxContext *context, int64_t index, RxFunction function,
   rx_kept_suspend(session, failed);
   latestCounts = session->counts;
   rx_session_end(session);
+  context->call->session = NULL;
   return failed ? NULL : result;
 }

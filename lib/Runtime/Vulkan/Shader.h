@@ -4,7 +4,23 @@
 #include <stdint.h>
 
 /// What a shader may need beyond Vulkan 1.2 with 64-bit integers.
-enum { RX_VULKAN_8_BIT = 1, RX_VULKAN_16_BIT = 2, RX_VULKAN_FLOAT64 = 4 };
+enum {
+  RX_VULKAN_8_BIT = 1,
+  RX_VULKAN_16_BIT = 2,
+  RX_VULKAN_FLOAT64 = 4,
+  /// Conversions to `float16` that round as IEEE 754 does.
+  RX_VULKAN_FLOAT16 = 8,
+  /// Shuffles within subgroups that are full.
+  RX_VULKAN_SUBGROUPS = 16,
+  /// Square cooperative matrices of `float16`, with sums in `float32`.
+  RX_VULKAN_MATRICES = 32,
+  RX_VULKAN_FEATURES = 63
+};
+
+/// What a shader with matrices adds to its features. Both numbers are powers of two.
+static inline uint16_t rx_matrix_bits(uint32_t side, uint32_t subgroup) {
+  return (uint16_t)(__builtin_ctz(side) << 8 | __builtin_ctz(subgroup) << 12);
+}
 
 enum {
   /// Every device has 128 bytes of push constants. The first 8 hold the dispatch's number within

@@ -7,11 +7,22 @@
 #include <pthread.h>
 
 enum {
-  RX_BATCH_DISPATCHES = 256,
+  RX_BATCH_COMMANDS = 512,
   RX_STAGING_BYTES = 16 << 20,
   RX_BUCKETS = 1024,
-  RX_BLOCK_CLASSES = 160
+  RX_RECORDINGS = 16
 };
+
+/// The part of a chunk that holds one array, or is free.
+typedef struct RxDeviceBlock {
+  /// Its neighbours in the chunk.
+  struct RxDeviceBlock *previous, *next;
+  VkBuffer buffer;
+  uint64_t offset, bytes, capacity;
+  /// The latest stretches between barriers in which it was read and written.
+  uint64_t readIn, writtenIn;
+  bool isFree, isConstant;
+} RxDeviceBlock;
 
 /// One allocation of device memory, under one buffer.
 typedef struct RxChunk {
@@ -19,24 +30,13 @@ typedef struct RxChunk {
   VkBuffer buffer;
   VkDeviceMemory memory;
   void *mapped;
-  uint64_t size, used;
+  uint64_t size;
+  RxDeviceBlock *blocks;
 } RxChunk;
-
-/// The part of a chunk that holds one array.
-typedef struct RxDeviceBlock {
-  struct RxDeviceBlock *nextUnused, *nextOfArena;
-  VkBuffer buffer;
-  uint64_t offset, bytes;
-  /// The latest stretches between barriers in which it was read and written.
-  uint64_t readIn, writtenIn;
-  int sizeClass;
-  bool isConstant;
-} RxDeviceBlock;
 
 /// All zeros is an empty arena.
 typedef struct RxDeviceArena {
   RxChunk *chunks;
-  RxDeviceBlock *blocks, *unused[RX_BLOCK_CLASSES];
   uint64_t heldBytes, liveBytes, peakBytes;
 } RxDeviceArena;
 
@@ -67,6 +67,8 @@ typedef struct RxKept {
   bool onHost, onDevice;
   /// It was a result, so the host's side is the runtime's memory.
   bool ownsBytes;
+  /// Its elements were only on a device that was lost.
+  bool isLost;
   /// The call that has it, and what stands for it there: null if that call has made it.
   RxSession *user;
   RxObject *object;
@@ -94,39 +96,80 @@ typedef struct RxDevice {
   RxVulkan vk;
   const RxVulkanAdapter *adapter;
   int index, process;
+  /// Null while it is closed.
   VkDevice handle;
   VkQueue queue;
+  atomic_bool isLost;
+  /// Counts the chunks that have been freed, whose handles a driver may give out again.
+  _Atomic uint64_t epoch;
   /// Guards the queue and all that follows. It is recursive.
   pthread_mutex_t lock;
-  RxDeviceArena constants;
+  RxDeviceArena constants, residents;
   RxCached *cache[RX_BUCKETS];
   RxKept *kept;
   RxSession *idleSessions;
+  int busySessions;
 } RxDevice;
 
-/// One call's use of the device: its memory, and the batch of commands that it is recording.
+typedef enum { RX_DISPATCH, RX_COPY, RX_FILL } RxCommandKind;
+
+/// It has no padding, so that commands compare as bytes.
+typedef struct RxCommand {
+  uint16_t kind, needsBarrier;
+  uint32_t rangeCount;
+  const RxCached *pipeline;
+  struct {
+    uint32_t dispatch, groups;
+    int64_t arguments[RX_SHADER_ARGUMENTS];
+  } constants;
+  /// A shader's bindings, or the target and then any source.
+  VkDescriptorBufferInfo ranges[];
+} RxCommand;
+
+/// Commands, one after the other.
+typedef struct RxBatch {
+  char *bytes;
+  size_t size, capacity;
+  uint32_t commands, ranges;
+} RxBatch;
+
+/// A batch in a command buffer, which is submitted again whenever the same batch comes up.
+typedef struct RxRecording {
+  RxBatch batch;
+  VkCommandPool pool;
+  VkCommandBuffer commands;
+  VkDescriptorPool descriptors;
+  uint32_t descriptorCount;
+  uint64_t epoch, lastUse;
+  bool isTimed;
+} RxRecording;
+
+/// One call's use of the device: its memory, and the batch of commands that it is collecting.
 struct RxSession {
   RxSession *next;
   RxDevice *device;
   RxContext *context;
-  VkCommandPool commandPool;
-  VkCommandBuffer commands;
-  VkDescriptorPool descriptors;
   VkFence fence;
+  VkQueryPool timestamps;
   RxChunk *staging, *status;
+  uint64_t stagedBytes;
   RxDeviceBlock statusBlock;
   RxDeviceArena arena;
   struct RxMirror *mirrors;
-  bool isRecording;
   /// Counts barriers.
   uint64_t stretch;
-  uint32_t batchSize;
-  const RxShader *batch[RX_BATCH_DISPATCHES];
+  RxBatch batch;
+  /// For each command of the batch that is a dispatch.
+  const RxShader *shaders[RX_BATCH_COMMANDS];
+  RxRecording recordings[RX_RECORDINGS];
+  uint64_t submissions;
   RxVulkanCounts counts;
 };
 
 // For generated code. An array may have its current elements on the host, the device or both.
 
+/// Says what the model's shaders need together, before any of them runs.
+void rx_vulkan_require(RxContext *context, const RxShader *needs);
 /// Runs an entry point with the device at hand, and brings what it leaves back to the host.
 RxObject *rx_vulkan_run(RxContext *context, int64_t device, RxFunction function,
                         RxObject **arguments, int64_t count);
@@ -176,12 +219,16 @@ bool rx_kept_resume(RxSession *session, RxObject *value);
 RxObject *rx_kept_leave(RxSession *session, RxObject *result);
 /// Ends a call's use of its kept arrays, and if it failed, drops those that it made.
 void rx_kept_suspend(RxSession *session, bool failed);
+/// With the lock held, once the device's memory is gone.
+void rx_kept_lose(RxDevice *device);
 /// With the lock held.
 void rx_kept_drop(RxDevice *device, RxKept **link);
 
 // Device.c
 
 RxDevice *rx_device_of(RxContext *context, int64_t index);
+/// With the lock held. Opens the device, or opens it again if it was lost.
+bool rx_device_ready(RxContext *context, RxDevice *device);
 bool rx_device_check(RxSession *session, VkResult result, const char *action);
 /// With the lock held. A new entry is all zeros but for its key.
 RxCached *rx_device_cached(RxSession *session, const void *key, uint64_t bytes);
@@ -189,13 +236,22 @@ const RxCached *rx_device_pipeline(RxSession *session, const RxShader *shader);
 
 // Arena.c
 
-RxChunk *rx_chunk_create(RxSession *session, uint64_t size, bool mapped);
+/// One that the host can read and write.
+RxChunk *rx_chunk_create_mapped(RxSession *session, uint64_t size);
 void rx_chunk_destroy(RxDevice *device, RxChunk *chunk);
 RxDeviceBlock *rx_arena_allocate(RxSession *session, RxDeviceArena *arena, uint64_t bytes);
 void rx_arena_free(RxDeviceArena *arena, RxDeviceBlock *block);
 /// Ends a call: every block is free, and memory far beyond its needs goes back to the driver.
 void rx_arena_reset(RxDevice *device, RxDeviceArena *arena);
 void rx_arena_destroy(RxDevice *device, RxDeviceArena *arena);
+
+// Batch.c
+
+/// Room for a command at the end of the batch, all zeros. Null if there is no memory.
+RxCommand *rx_batch_append(RxBatch *batch, uint32_t ranges);
+/// Runs the session's batch, waits for it and empties it.
+VkResult rx_batch_run(RxSession *session, bool isTimed);
+void rx_recording_destroy(RxDevice *device, RxRecording *recording);
 
 // Session.c
 

@@ -1,1 +1,1 @@
-rx_layer(PASSES Gpu USES Rewrite Schedule/Primitives)
+rx_layer(PASSES Gpu USES Rewrite Schedule/Attention)

@@ -3,12 +3,27 @@
 
 include "mlir/Pass/PassBase.td"
 
+def OrderWeights : Pass<"relax-order-weights", "::mlir::ModuleOp"> {
+  let summary = "Permutes each weight that a Vulkan kernel would read across memory";
+  let description = [{
+    A convolution's filters then lie side by side, as the invocations that read them do. The
+    permutation is a kernel of its own, which `relax-lift-to-load-time` makes run once.
+  }];
+}
+
 def ChooseGpuSchedule : Pass<"tir-choose-gpu-schedule", "::mlir::ModuleOp"> {
   let summary = "Records how workgroups share the blocks of each Vulkan kernel, as a `tir.schedule` hint";
   let description = [{
     A contraction gets tiles: `invocations` that each keep `rows` by `vectors` sums, `lanes` of them
-    side by side, and stage so many `steps` in shared memory. A long reduction gets `invocations`
-    alone. A block without a hint has one invocation for each point. A hint that is there is kept.
+    side by side, and stage so many `steps` in shared memory. With `split`, so many sets of them share
+    the steps, and with `pairs` the counts are of subgroups and cooperative matrices. Attention gets
+    the same, with `jam` features in each invocation. Where the sizes make fewer than `tasks` tiles, or
+    have fewer than `chunk` rows, the hints in `tir.schedule.smaller` are tried in turn.
+
+    A long reduction gets `invocations`, for `lanes` points or one. If that makes fewer than `tasks`
+    workgroups, it goes in parts of `split` terms. Blocks with `merge` share a workgroup for each row.
+    With `lanes` alone, an invocation has so many points, and without a hint one. A hint that is there
+    is kept. The kernel's attribute `tir.vulkan_device` describes the device.
   }];
 }
 
@@ -25,6 +40,7 @@ def ApplyGpuSchedule : Pass<"tir-apply-gpu-schedule", "::mlir::ModuleOp"> {
     }
     ```
   }];
+  let dependentDialects = ["::mlir::vector::VectorDialect"];
 }
 
 #endif

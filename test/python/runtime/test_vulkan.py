@@ -20,30 +20,10 @@ from relax_mlir import relax, te, tir
 from relax_mlir.relax import op
 from relax_mlir.testing import random_inputs, random_module
 from relax_mlir.testing.behaviour import find_difference, observe
-from vulkan_support import compiled, validated  # noqa: F401
+from vulkan_support import compiled, floats, module, schedules, validated  # noqa: F401
 
 n, m, k = (tir.Var(name, "int64") for name in "nmk")
 rng = np.random.default_rng(0)
-
-
-def floats(*shape):
-    return rng.standard_normal(shape).astype("float32")
-
-
-def module(body, *shapes, dtype="float32", vdevice=None):
-    dtypes = [dtype] * len(shapes) if isinstance(dtype, str) else dtype
-    params = [
-        relax.Var(f"x{i}", relax.TensorStructInfo(shape, dtypes[i], vdevice=vdevice))
-        for i, shape in enumerate(shapes)
-    ]
-    bb = relax.BlockBuilder()
-    with bb.function("main", params):
-        bb.emit_func_output(body(bb, *params))
-    return bb.get()
-
-
-def schedules(exe):
-    return {shader.schedule for shader in rx.vulkan.shaders(exe)}
 
 
 def test_the_validation_layer_is_loaded():

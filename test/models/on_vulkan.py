@@ -49,3 +49,9 @@ def test_resnet():
         images = np.random.default_rng(0).standard_normal((batch, 3, 224, 224), "float32")
         traffic = compare(exe, reference, images)
         assert (traffic.uploads, traffic.downloads) == (1, 1)
+
+
+def test_a_language_model():
+    name, prompt = "HuggingFaceTB/SmolLM2-135M-Instruct", "The capital of France is"
+    texts = ["".join(rx.llm.load(name, target=t).generate(prompt, 12)) for t in ("vulkan", "cpu")]
+    assert texts[0] == texts[1] and "Paris" in texts[0]

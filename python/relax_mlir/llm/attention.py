@@ -1,7 +1,8 @@
 """Causal attention for the new rows of many sequences, over a cache that is kept in pages.
 
-One kernel serves a layer. For each sequence in turn it rotates the queries and the keys, stores
-the keys and the values in that sequence's pages, and attends to those pages where they lie.
+One kernel serves a layer. It rotates the queries and the keys, stores the keys and the values in
+their sequences' pages, and attends to those pages where they lie. A CPU takes the sequences in
+turn, and a GPU all the rows at once.
 """
 
 import functools
@@ -34,7 +35,7 @@ class _Kernel(tir.KernelBuilder):
 
     def __init__(self, name: str, config: Config, layer: Layer) -> None:
         super().__init__(name)
-        rows, self.sequences = te.var("rows"), te.var("sequences")
+        rows, self.sequences = te.var("rows"), te.var("last_sequence") + 1
         own = rows, config.heads * config.head_width
         self.last_page, self.layer = te.var("last_page"), te.var("layer")
         # Those of the queries, then of the keys and of the values.
@@ -51,15 +52,26 @@ class _Kernel(tir.KernelBuilder):
         return [self.heads, self.turns, self.pages, self.cache, self.result, self.layer]
 
 
-class _SequenceKernel(_Kernel):
-    """The `count` rows from `first` on are those of `sequence` that follow its `past` ones."""
+def _clamp(index: PrimExpr, last: Size) -> PrimExpr:
+    """It then needs no check, which would keep its loop from being vectorised."""
+    return tir.min(tir.max(index, 0), last)
 
-    def __init__(self, config: Config, layer: Layer) -> None:
-        super().__init__("attend_sequence", config, layer)
+
+class _RowsKernel(_Kernel):
+    """The work on `count` rows from `first` on, which see no more than `length` positions."""
+
+    first: Size
+    count: Size
+    length: Size
+
+    def _sequence_of(self, row: PrimExpr) -> PrimExpr:
+        raise NotImplementedError
+
+    def _position_of(self, row: PrimExpr) -> PrimExpr:
+        raise NotImplementedError
+
+    def _emit(self, config: Config, layer: Layer) -> None:
         self.config, self.window, width = config, layer.window, config.head_width
-        self.sequence, self.first, self.count, self.past = (
-            self.size(te.var(name)) for name in ("sequence", "first", "count", "past")
-        )
         query = self.alloc([self.count, config.heads, width], name="rotated")
         first_key, first_value = config.heads, config.heads + config.key_heads
         self._rotate(0, config.heads, query, lambda *at: at)
@@ -72,14 +84,14 @@ class _SequenceKernel(_Kernel):
     def _read(self, row: PrimExpr, head: PrimExpr, at: PrimExpr) -> PrimExpr:
         return self.heads[self.first + row, head * self.config.head_width + at]
 
-    def _place(self, kind: int, position: PrimExpr, head: PrimExpr, at: PrimExpr) -> Any:
-        # Clamped, a page's number needs no check, which would keep its loop from being vectorised.
-        page = self.pages[self.sequence, position // PAGE_LENGTH]
-        page = tir.min(tir.max(page, 0), self.last_page)
+    def _place(
+        self, kind: int, row: PrimExpr, position: PrimExpr, head: PrimExpr, at: PrimExpr
+    ) -> Any:
+        page = _clamp(self.pages[self._sequence_of(row), position // PAGE_LENGTH], self.last_page)
         return page, self.layer, head, kind, position % PAGE_LENGTH, at
 
     def _new(self, kind: int, row: PrimExpr, head: PrimExpr, at: PrimExpr) -> Any:
-        return self._place(kind, self.past + row, head, at)
+        return self._place(kind, row, self._position_of(row), head, at)
 
     def _rotate(self, first_head: int, count: int, target: Buffer, place: Any) -> None:
         """A pair ends up half the rotated width apart, which changes no score."""
@@ -99,17 +111,56 @@ class _SequenceKernel(_Kernel):
         config, width = self.config, self.config.head_width
         group = config.heads // config.key_heads
         with self.block(config.key_heads, group, self.count, width) as (shared, member, row, at):
-            head, position = shared * group + member, self.past + row
-            seen = te.reduce_axis((0, self.past + self.count), "seen")
+            head, position = shared * group + member, self._position_of(row)
+            seen = te.reduce_axis((0, self.length), "seen")
             step = te.reduce_axis((0, width), "step")
-            key = self.cache[self._place(_KEYS, seen, shared, step)].astype("float32")
-            value = self.cache[self._place(_VALUES, seen, shared, at)].astype("float32")
+            key = self.cache[self._place(_KEYS, row, seen, shared, step)].astype("float32")
+            value = self.cache[self._place(_VALUES, row, seen, shared, at)].astype("float32")
             score = te.sum(query[row, head, step] * key, axis=step) * config.attention_scale
             score = tir.Select(seen <= position, score, -float("inf"))
             if self.window:
                 score = tir.Select(seen > position - self.window, score, -float("inf"))
             _, total, weighted = _online_softmax((score, tir.const(1.0, "float32"), value), seen)
             self.result[self.first + row, head * width + at] = weighted / total
+
+
+class _SequenceKernel(_RowsKernel):
+    """Its rows are those of `sequence` that follow its `past` ones."""
+
+    def __init__(self, config: Config, layer: Layer) -> None:
+        super().__init__("attend_sequence", config, layer)
+        self.sequence, self.first, self.count, self.past = (
+            self.size(te.var(name)) for name in ("sequence", "first", "count", "past")
+        )
+        self.length = self.past + self.count
+        self._emit(config, layer)
+
+    def _sequence_of(self, row: PrimExpr) -> PrimExpr:
+        return self.sequence
+
+    def _position_of(self, row: PrimExpr) -> PrimExpr:
+        return self.past + row
+
+
+class _AllRowsKernel(_RowsKernel):
+    """Its last parameter has the sequence and the position of each row."""
+
+    def __init__(self, config: Config, layer: Layer) -> None:
+        super().__init__("attend_rows", config, layer)
+        self.first, self.count = 0, self.heads.shape[0]
+        self.length = self.pages.shape[1] * PAGE_LENGTH
+        self.places = self.buffer("places", [2, self.count], "int64")
+        self._emit(config, layer)
+
+    def _sequence_of(self, row: PrimExpr) -> PrimExpr:
+        return _clamp(self.places[0, row], self.sequences - 1)
+
+    def _position_of(self, row: PrimExpr) -> PrimExpr:
+        return self.places[1, row]
+
+
+def gpu_attention_kernel(config: Config, layer: Layer) -> PrimFunc:
+    return _AllRowsKernel(config, layer).get()
 
 
 def attention_kernel(config: Config, layer: Layer) -> PrimFunc:

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import Error
+from ..vulkan import DeviceArray
 from .config import Config
 
 #: How many positions a page holds, of every layer.
 PAGE_LENGTH = 64
 CACHE_DTYPE = "float16"
-_FEWEST_PAGES = 64
+_FEWEST_PAGES, _FEWEST_PAGES_ON_DEVICE = 64, 8
 #: Much smaller pages would leave most of a huge page of memory unused.
 _LEAST_FOR_HUGE_PAGES = 1 << 19
 
@@ -39,12 +40,12 @@ class PagePool:
         self._free: list[int] = []
 
     @property
-    def array(self) -> NDArray[Any]:
+    def array(self) -> NDArray[Any] | DeviceArray:
         return np.frombuffer(self._memory or bytearray(), CACHE_DTYPE).reshape(-1, *self._shape)
 
     @property
     def pages_in_use(self) -> int:
-        return len(self.array) - len(self._free)
+        return self.array.shape[0] - len(self._free)
 
     def resize(self, pages: list[int], count: int) -> None:
         """Takes or gives back pages at the end of a list, until it has `count`."""
@@ -60,7 +61,7 @@ class PagePool:
                 self._memory.madvise(mmap.MADV_DONTNEED, start, end - start)
 
     def _grow(self) -> None:
-        before = len(self.array)
+        before = self.array.shape[0]
         after = max(2 * before, _FEWEST_PAGES)
         try:
             self._memory = self._remapped(after * self.page_bytes)
@@ -80,3 +81,21 @@ class PagePool:
                 memory.madvise(mmap.MADV_HUGEPAGE)
         memory.write(self._memory or b"")
         return memory
+
+
+class DevicePagePool(PagePool):
+    """The same on a GPU, where every page takes memory."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._array = DeviceArray(np.zeros([0, *self._shape], CACHE_DTYPE))
+
+    @property
+    def array(self) -> DeviceArray:
+        return self._array
+
+    def _grow(self) -> None:
+        before = self._array.shape[0]
+        more = np.zeros([max(before, _FEWEST_PAGES_ON_DEVICE), *self._shape], CACHE_DTYPE)
+        self._array = DeviceArray(np.concatenate([self._array.numpy(), more]))
+        self._free = list(range(before, self._array.shape[0]))

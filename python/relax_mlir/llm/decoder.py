@@ -15,8 +15,9 @@ from ..ir import IRModule
 from ..nn import op, spec
 from ..nn.tensor import active_trace, wrap
 from ..runtime import Executable
+from ..target import Target
 from . import formats
-from .attention import attention_kernel
+from .attention import attention_kernel, gpu_attention_kernel
 from .cache import CACHE_DTYPE, page_shape
 from .config import Config, Layer, Rotary
 from .weights import Weights
@@ -38,7 +39,8 @@ class _Step:
 
     turns: dict[Rotary, nn.Tensor]
     kernels: dict[Layer, relax.GlobalVar]
-    spans: nn.Tensor
+    #: What those kernels know the rows' sequences and positions by.
+    places: nn.Tensor
     pages: nn.Tensor
 
 
@@ -52,6 +54,12 @@ def _turns(rotary: Rotary, positions: nn.Tensor, is_long: nn.Tensor) -> Any:
     return op.concat([op.cos(angles), op.sin(angles)], 1) * rotary.factor
 
 
+def _places(rows: nn.Tensor, spans: nn.Tensor) -> Any:
+    """The sequence of each row, and below that its position."""
+    have_begun = op.arange(rows.shape[1], dtype="int64")[:, None] >= spans[:, 0]
+    return op.stack([op.sum(have_begun.astype("int64"), 1) - 1, rows[1]])
+
+
 def _joined(parts: list[nn.Tensor], axis: int) -> Any:
     return op.concat(parts, axis) if len(parts) > 1 else parts[0]
 
@@ -62,8 +70,8 @@ def _unfused(x: nn.Tensor) -> Any:
 
 
 class Decoder(nn.Module):
-    def __init__(self, config: Config, weights: Weights) -> None:
-        self._config, self._weights = config, weights
+    def __init__(self, config: Config, weights: Weights, is_for_gpu: bool) -> None:
+        self._config, self._weights, self._is_for_gpu = config, weights, is_for_gpu
         self.cache = nn.KVCache("room", page_shape(config), CACHE_DTYPE)
 
     def forward(
@@ -72,10 +80,11 @@ class Decoder(nn.Module):
         config, tokens = self._config, rows[0]
         kinds, add_func = dict.fromkeys(config.layers), active_trace().builder.add_func
         rotaries = dict.fromkeys(layer.rotary for layer in kinds)
+        kernel = gpu_attention_kernel if self._is_for_gpu else attention_kernel
         step = _Step(
             {rotary: _turns(rotary, rows[1], rows[2]) for rotary in rotaries},
-            {layer: add_func(attention_kernel(config, layer), "attend") for layer in kinds},
-            spans,
+            {layer: add_func(kernel(config, layer), "attend") for layer in kinds},
+            _places(rows, spans) if self._is_for_gpu else spans,
             pages,
         )
 
@@ -136,7 +145,7 @@ class Decoder(nn.Module):
         builder, attend = active_trace().builder, step.kernels[layer]
         result = builder.emit(relax.op.alloc_buffer([x.shape[0], width]))
         inputs = (each.expr for each in (heads, step.turns[layer.rotary], step.pages))
-        builder.emit(attend(*inputs, self.cache._buffer(), result, index, step.spans.expr))
+        builder.emit(attend(*inputs, self.cache._buffer(), result, index, step.places.expr))
         return wrap(relax.op.to_tensor(result))
 
     def _mix(self, x: nn.Tensor, attended: nn.Tensor, name: str) -> Any:
@@ -154,12 +163,19 @@ class Decoder(nn.Module):
         return x + y
 
 
-def export_decoder(config: Config, weights: Weights) -> IRModule:
-    return Decoder(config, weights).export({"forward": _INPUTS})
+def export_decoder(config: Config, weights: Weights, *, is_for_gpu: bool = False) -> IRModule:
+    return Decoder(config, weights, is_for_gpu).export({"forward": _INPUTS})
 
 
 def compile_decoder(
-    config: Config, weights: Weights, precision: str = "f32", threads: int | None = None
+    config: Config,
+    weights: Weights,
+    precision: str = "f32",
+    threads: int | None = None,
+    target: str | None = None,
 ) -> Executable:
-    """`precision` is that of `rx.compile`. The result suits any sequences, and may be saved."""
-    return compile(export_decoder(config, weights), threads=threads, precision=precision)
+    """The options are those of `rx.compile`. The result suits any sequences, and may be saved."""
+    mod = export_decoder(
+        config, weights, is_for_gpu=target is not None and not Target(target).is_cpu
+    )
+    return compile(mod, target, threads, precision=precision)

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import vulkan
 from ..errors import Error
 from ..runtime import Executable
-from .cache import PAGE_LENGTH, PagePool
+from .cache import PAGE_LENGTH, DevicePagePool, PagePool
 from .config import Config
 
 #: The most rows of one step, which bounds its scratch memory.
@@ -108,7 +109,8 @@ class Engine:
     def __init__(self, config: Config, executable: Executable) -> None:
         self.config, self.executable = config, executable
         self._forward = executable["forward"]
-        self._pool = PagePool(config)
+        self._is_on_gpu = bool(executable._artifact.interface.get("shaders"))
+        self._pool = (DevicePagePool if self._is_on_gpu else PagePool)(config)
         self._short_context = config.layers[0].rotary.short_context or config.context
         self._lock = threading.Lock()
         self._dropped: deque[list[int]] = deque()
@@ -214,7 +216,10 @@ class Engine:
             wanted.extend(range(first + count - results, first + count))
             pages[index, : len(sequence._pages)] = sequence._pages
         arrays = np.array(rows, np.int64), np.array(spans, np.int64), pages
-        return self._forward(*arrays, np.array(wanted, np.int64), self._pool.array)
+        arguments = *arrays, np.array(wanted, np.int64), self._pool.array
+        if self._is_on_gpu:
+            return vulkan.call(self._forward, *arguments).numpy()
+        return self._forward(*arguments)
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:

@@ -173,17 +173,24 @@ class Model:
 
 
 def load(
-    source: str | os.PathLike[str], precision: str | None = None, threads: int | None = None
+    source: str | os.PathLike[str],
+    precision: str | None = None,
+    threads: int | None = None,
+    *,
+    target: str | None = None,
 ) -> Model:
     """Compiles a model for this machine, or finds it in the cache.
 
     `source` is a folder of safetensors with a config.json, a GGUF file, or on Hugging Face's hub
     "owner/name" or "owner/name/file.gguf". By default the weights run as they are stored, and those
     that are quantised take 8-bit activations. "f32" keeps the activations in floats, and "int8" and
-    "int4" quantise weights that are wider. `threads` defaults to the process's cores.
+    "int4" quantise weights that are wider. `threads` defaults to the process's cores. With `target`
+    "vulkan" it runs on a GPU, where activations stay in floats.
     """
     if not isinstance(precision, str | None):
         raise Error(f"precision must be None or a string such as 'int8', not {precision!r}")
+    if not isinstance(target, str | None):
+        raise Error(f"target must be None or a string such as 'vulkan', not {target!r}")
     thread_count(threads)
     opened = open_source(source)
-    return Model(opened, executable_for(opened, precision, threads))
+    return Model(opened, executable_for(opened, precision, threads, target))

@@ -246,3 +246,17 @@ def test_a_saved_decoder(executable, tmp_path):
     executable.save(tmp_path / "decoder.so")
     engine = Engine(CONFIG, rx.load(tmp_path / "decoder.so", threads=1))
     assert_logits(engine.start().feed(some(30)), some(30))
+
+
+def test_on_a_gpu():
+    stored = {name: Stored("F32", values) for name, values in WEIGHTS.items()}
+    executable = compile_decoder(CONFIG, stored, target="vulkan")
+    assert "attention" in {shader.schedule for shader in rx.vulkan.shaders(executable)}
+    engine = Engine(CONFIG, executable)
+    sequences = [engine.start() for _ in range(3)]
+    # The second step outgrows the first pages.
+    for step, counts in enumerate([(1, 70, 130), (200, 1, 2), (1, 1, 1)]):
+        lists = [some(count, 3 * step + index) for index, count in enumerate(counts)]
+        for row, sequence in zip(engine.feed(sequences, lists), sequences, strict=True):
+            assert_logits(row, sequence.tokens)
+    assert rx.vulkan.last_call(executable).downloaded_bytes == 3 * 4 * CONFIG.vocabulary

@@ -5,7 +5,7 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build demo test test-models test-onnx test-vulkan test-aarch64 test-soak test-sanitize test-ray
-.PHONY: test-clients test-assertions fuzz fuzz-torch lint format tidy bench wheel reference clean
+.PHONY: test-clients test-assertions fuzz fuzz-torch lint format tidy bench wheel gpu-kit reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -104,6 +104,9 @@ wheel: build
 
 reference:
 	$(ENV) python tools/reference.py $(BUILD)/reference
+
+gpu-kit: build
+	$(ENV) python tools/gpu_kit dist/gpu-kit.pyz $(KIT_FLAGS)
 
 clean:
 	rm -rf $(BUILD) dist

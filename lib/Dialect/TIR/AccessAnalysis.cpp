@@ -21,6 +21,16 @@ Block *commonBlock(Operation *a, Operation *b) {
   return block;
 }
 
+/// Whether a store goes where a variable of the kernel's own says.
+bool followsCounter(Operation *write) {
+  auto store = dyn_cast<StoreOp>(write);
+  return store && llvm::any_of(store.getIndices(), [](Value index) {
+           auto cast = index.getDefiningOp<arith::IndexCastOp>();
+           auto load = cast ? cast.getIn().getDefiningOp<LoadOp>() : nullptr;
+           return load && load.getBuffer().getDefiningOp<AllocOp>();
+         });
+}
+
 class BufferAnalysis {
 public:
   BufferAnalysis(Value root, function_ref<bool(CallOp, unsigned)> isCoveredBy)
@@ -137,11 +147,16 @@ private:
   /// one row is all of a buffer that has one row.
   bool leavesGap() {
     sym::SymbolSet symbols;
-    for (Expr size : shape)
-      sym::collectSymbols(size, symbols);
+    // A compaction's result is only as large as its counter gets.
+    if (llvm::none_of(writes, [](const Footprint *write) { return followsCounter(write->op); }))
+      for (Expr size : shape)
+        sym::collectSymbols(size, symbols);
     sym::Prover large;
     for (Expr symbol : symbols)
       large.assumeNonNegative(symbol - (1 << 12));
+    // A size such as `128 - n` rules large symbols out, and anything would follow from them.
+    if (llvm::any_of(shape, [&](Expr size) { return large.provesNonNegative(-size); }))
+      large = sym::Prover();
 
     Expr unwritten = sym::product(context, shape);
     for (const Footprint *write : writes)

@@ -16,7 +16,7 @@ from ...ir.sizes import simplify
 from ..expr import Expr, const
 from . import reduction
 from .arithmetic import left_shift
-from .creation import iota, size_as_tensor, zeros
+from .creation import iota, size_as_tensor
 from .definition import Loops, Steps, sizes_of
 
 _SIGNALS_TOGETHER = 8
@@ -132,8 +132,7 @@ def fourier_transform(s: Steps, signals: Expr, length: Size, count: Size) -> Exp
         factors = _on_circle(s, length, lambda j: _ratio(j * j % (2 * length), 2 * length))
         chirp = kernel.operand("chirp", factors)
         spectrum = kernel.operand("spectrum", _chirp_spectrum(s, factors, count, levels, size))
-    # With sizes from data, the verifier cannot see that the clamped lanes cover every signal.
-    result = kernel.operand("result", zeros([number, count, 2], "float64"), updated=True)
+    result = kernel.result("result", [number, count, 2], "float64")
 
     def chirped(z: _Complex, j: PrimExpr) -> _Complex:
         return z if is_direct else z * _Complex.read(lambda part: chirp[j, part])

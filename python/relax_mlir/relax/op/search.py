@@ -175,9 +175,6 @@ def nonzero(s: Steps, x: Expr) -> Expr:
     flags = kernel.operand("flags", truths)
     found = kernel.result("found", [len(sizes), total], "int64")
     count = kernel.alloc([], "int64", "count")
-    # The verifier cannot know that there are so many.
-    with kernel.block(*found.shape) as everywhere:
-        found[everywhere] = 0
     with contextlib.ExitStack() as loops:
         at = [loops.enter_context(kernel.loop(size)) for size in sizes]
         # Every position is written, and then kept or not, since a branch would be mispredicted.

@@ -54,6 +54,30 @@ tir.prim_func @f(%a: out !tir.buffer<[n], f32>, %b: out !tir.buffer<[n], f32>) {
 }
 
 // -----
+// No large `n` leaves anything to write.
+!few = !tir.buffer<[-n + 8], f32>
+tir.prim_func @f(%x: read !tir.buffer<[n], f32>, %a: out !few, %s: f32) {
+  %last = tir.dim [-n + 7]
+  tir.block [%i < -2*n + 16] {
+    %0 = arith.minsi %i, %last : index
+    tir.store %s, %a[%0] : !few
+  }
+  tir.return
+}
+
+// -----
+// What a counter counts may also have set the size.
+tir.prim_func @f(%a: out !tir.buffer<[n], f32>, %s: f32) {
+  %count = tir.alloc : !tir.buffer<[], i64>
+  tir.block [%i < 4] {
+    %0 = tir.load %count[] : !tir.buffer<[], i64>
+    %1 = arith.index_cast %0 : i64 to index
+    tir.store %s, %a[%1] : !tir.buffer<[n], f32>
+  }
+  tir.return
+}
+
+// -----
 // expected-note @+1 {{declare it 'inout' if that is intended}}
 tir.prim_func @f(%a: out !tir.buffer<[n], f32>, %s: f32) {
   tir.block [%i < floordiv(n, 2)] {

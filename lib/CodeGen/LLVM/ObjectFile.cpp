@@ -22,7 +22,12 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   llvm::PipelineTuningOptions tuning;
   tuning.LoopVectorization = tuning.LoopInterleaving = tuning.SLPVectorization = false;
   tuning.LoopUnrolling = false;
-  llvm::PassBuilder builder(&machine, tuning);
+  // Kernels get no constants or functions as arguments, so these two would search in vain.
+  llvm::PassInstrumentationCallbacks callbacks;
+  callbacks.registerShouldRunOptionalPassCallback([](StringRef name, llvm::Any) {
+    return name != "IPSCCPPass" && name != "CalledValuePropagationPass";
+  });
+  llvm::PassBuilder builder(&machine, tuning, std::nullopt, &callbacks);
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager callGraph;
@@ -32,7 +37,12 @@ static void optimize(llvm::Module &module, llvm::TargetMachine &machine) {
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, callGraph, modules);
-  builder.buildPerModuleDefaultPipeline(llvm::OptimizationLevel::O2).run(module, modules);
+  // The second half of -O2 is mostly about vectorising, and tidying up after that.
+  llvm::ModulePassManager passes = builder.buildModuleSimplificationPipeline(
+      llvm::OptimizationLevel::O2, llvm::ThinOrFullLTOPhase::None);
+  cantFail(builder.parsePassPipeline(
+      passes, "function(vector-combine,loop-sink,instsimplify,div-rem-pairs,simplifycfg)"));
+  passes.run(module, modules);
 }
 
 static std::string compile(llvm::Module &module, const Cpu &cpu) {

@@ -25,7 +25,7 @@ constexpr size_t mostMergedBlocks = 16;
 /// often.
 constexpr int64_t mostStageRows = 66, fewestStageRows = 36, stageElements = 1 << 15;
 
-constexpr int64_t mostInShortRow = 32;
+constexpr int64_t mostInShortRow = 32, mostShortSteps = 25;
 /// Merged axes cannot hold vectors. That may slow a stage by so much, and by a few instructions.
 constexpr double mostCostOfMerging = 3, freeCost = 64;
 
@@ -79,6 +79,14 @@ int64_t chooseSplit(tir::BlockOp block) {
   bool isShort =
       sym::provesAtMost(extents.front(), sym::Expr::constant(block.getContext(), 4 * length));
   return isShort ? 0 : length;
+}
+
+/// Whether the sums are so short that writing them takes longer, which is faster in long runs.
+bool isBoundByResults(const TiledContraction &c, Tile usual, Tile wide) {
+  sym::Expr steps = volume(c.block.getContext(), c.reduce.getDomain());
+  return usual.vectors < wide.vectors && !usual.pairs && !c.readsPanels(usual.columns()) &&
+         steps.getConstant().value_or(INT64_MAX) <= mostShortSteps &&
+         !sym::provesAtMost(extentOf(c.column), steps * 0 + wide.columns()) && c.canTile(wide);
 }
 
 class Planner {
@@ -182,6 +190,8 @@ private:
                                 [&](BlockArgument axis) { return !extentOf(axis).isConstant(1); });
     if (!contraction->canTile(tile) || !(hasRows || contraction->readsPanels(tile.columns())))
       return;
+    if (Tile wide{2, 4, tile.lanes}; isBoundByResults(*contraction, tile, wide))
+      tile = wide;
     tile.pairs |= !contraction->packedFactor(tile.columns()) && contraction->stepsAtOnce(cpu) == 2;
     tile.requestIn(hint);
   }

@@ -8,7 +8,7 @@
 namespace rx::schedule {
 namespace {
 
-constexpr double assumedExtent = 64, mathCost = 12, horizontalCost = 12;
+constexpr double assumedExtent = 64, horizontalCost = 12;
 constexpr double gatherLaneCost = 1.5, scatterLaneCost = 8, runCost = 2, edgeShare = 0.125;
 /// Up to so many steps of a window are unrolled.
 constexpr int64_t mostUnrolledSteps = 16;
@@ -18,12 +18,6 @@ double sizeOf(ArrayRef<sym::Expr> extents) {
   for (sym::Expr extent : extents)
     size *= std::max<double>(extent.getConstant().value_or(assumedExtent), 1);
   return size;
-}
-
-bool isExpensive(Operation *op) {
-  using namespace math;
-  return isa<MathDialect>(op->getDialect()) &&
-         !isa<AbsFOp, AbsIOp, CopySignOp, FloorOp, CeilOp, RoundEvenOp, TruncOp>(op);
 }
 
 /// Whether it is the second side of a test of indices, and so runs only at the edges.

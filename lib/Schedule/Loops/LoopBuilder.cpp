@@ -81,7 +81,14 @@ Value LoopBuilder::loadVector(Value buffer, ValueRange indices, int64_t lanes, V
 }
 
 Value LoopBuilder::repeat(Value vector, int64_t count) {
-  int64_t lanes = cast<VectorType>(vector.getType()).getNumElements();
+  auto type = cast<VectorType>(vector.getType());
+  int64_t lanes = type.getNumElements();
+  // NEON has no vector of four bytes, and LLVM would widen them on the way.
+  if (lanes == 4 && type.getElementType().isInteger(8)) {
+    Value word = create<vector::BitCastOp>(VectorType::get(1, getI32Type()), vector);
+    return create<vector::BitCastOp>(VectorType::get(count * lanes, getI8Type()),
+                                     splat(create<vector::ExtractOp>(word, 0), count));
+  }
   auto picks = llvm::map_to_vector(llvm::seq(count * lanes), [&](int64_t i) { return i % lanes; });
   return create<vector::ShuffleOp>(vector, vector, picks);
 }

@@ -7,10 +7,16 @@ namespace rx::schedule {
 constexpr int64_t leastTaskWork = 1 << 16;
 constexpr int64_t assumedTripCount = 16;
 
+bool isExpensive(Operation *op) {
+  using namespace math;
+  return isa<MathDialect>(op->getDialect()) &&
+         !isa<AbsFOp, AbsIOp, CopySignOp, FloorOp, CeilOp, RoundEvenOp, TruncOp>(op);
+}
+
 sym::Expr estimateWork(Operation *op) {
   MLIRContext *context = op->getContext();
   if (!op->getNumRegions())
-    return sym::Expr::constant(context, isa<math::MathDialect>(op->getDialect()) ? 12 : 1);
+    return sym::Expr::constant(context, isExpensive(op) ? mathCost : 1);
   sym::Expr work = sym::Expr::constant(context, 0);
   for (Region &region : op->getRegions())
     for (Block &block : region)

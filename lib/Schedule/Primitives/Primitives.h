@@ -72,6 +72,9 @@ void vectorizeReduction(const LaneAnalysis &analysis, int64_t vectors);
 /// makes that an axis of groups and one within them. The block may then be a contraction.
 void splitGroups(BlockArgument axis);
 
+/// Whether it is a function of many steps, such as `exp`, which counts as `mathCost` operations.
+bool isExpensive(Operation *op);
+constexpr int64_t mathCost = 12;
 /// The number of scalar operations in one run of `op`, roughly.
 sym::Expr estimateWork(Operation *op);
 /// Runs a block on the thread pool, in tasks that are worth their cost. `work` is the whole

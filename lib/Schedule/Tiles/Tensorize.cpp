@@ -219,7 +219,9 @@ private:
   /// The last tile may need fewer rows.
   void dispatchOnHeight(int64_t height) {
     int64_t lower = llvm::PowerOf2Ceil(height) / 2;
-    if (!lower || (lower == 1 && !sym::provesAtMost(rows, b.expr(1))))
+    // Where the last eight rows make two tiles of four, only a chunk's remainder could be shorter.
+    bool isSeldomLower = tile.rows == 6 && !addsPairs && height == 4 && fewestRows > tile.rows;
+    if (!lower || isSeldomLower || (lower == 1 && !sym::provesAtMost(rows, b.expr(1))))
       return accumulate(height, tile.vectors);
     if (sym::provesAtMost(rows, b.expr(lower)))
       return dispatchOnHeight(lower);

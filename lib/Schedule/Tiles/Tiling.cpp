@@ -24,6 +24,9 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, 
   for (BlockArgument axis : c.batchAxes)
     pieceExtents.push_back(extentOf(axis));
   rows = sym::product(columns.getContext(), rowExtents);
+  for (sym::Expr extent : rowExtents)
+    fewestRows *=
+        std::clamp<int64_t>(extent.getConstant().value_or(1), 1, mostChunkRows / fewestRows);
   group = packed ? packed.getBuffer().getType().getShape().back().getValue() / tile.columns()
                  : c.groupOf(tile);
   stepExtents.back() = sym::floorDiv(stepExtents.back(), group);
@@ -32,7 +35,7 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, 
   if (packed)
     fitToPackedFactor(threads);
   isDecoded = group == 1 && c.decodesPackedFields(tile.columns());
-  if (isDecoded && stepExtents.size() == 1 && !sym::provesAtMost(expr(2), rows) &&
+  if (isDecoded && stepExtents.size() == 1 && mayBeOneRow() &&
       stepExtents.front().getConstant().value_or(1) % decodedSteps == 0)
     kSplits = 1;
   readsInPlace = !packed && !isDecoded && group == 1 && sym::provesAtMost(rows, expr(tile.rows)) &&
@@ -63,7 +66,7 @@ int64_t Tiling::cachedSteps() const {
 
 void Tiling::fitToPackedFactor(int64_t threads) {
   int64_t steps = stepExtents.size() == 1 ? stepExtents.front().getConstant().value_or(0) : 0;
-  if (!sym::provesAtMost(expr(2), rows) && steps % mostKSplits == 0 && steps >= fewestStepsToSplit)
+  if (mayBeOneRow() && steps % mostKSplits == 0 && steps >= fewestStepsToSplit)
     kSplits = steps * stepElements() * elementBytes() >= mostKSplits * fewestKSplitBytes
                   ? mostKSplits
                   : mostKSplits / 2;

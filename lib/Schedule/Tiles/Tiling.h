@@ -54,6 +54,8 @@ public:
   /// Whether `b` is not worth packing: it lies along the columns, and one tile has all the rows.
   bool readsInPlace = false;
   sym::Expr rows, columns, chunkRows;
+  /// Unless there are none. Code for fewer would only take time to compile.
+  int64_t fewestRows = 1;
   sym::Dims rowExtents, stepExtents;
   /// The batch axes, then chunks and N blocks. Each point is independent of the others.
   sym::Dims pieceExtents;
@@ -73,6 +75,7 @@ private:
   void divideSteps();
   int64_t stepsWithin(int64_t bytes) const;
   int64_t cachedSteps() const;
+  bool mayBeOneRow() const { return fewestRows < 2 && !sym::provesAtMost(expr(2), rows); }
   int64_t mostRows() const { return tile.chunk ? tile.chunk : mostChunkRows; }
   sym::Expr expr(int64_t value) const { return sym::Expr::constant(columns.getContext(), value); }
 

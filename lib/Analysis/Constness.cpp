@@ -1,6 +1,7 @@
 #include "lib/Analysis/Constness.h"
 
 #include "dialect/Relax/Operators.h"
+#include "lib/Analysis/Decoding.h"
 
 namespace rx {
 
@@ -55,6 +56,18 @@ static bool convertsIntegers(Operation *op) {
   auto result = dyn_cast<relax::TensorType>(op->getResult(0).getType());
   return result && holdsNarrowIntegers(largest) &&
          cast<relax::TensorType>(largest).getElementType() != result.getElementType();
+}
+
+/// Whether each operand is another weight, perhaps reshaped or permuted. The parts of one weight,
+/// such as the halves of its bytes, are not.
+static bool readsDistinctWeights(Operation *op) {
+  SmallPtrSet<Operation *, 4> sources;
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    Operation *source = operand.getDefiningOp();
+    while (isa_and_present<ReshapeOp, PermuteDimsOp>(source))
+      source = source->getOperand(0).getDefiningOp();
+    return isa_and_present<WeightOp, ConstantOp>(source) && sources.insert(source).second;
+  });
 }
 
 Constness::Constness(FuncOp function, SymbolTableCollection &symbols, Filter admits,
@@ -157,10 +170,8 @@ Constness::Facts Constness::deriveFromOperands(Operation *op) {
   if (result.elements > mostGrowth * countElements(op->getOperandTypes()) + freeElements)
     return {placeOf(op), {}, /*staysPacked=*/false, /*outgrows=*/true};
   // Several weights that are put side by side make one, which is as packed as they were.
-  if (packed.bytes > 0 && result.bytes == countBytes(op->getOperandTypes()) &&
-      llvm::all_of(op->getOperands(), [](Value operand) {
-        return isa_and_present<WeightOp, ConstantOp>(operand.getDefiningOp());
-      }))
+  if (packed.bytes > 0 && op->getNumResults() == 1 && readsDistinctWeights(op) &&
+      joins(op->getOperandTypes(), op->getResult(0).getType()))
     return {derived.stage, result};
   bool joinsParts = llvm::count_if(op->getOperands(), [&](Value operand) {
                       return factsOf(operand).packed.bytes == packed.bytes;

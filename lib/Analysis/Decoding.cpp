@@ -162,22 +162,28 @@ static bool widensHalves(TypeRange sources, Type result) {
          cast<sym::SymbolicType>(result).getDims().size() == 2;
 }
 
+bool joins(TypeRange sources, Type result) {
+  auto array = dyn_cast<sym::ArrayType>(result);
+  double elements = 0;
+  for (Type type : llvm::make_filter_range(sources, llvm::IsaPred<sym::ArrayType>))
+    if (array && cast<sym::ArrayType>(type).getDType() == array.getDType())
+      elements += countElements(type);
+  return array && elements >= countElements(result);
+}
+
 bool unpacks(TypeRange sources, Type result) {
   if (widensHalves(sources, result))
     return true;
   // A size that is not constant makes every comparison false.
   double bits = 0, integerBits = 0, words = 0, elements = countElements(result);
-  Type word;
   for (Type type : llvm::make_filter_range(sources, llvm::IsaPred<sym::ArrayType>)) {
     Type element = cast<sym::ArrayType>(type).getDType();
     double own = countElements(type) * 8 * static_cast<double>(tir::elementBytes(element));
     bits += own;
     if (isa<IntegerType>(element) && !element.isInteger(1) && own > integerBits)
-      integerBits = own, words = countElements(type), word = element;
+      integerBits = own, words = countElements(type);
   }
-  // Words that are only moved, as in a concatenation, unpack nothing.
-  if (auto array = dyn_cast<sym::ArrayType>(result);
-      word && array && array.getDType() == word && bits >= elements * word.getIntOrFloatBitWidth())
+  if (joins(sources, result))
     return false;
   double mostBits = 2 * words <= elements ? 12 : 8;
   return elements >= fewestPackedElements && integerBits >= elements && bits < mostBits * elements;

@@ -36,6 +36,9 @@ int64_t findPeriod(const Slice &slice, BlockArgument step);
 /// Whether a float is computed from integers that have fewer than 8 bits.
 bool decodesBits(const Slice &slice);
 
+/// Whether `result` has just the elements of `sources`, as a concatenation does.
+bool joins(TypeRange sources, Type result);
+
 /// Whether computing `result` from `sources` unpacks integers that hold several elements each, in
 /// about a byte or less, or widens a large matrix of 16-bit floats. Such a result is never worth
 /// storing. The types are tensors or buffers.

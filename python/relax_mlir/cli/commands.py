@@ -38,11 +38,11 @@ def _settings(options: Namespace) -> dict[str, Any]:
 
 
 def _compile(
-    options: Namespace, progress: Progress, mod: rx.IRModule | None = None
+    options: Namespace, progress: Progress, mod: rx.IRModule | None = None, *, schedule: bool = True
 ) -> rx.Executable:
     mod = _read(options, progress) if mod is None else mod
     with progress.stage("compile", "compiling"):
-        return rx.compile(mod, **_settings(options))
+        return rx.compile(mod, schedule=schedule, **_settings(options))
 
 
 def _load(options: Namespace, progress: Progress) -> rx.Executable:
@@ -55,12 +55,7 @@ def _load(options: Namespace, progress: Progress) -> rx.Executable:
 
 def _function(options: Namespace, progress: Progress) -> Any:
     is_loaded = is_compiled(options.model)
-    return _chosen(_load(options, progress) if is_loaded else _compile(options, progress), options)
-
-
-def _chosen(executable: rx.Executable, options: Namespace) -> Any:
-    only = next(iter(executable.functions)) if len(executable.functions) == 1 else "main"
-    return executable[options.function or only]
+    return (_load if is_loaded else _compile)(options, progress)._chosen(options.function)
 
 
 def _refuse_overwriting(output: str | None, sources: list[str]) -> None:
@@ -205,7 +200,8 @@ def tune(options: Namespace, progress: Progress) -> Report:
         _refuse_overwriting(options.output, [options.database])
     positional, named = _read_inputs(options)
     mod = _read(options, progress)
-    function = _chosen(_compile(options, progress, mod), options)
+    # The signature needs no schedule.
+    function = _compile(options, progress, mod, schedule=False)._chosen(options.function)
     if not options.inputs:
         positional, named = arrays.make_inputs(function.parameters, options.size)
     states = []

@@ -153,6 +153,10 @@ class Executable:
             raise MissingFunctionError(f"there is no public function {name!r}; there are: {known}")
         return self.functions[name]
 
+    def _chosen(self, name: str | None) -> Function:
+        """By default the one that a call of the executable runs."""
+        return self[name] if name else self._default or self["main"]
+
     def __contains__(self, name: object) -> bool:
         return name in self.functions
 

@@ -35,6 +35,11 @@ class Sampler:
         return [number, *reversed(factors)]
 
 
+def are_integers(decision: Any, count: int) -> bool:
+    """A decision may come from a file."""
+    return isinstance(decision, list) and [*map(type, decision)] == [int] * count
+
+
 def divisors(number: int) -> list[int]:
     small = [n for n in range(1, min(math.isqrt(number), 1 << 16) + 1) if number % n == 0]
     return sorted({*small, *(number // n for n in small)})

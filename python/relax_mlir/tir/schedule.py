@@ -17,7 +17,7 @@ from ..ir.module import IRModule, as_module, function_name
 from ..ir.origin import SourceLine, current_origin, located_error
 from ..ir.prim_expr import Size
 from ..ir.sizes import Symbols
-from .sampling import Sampler
+from .sampling import Sampler, are_integers
 
 __all__ = ["BlockRV", "LoopRV", "Schedule", "ScheduleError", "Trace"]
 
@@ -270,8 +270,9 @@ class Schedule:
         most = whole if most < 0 or count == 1 else most
 
         def is_valid(x: Any) -> bool:
-            has_form = isinstance(x, list) and len(x) == count and all(type(f) is int for f in x)
-            return has_form and (not is_known or (min(x) > 0 and math.prod(x) == whole))
+            return are_integers(x, count) and (
+                not is_known or (min(x) > 0 and math.prod(x) == whole)
+            )
 
         given = None if decision is None else list(as_ints(decision, "decision"))
         factors = self._decide(
@@ -301,8 +302,7 @@ class Schedule:
         whole = -(-extent // factor) if isinstance(extent, int) and extent > 0 else _ASSUMED_EXTENT
 
         def is_valid(x: Any) -> bool:
-            has_form = isinstance(x, list) and len(x) == count and all(type(f) is int for f in x)
-            return has_form and math.prod(x[position:]) % factor == 0
+            return are_integers(x, count) and math.prod(x[position:]) % factor == 0
 
         def draw() -> list[int]:
             factors = self._sampler.factors(whole, count, whole)

@@ -33,8 +33,7 @@ class Workload:
         self._inputs, self._function = inputs, function
 
     def _prepare(self, executable: Executable) -> tuple[Any, list[Any], list[Any]]:
-        names = executable.functions
-        function = executable[self._function or (next(iter(names)) if len(names) == 1 else "main")]
+        function = executable._chosen(self._function)
         given = self._inputs
         arguments = list(
             function._arrange((), dict(given))

@@ -214,7 +214,7 @@ def grid_sample(
 
         def blend(i: PrimExpr, read: Callable[[PrimExpr], PrimExpr]) -> Any:
             j = te.reduce_axis((0, taps), "tap")
-            value = read(tir.min(tir.max(places[j, i], 0), area - 1)).astype(wide)
+            value = read(extended_index("replicate", places[j, i], area)).astype(wide)
             return te.sum(tir.Select(counted[j, i] != 0, value * shares[j, i], 0), axis=j)
 
         if pixels is None:

@@ -14,6 +14,7 @@ from .creation import iota, size_as_tensor
 from .definition import Steps, dtype_of, sizes_of
 from .indexing import repeat
 from .layout import reshape, take
+from .nn.padding import extended_index
 
 COORDINATE_MODES = (
     "half_pixel",
@@ -152,7 +153,7 @@ def _interpolate(s: Steps, x: Expr, target: ResizedAxis, at: Expr, how: Interpol
     def compute(data: te.Tensor, places: te.Tensor, shares: te.Tensor) -> Any:
         def element(*to: PrimExpr) -> Any:
             k = te.reduce_axis((0, 2 * reach), "tap")
-            source = tir.min(tir.max(places[k, to[axis]], 0), sizes[axis] - 1)
+            source = extended_index("replicate", places[k, to[axis]], sizes[axis])
             value, share = data(*to[:axis], source, *to[axis + 1 :]), shares[k, to[axis]]
             # A tap that does not count must not spread an infinity.
             return te.sum(tir.Select(share == 0, 0, value * share), axis=k)

@@ -42,20 +42,35 @@ def conv(
     )
 
 
+def _sum_of_overlaps(
+    at: Sequence[PrimExpr],
+    taps: Sequence[Size],
+    positions: Sequence[Size],
+    window: Window,
+    read: Callable[[list[PrimExpr], list[PrimExpr]], PrimExpr],
+) -> Any:
+    """Of `read(taps, position)`, over the windows that cover a pixel."""
+    steps, own, position, covers = [], [], [], []
+    for axis, (stride, step) in enumerate(zip(window.strides, window.dilation, strict=True)):
+        padded = at[axis] + window.before[axis]
+        # Without dilation, just every so-manyth tap reaches a pixel.
+        skip = stride if step == 1 else 1
+        steps.append(te.reduce_axis((0, (taps[axis] + skip - 1) // skip), "k"))
+        own.append(tap := padded % skip + steps[-1] * skip)
+        position.append((padded - tap * step) // stride)
+        covers += [tap < taps[axis], position[-1] >= 0, position[-1] < positions[axis]]
+        covers += [(padded - tap * step) % stride == 0] * (step > 1)
+    return te.sum(read(own, position), axis=steps, where=te.all(*covers))
+
+
 def overlap_add(s: Steps, patches: Expr, sizes: Sequence[Size], window: Window) -> Expr:
     """Sums `[batch, channels, taps..., positions...]` into the image of `sizes` that they cover."""
-    count = len(sizes)
 
     def compute(x: te.Tensor) -> Any:
+        taps, positions = x.shape[2 : 2 + len(sizes)], x.shape[2 + len(sizes) :]
+
         def element(n: PrimExpr, c: PrimExpr, *at: PrimExpr) -> Any:
-            taps = [te.reduce_axis((0, size), "k") for size in x.shape[2 : 2 + count]]
-            positions, covers = [], []
-            for axis, (tap, stride) in enumerate(zip(taps, window.strides, strict=True)):
-                start = at[axis] + window.before[axis] - tap * window.dilation[axis]
-                positions.append(start // stride)
-                covers += [positions[-1] >= 0, positions[-1] < x.shape[2 + count + axis]]
-                covers += [start % stride == 0] * (stride > 1)
-            return te.sum(x(n, c, *taps, *positions), axis=taps, where=te.all(*covers))
+            return _sum_of_overlaps(at, taps, positions, window, lambda k, p: x(n, c, *k, *p))
 
         return te.compute([*x.shape[:2], *sizes], element)
 
@@ -148,21 +163,13 @@ def _by_patches(
 
     def overlap(y: te.Tensor) -> Any:
         def element(n: PrimExpr, *rest: PrimExpr) -> Any:
-            steps, position, covers, flat = [], [], [], tir.const(0)
-            for axis, (stride, step) in enumerate(
-                zip(window.strides, window.dilation, strict=True)
-            ):
-                at = rest[axis] + window.before[axis]
-                # Without dilation, just every so-manyth tap reaches a result.
-                skip = stride if step == 1 else 1
-                steps.append(te.reduce_axis((0, (taps[axis] + skip - 1) // skip), "k"))
-                tap = at % skip + steps[-1] * skip
-                position.append((at - tap * step) // stride)
-                covers += [tap < taps[axis], position[-1] >= 0, position[-1] < y.shape[1 + axis]]
-                covers += [(at - tap * step) % stride == 0] * (step > 1)
-                flat = flat * taps[axis] + tap
-            term = y(n, *position, _channel_among(rest[-1], flat, area, outputs, groups))
-            return te.sum(term, axis=steps, where=te.all(*covers))
+            def read(tap: list[PrimExpr], position: list[PrimExpr]) -> PrimExpr:
+                flat = tir.const(0)
+                for index, size in zip(tap, taps, strict=True):
+                    flat = flat * size + index
+                return y(n, *position, _channel_among(rest[-1], flat, area, outputs, groups))
+
+            return _sum_of_overlaps(rest, taps, y.shape[1:], window, read)
 
         return te.compute([y.shape[0], *sizes, groups * outputs], element)
 

@@ -61,10 +61,13 @@ $(BUILD)/ray/.complete: tools/requirements-ray.txt
 	touch $@
 
 # The older huggingface_hub among those packages lacks the plugin that the toolchain's announces.
-test-clients: WITH_CLIENTS = PYTHONPATH="$(abspath $(BUILD))/clients" $(ENV)
+test-clients test-aarch64: WITH_CLIENTS = PYTHONPATH="$(abspath $(BUILD))/clients" $(ENV)
 test-clients: build $(BUILD)/clients/.complete
 	$(WITH_CLIENTS) pytest --disable-plugin-autoload test/models/clients.py $(PYTEST_FLAGS)
 	$(WITH_CLIENTS) python test/models/onnx_files.py $(FILES)
+
+test-aarch64: build $(BUILD)/clients/.complete
+	$(WITH_CLIENTS) pytest --disable-plugin-autoload -s test/models/on_aarch64.py $(PYTEST_FLAGS)
 
 $(BUILD)/clients/.complete: tools/requirements-clients.txt
 	rm -rf $(@D)
@@ -86,9 +89,6 @@ format:
 
 tidy: build
 	$(ENV) python tools/tidy.py $(TIDY_FLAGS)
-
-test-aarch64: build
-	$(ENV) python tools/check_aarch64.py
 
 bench: build $(BUILD)/openvino/.complete
 	PYTHONPATH="$(abspath $(BUILD))/openvino" $(ENV) python tools/bench $(BENCHMARKS)

@@ -14,11 +14,13 @@ import struct
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 ENVIRONMENT_FILE = Path(__file__).resolve().parents[1] / "environment.yml"
 REQUIREMENTS_FILE = Path(__file__).resolve().with_name("requirements.txt")
 VULKAN_FILE = Path(__file__).resolve().with_name("vulkan.yml")
+AARCH64_FILE = Path(__file__).resolve().with_name("aarch64.yml")
 INSTALLER_PACKAGES = ["py-rattler>=0.30,<0.31", "pyyaml"]
 
 
@@ -29,22 +31,30 @@ def cache_directory() -> Path:
 def ensure_toolchain() -> Path:
     """Return the toolchain's prefix, installing it first if need be."""
     prefix = _ensure_compilers()
-    _ensure_vulkan(prefix / "vulkan")
+    # Mesa brings another LLVM.
+    _ensure_extra(
+        prefix / "vulkan",
+        VULKAN_FILE,
+        "Vulkan's loader, tools and a software driver",
+        lambda: _keep_symbols_apart((prefix / "lib" / "libLLVM-19.so").resolve()),
+    )
+    _ensure_extra(prefix / "aarch64", AARCH64_FILE, "the C library for AArch64")
     return prefix
 
 
-def _ensure_vulkan(prefix: Path) -> None:
-    """A prefix of its own, since Mesa brings another LLVM."""
-    complete, wanted = prefix / ".complete", VULKAN_FILE.read_bytes()
+def _ensure_extra(
+    prefix: Path, file: Path, what: str, finish: Callable[[], None] = lambda: None
+) -> None:
+    complete, wanted = prefix / ".complete", file.read_bytes()
     if complete.exists() and complete.read_bytes() == wanted:
         return
     with open(prefix.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists() or complete.read_bytes() != wanted:
             shutil.rmtree(prefix, ignore_errors=True)
-            _report(f"installing Vulkan's loader, tools and a software driver in {prefix}")
-            _install_with_fresh_installer(VULKAN_FILE, prefix)
-            _keep_symbols_apart((prefix.parent / "lib" / "libLLVM-19.so").resolve())
+            _report(f"installing {what} in {prefix}")
+            _install_with_fresh_installer(file, prefix)
+            finish()
             complete.write_bytes(wanted)
 
 

@@ -19,3 +19,5 @@ find_file(RX_BUILTINS "libclang_rt.builtins-${CMAKE_SYSTEM_PROCESSOR}.a" REQUIRE
   PATHS "${LLVM_LIBRARY_DIR}/clang/${LLVM_VERSION_MAJOR}/lib/linux" NO_DEFAULT_PATH)
 configure_file("${RX_BUILTINS}" "${RX_PYTHON_DIR}/libclang_rt.builtins.a" COPYONLY)
 file(CREATE_LINK "${LLVM_TOOLS_BINARY_DIR}/ld.lld" "${RX_PYTHON_DIR}/ld.lld" SYMBOLIC)
+
+include(AArch64.cmake)

@@ -45,6 +45,9 @@ struct RxPool {
 static void relax(void) {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#else
+  // Most cores ignore `yield`.
+  __asm__ volatile("isb");
 #endif
 }
 

@@ -88,7 +88,7 @@ def _supported_target(target: TargetLike | None) -> Target:
 
 
 def _demands(level: Level) -> tuple[int, ...]:
-    widths = ("avx512f", "avx2", "avx", "sse4.2")
+    widths = ("avx512f", "avx2", "avx", "sse4.2", "i8mm", "dotprod")
     return *(name in level.features for name in widths), len(level.features)
 
 

@@ -6,6 +6,7 @@ import hashlib
 import json
 import re
 import subprocess
+import tarfile
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,11 +23,11 @@ from .runtime.artifact import Artifact, Shared
 from .runtime.executable import Executable
 from .runtime.library import Library, ModelLibrary
 from .runtime.storage import HEADER_NAME
+from .target import Target
 
 __all__ = ["link"]
 
 _TOOLS = Path(native.__file__).parent
-_RUNTIME = _TOOLS / "librelax_runtime.a"
 _SYSTEM_LIBRARIES = (
     "libm.so.6",
     "libpthread.so.0",
@@ -94,13 +95,23 @@ def _find_definitions(externals: list[dict[str, Any]], pieces: list[_Piece]) -> 
     return found
 
 
+def _libraries(directory: Path, target: Target) -> list[Any]:
+    """The runtime, and what it and the generated code call."""
+    if target.is_foreign:
+        with tarfile.open(_TOOLS / "aarch64" / "libraries.tar") as stubs:
+            stubs.extractall(directory, filter="data")
+            home, needed = _TOOLS / "aarch64", list[Any](stubs.getnames())
+    else:
+        home, needed = _TOOLS, [*_system_libraries(), _TOOLS / "libclang_rt.builtins.a"]
+    runtime = "--whole-archive", home / "librelax_runtime.a", "--no-whole-archive"
+    return [*runtime, "--as-needed", *needed]
+
+
 def _run_linker(directory: Path, inputs: list[Any]) -> bytes:
     output = directory / "model.so"
     command: list[Any] = [
         *(_TOOLS / "ld.lld", "-shared", "-z", "defs", "-Bsymbolic", "--threads=1"),
         *("--no-dependent-libraries", "-o", output, *inputs),
-        *("--whole-archive", _RUNTIME, "--no-whole-archive"),
-        *("--as-needed", *_system_libraries(), _TOOLS / "libclang_rt.builtins.a"),
     ]
     linked = subprocess.run(command, cwd=directory, capture_output=True, check=False)
     if linked.returncode:
@@ -133,7 +144,7 @@ def _link_in(directory: Path, module: RuntimeModule, code: list[ExternalCode]) -
     inputs += [piece.path.relative_to(directory) for piece in pieces if not piece.is_shared]
     identity = _identity(module, code)
     (directory / "identity").write_bytes(identity)
-    inputs += ["--format=binary", "identity", "--format=elf"]
+    inputs += ["--format=binary", "identity", "--format=elf", *_libraries(directory, module.target)]
     return Artifact(
         ModelLibrary(_run_linker(directory, inputs)),
         identity,
@@ -153,8 +164,6 @@ def link(
     text is native code from elsewhere, and is linked only with `allow_external_code`.
     """
     as_instance(module, RuntimeModule, "the first piece to link")
-    if module.target.is_foreign:
-        raise Error(f"code for '{module.target}' can be generated, but not linked on this machine")
     given = [as_instance(piece, ExternalCode, "a further piece") for piece in external_code]
     foreign = [f"'{piece.name}'" for piece in module._unvouched if piece not in given]
     foreign += ["functions in the LLVM dialect"] * module._came_lowered
@@ -165,6 +174,8 @@ def link(
             "if you trust its source, pass allow_external_code=True or --allow-external-code"
         )
     code = list(dict.fromkeys([*module.external_code, *given]))
+    if code and module.target.is_foreign:
+        raise Error(f"external code such as '{code[0].name}' cannot be linked for AArch64")
     try:
         with tempfile.TemporaryDirectory(prefix="relax-") as directory:
             artifact = _link_in(Path(directory), module, code)

@@ -96,7 +96,7 @@ class Target:
 
     @property
     def is_foreign(self) -> bool:
-        """Whether it is another architecture, for which code is generated but not linked."""
+        """Whether it is another architecture, whose models are saved here to run there."""
         return self._options.get("mtriple", "").startswith("aarch64")
 
     @property

@@ -1,10 +1,12 @@
 // The instruction sets of this CPU, of those that LLVM picks by itself.
 #include "Model.h"
 
-#include <cpuid.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
 
 typedef enum Leaf { BASIC, STRUCTURED, STRUCTURED_1, EXTENDED, LEAVES } Leaf;
 typedef enum Register { EAX, EBX, ECX, EDX } Register;
@@ -60,15 +62,7 @@ static const struct {
     {"fma4", EXTENDED, ECX, bit_FMA4, YMM},
 };
 
-static bool isListed(const char *name, const char *list) {
-  size_t length = strlen(name);
-  for (; list; list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL)
-    if (strcspn(list, ",") == length && !strncmp(list, name, length))
-      return true;
-  return false;
-}
-
-bool rx_cpu_has(const char *features, RxError *lacking) {
+static void findPresent(bool present[]) {
   static const unsigned queries[LEAVES][2] = {{1, 0}, {7, 0}, {7, 1}, {0x80000001, 0}};
   unsigned words[LEAVES][4] = {0}, saved = 0;
   for (int leaf = 0; leaf < LEAVES; ++leaf)
@@ -78,12 +72,48 @@ bool rx_cpu_has(const char *features, RxError *lacking) {
   if (words[BASIC][ECX] & bit_OSXSAVE)
     __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
 
+  for (size_t index = 0; index < sizeof known / sizeof *known; ++index)
+    present[index] = words[known[index].leaf][known[index].word] & known[index].bit &&
+                     (saved & known[index].state) == known[index].state;
+}
+#else
+#include <sys/auxv.h>
+
+/// The bits are Linux's, of which the oldest headers that serve have only some.
+static const struct {
+  const char *name;
+  unsigned long word;
+  int bit;
+} known[] = {
+    {"lse", AT_HWCAP, 8},      {"fullfp16", AT_HWCAP, 10},  {"rdm", AT_HWCAP, 12},
+    {"jsconv", AT_HWCAP, 13},  {"complxnum", AT_HWCAP, 14}, {"rcpc", AT_HWCAP, 15},
+    {"sha3", AT_HWCAP, 17},    {"dotprod", AT_HWCAP, 20},   {"sve", AT_HWCAP, 22},
+    {"fp16fml", AT_HWCAP, 23}, {"rcpc-immo", AT_HWCAP, 26}, {"sve2", AT_HWCAP2, 1},
+    {"fptoint", AT_HWCAP2, 8}, {"i8mm", AT_HWCAP2, 13},     {"bf16", AT_HWCAP2, 14},
+    {"cssc", AT_HWCAP2, 34},   {"sve2p1", AT_HWCAP2, 36},   {"mops", AT_HWCAP2, 43},
+};
+
+static void findPresent(bool present[]) {
+  for (size_t index = 0; index < sizeof known / sizeof *known; ++index)
+    present[index] = getauxval(known[index].word) >> known[index].bit & 1;
+}
+#endif
+
+static bool isListed(const char *name, const char *list) {
+  size_t length = strlen(name);
+  for (; list; list = strchr(list, ',') ? strchr(list, ',') + 1 : NULL)
+    if (strcspn(list, ",") == length && !strncmp(list, name, length))
+      return true;
+  return false;
+}
+
+bool rx_cpu_has(const char *features, RxError *lacking) {
+  bool present[sizeof known / sizeof *known];
+  findPresent(present);
   int used = 0;
   for (size_t index = 0; index < sizeof known / sizeof *known; ++index) {
     const char *name = known[index].name;
-    bool isPresent = words[known[index].leaf][known[index].word] & known[index].bit &&
-                     (saved & known[index].state) == known[index].state &&
-                     !isListed(name, getenv("RELAX_DISABLE_CPU_FEATURES"));
+    bool isPresent = present[index] && !isListed(name, getenv("RELAX_DISABLE_CPU_FEATURES"));
     if (!isPresent && isListed(name, features))
       used += snprintf(lacking->message + used, sizeof lacking->message - (size_t)used, "%s%s",
                        used ? ", " : "", name);

@@ -3,12 +3,16 @@
 import ctypes
 import functools
 import os
+import platform
 import tempfile
 import weakref
 from typing import Any
 
 from ..errors import Error
 from . import abi
+
+#: By ELF's numbers.
+_ARCHITECTURES = {62: "x86_64", 183: "aarch64"}
 
 
 class Library:
@@ -37,7 +41,13 @@ class Library:
 
 
 class ModelLibrary(Library):
-    """Generated code with the runtime, whose own code runs on any x86-64 CPU."""
+    """Generated code with the runtime, whose own code runs on any CPU of its architecture."""
+
+    @property
+    def foreign_architecture(self) -> str | None:
+        """None if it is this machine's. No function of another's can be called."""
+        name = _ARCHITECTURES.get(int.from_bytes(self.image[18:20], "little"))
+        return None if name == platform.machine() else name
 
     @functools.cached_property
     def functions(self) -> ctypes.CDLL:
@@ -53,6 +63,8 @@ class ModelLibrary(Library):
 
     def lacking(self, features: list[str]) -> str:
         """Those of LLVM's instruction sets that this CPU lacks, as text."""
+        if self.foreign_architecture:
+            return self.foreign_architecture
         error = abi.RxError()
         self.functions.rx_cpu_has(",".join(features).encode(), error)
         return str(error)

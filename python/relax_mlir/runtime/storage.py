@@ -6,7 +6,6 @@ lib/Runtime/Model/Model.h declares the records and the footer.
 """
 
 import contextlib
-import ctypes
 import hashlib
 import io
 import json
@@ -121,10 +120,21 @@ def _write(artifact: Artifact, file: BinaryIO) -> None:
     spans = (*library, *metadata, *levels, *externals)
     writer.data(_SUMMED.pack(digest, *spans, artifact.identity), 8)
     file.flush()
-    checksum = (ctypes.c_uint64 * 4)()
-    if not artifact.library.functions.rx_checksum(file.fileno(), file.tell(), checksum):
+    file.write(_END.pack(_checksum(artifact.library, file), _VERSION, _MAGIC))
+
+
+def _checksum(library: ModelLibrary, file: BinaryIO) -> bytes:
+    """Of all that is written. Where the library cannot run, NumPy takes the same four sums."""
+    sums, size = np.zeros(4, np.uint64), file.tell()
+    if library.foreign_architecture:
+        for offset in range(0, size, _PIECE_BYTES):
+            terms = np.frombuffer(os.pread(file.fileno(), _PIECE_BYTES, offset), "<u4")
+            for index in range(4):
+                terms = np.cumsum(terms, dtype=np.uint64) + sums[index]
+                sums[index] = terms[-1]
+    elif not library.functions.rx_checksum(file.fileno(), size, np.ctypeslib.as_ctypes(sums)):
         raise OSError("what was written cannot be read")
-    file.write(_END.pack(bytes(checksum), _VERSION, _MAGIC))
+    return sums.tobytes()
 
 
 def write(artifact: Artifact, empty: Path) -> None:
@@ -159,6 +169,8 @@ def _read(file: io.BufferedReader, name: str) -> tuple[Artifact, mmap.mmap]:
     library = ModelLibrary(file.read(max(0, min(size, library_size))))
     if hashlib.sha256(library.image).digest() != digest:
         raise Error(f"'{name}' is damaged, or holds the weights of another model")
+    if library.foreign_architecture:
+        raise Error(f"cannot load '{name}': it is compiled for {library.foreign_architecture}")
     error = abi.RxError()
     if not library.functions.rx_verify(file.fileno(), os.fsencode(name), error):
         raise Error(str(error))

@@ -105,13 +105,6 @@ def test_the_target_reaches_the_passes_that_need_one():
     assert rx.compile(MOD, {"kind": "cpu", "num-cores": 3}).threads == 3
 
 
-def test_code_for_another_architecture_is_generated_but_not_linked():
-    code = rx.generate_code(MOD, "llvm -mtriple=aarch64-linux-gnu -mcpu=cortex-a76")
-    assert int.from_bytes(code.object_files[0][18:20], "little") == 183  # EM_AARCH64
-    with pytest.raises(rx.Error, match="can be generated, but not linked"):
-        rx.link(code)
-
-
 def test_a_context_belongs_to_its_thread():
     with rx.PassContext(opt_level=0), ThreadPoolExecutor(1) as pool:
         assert pool.submit(lambda: rx.PassContext.current().opt_level).result() == 2

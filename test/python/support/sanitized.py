@@ -26,8 +26,8 @@ def use_sanitizers(sanitizers, directory, monkeypatch):
     command = [os.environ["CC"], *flags(sanitizers), "-D_GNU_SOURCE", "-fPIC", "-r", *sources]
     subprocess.run([*command, "-o", directory / "runtime.o"], check=True)
     libraries = [*map(library, sanitizers.split(",")), *linker._system_libraries()]
-    monkeypatch.setattr(linker, "_RUNTIME", directory / "runtime.o")
-    monkeypatch.setattr(linker, "_system_libraries", lambda: libraries)
+    libraries.append(linker._TOOLS / "libclang_rt.builtins.a")
+    monkeypatch.setattr(linker, "_libraries", lambda *_: [directory / "runtime.o", *libraries])
 
 
 @pytest.fixture(scope="session", autouse=True)

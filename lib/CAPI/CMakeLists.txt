@@ -29,8 +29,8 @@ target_link_libraries(native PRIVATE RelaxCore
 # For its list of Vulkan devices.
 target_link_libraries(native PRIVATE relax_runtime ${CMAKE_DL_LIBS})
 
-Python_add_library(fast_call MODULE WITH_SOABI FastCall.c)
-set_target_properties(fast_call PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")
+Python_add_library(fast_call MODULE FastCall.c)
+set_target_properties(fast_call PROPERTIES SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")
 target_include_directories(fast_call PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(fast_call SYSTEM PRIVATE "${Python_SITELIB}/numpy/_core/include")
 target_compile_options(fast_call PRIVATE -O2 -Wall -Wextra -Werror)

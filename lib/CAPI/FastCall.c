@@ -1,10 +1,13 @@
 // The common call of a compiled function, on NumPy arrays, without the cost of ctypes. This
-// extension links no MLIR, so a saved model can use it.
+// extension links no MLIR, so a saved model can use it, and keeps to the stable ABI of Python 3.11.
+#define Py_LIMITED_API 0x030B0000
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <Python.h>
 #include <numpy/arrayobject.h>
 
-#include "lib/Runtime/Runtime.h"
+#include "lib/CAPI/Interrupt.h"
+
+#include <stdlib.h>
 
 /// Copying a smaller result costs less than allocating its memory again in the next call.
 enum { FEW_ARGUMENTS = 8, SMALLEST_DETACHED = 1 << 14 };
@@ -14,6 +17,7 @@ typedef struct Entry {
   __typeof__(rx_invoke) *invoke;
   __typeof__(rx_finish) *finish;
   __typeof__(rx_detach) *detach;
+  __typeof__(rx_stop) *stop;
   RxInstance *instance;
   RxFunction function;
   int64_t count;
@@ -44,19 +48,30 @@ static bool describe(PyObject *object, int64_t dtype, bool isWritten, Argument *
   return true;
 }
 
+/// Null, with an exception set, after Ctrl-C.
+static RxCall *call(const Entry *entry, const RxValue *arguments, RxKernelTime *profile) {
+  Interruptible running = {entry->stop, entry->instance, NULL};
+  bool isInterruptible = beginInterruptible(&running);
+  PyThreadState *state = PyEval_SaveThread();
+  RxCall *made = entry->invoke(entry->instance, entry->function, arguments, profile);
+  PyEval_RestoreThread(state);
+  if (!isInterruptible || !endInterruptible(&running))
+    return made;
+  if (made)
+    entry->finish(made);
+  return NULL;
+}
+
 /// False for arguments that need the general path.
 static bool invoke(const Entry *entry, PyObject *tuple, Argument *arguments, RxValue **items,
                    RxCall **made) {
   for (int64_t index = 0; index < entry->count; ++index) {
     items[index] = &arguments[index].value;
-    if (!describe(PyTuple_GET_ITEM(tuple, index), entry->facts[index],
+    if (!describe(PyTuple_GetItem(tuple, index), entry->facts[index],
                   entry->facts[entry->count + index], &arguments[index]))
       return false;
   }
-  RxValue all = {RX_TUPLE, 0, entry->count, NULL, items};
-  PyThreadState *state = PyEval_SaveThread();
-  *made = entry->invoke(entry->instance, entry->function, &all, NULL);
-  PyEval_RestoreThread(state);
+  *made = call(entry, &(RxValue){RX_TUPLE, 0, entry->count, NULL, items}, NULL);
   return true;
 }
 
@@ -82,8 +97,9 @@ static PyObject *toArray(const Entry *entry, RxCall *made, RxObject *object) {
   bool isLarge = PyArray_NBYTES((PyArrayObject *)view) >= SMALLEST_DETACHED;
   void *block = isLarge ? entry->detach(made, object) : NULL;
   if (!block) {
-    Py_SETREF(view, PyArray_NewCopy((PyArrayObject *)view, NPY_CORDER));
-    return view;
+    PyObject *copy = PyArray_NewCopy((PyArrayObject *)view, NPY_CORDER);
+    Py_DECREF(view);
+    return copy;
   }
   PyObject *owner = PyCapsule_New(block, NULL, freeBlock);
   if (!owner)
@@ -101,7 +117,7 @@ static PyObject *toResult(const Entry *entry, RxCall *made) {
   for (int64_t index = 0; tuple && index < value->rank; ++index) {
     PyObject *item = toArray(entry, made, ((RxObject **)value->data)[index]);
     if (item)
-      PyTuple_SET_ITEM(tuple, index, item);
+      PyTuple_SetItem(tuple, index, item);
     else
       Py_CLEAR(tuple);
   }
@@ -114,9 +130,9 @@ static PyObject *run(PyObject *self, PyObject *const *given, Py_ssize_t count) {
   (void)self;
   if (count != 2 || !PyBytes_Check(given[0]) || !PyTuple_Check(given[1]))
     return PyErr_Format(PyExc_TypeError, "expected an entry and a tuple");
-  const Entry *entry = (const Entry *)PyBytes_AS_STRING(given[0]);
-  if (PyTuple_GET_SIZE(given[1]) != entry->count)
-    Py_RETURN_NONE;
+  const Entry *entry = (const Entry *)PyBytes_AsString(given[0]);
+  if (PyTuple_Size(given[1]) != entry->count)
+    return Py_NewRef(Py_None);
   RxCall *made = NULL;
   bool hasRun;
   if (entry->count <= FEW_ARGUMENTS) {
@@ -130,7 +146,9 @@ static PyObject *run(PyObject *self, PyObject *const *given, Py_ssize_t count) {
     free(arguments);
   }
   if (!hasRun)
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
+  if (!made && PyErr_Occurred())
+    return NULL;
   if (!made || !made->result || made->deviceCopies || made->bufferCopies ||
       !isPlain(&made->result->value))
     return PyLong_FromVoidPtr(made);
@@ -139,8 +157,21 @@ static PyObject *run(PyObject *self, PyObject *const *given, Py_ssize_t count) {
   return result;
 }
 
+/// `run_encoded(entry, arguments, profile)` takes two addresses, and gives that of the `RxCall`.
+static PyObject *runEncoded(PyObject *self, PyObject *given) {
+  (void)self;
+  PyObject *entry, *arguments, *profile;
+  if (!PyArg_ParseTuple(given, "SO!O!", &entry, &PyLong_Type, &arguments, &PyLong_Type, &profile))
+    return NULL;
+  RxCall *made = call((const Entry *)PyBytes_AsString(entry), PyLong_AsVoidPtr(arguments),
+                      PyLong_AsVoidPtr(profile));
+  return !made && PyErr_Occurred() ? NULL : PyLong_FromVoidPtr(made);
+}
+
 PyMODINIT_FUNC PyInit_fast_call(void) {
-  static PyMethodDef methods[] = {{"run", _PyCFunction_CAST(run), METH_FASTCALL, NULL}, {0}};
+  static PyMethodDef methods[] = {{"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
+                                  {"run_encoded", runEncoded, METH_VARARGS, NULL},
+                                  {0}};
   static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "fast_call", .m_methods = methods};
   import_array();
   return PyModule_Create(&module);

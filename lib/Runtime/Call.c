@@ -38,12 +38,13 @@ RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxValue *argu
     call->lastKernelDone = rx_nanoseconds();
   RxContext *context = &call->contexts[0];
   context->stackLimit = rx_stack_limit();
-  RxObject *tuple = rx_import(context, arguments, false);
+  RxObject *tuple = rx_stoppable_begin(call) ? rx_import(context, arguments, false) : NULL;
   if (tuple) {
     call->result = function(context, tuple->value.data);
     // The function has taken over the items.
     rx_heap_free(&context->heap, tuple);
   }
+  rx_stoppable_end(call);
   return call;
 }
 

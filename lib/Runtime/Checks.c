@@ -77,6 +77,9 @@ int64_t rx_expect(RxContext *context, const RxValue *value, int64_t kind, int64_
 }
 
 int64_t rx_truth(RxContext *context, const RxValue *condition, const char *where) {
+  // Each iteration of a graph's loop comes here, and each call of a function to `rx_check_stack`.
+  if (context->isStopped)
+    return -1;
   if (rx_array_bytes(RX_BOOL, condition->rank, condition->dims) == 1)
     return *(const char *)condition->data != 0;
   char text[RX_MESSAGE_BYTES];
@@ -119,7 +122,7 @@ uintptr_t rx_stack_limit(void) {
 
 int64_t rx_check_stack(RxContext *context, const char *where) {
   if ((uintptr_t)__builtin_frame_address(0) > context->stackLimit)
-    return 0;
+    return context->isStopped;
   rx_report(context, "%srecursion is too deep for the thread's stack", where);
   return 1;
 }

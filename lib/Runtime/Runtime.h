@@ -8,6 +8,7 @@
 #include "Heap.h"
 #include "relax_runtime.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -43,6 +44,7 @@ typedef struct RxObject {
 typedef struct RxContext {
   _Alignas(RX_ALIGNMENT) RxCall *call;
   uintptr_t stackLimit;
+  atomic_bool isStopped;
   RxHeap heap;
 } RxContext;
 
@@ -59,6 +61,18 @@ typedef struct RxKernelTime {
   int64_t runs, nanoseconds;
 } RxKernelTime;
 
+typedef enum { RX_NOT_STOPPED, RX_ASKED, RX_OUT_OF_TIME } RxStopReason;
+
+/// The thread that waits for the end of a call's time.
+typedef struct RxWatch {
+  /// Zero if there is none.
+  int64_t nanoseconds, deadline;
+  pthread_t thread;
+  pthread_mutex_t lock;
+  pthread_cond_t ended;
+  bool hasEnded;
+} RxWatch;
+
 /// The workspace of one call. The loader reads the fields up to `message`.
 struct RxCall {
   RxObject *result;
@@ -71,6 +85,11 @@ struct RxCall {
   /// What a device has measured of the kernel that is running, if anything.
   int64_t deviceNanoseconds;
   struct RxSession *session;
+  pthread_t caller;
+  /// Its place among the instance's running calls.
+  int slot;
+  RxStopReason stopReason;
+  RxWatch watch;
   /// One for each thread, the caller's first.
   RxContext contexts[];
 };
@@ -89,6 +108,10 @@ struct RxInstance {
   void (*closeDevice)(void *device);
   const struct RxShader *shaderNeeds;
   RxCall *_Atomic idleCalls[RX_IDLE_CALLS];
+  _Atomic int64_t limitNanoseconds;
+  /// How many threads are going through `running`.
+  atomic_int stoppers;
+  RxCall *_Atomic running[RX_MOST_THREADS];
 };
 
 // For the loader.
@@ -107,6 +130,10 @@ RX_EXPORT RxCall *rx_invoke(RxInstance *instance, RxFunction function, const RxV
 /// Passes the memory of a result to the caller, who gives it to `free`. Null if it is shared.
 RX_EXPORT void *rx_detach(RxCall *call, RxObject *array);
 RX_EXPORT void rx_finish(RxCall *call);
+/// Makes the running calls fail soon, or only this thread's. It is safe in a signal handler.
+RX_EXPORT void rx_stop(RxInstance *instance, bool onlyOwn);
+/// For the calls that start from now on. Zero lifts it.
+RX_EXPORT void rx_limit_time(RxInstance *instance, double seconds);
 /// A copy of a foreign value in the call's workspace.
 RX_EXPORT RxObject *rx_adopt(RxContext *context, const RxValue *value);
 
@@ -181,4 +208,7 @@ uintptr_t rx_stack_limit(void);
 /// Forgets a pool whose threads were left behind by `fork`.
 void rx_pool_check_fork(RxInstance *instance);
 void rx_pool_destroy(RxInstance *instance);
+/// `rx_stop` and the time limit reach a call between these two.
+bool rx_stoppable_begin(RxCall *call);
+void rx_stoppable_end(RxCall *call);
 void rx_call_destroy(RxCall *call);

@@ -128,6 +128,12 @@ void rx_model_close(RxModel *model);
 /// Starts the model's random numbers anew from this seed. Until then the system chose one.
 void rx_model_seed(RxModel *model, uint64_t seed);
 
+/// Makes the calls that are running fail soon. Any thread may call it, and so may a signal handler.
+void rx_model_stop(RxModel *model);
+
+/// Makes each later call fail once it has run for so long. Zero lifts the limit.
+void rx_model_limit_time(RxModel *model, double seconds);
+
 /// The `-mcpu` of the code that was picked.
 const char *rx_model_cpu(const RxModel *model);
 

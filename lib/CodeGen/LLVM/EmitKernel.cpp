@@ -3,6 +3,7 @@
 #include "lib/CodeGen/LLVM/Dot.h"
 #include "lib/CodeGen/LLVM/Functions.h"
 #include "lib/CodeGen/LLVM/Matcher.h"
+#include "lib/Runtime/Stop.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -11,6 +12,35 @@ namespace {
 
 /// Small buffers of constant size go in the frame, up to a total; the rest use the thread's heap.
 constexpr int64_t largestStackBuffer = 4096, stackBudget = 16384;
+
+/// A loop of no more steps than this ends so soon that it need not look whether to stop.
+constexpr double mostUnwatchedSteps = 1 << 18;
+
+/// With the steps of the loops inside it, of which those that stream vectors count as a few. Only a
+/// buffer's size bounds them, and they are too hot to bear a test.
+double countSteps(Operation *op, ArrayRef<sym::Expr> extents) {
+  double inner = 0, own = 1;
+  bool hasVectors = false;
+  op->walk<WalkOrder::PreOrder>([&](Operation *each) {
+    hasVectors |= llvm::any_of(each->getOperandTypes(), llvm::IsaPred<VectorType>);
+    if (each == op || !isa<tir::ForOp, tir::BlockOp, tir::ReduceOp>(each))
+      return WalkResult::advance();
+    auto all = each->getAttrOfType<ArrayAttr>("extents");
+    inner += countSteps(each, all ? llvm::to_vector(all.getAsRange<sym::Expr>())
+                                  : SmallVector<sym::Expr>());
+    return WalkResult::skip();
+  });
+  constexpr double stepsOfStream = 1024;
+  double unknown =
+      hasVectors && !inner && extents.size() <= 1 ? stepsOfStream : 2 * mostUnwatchedSteps;
+  APInt count;
+  if (auto loop = dyn_cast<tir::ForOp>(op))
+    own = matchPattern(loop.getExtent(), m_ConstantInt(&count)) ? count.signedRoundToDouble()
+                                                                : unknown;
+  for (sym::Expr extent : extents)
+    own *= extent.getConstant() ? static_cast<double>(extent.getValue()) : unknown;
+  return std::max(own, 1.0) * std::max(inner, 1.0);
+}
 
 class KernelEmitter : public Emitter {
 public:
@@ -60,6 +90,15 @@ private:
         .Default([&](Operation *) { return emitArithmetic(*this, op, lookup(op->getOperands())); });
   }
 
+  void watchForStop(Operation *op, ArrayRef<sym::Expr> extents) {
+    if (countSteps(op, extents) <= mostUnwatchedSteps)
+      return;
+    auto flag =
+        create<LLVM::LoadOp>(getI8Type(), offset(context, getI8Type(), word(RX_STOP_OFFSET)), 1);
+    flag.setOrdering(LLVM::AtomicOrdering::monotonic);
+    propagateIf(compare(Predicate::ne, flag, create<arith::ConstantIntOp>(0, 8)));
+  }
+
   Values emitNest(Block &body, ArrayRef<sym::Expr> extents, Values indices, ValueRange carried) {
     if (extents.empty()) {
       llvm::append_range(indices, carried);
@@ -67,6 +106,7 @@ private:
     }
     Value end = evaluateUnchecked(extents.front());
     return loop(word(0), end, carried, [&](Value index, ValueRange inner) {
+      watchForStop(body.getParentOp(), extents);
       Values deeper = indices;
       deeper.push_back(index);
       return emitNest(body, extents.drop_front(), deeper, inner);
@@ -75,6 +115,7 @@ private:
 
   Values emitIterations(tir::ForOp op, Value begin, Value end) {
     return loop(begin, end, lookup(op.getInits()), [&](Value index, ValueRange carried) {
+      watchForStop(op, {});
       return emitNest(*op.getBody(), {}, {index}, carried);
     });
   }

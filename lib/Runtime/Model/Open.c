@@ -172,6 +172,12 @@ void rx_model_seed(RxModel *model, uint64_t seed) {
   model->draws = 0;
 }
 
+void rx_model_stop(RxModel *model) { rx_stop(model->instance, false); }
+
+void rx_model_limit_time(RxModel *model, double seconds) {
+  rx_limit_time(model->instance, seconds);
+}
+
 const char *rx_model_cpu(const RxModel *model) { return rx_at(model, model->level->cpu); }
 
 const char *rx_model_functions(const RxModel *model) {

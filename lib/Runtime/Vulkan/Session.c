@@ -182,8 +182,8 @@ bool rx_session_copy(RxSession *session, RxDeviceBlock *source, RxDeviceBlock *t
 int64_t rx_vulkan_dispatch(RxContext *context, const RxShader *shader, int64_t groups,
                            const int64_t *operands) {
   RxSession *session = context->call->session;
-  if (groups <= 0)
-    return 0;
+  if (groups <= 0 || context->isStopped)
+    return context->isStopped;
   // A profile has each shader run alone, between two readings of the device's clock.
   bool isTimed = context->call->profile;
   const RxCached *pipeline = rx_device_pipeline(session, shader);

@@ -4,8 +4,6 @@
 #include "../Runtime.h"
 #include "Loader.h"
 
-#include <pthread.h>
-
 enum {
   RX_BATCH_COMMANDS = 512,
   RX_STAGING_BYTES = 16 << 20,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+import numbers
 import os
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
@@ -14,19 +15,11 @@ from ..errors import Error
 from . import storage
 from .artifact import Artifact
 from .explanation import Explanation
-from .instance import CallCounts, Instance
+from .instance import CallCounts, Instance, fast_call
 from .processor import thread_count
 from .profile import KernelTime, Profile
 from .signature import Parameter, parameter_from_json
 from .values import Encoder
-
-try:
-    from _relax_mlir.fast_call import run as fast_call
-except ImportError:
-    # A saved model also runs with this package's Python files alone.
-    def fast_call(entry: bytes, arguments: tuple[Any, ...], /) -> Any:
-        return None
-
 
 __all__ = ["CallCounts", "Executable", "Function", "load"]
 
@@ -56,7 +49,7 @@ class Function:
         self._code = instance and (instance, instance.address_of(symbol))
         self._fast_entry = None
         takes_arrays = all(p.kind in ("tensor", "buffer") for p in self.parameters)
-        if self._code and not self._is_kernel and takes_arrays:
+        if fast_call and self._code and not self._is_kernel and takes_arrays:
             self._fast_entry = self._code[0].fast_entry(self._code[1], self.parameters)
 
     def _arrange(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -83,7 +76,7 @@ class Function:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if kwargs:
             args = self._arrange(args, kwargs)
-        result = fast_call(self._fast_entry, args) if self._fast_entry else None
+        result = fast_call.run(self._fast_entry, args) if self._fast_entry else None
         if result is None or not self._code:
             return self._invoke(args, {})
         if isinstance(result, int):
@@ -133,6 +126,7 @@ class Executable:
         self.threads = thread_count(threads)
         self._follows_machine = threads is None
         self._artifact = artifact
+        self._time_limit: float | None = None
         self._tracer: Callable[..., dict[str, Any]] | None = None
         self._explanation: Explanation | None = None
         # A model for another CPU can still be saved.
@@ -183,6 +177,24 @@ class Executable:
         """Starts the random numbers anew from this seed. Until then the system chose one."""
         if self._instance:
             self._instance.seed(seed)
+
+    @property
+    def time_limit(self) -> float | None:
+        """The seconds after which a call fails, if any. It is not saved or pickled."""
+        return self._time_limit
+
+    @time_limit.setter
+    def time_limit(self, seconds: float | None) -> None:
+        if seconds is not None and not (isinstance(seconds, numbers.Real) and float(seconds) > 0):
+            raise Error(f"a time limit is None or a positive number of seconds, not {seconds!r}")
+        if self._instance:
+            self._instance.limit_time(min(seconds or 0, 1e9))
+        self._time_limit = seconds
+
+    def stop(self) -> None:
+        """Makes the calls that other threads are in fail soon. Later calls run as usual."""
+        if self._instance:
+            self._instance.stop()
 
     @property
     def last_call(self) -> CallCounts:

@@ -19,6 +19,13 @@ from .foreign import Host
 from .signature import Parameter
 from .values import Encoder, decode
 
+fast_call: Any
+try:
+    from _relax_mlir import fast_call
+except ImportError:
+    # A saved model also runs with this package's Python files alone, but Ctrl-C then waits for it.
+    fast_call = None
+
 
 class CallCounts(NamedTuple):
     """The arrays that one call copied."""
@@ -106,15 +113,34 @@ class Instance:
     def invoke(
         self, function: ctypes.c_void_p, arguments: abi.RxValue, profile: int | None = None
     ) -> Any:
-        return self.finish(self._library.rx_invoke(self._handle, function, arguments, profile))
+        if not fast_call:
+            return self.finish(self._library.rx_invoke(self._handle, function, arguments, profile))
+        entry = self._entry_start + struct.pack("QQ", function.value, 0)
+        return self.finish(fast_call.run_encoded(entry, ctypes.addressof(arguments), profile or 0))
+
+    @functools.cached_property
+    def _entry_start(self) -> bytes:
+        calls = [self.address_of(name).value for name in ("rx_invoke", "rx_finish", "rx_detach")]
+        stop = self.address_of("rx_stop").value if hasattr(self._library, "rx_stop") else 0
+        return struct.pack("5Q", *calls, stop, self._handle)
 
     def fast_entry(self, function: ctypes.c_void_p, parameters: Sequence[Parameter]) -> bytes:
         """The `Entry` of lib/CAPI/FastCall.c, for a function that takes only arrays."""
-        calls = (self.address_of(name).value for name in ("rx_invoke", "rx_finish", "rx_detach"))
-        words = [*calls, self._handle, function.value, len(parameters)]
+        words = [function.value, len(parameters)]
         words += [abi.DTYPE_NAMES.index(str(parameter.dtype)) for parameter in parameters]
         words += [parameter.access != "read" for parameter in parameters]
-        return struct.pack(f"{len(words)}Q", *words)
+        return self._entry_start + struct.pack(f"{len(words)}Q", *words)
+
+    def _stopping(self, name: str, argument: object) -> None:
+        if not hasattr(self._library, name):
+            raise Error("this model was compiled before calls could be stopped: compile it again")
+        self._library[name](ctypes.c_void_p(self._handle), argument)
+
+    def stop(self) -> None:
+        self._stopping("rx_stop", ctypes.c_bool(False))
+
+    def limit_time(self, seconds: float) -> None:
+        self._stopping("rx_limit_time", ctypes.c_double(seconds))
 
     def finish(self, address: int | None) -> Any:
         """Gives the result of an `RxCall`, or raises its error."""

@@ -101,6 +101,7 @@ $(BUILD)/openvino/.complete:
 
 wheel: build
 	$(ENV) python tools/assemble_wheel.py dist
+	$(ENV) python tools/assemble_runtime.py dist
 
 reference:
 	$(ENV) python tools/reference.py $(BUILD)/reference

@@ -12,6 +12,7 @@ import tarfile
 import tempfile
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from wheel.wheelfile import WheelFile
 
@@ -20,9 +21,10 @@ BUILD = ROOT / (os.environ.get("RX_BUILD_DIR") or "build")
 TOOLCHAIN = Path(os.environ["RX_TOOLCHAIN"]).resolve()
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 STEM = f"{PROJECT['name'].replace('-', '_')}-{PROJECT['version']}"
-#: The wheel is for CPython 3.12 alone, which Requires-Python enforces. With the tag cp312, pip on
-#: another version would say only that the wheel is not supported, and not which Python it needs.
-TAG = f"py3-none-{sysconfig.get_platform().replace('-', '_')}"
+#: That is the first with the C++ library of GCC 12.
+TAG = "cp312-cp312-manylinux_2_35_x86_64"
+#: The packages whose headers or archives end up in what the build makes.
+COMPILED_IN = ["compiler-rt_linux-64", "mlir", "numpy", "pybind11", "vulkan-headers"]
 #: One process can hold only one copy of these, so the system's are used.
 SYSTEM_LIBRARIES = ("libstdc++", "libgcc_s")
 
@@ -62,14 +64,15 @@ def collect_files() -> dict[str, Path]:
     return files
 
 
-def vendored_licences(files: dict[str, Path]) -> dict[str, str]:
-    """A list of the packages that `files` come from, and the texts of their licences."""
+def licences_of(files: dict[str, Path], compiled_in: list[str]) -> dict[str, str]:
+    """A list of those packages and the ones that `files` come from, and their licences' texts."""
     sources = {str(p.relative_to(TOOLCHAIN)) for p in files.values() if p.is_relative_to(TOOLCHAIN)}
-    listing = "This wheel holds files of these conda-forge packages, under their licences:\n\n"
+    listing = "This wheel holds code of these conda-forge packages, under their licences:\n\n"
     texts = {}
-    for record in sorted(TOOLCHAIN.glob("conda-meta/*.json")):
+    records = [*TOOLCHAIN.glob("conda-meta/*.json"), *TOOLCHAIN.glob("vulkan/conda-meta/vulkan-h*")]
+    for record in sorted(records):
         package = json.loads(record.read_text(encoding="utf-8"))
-        if not sources.intersection(package["files"]):
+        if package["name"] not in compiled_in and not sources.intersection(package["files"]):
             continue
         listing += f"{package['name']} {package['version']}: {package['license']}\n"
         folder = Path(package["extracted_package_dir"], "info", "licenses")
@@ -79,18 +82,18 @@ def vendored_licences(files: dict[str, Path]) -> dict[str, str]:
     return {"licenses/VENDORED": listing, **texts}
 
 
-def metadata() -> str:
+def metadata(project: dict[str, Any]) -> str:
     fields = [
         "Metadata-Version: 2.4",
-        f"Name: {PROJECT['name']}",
-        f"Version: {PROJECT['version']}",
-        f"Summary: {PROJECT['description']}",
-        f"License-Expression: {PROJECT['license']}",
-        f"Requires-Python: {PROJECT['requires-python']}",
-        *(f"Requires-Dist: {requirement}" for requirement in PROJECT["dependencies"]),
+        f"Name: {project['name']}",
+        f"Version: {project['version']}",
+        f"Summary: {project['description']}",
+        f"License-Expression: {project['license']}",
+        f"Requires-Python: {project['requires-python']}",
+        *(f"Requires-Dist: {requirement}" for requirement in project["dependencies"]),
         *(
             line
-            for extra, requirements in PROJECT["optional-dependencies"].items()
+            for extra, requirements in project["optional-dependencies"].items()
             for line in (
                 f"Provides-Extra: {extra}",
                 *(f'Requires-Dist: {needed}; extra == "{extra}"' for needed in requirements),
@@ -98,15 +101,28 @@ def metadata() -> str:
         ),
         "Description-Content-Type: text/markdown",
     ]
-    return "\n".join(fields) + "\n\n" + (ROOT / PROJECT["readme"]).read_text(encoding="utf-8")
+    return "\n".join(fields) + "\n\n" + (ROOT / project["readme"]).read_text(encoding="utf-8")
 
 
-def entry_points() -> str:
-    groups = {"console_scripts": PROJECT["scripts"], **PROJECT["entry-points"]}
+def entry_points(project: dict[str, Any]) -> str:
+    groups = {"console_scripts": project["scripts"], **project["entry-points"]}
     return "".join(
         f"[{group}]\n" + "".join(f"{name} = {target}\n" for name, target in entries.items())
         for group, entries in groups.items()
     )
+
+
+def write_dist_info(
+    wheel: WheelFile, project: dict[str, Any], tag: str, licences: dict[str, str]
+) -> None:
+    for name, text in {
+        "METADATA": metadata(project),
+        "WHEEL": f"Wheel-Version: 1.0\nGenerator: relax-mlir\nRoot-Is-Purelib: false\nTag: {tag}\n",
+        "entry_points.txt": entry_points(project),
+        "licenses/LICENSE": (ROOT / "LICENSE").read_text(encoding="utf-8"),
+        **licences,
+    }.items():
+        wheel.writestr(f"{wheel.dist_info_path}/{name}", text)
 
 
 def write_wheel(path: Path, scratch: Path) -> None:
@@ -121,15 +137,7 @@ def write_wheel(path: Path, scratch: Path) -> None:
                     ["patchelf", "--force-rpath", "--set-rpath", rpath, source], check=True
                 )
             wheel.write(str(source), name)
-        for name, text in {
-            "METADATA": metadata(),
-            "WHEEL": "Wheel-Version: 1.0\nGenerator: relax-mlir\nRoot-Is-Purelib: false\n"
-            f"Tag: {TAG}\n",
-            "entry_points.txt": entry_points(),
-            "licenses/LICENSE": (ROOT / "LICENSE").read_text(encoding="utf-8"),
-            **vendored_licences(files),
-        }.items():
-            wheel.writestr(f"{STEM}.dist-info/{name}", text)
+        write_dist_info(wheel, PROJECT, TAG, licences_of(files, COMPILED_IN))
 
 
 def write_sdist(path: Path) -> None:
@@ -137,7 +145,7 @@ def write_sdist(path: Path) -> None:
     with tarfile.open(path, "w:gz") as archive:
         for name in filter(None, tracked.stdout.decode().split("\0")):
             archive.add(ROOT / name, f"{STEM}/{name}")
-        entry, text = tarfile.TarInfo(f"{STEM}/PKG-INFO"), metadata().encode()
+        entry, text = tarfile.TarInfo(f"{STEM}/PKG-INFO"), metadata(PROJECT).encode()
         entry.size = len(text)
         archive.addfile(entry, io.BytesIO(text))
 

@@ -7,10 +7,10 @@ import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from . import wiring
+from . import extras, wiring
 from .errors import Error
 
-if sys.version_info[:2] != (3, 12):
+if extras.HAS_COMPILER and sys.version_info[:2] != (3, 12):
     raise ImportError(
         f"relax-mlir needs Python 3.12, and this is {sys.version.split()[0]}. Make an environment "
         "with 'python3.12 -m venv DIR' or 'uv venv --python 3.12 DIR', and install it there."
@@ -146,6 +146,9 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         # TVM's later names for `tir`.
         name = "tir" if name in ("tirx", "s_tir") else name
+        home = name if name in _SUBMODULES else _HOMES.get(name)
+        if home not in (None, "runtime", "vulkan"):
+            extras.require_compiler(f"relax_mlir.{name}")
         if name in _SUBMODULES:
             return importlib.import_module(f".{name}", __name__)
         if name in _HOMES:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 _HERE = Path(__file__).resolve().parent
 _ROOT = _HERE.parents[1]
-sys.path.append(str(_ROOT / "test" / "python" / "support"))
+sys.path += [str(_ROOT / "test" / "python" / "support"), str(_ROOT / "tools")]
 
 from checks import SUITES  # noqa: E402
 from importing import Imported, import_program  # noqa: E402
@@ -18,8 +18,8 @@ from programs import PROGRAMS  # noqa: E402
 from records import Case  # noqa: E402
 
 import relax_mlir as rx  # noqa: E402
+from assemble_runtime import runtime_sources  # noqa: E402
 
-_RUNTIME = "__init__.py errors.py files.py hooks.py wiring.py vulkan.py runtime/*.py"
 _MOST_BYTES = 60_000_000
 
 
@@ -50,9 +50,8 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
 
     with zipfile.ZipFile(options.archive, "w", zipfile.ZIP_DEFLATED) as archive:
-        for pattern in _RUNTIME.split():
-            for path in (_ROOT / "python" / "relax_mlir").glob(pattern):
-                archive.write(path, path.relative_to(_ROOT / "python"))
+        for name, path in runtime_sources().items():
+            archive.write(path, name)
         for source in "records.py", "programs.py", "timing.py":
             archive.write(_HERE / source, source)
         archive.write(_HERE / "run.py", "__main__.py")

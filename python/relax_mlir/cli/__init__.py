@@ -117,14 +117,14 @@ def _parser() -> argparse.ArgumentParser:
         subparser.add_argument("--function", help="the function to call (default: main)")
     for subparser in (compile_, run, bench, tune):
         subparser.add_argument(
-            "--target", help="'cpu' (the default: this one), 'cpu -mcpu=x86-64-v3' or 'vulkan'"
-        )
-        subparser.add_argument(
             "--allow-external-code",
             action="store_true",
             help="link the native code that the model carries: only if you trust its source",
         )
     for subparser in (compile_, run, bench, tune, chat):
+        subparser.add_argument(
+            "--target", help="'cpu' (the default: this one), 'cpu -mcpu=x86-64-v3' or 'vulkan'"
+        )
         subparser.add_argument("--threads", type=int, help="default: every usable core")
         subparser.add_argument(
             "--precision",

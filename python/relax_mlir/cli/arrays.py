@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from ..files import replacing
 from ..runtime.abi import numpy_dtype
 from ..runtime.signature import Parameter
 
-type Arguments = tuple[list[NDArray[Any]], dict[str, NDArray[Any]]]
+Arguments: TypeAlias = tuple[list[NDArray[Any]], dict[str, NDArray[Any]]]
 
 
 def split_input(spec: str) -> tuple[str, str]:

@@ -8,7 +8,7 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import relax_mlir as rx
 
@@ -18,7 +18,7 @@ from .models import is_compiled, is_language_model, read_module
 from .output import Report
 from .progress import Progress
 
-type Command = Callable[[Namespace, Progress], Report]
+Command: TypeAlias = Callable[[Namespace, Progress], Report]
 
 _WARM_UP_CALLS, _TIMED_CALLS = 3, 50
 

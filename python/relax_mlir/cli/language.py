@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import Error
+from ..extras import require_compiler
 from .output import Report, write
 from .progress import Progress
 
@@ -26,6 +27,7 @@ _REPEATS = 3
 
 
 def _load(options: Namespace, progress: Progress) -> Model:
+    require_compiler("a language model")
     from ..llm import Model
     from ..llm.compiled import executable_for
     from ..llm.sources import open_source
@@ -35,7 +37,9 @@ def _load(options: Namespace, progress: Progress) -> Model:
     with progress.stage("read", "reading the model"):
         source = open_source(options.model)
     with progress.stage("load", "loading the model, which is compiled the first time"):
-        return Model(source, executable_for(source, options.precision, options.threads))
+        return Model(
+            source, executable_for(source, options.precision, options.threads, options.target)
+        )
 
 
 def _questions() -> Iterator[str]:
@@ -98,7 +102,7 @@ def chat(options: Namespace, progress: Progress) -> Report:
 
 def bench(options: Namespace, progress: Progress) -> Report:
     """Random tokens, since their values do not change the work."""
-    for flag in "inputs", "size", "function", "target", "params", "allow_external_code":
+    for flag in "inputs", "size", "function", "params", "allow_external_code":
         if getattr(options, flag):
             what = "input files" if flag == "inputs" else f"--{flag.replace('_', '-')}"
             raise Error(f"'{options.model}' is a language model, so {what} cannot apply")

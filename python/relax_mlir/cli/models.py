@@ -11,6 +11,7 @@ from pathlib import Path
 
 import relax_mlir as rx
 
+from ..extras import require_compiler
 from ..files import as_path, open_regular
 
 _IR_SUFFIXES = (".mlir", ".mlirbc")
@@ -41,6 +42,7 @@ def is_language_model(path: str) -> bool:
         return False
     if kind == ".gguf" or os.path.isdir(path):
         return True
+    require_compiler(f"'{path}' is not a compiled model, so it")
     from ..llm.sources import is_hub_name
 
     return is_hub_name(path)
@@ -72,6 +74,7 @@ def read_module(path: str, weights_from: str | None = None) -> rx.IRModule:
     suffix = _kind(path)
     if suffix == ".so":
         raise rx.Error(f"'{path}' is compiled already; give the model that it came from")
+    require_compiler(f"'{path}' is not a compiled model, so it")
     if suffix == ".gguf":
         raise rx.Error(f"'{path}' is a language model, which is for 'relax chat' and 'relax bench'")
     if weights_from and suffix not in _IR_SUFFIXES:

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, TypeAlias, TypeVar, overload
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from .randomness import KEY_FUNCTION, Keys
 from .signature import ValueType
 from .values import Encoder, decode, item_addresses
 
-type _Function = Callable[..., Any]
+_Function: TypeAlias = Callable[..., Any]
+F = TypeVar("F", bound=_Function)
 
 _registry: dict[str, _Function] = {}
 
@@ -60,13 +61,11 @@ def failed_assertion(text: str, values: tuple[Any, ...]) -> Error:
 
 
 @overload
-def register_func[F: _Function](func_name: F, *, override: bool = False) -> F: ...
+def register_func(func_name: F, *, override: bool = False) -> F: ...
 @overload
-def register_func[F: _Function](func_name: str, f: F, override: bool = False) -> F: ...
+def register_func(func_name: str, f: F, override: bool = False) -> F: ...
 @overload
-def register_func[F: _Function](
-    func_name: str, f: None = None, override: bool = False
-) -> Callable[[F], F]: ...
+def register_func(func_name: str, f: None = None, override: bool = False) -> Callable[[F], F]: ...
 def register_func(func_name: Any, f: Any = None, override: bool = False) -> Any:
     """Makes a function available to `call_packed` and its kin. Also a decorator.
 

@@ -14,7 +14,7 @@ import os
 import struct
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 
@@ -34,7 +34,7 @@ _END = struct.Struct("<32sQ8s")
 _PIECE_BYTES = 8 << 20
 _KINDS = {"shape": abi.SHAPE, "scalar": abi.SCALAR, "tuple": abi.TUPLE}
 
-type _Span = tuple[int, int]
+_Span: TypeAlias = tuple[int, int]
 
 
 class _Writer:

@@ -17,7 +17,8 @@ RUNTIME = {
     "name": "relax-mlir-runtime",
     "description": "Runs the models that relax-mlir has compiled",
     "requires-python": ">=3.11",
-    "dependencies": ["numpy>=1.24"],
+    # The first that reads the pickles of NumPy 2.
+    "dependencies": ["numpy>=1.26.1"],
     "optional-dependencies": {"bfloat16": ["ml_dtypes>=0.5"]},
     "scripts": {"relax": PROJECT["scripts"]["relax"]},
     "entry-points": {},

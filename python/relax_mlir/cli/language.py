@@ -27,7 +27,6 @@ _REPEATS = 3
 
 
 def _load(options: Namespace, progress: Progress) -> Model:
-    require_compiler("a language model")
     from ..llm import Model
     from ..llm.compiled import executable_for
     from ..llm.sources import open_source
@@ -79,6 +78,7 @@ def _streamed(pieces: Iterator[str], is_shown: bool, may_interrupt: bool) -> tup
 
 def chat(options: Namespace, progress: Progress) -> Report:
     """Talks with a language model."""
+    require_compiler("a language model")
     from ..llm.sampling import Sampler, as_count
 
     sampling = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "seed")}

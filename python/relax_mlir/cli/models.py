@@ -40,9 +40,9 @@ def is_compiled(path: str) -> bool:
 def is_language_model(path: str) -> bool:
     if (kind := _kind(path)) in (".so", ".onnx", ".pt2", *_IR_SUFFIXES):
         return False
+    require_compiler(f"'{path}' is not a compiled model, so it")
     if kind == ".gguf" or os.path.isdir(path):
         return True
-    require_compiler(f"'{path}' is not a compiled model, so it")
     from ..llm.sources import is_hub_name
 
     return is_hub_name(path)

@@ -28,6 +28,23 @@ def extended_index(mode: str, index: PrimExpr, size: Size) -> PrimExpr:
     return tir.min(index % period, period - index % period)
 
 
+def _source_of(mode: str, index: PrimExpr, size: Size, before: Size, after: Size) -> PrimExpr:
+    """Like `extended_index`, with these margins, and evidently within the axis."""
+    are_short = isinstance(size, int) and all(
+        isinstance(margin, int) and 0 <= margin < size for margin in (before, after)
+    )
+    if mode == "reflect" and are_short:
+        distance = tir.max(index, -index)
+        index = tir.min(distance, 2 * size - 2 - distance)
+    else:
+        # What is cropped is not repeated in the other margin.
+        first, last = tir.max(-before, 0), tir.max(-after, 0)
+        repeated = first + extended_index(mode, index - first, size - first - last)
+        index = te.if_then_else((index >= 0) & (index < size), index, repeated)
+    # Clamped, it needs no check, which would keep the interior from being vectorised.
+    return extended_index("replicate", index, size)
+
+
 @definition
 def pad(
     s: Steps,
@@ -75,17 +92,13 @@ def pad(
                 return te.if_then_else(te.all(*inside.values()), x(*source), fill())
             repeated = list(source)
             for k in axes:
-                # What is cropped is not repeated in the other margin.
-                first, last = (tir.max(-widths[2 * k + side], 0) for side in (0, 1))
-                rest = sizes[k] - first - last
-                index = first + extended_index(pad_mode, source[k] - first, rest)
-                # Clamped, it needs no check, which would keep the interior from being vectorised.
-                repeated[k] = extended_index("replicate", index, sizes[k])
-                # A row of another axis's margin is still a plain copy.
-                if k != axes[-1]:
-                    index = te.if_then_else(inside[k], source[k], index)
-                    source[k] = repeated[k] = extended_index("replicate", index, sizes[k])
-            return te.if_then_else(inside[axes[-1]], x(*source), x(*repeated))
+                repeated[k] = _source_of(
+                    pad_mode, source[k], sizes[k], widths[2 * k], widths[2 * k + 1]
+                )
+            # Only the last axis needs a branch: a row of another's margin is still a plain copy.
+            if (last := len(sizes) - 1) not in axes:
+                return x(*repeated)
+            return te.if_then_else(inside[last], x(*repeated[:-1], source[last]), x(*repeated))
 
         return te.compute(padded, element)
 

@@ -2,20 +2,38 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
+from ... import te, tir
 from ...ir.arguments import INT64_MAX
+from ...ir.prim_expr import PrimExpr
 from ...relax import Expr, op
 from ...relax.op.creation import iota
-from ...relax.op.definition import dtype_of, narrowed, sizes_of, widened
+from ...relax.op.definition import Steps, definition, dtype_of, narrowed, sizes_of, widened
 from .node import Node, converts
 
 
-def _log_softmax(x: Expr, axis: int) -> Expr:
+@definition
+def _log_softmax(s: Steps, x: Expr, axis: int) -> Expr:
     """The largest term, 1, is kept out of the sum, so that a result near 0 keeps its digits."""
-    shifted = x - op.max(x, axis, keepdims=True)
-    is_peak = op.equal(shifted, 0)
-    ties = op.sum(op.where(is_peak, op.ones_like(x), 0), axis, keepdims=True) - 1
-    return shifted - op.log1p(op.sum(op.where(is_peak, 0, op.exp(shifted)), axis, True) + ties)
+    x = s.floats(x)
+    peaks = s.emit(op.max(x, axis, keepdims=True))
+    zero, one = (tir.const(value, dtype_of(x)) for value in (0, 1))
+
+    def total(term: Callable[[PrimExpr], PrimExpr]) -> Expr:
+        def compute(data: te.Tensor, peak: te.Tensor) -> Any:
+            def element(*at: PrimExpr) -> Any:
+                k = te.reduce_axis((0, data.shape[axis]), "k")
+                return te.sum(term(data(*at[:axis], k, *at[axis + 1 :]) - peak(*at)), axis=k)
+
+            return te.compute(peak.shape, element)
+
+        return s.te(compute, x, peaks)
+
+    # The minimum spares `exp` its test for overflow.
+    others = total(lambda d: tir.Select(d == 0, zero, te.exp(tir.min(d, zero))))
+    ties = total(lambda d: tir.Select(d == 0, one, zero)) - 1
+    return x - peaks - op.log1p(others + ties)
 
 
 def _half_softmax(x: Expr, axis: int) -> Expr:

@@ -26,7 +26,7 @@ fuzz-torch: build
 	$(ENV) python test/python/support/torch_fuzzing.py $(FUZZ_FLAGS)
 
 test-models: build
-	$(ENV) pytest test/models/published.py $(PYTEST_FLAGS)
+	$(ENV) pytest test/models/published.py test/models/in_linalg.py $(PYTEST_FLAGS)
 	$(ENV) python test/models/costs.py
 
 test-onnx: build

@@ -23,7 +23,7 @@ RUNTIME = {
     "scripts": {"relax": PROJECT["scripts"]["relax"]},
     "entry-points": {},
 }
-_MODULES = "__init__ errors extras files hooks vulkan wiring runtime/* cli/*"
+_MODULES = "__init__ errors extras files hooks spellings vulkan wiring runtime/* cli/*"
 
 
 def runtime_sources() -> dict[str, Path]:

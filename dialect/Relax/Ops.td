@@ -234,6 +234,60 @@ def Relax_CallOp : Relax_DerivedOp<"call", [
   let hasVerifier = 1;
 }
 
+def Relax_ClosureOp : Relax_Op<"closure", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "A function of the module as a value, with its last parameters given";
+  let description = [{
+    The result's type lists the parameters that are left. The function takes no buffer, so a closure
+    holds none. It is pure if the type says so.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    !v = !relax.tensor<[n], f32>
+    !f = !relax.func<(!v) -> !v>
+    relax.func private @sum(%a: !v, %b: !v) -> !v {
+      %0 = relax.add %a, %b : !v
+      relax.return %0 : !v
+    }
+    relax.func @main(%x: !v) -> !v {
+      %plus_x = relax.closure @sum(%x) : (!v) -> !f
+      %y = relax.invoke pure %plus_x(%x) : !f, (!v) -> !v
+      relax.return %y : !v
+    }
+    // %y = f32 [2, 4]
+    ```
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, Variadic<AnyType>:$captures);
+  let results = (outs Relax_Func:$result);
+  let assemblyFormat = "$callee `(` $captures `)` attr-dict `:` functional-type($captures, $result)";
+  let hasVerifier = 1;
+}
+
+def Relax_InvokeOp : Relax_Op<"invoke", [
+    AttrSizedOperandSegments, Sym_NamesSymbols, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Calls a closure";
+  let description = [{
+    The function checks its arguments when it runs, and what it returns is checked against the result
+    type. A `pure` call fails if the function is impure.
+
+    ```mlir
+    !v = !relax.tensor<[n], f32>
+    !f = !relax.func<(!v) -> !v>
+    relax.func @main(%f: !f, %x: !v) -> !v {
+      %y = relax.invoke pure %f(%x) : !f, (!v) -> !v
+      relax.return %y : !v
+    }
+    ```
+  }];
+  let arguments = (ins AnyTypeOf<[Relax_Func, Relax_Object]>:$closure, Variadic<AnyType>:$args,
+                       UnitAttr:$pure, Sym_SymbolOperands:$symbols);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = !strconcat(
+    "(`pure` $pure^)? $closure `(` $args `)` ",
+    Sym_UsingClause,
+    " attr-dict `:` type($closure) `,` functional-type($args, $result)");
+  let hasVerifier = 1;
+}
+
 def Relax_CallTIROp : Relax_DerivedOp<"call_tir", [
     NoMemoryEffect, AttrSizedOperandSegments, Sym_NamesSymbols,
     DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
@@ -426,6 +480,33 @@ def Relax_MatchCastOp : Relax_DerivedOp<"match_cast", [
   }];
 }
 
+def Relax_DynamicCastOp : Relax_Op<"dynamic_cast", [
+    Sym_NamesSymbols, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Forgets what kind of value something is, or finds it out again";
+  let description = [{
+    The two types differ only where one has an object, a function or a tensor of unknown dtype. What
+    the result's type says beyond the operand's is checked at run time.
+
+    ```mlir
+    // %x = f32 [1, 2]
+    !v = !relax.tensor<[n], f32>
+    relax.func @main(%x: !v) -> !v {
+      %anything = relax.dynamic_cast %x : !v to !relax.object
+      %y = relax.dynamic_cast %anything : !relax.object to !v
+      relax.return %y : !v
+    }
+    // %y = f32 [1, 2]
+    ```
+  }];
+  let arguments = (ins AnyType:$source, Sym_SymbolOperands:$symbols);
+  let results = (outs AnyType:$result);
+  let assemblyFormat = !strconcat(
+    "$source ",
+    Sym_UsingClause,
+    " attr-dict `:` type($source) `to` type($result)");
+  let hasVerifier = 1;
+}
+
 def Relax_ConstantOp : Relax_DerivedOp<"constant", [Pure]> {
   let summary = "A tensor whose elements are in the IR";
   let description = [{
@@ -476,6 +557,21 @@ def Relax_ScalarOp : Relax_DerivedOp<"scalar", [Pure]> {
   let arguments = (ins TypedAttrInterface:$value);
   let results = (outs AnyType:$result);
   let assemblyFormat = "attr-dict $value `->` type($result)";
+}
+
+def Relax_ItemOp : Relax_ValueOp<"item"> {
+  let summary = "The element of a tensor without axes, as a scalar";
+  let description = [{
+    It is how a computed number reaches a scalar parameter.
+
+    ```mlir
+    relax.func @main(%x: !relax.tensor<[], f32>) -> f32 {
+      %y = relax.item %x : !relax.tensor<[], f32> -> f32
+      relax.return %y : f32
+    }
+    ```
+  }];
+  let arguments = (ins Relax_Tensor:$x);
 }
 
 def Relax_ShapeOp : Relax_Op<"shape", [Pure, Sym_NamesSymbols]> {

@@ -12,8 +12,8 @@ def Relax_Dialect : Dialect {
   let summary = "Graphs of tensor operators";
   let description = [{
     A value is a tensor, a shape, a scalar (an element type, or `!sym.dim`), a builtin `tuple` of
-    values, a function or a `!tir.buffer`. All but buffers are immutable. A module lists its devices
-    in its `relax.vdevices` attribute.
+    values, a function, an object or a `!tir.buffer`. All but buffers are immutable. A module lists
+    its devices in its `relax.vdevices` attribute.
   }];
   let dependentDialects = ["::rx::sym::SymDialect", "::rx::tir::TIRDialect"];
   let useDefaultAttributePrinterParser = 1;
@@ -84,6 +84,27 @@ def Relax_Shape : TypeDef<Relax_Dialect, "Shape", [DeclareTypeInterfaceMethods<S
     return $_get($_ctxt, true, values);
   }]>];
   let hasCustomAssemblyFormat = 1;
+}
+
+def Relax_AnyTensor : TypeDef<Relax_Dialect, "AnyTensor", [
+    DeclareTypeInterfaceMethods<Sym_SymbolicType>]> {
+  let mnemonic = "any_tensor";
+  let summary = "tensor of unknown dtype";
+  let description = [{
+    `!relax.any_tensor<[n, ?]>`, or `!relax.any_tensor<*>`. No operator takes one, until a
+    `relax.dynamic_cast` has given it a dtype.
+  }];
+  let parameters = (ins "bool":$ranked, ArrayRefParameter<"::rx::sym::Expr">:$shape);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Relax_Object : TypeDef<Relax_Dialect, "Object"> {
+  let mnemonic = "object";
+  let summary = "object";
+  let description = [{
+    Any value but a buffer, or something of the host's that only registered functions understand.
+    Values become objects, and objects values, by `relax.dynamic_cast` alone.
+  }];
 }
 
 def Relax_OwnSymbolScope : NativeTypeTrait<"OwnSymbolScope"> { let cppNamespace = "::rx::sym"; }

@@ -34,6 +34,8 @@ RelaxCallGraph::RelaxCallGraph(ModuleOp module) {
       node.callees.push_back(&callee);
       calls[callee.function].push_back(call);
     });
+    node.function.walk(
+        [&](relax::ClosureOp closure) { escaping.insert(nodes.at(closure.getCallee()).function); });
   }
   for (auto component = llvm::scc_begin(&root); !component.isAtEnd(); ++component) {
     for (CallNode *node : *component) {

@@ -277,7 +277,7 @@ bool LaneAnalysis::needsGather(Operation *op) const {
 bool LaneAnalysis::canWiden(Operation *op) const {
   auto isSupported = [&](Operation *inner) {
     // Whatever holds a buffer of its own needs one for each lane.
-    if (isa<tir::AllocOp, tir::CallOp>(inner))
+    if (isa<tir::AllocOp, tir::CallOp, scf::WhileOp>(inner))
       return false;
     if (!isWide(inner))
       return true;

@@ -31,9 +31,9 @@ public:
     StringAttr ours = externalSymbolOf(left), theirs = externalSymbolOf(right);
     if (ours && theirs && ours != theirs)
       return Difference{left, right, "the external symbol: " + show(ours) + " and " + show(theirs)};
-    return compare(
-        left, right,
-        {"sym_name", "sym_visibility", "arg_names", externalSymbolAttrName, operatorTagName});
+    return compare(left, right,
+                   {"sym_name", "sym_visibility", "arg_names", "user.global_symbol",
+                    externalSymbolAttrName, operatorTagName});
   }
 
 private:

@@ -102,6 +102,8 @@ py::tuple describeType(Type type) {
     if (symbolic.hasRank())
       dims = toHandles<Attribute>(symbolic.getDims());
     auto array = dyn_cast<sym::ArrayType>(type);
+    if (isa<relax::AnyTensorType>(type))
+      return py::make_tuple("tensor", dims, "", py::none());
     if (!array)
       return py::make_tuple(isa<sym::DimType>(type) ? "dim" : "shape", dims);
     return py::make_tuple(isa<tir::BufferType>(type) ? "buffer" : "tensor", dims,
@@ -117,6 +119,8 @@ py::tuple describeType(Type type) {
     return py::make_tuple("func", toHandles<Type>(function.getParameters()), modes,
                           function.getResult(), function.getPure());
   }
+  if (isa<relax::ObjectType>(type))
+    return py::make_tuple("object");
   return py::make_tuple("scalar", tir::dtypeName(type));
 }
 
@@ -203,6 +207,16 @@ void bindTypeMakers(py::class_<Context> &context) {
   context.def("shape_type", [](Context &c, const OptionalDims &dims) -> Type {
     return relax::ShapeType::get(c.context, dims.has_value(), toDims(dims));
   });
+  context.def("any_tensor_type", [](Context &c, const OptionalDims &dims) -> Type {
+    return relax::AnyTensorType::get(c.context, dims.has_value(), toDims(dims));
+  });
+  context.def("object_type", [](Context &c) -> Type { return relax::ObjectType::get(c.context); });
+  context.def("function_type",
+              [](Context &c, const std::vector<Type> &parameters, Type result, bool pure) -> Type {
+                SmallVector<tir::Access> modes(parameters.size(), tir::Access::Read);
+                return relax::FuncType::get(c.context, parameters,
+                                            tir::getAccessArray(c.context, modes), result, pure);
+              });
   context.def("dim_type", [](Context &, Attribute value) -> Type {
     return sym::DimType::get(cast<Expr>(value));
   });

@@ -12,6 +12,7 @@ def ChannelsLast : Pass<"relax-channels-last", "::mlir::ModuleOp"> {
     slices, concatenations and reshapes of pixels always follow. A softmax, a `take`, a broadcast and
     a kernel, such as that of a pad, follow if another convolution comes after them.
   }];
+  let options = [Option<"always", "always", "bool", "false", "Even where it is likely to be slower">];
 }
 
 def ForwardInvariants : Pass<"relax-forward-invariants", "::mlir::ModuleOp"> {

@@ -1,1 +1,1 @@
-rx_layer(USES CodeGen/LLVM Optimize Schedule/Cpu Schedule/Quantize Schedule/Sums Schedule/Trace)
+rx_layer(USES CodeGen/Linalg CodeGen/LLVM Optimize Schedule/Cpu Schedule/Quantize Schedule/Sums Schedule/Trace)

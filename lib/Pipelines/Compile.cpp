@@ -123,8 +123,10 @@ void buildCompilePipeline(OpPassManager &manager, const CompileOptions &options)
     manager.addPass(createShareKernels());
     manager.addPass(createEliminateCommonSubexpr());
   }
-  if (options.schedule)
+  if (options.schedule) {
     buildFusePipeline(manager);
+    manager.addPass(createSplitWeightStages());
+  }
   if (options.schedule && options.vulkan >= 0)
     manager.addPass(schedule::createLiftToLoadTime());
   manager.addPass(vulkan::createAssignKernels(

@@ -1,8 +1,10 @@
 #include "lib/Pipelines/Pipelines.h"
 
+#include "lib/CodeGen/Linalg/Passes.h"
 #include "lib/Legalize/Passes.h"
 #include "lib/Transforms/Passes.h"
 #include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
 
 namespace rx {
 
@@ -26,6 +28,16 @@ static void buildLegalizePipeline(OpPassManager &manager, bool checked) {
   manager.addPass(createInsertBoundsChecks({checked}));
   manager.addPass(createLegalizeOps());
   manager.addPass(createDeadCodeElimination());
+}
+
+static void buildLinalgPipeline(OpPassManager &manager) {
+  buildPreparationPipeline(manager);
+  manager.addPass(createDecompose({/*all=*/true}));
+  buildSimplificationPipeline(manager);
+  manager.addPass(createLegalizeOps());
+  manager.addPass(createDeadCodeElimination());
+  manager.addPass(upstream::createLowerToLinalg());
+  manager.addPass(createCSEPass());
 }
 
 void buildFusePipeline(OpPassManager &manager) {
@@ -53,6 +65,9 @@ void registerGraphPipelines() {
       [](OpPassManager &manager, const LegalizeOptions &options) {
         buildLegalizePipeline(manager, options.checked);
       });
+  upstream::registerLinalgPasses();
+  PassPipelineRegistration<>("relax-to-linalg", "From any module to upstream's dialects alone",
+                             buildLinalgPipeline);
   PassPipelineRegistration<>("relax-fuse", "Fuses kernel calls and shares equal kernels",
                              buildFusePipeline);
   PassPipelineRegistration<>("relax-bufferize", "From call_tir to reused buffers and direct calls",

@@ -70,6 +70,7 @@ static __attribute__((noinline, cold)) void reportMismatch(RxContext *context, c
 
 int64_t rx_expect(RxContext *context, const RxValue *value, int64_t kind, int64_t dtype,
                   int64_t rank, const char *what) {
+  dtype = dtype < 0 ? value->dtype : dtype;
   if (value->kind == kind && value->dtype == dtype && (rank < 0 || value->rank == rank))
     return 0;
   reportMismatch(context, value, kind, dtype, rank, what);

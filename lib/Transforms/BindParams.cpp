@@ -44,7 +44,7 @@ SmallVector<T> without(ArrayRef<T> items, const llvm::BitVector &dropped) {
   return kept;
 }
 
-LogicalResult bindParameters(FuncOp function, ArrayRef<CallOp> calls) {
+LogicalResult bindParameters(FuncOp function, RelaxCallGraph &graph) {
   IRRewriter rewriter(function.getContext());
   rewriter.setInsertionPointToStart(&function.getBody().front());
   SmallVector<tir::Parameter> parameters = tir::getParameters(function);
@@ -58,6 +58,8 @@ LogicalResult bindParameters(FuncOp function, ArrayRef<CallOp> calls) {
     std::string what = tir::describeParameter(function, parameter);
     if (isa<tir::BufferType>(parameter.type))
       return emitError(parameter.location) << what << " is a buffer, and cannot be bound";
+    if (graph.escapes(function))
+      return emitError(parameter.location) << what << " cannot be bound: a closure passes it";
     Value value = materialize(rewriter, parameter, attribute);
     if (!value || failed(matcher.add(parameter.type, value.getType(), what, parameter.location)))
       return failure();
@@ -77,7 +79,7 @@ LogicalResult bindParameters(FuncOp function, ArrayRef<CallOp> calls) {
     function.eraseArguments(bound);
     tir::setParameters(function, without<tir::Parameter>(parameters, bound));
   });
-  for (CallOp call : calls)
+  for (CallOp call : graph.callsOf(function))
     rewriter.modifyOpInPlace(call, [&] {
       call->eraseOperands(bound);
       call.setAccessAttr(function.getAccess());
@@ -90,7 +92,7 @@ struct BindParams : impl::BindParamsBase<BindParams> {
   void runOnOperation() override {
     RelaxCallGraph graph(getOperation());
     for (FuncOp function : graph.calleesFirst())
-      if (failed(bindParameters(function, graph.callsOf(function))))
+      if (failed(bindParameters(function, graph)))
         return signalPassFailure();
     if (failed(refineTypes(getOperation())))
       signalPassFailure();

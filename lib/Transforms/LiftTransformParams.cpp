@@ -169,7 +169,7 @@ struct LiftWeights : OpRewritePattern<FuncOp> {
     std::optional<size_t> count = countInputs(function);
     if (!count)
       return refuse("no attribute 'num_input' says where the weights start");
-    if (!graph.callsOf(function).empty())
+    if (!graph.callsOf(function).empty() || graph.escapes(function))
       return refuse("the function has callers");
     std::string name = transformNameOf(function);
     if (table.lookup(name))

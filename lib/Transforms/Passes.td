@@ -71,6 +71,15 @@ def FuseOps : GraphPass<"relax-fuse-ops"> {
   }];
 }
 
+def SplitWeightStages : GraphPass<"relax-split-weight-stages"> {
+  let summary = "Gives a kernel of its own to what a hand-scheduled one computes from weights alone";
+  let description = [{
+    Such a stage fills a buffer of the kernel's own, as `cache_read` and `transform_layout` leave it.
+    Before: `call_tir @product(%x, %w)`. After: `call_tir @product_0(%x, call_tir @pack(%w))`,
+    of which `relax-lift-to-load-time` makes the inner call once.
+  }];
+}
+
 def ShareKernels : GraphPass<"relax-share-kernels"> {
   let summary = "Keeps one of each set of private kernels that differ only in names";
 }
@@ -103,6 +112,9 @@ def EliminateCommonSubexpr : GraphPass<"relax-eliminate-common-subexpr"> {
 
 def DeadCodeElimination : GraphPass<"relax-dead-code-elimination"> {
   let summary = "Removes unused pure ops, unused results of regions and unreachable private functions";
+  let options = [
+    ListOption<"entryFunctions", "entry-functions", "std::string", "Private functions to keep too">,
+  ];
 }
 
 def InlinePrivateFunctions : GraphPass<"relax-inline-private-functions"> {
@@ -115,6 +127,58 @@ def InlinePrivateFunctions : GraphPass<"relax-inline-private-functions"> {
 
 def ToNonDataflow : GraphPass<"relax-to-non-dataflow"> {
   let summary = "Dissolves every dataflow region";
+}
+
+def ConvertToDataflow : GraphPass<"relax-convert-to-dataflow"> {
+  let summary = "Puts each run of ops without effects or control flow in a dataflow region";
+  let options = [Option<"minSize", "min-size", "int64_t", "2", "The fewest bindings in a region">];
+}
+
+def LambdaLift : GraphPass<"relax-lambda-lift"> {
+  let summary = "Calls a function directly where it is known which one a closure stands for";
+  let description = [{
+    Before: `%f = relax.closure @g(%c)`, `relax.invoke %f(%x)`. After: `relax.call @g(%x, %c)`. A
+    cast to an object and back hides nothing. Local functions need no lifting: script makes each a
+    private function of the module.
+  }];
+}
+
+def DecomposeOpsForInference : GraphPass<"relax-decompose-ops-for-inference"> {
+  let summary = "Replaces `batch_norm` and `dropout` by the arithmetic that they are at inference";
+  let description = [{
+    What `batch_norm` computes from its parameters alone can then be folded as a constant.
+  }];
+}
+
+def AnnotateTIROpPattern : GraphPass<"relax-annotate-tir-op-pattern"> {
+  let summary = "Writes on each kernel how fusion will class it";
+  let description = [{
+    The attribute `op_pattern` has TVM's numbers: 0 for elementwise, 1 if that broadcasts, 2 for other
+    data movement, 3 for a reduction, 4 for a contraction, and 8 for a kernel that is not fused.
+    Fusion itself reads kernels, and never this attribute.
+  }];
+}
+
+def ToMixedPrecision : GraphPass<"relax-to-mixed-precision"> {
+  let summary = "Computes products and convolutions of `f32`, and the cheap ops after them, in `f16`";
+  let description = [{
+    Before: `relu(matmul(%x, %w))`. After:
+    `astype(relu(astype(matmul(astype(%x), astype(%w)) {out_dtype = f32})))`. An operator follows if it
+    moves data or cannot lose much, and its other operands are in `f16` too, or are constants that fit.
+    Sums, softmax, composites, kernels and the function's result stay as they are.
+  }];
+  let options = [
+    Option<"outDtype", "out-dtype", "std::string", "\"float32\"", "What products give: float32 or float16">,
+    ListOption<"halfInputs", "fp16-input-names", "std::string", "Parameters of functions without callers that become f16">,
+  ];
+}
+
+def CombineParallelMatmul : GraphPass<"relax-combine-parallel-matmul"> {
+  let summary = "Makes one product of those that share their left operand";
+  let description = [{
+    Before: `matmul(%x, %q)`, `matmul(%x, %k)`. After: two slices of `matmul(%x, concat(%q, %k))`. The
+    right operands are matrices, none of which may need the result of one of the products.
+  }];
 }
 
 def InferPurity : GraphPass<"relax-infer-purity"> {

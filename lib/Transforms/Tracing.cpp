@@ -1,5 +1,6 @@
 #include "lib/Transforms/Tracing.h"
 
+#include "lib/Analysis/CallGraph.h"
 #include "lib/Rewrite/InOrderRewriter.h"
 #include "mlir/IR/AsmState.h"
 
@@ -23,7 +24,19 @@ static bool isComputed(OpResult value) {
 
 void printEveryValue(ModuleOp module, StringRef entry, StringRef prefix) {
   IRRewriter rewriter(module.getContext());
+  // What a closure may run has to stay pure, and so prints nothing.
+  RelaxCallGraph graph(module);
+  SymbolTable symbols(module);
+  SetVector<Operation *> silent;
+  for (FuncOp function : graph.calleesFirst())
+    if (graph.escapes(function))
+      silent.insert(function);
+  for (size_t next = 0; next < silent.size(); ++next)
+    silent[next]->walk([&](CallOp call) { silent.insert(symbols.lookup(call.getCallee())); });
+
   for (auto function : module.getOps<FuncOp>()) {
+    if (silent.contains(function))
+      continue;
     AsmState printed(function, OpPrintingFlags().assumeVerified().useLocalScope());
     std::string scope = function.getName() == entry ? "" : function.getName().str() + "/";
     function.walk([&](Operation *op) {
@@ -46,8 +59,10 @@ void printEveryValue(ModuleOp module, StringRef entry, StringRef prefix) {
       function.setImpure(true);
       function->removeAttr(RelaxDialect::atLoadAttrName);
     });
-    function.walk(
-        [&](CallOp call) { rewriter.modifyOpInPlace(call, [&] { call.setImpure(true); }); });
+    function.walk([&](CallOp call) {
+      if (!silent.contains(symbols.lookup(call.getCallee())))
+        rewriter.modifyOpInPlace(call, [&] { call.setImpure(true); });
+    });
     function.walk([&](DataflowOp dataflow) { dissolve(rewriter, dataflow); });
     attachSymbolOperands(function);
   }

@@ -46,6 +46,7 @@ if TYPE_CHECKING:
         structural_equal,
         structural_hash,
     )
+    from .linalg import to_linalg
     from .linker import link
     from .nd import cpu, cuda, device
     from .placement import place
@@ -91,6 +92,7 @@ __all__ = [
     "testing",
     "tir",
     "tirx",
+    "to_linalg",
     "topi",
     "transform",
     "tune",
@@ -138,6 +140,7 @@ _HOMES = {
     "run_pipeline": "transform",
     "structural_equal": "ir",
     "structural_hash": "ir",
+    "to_linalg": "linalg",
     "tune": "tuning",
 }
 
@@ -153,7 +156,7 @@ if not TYPE_CHECKING:
             return importlib.import_module(f".{name}", __name__)
         if name in _HOMES:
             return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return importlib.import_module(".spellings", __name__).find(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -29,8 +29,12 @@ def prototype(external: dict[str, Any]) -> str:
         if parameter["type"]["kind"] == "buffer":
             element = f"{'const ' * (parameter['access'] == 'read')}{element} *"
         types.append(element)
-    types += ["int64_t"] * len(external["sizes"])
-    return f"int {external['symbol']}({', '.join(types) or 'void'});"
+    result = {"nothing": "void"}.get(external.get("returns", ""), "int")
+    if external.get("returns") == "value":
+        result = types.pop().removesuffix(" *")
+    if "returns" not in external:
+        types += ["int64_t"] * len(external["sizes"])
+    return f"{result} {external['symbol']}({', '.join(types) or 'void'});"
 
 
 def _compiler(source: ExternalCode) -> list[str]:

@@ -3,5 +3,5 @@
 __all__ = ["Error"]
 
 
-class Error(Exception):
+class Error(RuntimeError):
     """Base of every error raised for bad input. The message names the cause and the place."""

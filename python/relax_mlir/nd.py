@@ -9,24 +9,10 @@ from numpy.typing import ArrayLike
 
 from .ir.arguments import DTypeLike, as_dtype
 from .ir.device import VDevice
-from .runtime.tensors import readable, view_of
+from .runtime.tensors import NDArray, readable, view_of
 from .vulkan import DeviceArray
 
 __all__ = ["NDArray", "array", "cpu", "cuda", "device", "empty", "from_dlpack"]
-
-
-class NDArray(np.ndarray[Any, Any]):
-    """A NumPy array with TVM's methods. It is always in the host's memory."""
-
-    def numpy(self) -> np.ndarray[Any, Any]:
-        """A copy."""
-        return np.array(self)
-
-    asnumpy = numpy
-
-    def copyfrom(self, source_array: ArrayLike) -> NDArray:
-        np.copyto(self, source_array)
-        return self
 
 
 def _is_vulkan(device: object) -> bool:

@@ -37,7 +37,10 @@ class Target:
     "llvm" is another name for "cpu". Inside `with target:`, it is the default of every pass.
     """
 
-    def __init__(self, target: TargetLike = "cpu") -> None:
+    def __init__(self, target: TargetLike = "cpu", host: TargetLike | None = None) -> None:
+        """The host is always a CPU. For a CPU target, its options fill in those left out."""
+        if host is not None and not (host := Target(host)).is_cpu:
+            raise Error(f"the host must be a CPU, not '{host.kind}'")
         match target:
             case Target():
                 options = {"kind": target.kind, **target.options}
@@ -52,6 +55,7 @@ class Target:
             case _:
                 raise Error(f'target must be a string such as "cpu", not {target!r}')
         self._kind: str = options.pop("kind")
+        options = {**host.options, **options} if host and self.is_cpu else options
         self._options = {str(key): str(value) for key, value in sorted(options.items())}
         if self.is_cpu:
             self._check_cpu_options()

@@ -24,10 +24,28 @@ def _to_html(script: str) -> str:
     return to_html(script)
 
 
-def _variable(name: str, struct_info: Any) -> Any:
-    from .relax.expr import Var
+def _view(function: Any) -> tuple[Any, Any]:
+    from .ir.function import PrimFunc
+    from .relax.views import view_of
+    from .script.kernel_views import read_kernel
 
-    return Var(name, struct_info)
+    if not isinstance(function, PrimFunc):
+        return view_of(function)
+    return read_kernel(function)
+
+
+def _build(kind: type, *args: Any) -> Any:
+    from .ir.function import PrimFunc
+    from .relax.views import build_function
+    from .script.kernel_views import build_kernel
+
+    return (build_kernel if kind is PrimFunc else build_function)(*args)
+
+
+def _bind(function: Any, name: str, values: Any) -> Any:
+    from .relax.transform import bind_in_function
+
+    return bind_in_function(function, name, values)
 
 
 def _call(callee: Any, args: Sequence[Any]) -> Any:
@@ -36,6 +54,13 @@ def _call(callee: Any, args: Sequence[Any]) -> Any:
     return Call(callee, args)
 
 
+def _topi(name: str) -> Any:
+    from . import topi
+
+    return getattr(topi, name)
+
+
 def connect() -> None:
+    hooks.topi = _topi
     hooks.to_script, hooks.show, hooks.to_html = _to_script, _show, _to_html
-    hooks.variable, hooks.call = _variable, _call
+    hooks.view, hooks.build, hooks.bind, hooks.call = _view, _build, _bind, _call

@@ -98,7 +98,8 @@ void checkOverlaps(Emitter &b, FunctionOpInterface function, ValueRange boxes) {
     if (written.access == tir::Access::Read)
       continue;
     for (auto [other, otherBox] : llvm::zip(parameters, boxes)) {
-      if (&other == &written || !isa<sym::ArrayType, TupleType>(other.type))
+      if (&other == &written ||
+          isa<relax::ShapeType, sym::DimType, IntegerType, FloatType>(other.type))
         continue;
       Value overlaps = b.callPlain("rx_overlaps", b.wordType, {box, otherBox});
       b.require(b.compare(Predicate::eq, overlaps, b.word(0)),

@@ -20,13 +20,16 @@ bool isGraphOp(Operation *op) {
     return isa<DenseIntOrFPElementsAttr>(constant.getValue());
   return isa<IfOp, LoopOp, DataflowOp, YieldOp, ReturnOp, CallOp, MatchCastOp, WeightOp, ScalarOp,
              ShapeOp, ShapeOfOp, TensorToShapeOp, ReshapeOp, TupleOp, TupleItemOp, ToTensorOp,
-             ToBufferOp, ToVDeviceOp, CallPackedOp, CallDPSPackedOp, PrintOp, AssertOp,
-             sym::ValueOp, sym::CheckOp, tir::AllocOp, tir::ViewOp, tir::CallOp>(op);
+             ToBufferOp, ToVDeviceOp, CallPackedOp, CallDPSPackedOp, PrintOp, AssertOp, ClosureOp,
+             InvokeOp, DynamicCastOp, ItemOp, sym::ValueOp, sym::CheckOp, tir::AllocOp, tir::ViewOp,
+             tir::CallOp>(op);
 }
 
 bool isKernelOp(Operation *op) {
   return (isa_and_nonnull<tir::TIRDialect>(op->getDialect()) && !isa<tir::PrimFuncOp>(op)) ||
-         isa<scf::IfOp, scf::YieldOp, sym::ValueOp, sym::CheckOp>(op) || isArithmetic(op);
+         isa<scf::IfOp, scf::WhileOp, scf::ConditionOp, scf::YieldOp, sym::ValueOp, sym::CheckOp>(
+             op) ||
+         isArithmetic(op);
 }
 
 bool isKernelType(Type type) {
@@ -44,9 +47,7 @@ std::string findTypeProblem(Type type, bool inKernel) {
       if (problem.empty())
         problem = findTypeProblem(item, inKernel);
   llvm::raw_string_ostream stream(problem);
-  if (isa<relax::FuncType>(type))
-    stream << "function-typed values cannot be compiled";
-  else if (inKernel && !isKernelType(type))
+  if (inKernel && !isKernelType(type))
     stream << "a kernel cannot compute with values of type " << type;
   if (auto array = dyn_cast<sym::ArrayType>(type))
     if (auto device = dyn_cast_or_null<relax::VDeviceAttr>(array.getPlacement()))
@@ -64,9 +65,17 @@ StringRef findExternalProblem(Operation *callee) {
   if (name.empty() || llvm::isDigit(name[0]) || name.starts_with("rx_") ||
       !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
     return "must be named like a C function, and not start with 'rx_'";
-  if (llvm::any_of(cast<tir::PrimFuncOp>(callee).getArgumentTypes(),
-                   [](Type type) { return type.isF16() || type.isBF16(); }))
+  SmallVector<tir::Parameter> parameters = tir::getParameters(cast<tir::PrimFuncOp>(callee));
+  auto isHalf = [](Type type) { return type.isF16() || type.isBF16(); };
+  if (llvm::any_of(parameters, [&](auto &parameter) { return isHalf(parameter.type); }))
     return "cannot take a 16-bit float as a scalar";
+  if (externalResultOf(callee) != ExternalResult::Value)
+    return "";
+  auto result = parameters.empty() ? nullptr : dyn_cast<tir::BufferType>(parameters.back().type);
+  if (!result || !result.getShape().empty() || parameters.back().access != tir::Access::Out ||
+      isHalf(result.getElementType()))
+    return "returns a value, so its last parameter must be an 'out' buffer without axes, and of "
+           "no 16-bit float";
   return "";
 }
 

@@ -98,11 +98,15 @@ private:
 
   Value emitValue(Operation *op) {
     return TypeSwitch<Operation *, Value>(op)
-        .Case<ReshapeOp, tir::ViewOp, CallPackedOp, ToVDeviceOp>(
+        .Case<ReshapeOp, tir::ViewOp, CallPackedOp, ToVDeviceOp, ClosureOp, InvokeOp, ItemOp>(
             [&](auto typed) { return emit(typed); })
         .Case([&](CallOp call) {
           return callGraph(*this, library.symbols.lookup(call.getCallee()),
                            spill(ownership->take(call.getArgs())));
+        })
+        .Case([&](DynamicCastOp cast) {
+          match(cast.getType(), {}, boxOf(cast.getSource()), {}, "the value in match_cast");
+          return ownership->take(cast.getSource());
         })
         .Case([&](ConstantOp constant) { return boxConstant(*this, constant); })
         .Case([&](WeightOp weight) { return boxWeight(*this, weight); })
@@ -207,6 +211,66 @@ private:
     return view;
   }
 
+  Value emit(ItemOp op) {
+    int64_t bits = 8 * tir::elementBytes(op.getType());
+    Value element =
+        loadField(getIntegerType(bits), loadData(*this, onHost(*this, boxOf(op.getX()))), 0);
+    if (bits < 64)
+      element = create<arith::ExtUIOp>(wordType, element);
+    return make("rx_new_scalar", {word(dtypeCode(op.getType())), element});
+  }
+
+  /// A closure is a pair: the position of its op among the module's, and a tuple of its captures.
+  Value emit(ClosureOp op) {
+    Value position = boxWord(*this, word(llvm::find(closures(), op) - closures().begin()));
+    return boxTuple(*this, {position, boxTuple(*this, ownership->take(op.getCaptures()))});
+  }
+
+  ArrayRef<ClosureOp> closures() {
+    if (!allClosures) {
+      allClosures.emplace();
+      library.source.walk([&](ClosureOp op) { allClosures->push_back(op); });
+    }
+    return *allClosures;
+  }
+
+  /// The pair may come from the host, so nothing in it is trusted.
+  Value emit(InvokeOp op) {
+    Value pair = boxOf(op.getClosure());
+    Type object = ObjectType::get(getContext());
+    const std::string what = "the closure in invoke";
+    match(getTupleType({wordType, object}), {}, pair, {}, what);
+    Value position = loadScalar(*this, loadItem(*this, pair, 0), wordType);
+    Value captures = loadItem(*this, pair, 1);
+    Values given = ownership->take(op.getArgs());
+    Value result = create<LLVM::ZeroOp>(pointerType),
+          isCalled = compare(Predicate::ne, position, position);
+    for (auto [index, each] : llvm::enumerate(closures())) {
+      ClosureOp closure = each;
+      auto callee = library.symbols.lookup<FuncOp>(closure.getCallee());
+      if (closure.getType().getParameters().size() != given.size() ||
+          (op.getPure() && callee.getImpure()))
+        continue;
+      auto call = [&] {
+        size_t count = closure.getCaptures().size();
+        match(getTupleType(SmallVector<Type>(count, object)), {}, captures, {}, what);
+        Values arguments = given;
+        for (size_t item = 0; item < count; ++item)
+          arguments.push_back(callPlain("rx_retain", pointerType, loadItem(*this, captures, item)));
+        return Values{callGraph(*this, callee, spill(arguments))};
+      };
+      Value isThis = compare(Predicate::eq, position, word(index));
+      result = branch(isThis, pointerType, call, [&] { return Values{result}; }).front();
+      isCalled = create<arith::OrIOp>(isCalled, isThis);
+    }
+    sym::Message message;
+    message << "invoke: this is no closure of " << (op.getPure() ? "a pure" : "a")
+            << " function that takes " << Twine(given.size()) << " arguments";
+    require(isCalled, message);
+    match(op.getType(), {}, result, {}, "the result of invoke");
+    return result;
+  }
+
   Value emit(ToVDeviceOp op) {
     Value box = boxOf(op.getX());
     bool toDevice = vulkan::isVulkan(op.getDevice());
@@ -293,6 +357,7 @@ private:
   IRMapping boxes;
   Ownership *ownership = nullptr;
   std::optional<Parts> parts;
+  std::optional<SmallVector<ClosureOp>> allClosures;
 };
 
 } // namespace

@@ -74,7 +74,8 @@ private:
   Values emitOp(Operation *op) {
     return TypeSwitch<Operation *, Values>(op)
         .Case<tir::ForOp, tir::AllocOp, tir::ViewOp, tir::LoadOp, tir::StoreOp, tir::PrefetchOp,
-              tir::AssertOp, tir::CallOp, scf::IfOp>([&](auto typed) { return emit(typed); })
+              tir::AssertOp, tir::CallOp, scf::IfOp, scf::WhileOp>(
+            [&](auto typed) { return emit(typed); })
         .Case([&](tir::BlockOp block) {
           return emitNest(*block.getBody(), block.getDomain(), {}, {});
         })
@@ -117,6 +118,14 @@ private:
     return loop(begin, end, lookup(op.getInits()), [&](Value index, ValueRange carried) {
       watchForStop(op, {});
       return emitNest(*op.getBody(), {}, {index}, carried);
+    });
+  }
+
+  Values emit(scf::WhileOp op) {
+    Block &test = *op.getBeforeBody();
+    Values first = emitBlock(test, lookup(op.getInits()));
+    return repeat(first.front(), ValueRange(first).drop_front(), [&](ValueRange carried) {
+      return emitBlock(test, emitBlock(*op.getAfterBody(), carried));
     });
   }
 

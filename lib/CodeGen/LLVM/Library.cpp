@@ -31,11 +31,13 @@ llvm::json::Object describeType(Type type) {
       items.push_back(describeType(item));
     return llvm::json::Object{{"kind", "tuple"}, {"items", std::move(items)}};
   }
+  if (isa<relax::ObjectType, relax::FuncType>(type))
+    return llvm::json::Object{{"kind", "object"}};
   auto symbolic = dyn_cast<sym::SymbolicType>(type);
   if (!symbolic || isa<sym::DimType>(type))
     return llvm::json::Object{{"kind", "scalar"},
                               {"dtype", symbolic ? "int64" : tir::dtypeName(type)}};
-  llvm::json::Object description{{"kind", "shape"}};
+  llvm::json::Object description{{"kind", isa<relax::AnyTensorType>(type) ? "tensor" : "shape"}};
   if (auto array = dyn_cast<sym::ArrayType>(type)) {
     description["kind"] = isa<tir::BufferType>(type) ? "buffer" : "tensor";
     description["dtype"] = tir::dtypeName(array.getDType());
@@ -198,6 +200,8 @@ LLVM::GlobalOp Library::addExternal(tir::PrimFuncOp kernel) {
                                          {"pointer", pointer},
                                          {"parameters", describeParameters(kernel)},
                                          {"sizes", std::move(sizes)}});
+  if (auto result = kernel->getAttrOfType<StringAttr>(externalResultAttrName))
+    externals.back().getAsObject()->try_emplace("returns", toJson(result.getValue()));
   auto global = builder.create<LLVM::GlobalOp>(
       kernel.getLoc(), builder.getType<LLVM::LLVMPointerType>(), /*isConstant=*/false,
       LLVM::Linkage::External, pointer, Attribute());

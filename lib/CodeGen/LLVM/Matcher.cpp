@@ -27,6 +27,9 @@ Value loadScalar(Emitter &emitter, Value boxed, Type type) {
 }
 
 static void expectKind(Emitter &emitter, Type formal, Value boxed, StringRef what) {
+  // A closure is checked when it is called.
+  if (isa<relax::ObjectType, relax::FuncType>(formal))
+    return;
   RxKind kind = RX_SCALAR;
   int64_t dtype = RX_INT64, rank = 0;
   if (auto tuple = dyn_cast<TupleType>(formal)) {
@@ -35,8 +38,9 @@ static void expectKind(Emitter &emitter, Type formal, Value boxed, StringRef wha
     dtype = dtypeCode(formal);
   } else if (!isa<sym::DimType>(formal)) {
     auto array = dyn_cast<sym::ArrayType>(formal);
-    kind = array ? RX_ARRAY : RX_SHAPE;
-    dtype = array ? dtypeCode(array.getDType()) : RX_INT64;
+    kind = isa<relax::ShapeType>(formal) ? RX_SHAPE : RX_ARRAY;
+    if (kind == RX_ARRAY)
+      dtype = array ? static_cast<int64_t>(dtypeCode(array.getDType())) : -1;
     rank = symbolic.hasRank() ? static_cast<int64_t>(symbolic.getDims().size()) : -1;
   }
   emitter.callChecked("rx_expect", emitter.wordType,

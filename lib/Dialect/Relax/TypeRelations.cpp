@@ -9,7 +9,8 @@ static bool isItemType(Type type) {
     return llvm::all_of(tuple, isItemType);
   if (auto dim = dyn_cast<sym::DimType>(type))
     return dim.getExpr().isKnown();
-  return isa<TensorType, ShapeType, FuncType>(type) || tir::isElementType(type);
+  return isa<TensorType, AnyTensorType, ShapeType, FuncType, ObjectType>(type) ||
+         tir::isElementType(type);
 }
 
 bool isValueType(Type type) { return isa<tir::BufferType>(type) || isItemType(type); }
@@ -86,6 +87,8 @@ Type join(Type a, Type b) {
     result = left.withDims(dims);
   } else if (auto tensor = dyn_cast<TensorType>(a)) {
     result = TensorType::getUnranked(tensor.getElementType());
+  } else if (isa<AnyTensorType>(a)) {
+    result = AnyTensorType::get(a.getContext(), false, {});
   } else {
     result = ShapeType::get(a.getContext(), false, {});
   }

@@ -15,7 +15,7 @@ constexpr StringLiteral defaultScope = "global";
 
 void RelaxDialect::registerTypesAndAttributes() {
   addAttributes<VDeviceAttr>();
-  addTypes<FuncType, ShapeType, TensorType>();
+  addTypes<AnyTensorType, FuncType, ObjectType, ShapeType, TensorType>();
 }
 
 Attribute VDeviceAttr::parse(AsmParser &parser, Type) {
@@ -100,16 +100,26 @@ Type TensorType::withPlacement(Attribute device) const {
              cast_or_null<VDeviceAttr>(device));
 }
 
-Type ShapeType::parse(AsmParser &parser) {
+template <typename T>
+static Type parseSizesOnly(AsmParser &parser) {
   SMLoc start = parser.getCurrentLocation();
   bool ranked = false;
   sym::Dims values;
   if (parser.parseLess() || parseDimsOrStar(parser, ranked, values) || parser.parseGreater() ||
       failed(sym::verifyDims([&] { return parser.emitError(start); }, values)))
     return {};
-  return get(parser.getContext(), ranked, values);
+  return T::get(parser.getContext(), ranked, values);
 }
 
+Type AnyTensorType::parse(AsmParser &parser) { return parseSizesOnly<AnyTensorType>(parser); }
+void AnyTensorType::print(AsmPrinter &printer) const { printer << '<' << dimsOrStar(*this) << '>'; }
+bool AnyTensorType::hasRank() const { return getRanked(); }
+ArrayRef<sym::Expr> AnyTensorType::getDims() const { return getShape(); }
+Type AnyTensorType::withDims(ArrayRef<sym::Expr> dims) const {
+  return get(getContext(), true, dims);
+}
+
+Type ShapeType::parse(AsmParser &parser) { return parseSizesOnly<ShapeType>(parser); }
 void ShapeType::print(AsmPrinter &printer) const { printer << '<' << dimsOrStar(*this) << '>'; }
 bool ShapeType::hasRank() const { return getRanked(); }
 ArrayRef<sym::Expr> ShapeType::getDims() const { return getValues(); }

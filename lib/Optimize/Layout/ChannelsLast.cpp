@@ -48,7 +48,10 @@ bool followsChannelsLast(Value x, int steps = 3) {
 
 class ChannelsLayout : public LayoutRewriter {
 public:
-  explicit ChannelsLayout(ModuleOp module) : LayoutRewriter(module, "channels last") {}
+  ChannelsLayout(ModuleOp module, bool always)
+      : LayoutRewriter(module, "channels last"), always(always) {}
+
+  bool always;
 
 private:
   bool isSource(Operation *op) override { return isa<ConvOp>(op); }
@@ -81,10 +84,11 @@ struct PutChannelsLast : OpRewritePattern<ConvOp> {
       return rewriter.notifyMatchFailure(conv, "its channels are last already");
     if (!hasKnownShapes(conv))
       return miss(rewriter, conv, layout.name, "its shapes are not known");
-    if (!hasEnoughFilters(conv))
+    bool always = static_cast<ChannelsLayout &>(layout).always;
+    if (!always && !hasEnoughFilters(conv))
       return miss(rewriter, conv, layout.name,
                   "a group has fewer than " + Twine(fewestFilters) + " filters");
-    if (!layout.movedAxisOf(conv.getX()) && !layout.leadsToSource(conv) && isCheap(conv))
+    if (!always && !layout.movedAxisOf(conv.getX()) && !layout.leadsToSource(conv) && isCheap(conv))
       return miss(rewriter, conv, layout.name, "two permutations would cost more than it does");
     LayoutBuilder b(rewriter, layout, conv, channelAxis, rankOf(conv));
     Value result = b.rebuild({b.move(conv.getX()), conv.getWeight()},
@@ -98,7 +102,11 @@ struct PutChannelsLast : OpRewritePattern<ConvOp> {
 };
 
 struct ChannelsLast : impl::ChannelsLastBase<ChannelsLast> {
-  void runOnOperation() override { ChannelsLayout(getOperation()).propagate<PutChannelsLast>(); }
+  using Base::Base;
+
+  void runOnOperation() override {
+    ChannelsLayout(getOperation(), always).propagate<PutChannelsLast>();
+  }
 };
 
 } // namespace

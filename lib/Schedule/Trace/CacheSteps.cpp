@@ -24,16 +24,8 @@ FailureOr<Nodes> addCache(const Step &step, Value buffer, ArrayRef<unsigned> ord
                           StringRef suffix, bool isWritten) {
   Nest &nest = step.nest;
   Node *stage = step.operands.front();
-  WalkResult indirect = stage->block.walk([&](Operation *op) {
-    bool usesBuffer = llvm::any_of(op->getOperands(), [&](Value operand) {
-      return isa<tir::BufferType>(operand.getType()) && tir::rootBuffer(operand) == buffer;
-    });
-    bool isVector = llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>);
-    return WalkResult(failure(usesBuffer && (accessOf(op).first != buffer || isVector)));
-  });
-  if (indirect.wasInterrupted())
-    return step.refuse() << "'" << stage->name << "' uses '" << nest.nameOf(buffer)
-                         << "' through a view, a call or a vector";
+  if (failed(step.requirePlainAccesses(stage, buffer)))
+    return failure();
 
   auto type = cast<tir::BufferType>(buffer.getType());
   std::string name = nest.nameOf(buffer) + "_" + suffix.str();
@@ -68,12 +60,8 @@ StringRef scopeOf(const Step &step) {
 FailureOr<Value> bufferToRead(const Step &step) {
   Node *stage = step.operands.front();
   FailureOr<Value> buffer = step.buffer(stage->reads(), "reads");
-  if (failed(buffer))
+  if (failed(buffer) || failed(step.requireSettled(*buffer)))
     return failure();
-  for (Node *writer : step.nest.writersOf(*buffer))
-    if (writer->top() == stage->top())
-      return step.refuse() << "'" << writer->name << "' writes '" << step.nest.nameOf(*buffer)
-                           << "' in the same loops, so a copy would go stale";
   return buffer;
 }
 

@@ -94,6 +94,8 @@ private:
     for (Operation &op : llvm::make_range(first, last)) {
       copy(op, mapping);
       op.walk([&](Operation *access) {
+        if (isa<tir::StoreOp>(access))
+          name(mapping.lookup(access), stage, accumulators.contains(stage) ? "_finish" : "");
         auto local = locals.find(accessOf(access).first);
         if (local == locals.end())
           return;
@@ -107,6 +109,13 @@ private:
                                            : b.sub(operand.get(), valueOf(range.start)));
       });
     }
+  }
+
+  /// A stage that is no `tir.block` any more is found by its stores in a later schedule.
+  void name(Operation *store, Node *stage, StringRef suffix) {
+    if (!stage->name.empty())
+      store->setLoc(
+          NameLoc::get(b.getStringAttr(stage->name + suffix), relax::originOf(store->getLoc())));
   }
 
   bool isAvailable(Expr expr) {
@@ -296,7 +305,8 @@ private:
       if (phase == Phase::Update)
         values = step(stage, values, mapping);
       for (auto [value, partial] : llvm::zip(values, accumulator.partials))
-        b.create<tir::StoreOp>(value, partial, point);
+        name(b.create<tir::StoreOp>(value, partial, point), stage,
+             phase == Phase::Update ? "" : "_init");
     });
   }
 

@@ -19,6 +19,24 @@ static bool isLoop(Operation *op) {
                                    tir::IndexAnalysis().toExpr(loop.getExtent()).isKnown());
 }
 
+/// The name of the block that an op's last store was written in, if that dissolved into loops.
+static StringAttr blockNameIn(Operation *op) {
+  StringAttr name;
+  op->walk([&](tir::StoreOp store) {
+    if (StringAttr own = relax::valueNameOf(store.getLoc()))
+      name = own;
+  });
+  return name;
+}
+
+/// Whether `op` ends a named block, after which another starts.
+static bool endsBlock(Operation *op) {
+  StringAttr name = blockNameIn(op), next;
+  while (name && !next && (op = op->getNextNode()))
+    next = blockNameIn(op);
+  return next != name;
+}
+
 /// Cuts a body into loops and runs of other ops; it is one run if a value crosses a cut.
 static SmallVector<SmallVector<Operation *>> cut(Block &body,
                                                  SmallVectorImpl<Operation *> &prologue) {
@@ -39,7 +57,8 @@ static SmallVector<SmallVector<Operation *>> cut(Block &body,
       early.push_back(&op);
       continue;
     }
-    if (parts.empty() || isLoop(&op) || isLoop(parts.back().front()))
+    if (parts.empty() || isLoop(&op) || isLoop(parts.back().front()) ||
+        endsBlock(parts.back().back()))
       parts.emplace_back();
     parts.back().push_back(&op);
     partOf[&op] = parts.size();
@@ -92,6 +111,8 @@ void Nest::lift(Block &body, Node *parent, const llvm::MapVector<Value, Expr> &o
         op->moveBefore(block.getBody()->getTerminator());
     }
     StringAttr name = relax::valueNameOf(block.getLoc());
+    if (!name || (name == "block" && blockNameIn(block)))
+      name = blockNameIn(block);
     Node *stage = newStage(block, name ? name.getValue() : "");
     if (SetVector<Value> written = stage->writes(); !name && !written.empty())
       stage->name = nameOf(written.front());

@@ -220,6 +220,14 @@ FailureOr<Nodes> tensorizeLoop(const Step &step) {
            loop->parent->kind == LoopKind::Plain)
       loop = loop->parent;
   }
+  if (step.attributes.contains("description"))
+    return callIntrinsic({step.nest,
+                          step.primitive,
+                          {loop},
+                          step.attributes,
+                          step.location,
+                          step.position,
+                          step.module});
   Nodes stages = loop->stages();
   if (!loop->isLoop() || loop->reduces || stages.size() != 1 || !stages.front()->reduce)
     return step.refuse() << "it needs a spatial loop around one block, with a reduction";

@@ -88,6 +88,12 @@ Node *Nest::newStage(tir::BlockOp block, const Twine &name) {
   return &stage;
 }
 
+Node *Nest::newTile(Node *loop, Node *stage) {
+  Node &tile = nodes.emplace_back();
+  tile.tileLoop = loop, tile.tileStage = stage;
+  return tiles.emplace_back(&tile);
+}
+
 tir::BlockOp Nest::newBlock(ArrayRef<Expr> extents, Location location) {
   return OpBuilder(kernel->front().getTerminator()).create<tir::BlockOp>(location, extents);
 }

@@ -21,7 +21,8 @@ constexpr StringLiteral orderAttrName = "tir.schedule.order";
 enum class Dependence : uint8_t { None, Reduction, Unknown };
 enum class LoopKind : uint8_t { Plain, Parallel, Vectorized, Unrolled, Tensorized };
 
-/// The root, a loop or a stage.
+/// The root, a loop or a stage. Outside the tree, also a tile: the name that `blockize` gives to a
+/// loop with the one stage in it.
 struct Node {
   Node *parent = nullptr;
   SmallVector<Node *, 2> children;
@@ -52,6 +53,9 @@ struct Node {
   bool isOnDemand = false;
   /// It was split off from a reduction, to store the initial values.
   bool initializes = false;
+
+  // Of a tile.
+  Node *tileLoop = nullptr, *tileStage = nullptr;
 
   bool isLoop() const { return static_cast<bool>(index); }
   bool isStage() const { return static_cast<bool>(block); }
@@ -91,6 +95,7 @@ public:
   /// These nodes are not yet in the tree.
   Node *newLoop(Expr extent, Dependence dependence);
   Node *newStage(tir::BlockOp block, const Twine &name);
+  Node *newTile(Node *loop, Node *stage);
   /// An empty block for a new stage.
   tir::BlockOp newBlock(ArrayRef<Expr> extents, Location location);
   Value newBuffer(ArrayRef<Expr> shape, Type element, const Twine &name, Location location);
@@ -125,6 +130,7 @@ public:
   SetVector<Value> localBuffers;
   /// What `compute_at` had a stage fill of such a buffer. Fusing its loops would hide that.
   DenseMap<Value, Region> demanded;
+  SmallVector<Node *> tiles;
   bool isScheduled = false;
 
 private:

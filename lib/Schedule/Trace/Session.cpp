@@ -15,6 +15,9 @@ FailureOr<Nodes> getBlock(const Step &step) {
   Nodes stages = step.nest.root()->stages(), found;
   llvm::copy_if(stages, std::back_inserter(found),
                 [&](Node *stage) { return name == stage->name; });
+  for (Node *tile : step.nest.tiles)
+    if (found.empty() && name == tile->tileStage->name + "_o")
+      return Nodes{tile};
   // An operator's last block goes by the operator's name, as in TVM.
   StringRef kernel = step.nest.kernel->getName().rtrim("_0123456789"), wanted = name.getValue();
   wanted.consume_front("T_");
@@ -125,6 +128,11 @@ constexpr Primitive primitives[] = {
     {"pack", "bl", Effect::Schedules, pack},
     {"decompose_reduction", "bl", Effect::Schedules, decomposeReduction},
     {"rfactor", "l", Effect::Schedules, rfactor},
+    {"set_scope", "b", Effect::Schedules, setScope},
+    {"transform_layout", "b", Effect::Schedules, transformLayout},
+    {"reindex", "b", Effect::Schedules, reindex},
+    {"pad_einsum", "b", Effect::Schedules, padEinsum},
+    {"blockize", "l", Effect::Asks, blockize},
 };
 
 LogicalResult checkOperands(const Step &step, StringRef kinds) {
@@ -194,14 +202,18 @@ FailureOr<Handles> Session::apply(StringRef name, ArrayRef<int64_t> operands,
     if (handle >= handles.size() || (kernel && handles[handle].first != kernel))
       return emitError(location) << name << ": the loops and blocks must be of one kernel";
     kernel = handles[handle].first;
-    nodes.push_back(handles[handle].second);
+    Node *node = handles[handle].second;
+    // A tile is its stage to what takes a block, and otherwise its loop.
+    if (node->tileLoop)
+      node = primitive->operands.starts_with("b") ? node->tileStage : node->tileLoop;
+    nodes.push_back(node);
   }
   if (!kernel)
     kernel = findKernel(attributes.getAs<StringAttr>("kernel"), location).value_or(nullptr);
   if (!kernel)
     return failure();
 
-  Step step{kernel->nest, name, nodes, attributes, location, position = std::nullopt};
+  Step step{kernel->nest, name, nodes, attributes, location, position = std::nullopt, module};
   if (failed(checkOperands(step, primitive->operands)))
     return failure();
   if (primitive->effect == Effect::Schedules)
@@ -242,6 +254,9 @@ DictionaryAttr Session::describe(int64_t handle) {
   NamedAttrList facts;
   if (node->isErased)
     return builder.getDictionaryAttr({});
+  if (node->tileLoop)
+    return builder.getDictionaryAttr(
+        builder.getNamedAttr("name", builder.getStringAttr(node->tileStage->name + "_o")));
   if (!node->isLoop())
     return builder.getDictionaryAttr(
         builder.getNamedAttr("name", builder.getStringAttr(node->parent ? node->name : "root")));

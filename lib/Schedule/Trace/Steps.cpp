@@ -30,6 +30,29 @@ FailureOr<Value> Step::buffer(const SetVector<Value> &candidates, StringRef verb
                   << " " << (known.empty() ? "none" : known);
 }
 
+LogicalResult Step::requirePlainAccesses(Node *stage, Value buffer) const {
+  WalkResult indirect = stage->block.walk([&](Operation *op) {
+    bool usesBuffer = llvm::any_of(op->getOperands(), [&](Value operand) {
+      return isa<tir::BufferType>(operand.getType()) && tir::rootBuffer(operand) == buffer;
+    });
+    bool isVector = llvm::any_of(op->getResultTypes(), llvm::IsaPred<VectorType>) ||
+                    llvm::any_of(op->getOperandTypes(), llvm::IsaPred<VectorType>);
+    return WalkResult(failure(usesBuffer && (accessOf(op).first != buffer || isVector)));
+  });
+  if (indirect.wasInterrupted())
+    return refuse() << "'" << stage->name << "' uses '" << nest.nameOf(buffer)
+                    << "' through a view, a call or a vector";
+  return success();
+}
+
+LogicalResult Step::requireSettled(Value buffer) const {
+  for (Node *writer : nest.writersOf(buffer))
+    if (writer->top() == operands.front()->top())
+      return refuse() << "'" << writer->name << "' writes '" << nest.nameOf(buffer)
+                      << "' in the same loops, so a copy would go stale";
+  return success();
+}
+
 static Nodes stagesBetween(Node *first, Node *last) {
   Nodes stages;
   Node *root = first->top()->parent;

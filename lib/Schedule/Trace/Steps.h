@@ -16,12 +16,18 @@ struct Step {
   Location location;
   /// Gets the position of the block or buffer that the step finds by name.
   std::optional<int64_t> &position;
+  /// Holds the other kernels that the attributes name.
+  ModuleOp module = nullptr;
 
   InFlightDiagnostic refuse() const { return emitError(location) << primitive << ": "; }
   /// Text does not keep the names of blocks and allocations, so a trace holds their positions too.
   std::optional<size_t> recordedPosition(size_t count) const;
   /// The buffer that the attribute `buffer` names or counts, among those of the first operand.
   FailureOr<Value> buffer(const SetVector<Value> &candidates, StringRef verb) const;
+  /// Refuses if a stage uses the buffer through a view, a call or a vector.
+  LogicalResult requirePlainAccesses(Node *stage, Value buffer) const;
+  /// Refuses if a copy made before the loops of the first operand would go stale.
+  LogicalResult requireSettled(Value buffer) const;
   /// Refuses if a stage, in the nests from that of `first` to that of `last`, writes what `stage`
   /// reads. It leaves out `stage` itself and the stages in `known`.
   LogicalResult requireInputsUnchanged(Node *stage, Node *first, Node *last,
@@ -58,6 +64,16 @@ FailureOr<Nodes> reverseComputeInline(const Step &step);
 FailureOr<Nodes> cacheRead(const Step &step);
 FailureOr<Nodes> cacheWrite(const Step &step);
 FailureOr<Nodes> pack(const Step &step);
+
+// LayoutSteps.cpp
+FailureOr<Nodes> setScope(const Step &step);
+FailureOr<Nodes> transformLayout(const Step &step);
+FailureOr<Nodes> reindex(const Step &step);
+FailureOr<Nodes> padEinsum(const Step &step);
+
+// IntrinsicSteps.cpp
+FailureOr<Nodes> blockize(const Step &step);
+FailureOr<Nodes> callIntrinsic(const Step &step);
 
 // ReductionSteps.cpp
 FailureOr<Nodes> decomposeReduction(const Step &step);

@@ -80,7 +80,8 @@ def UnrollOp : PrimitiveOp<"unroll", "Repeats the body of a loop of constant ext
     "The copies of all the unrolled loops around a block are limited in number.",
     "transform.tir.unroll(%k)">;
 def TensorizeOp : PrimitiveOp<"tensorize", "Computes a contraction in register tiles, of `tile`",
-    "A tile is a number of rows and one of vectors. By default it suits the processor.",
+    "A tile is a number of rows and one of vectors. By default it suits the processor. With the names " #
+    "of two kernels, a loop that computes as `description` does calls `implementation` instead.",
     "transform.tir.tensorize(%i) {tile = array<i64: 4, 2>}">;
 def ComputeAtOp : PrimitiveOp<"compute_at", "Moves a block into a loop of its consumers",
     "Each iteration computes what it needs, in a small buffer.",
@@ -111,5 +112,22 @@ def DecomposeReductionOp : PrimitiveOp<"decompose_reduction", "Stores the initia
 def RFactorOp : PrimitiveOp<"rfactor", "Keeps a partial result, along `axis`, for each index of a loop",
     "The reduction loop becomes spatial. It gives the block of the partial results.",
     "%partial = transform.tir.rfactor(%k) {axis = 0}">;
+def SetScopeOp : PrimitiveOp<"set_scope", "Gives a `buffer` that a block writes another `scope`",
+    "The buffer is the kernel's own. Only `shared` chooses a memory, on a GPU.",
+    "transform.tir.set_scope(%C) {buffer = 0, scope = \"local\"}">;
+def TransformLayoutOp : PrimitiveOp<"transform_layout", "Gives a `buffer` other axes, in every block",
+    "`digits` has four numbers for each part of an old index: its axis, a divisor, a modulus or " #
+    "0, and a stride. Each new axis takes as many of them as `groups` says. The buffer is `written` by the block, or read.",
+    "transform.tir.transform_layout(%C) {buffer = 0, written, digits = array<i64: 1, 1, 0, 1, 0, 1, 0, 1>, " #
+    "groups = array<i64: 1, 1>}">;
+def ReindexOp : PrimitiveOp<"reindex", "Lets a block use a copy of `buffer` that its own axes index",
+    "It gives the block that copies. The buffer is `written` by the block, or read.",
+    "%copy = transform.tir.reindex(%C) {buffer = 1}">;
+def PadEinsumOp : PrimitiveOp<"pad_einsum", "Rounds each axis of a block up to a multiple, of `padding`",
+    "The block indexes by its axes alone, and gets padded copies of the buffers that are too small.",
+    "transform.tir.pad_einsum(%C) {padding = array<i64: 16, 16, 16>}">;
+def BlockizeOp : PrimitiveOp<"blockize", "Names a loop, with the one block in it, as a block",
+    "Its loops are those around the loop. It changes nothing in the kernel.",
+    "%tile = transform.tir.blockize(%j)">;
 
 #endif

@@ -63,7 +63,7 @@ LogicalResult DeviceConstraints::gather() {
         [&](FuncOp other) { return other == rest[0] || calls.inOneCycle(rest[0], other); }));
 
   for (ArrayRef<FuncOp> cycle : cycles) {
-    bool global = llvm::any_of(cycle, [](FuncOp function) { return !function.isPrivate(); });
+    bool global = llvm::any_of(cycle, [&](FuncOp function) { return calls.isEntry(function); });
     for (FuncOp function : cycle) {
       functions[function].global = global;
       functions[function].cycle.assign(cycle.begin(), cycle.end());
@@ -206,7 +206,9 @@ LogicalResult DeviceConstraints::applyRule(Operation *op) {
       },
       // Conditions, and what the host or a foreign function is given, may be anywhere.
       [](auto free) -> RuleFor<decltype(free), FuncOp, IfOp, LoopOp, DataflowOp, ReturnOp, PrintOp,
-                               AssertOp, CallPackedOp> { return success(); },
+                               AssertOp, CallPackedOp, ClosureOp, InvokeOp, DynamicCastOp, ItemOp> {
+        return success();
+      },
       [&](auto local) -> RuleFor<decltype(local), CompositeOp, CallTIROp, CallTIRInplaceOp,
                                  CallDPSPackedOp, ConstantOp, WeightOp, ScalarOp, ShapeOp,
                                  ShapeOfOp, TensorToShapeOp, ReshapeOp, ToTensorOp, ToBufferOp> {
@@ -265,7 +267,7 @@ LogicalResult DeviceConstraints::applyCall(CallOp call) {
   }
 
   auto &events = functions[current].events;
-  if (recursive && callee.isPrivate())
+  if (recursive && !calls.isEntry(callee))
     events.push_back(callee);
   for (Anchor wish : info.visibleWishes) {
     if (!graph.isGlobal(wish.node))

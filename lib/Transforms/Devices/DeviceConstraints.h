@@ -39,6 +39,8 @@ public:
 
   explicit DeviceConstraints(ModuleOp module) : module(module), calls(module) {}
 
+  bool isEntry(relax::FuncOp function) const { return calls.isEntry(function); }
+
   /// Applies all annotations, rules and hints' results, but no wish.
   LogicalResult gather();
   /// The wishes of `entry` in order, as if its private callees were inlined.

@@ -48,7 +48,7 @@ public:
 
     // Private functions that nothing calls come last, since they cannot be said to run first.
     SmallVector<FuncOp> entries =
-        filter(byName, [](FuncOp function) { return !function.isPrivate(); });
+        filter(byName, [&](FuncOp function) { return constraints.isEntry(function); });
     SmallVector<FuncOp> uncalled = filter(byName, [&](FuncOp function) {
       ArrayRef<FuncOp> cycle = constraints.infoOf(function).cycle;
       return !isGlobal(function) && function == cycle[0] &&

@@ -1,5 +1,7 @@
 """Modules, functions, struct info and devices: immutable values, shared by Relax and TIR."""
 
+from typing import TYPE_CHECKING
+
 from .device import VDevice
 from .equality import assert_structural_equal, structural_equal, structural_hash
 from .external import ExternalCode
@@ -23,3 +25,11 @@ __all__ = [
     "structural_equal",
     "structural_hash",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from .. import spellings
+
+        return spellings.find(__name__, name)

@@ -52,7 +52,16 @@ def as_name(value: object, what: str) -> str:
     return name
 
 
+def _plain(value: Any) -> Any:
+    """The number in a constant such as `T.int64(2)` or `R.prim_value(2)`."""
+    value = value.value if kind_of(value) == "PrimValue" else value
+    if kind_of(value) != "PrimExpr" or value.op != "const":
+        return value
+    return bool(value.value) if value.dtype == "bool" else value.value
+
+
 def as_int(value: object, what: str) -> int:
+    value = _plain(value)
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise located_error(f"{what} must be an integer, not {kind_of(value)}")
     if not INT64_MIN <= int(value) <= INT64_MAX:
@@ -61,6 +70,7 @@ def as_int(value: object, what: str) -> int:
 
 
 def as_float(value: object, what: str) -> float:
+    value = _plain(value)
     if not isinstance(value, int | float | np.integer | np.floating):
         raise located_error(f"{what} must be a number, not {kind_of(value)}")
     try:
@@ -79,7 +89,7 @@ def as_list(values: object, what: str) -> list[Any]:
 
 def as_ints(values: object, what: str) -> tuple[int, ...]:
     """One integer, or several."""
-    items = [values] if isinstance(values, int | np.integer) else as_list(values, what)
+    items = [values] if isinstance(_plain(values), int | np.integer) else as_list(values, what)
     return tuple(as_int(item, what) for item in items)
 
 
@@ -99,6 +109,7 @@ def as_attribute(value: object, what: str, depth: int = 0) -> Any:
     """A copy of a number or string, or of lists and dicts of them."""
     if depth > MAX_NESTING:
         raise located_error(f"{what} is nested deeper than the limit of {MAX_NESTING}")
+    value = _plain(value)
     match value:
         case bool() | np.bool_():
             return bool(value)

@@ -21,7 +21,8 @@ _TVM_KINDS = {"llvm": "cpu"}
 class VDevice:
     """A kind of target, an index among the devices of that kind, a memory scope and options.
 
-    `VDevice("cuda", 1)` and `VDevice("cuda:1")` are the same device.
+    `VDevice("cuda", 1)` and `VDevice("cuda:1")` are the same device. The kind may be a target,
+    whose options become the device's: `VDevice("cuda -arch=sm_80")`.
     """
 
     kind: str
@@ -31,11 +32,21 @@ class VDevice:
 
     def __init__(
         self,
-        target: str,
+        target: Any,
         vdevice_id: int = 0,
         memory_scope: str = "global",
         options: Mapping[str, Any] | None = None,
     ) -> None:
+        if isinstance(target, Mapping):
+            target, options = (
+                target.get("kind"),
+                {k: v for k, v in target.items() if k != "kind"} | dict(options or {}),
+            )
+        elif hasattr(target, "options"):
+            target, options = target.kind, {**target.options, **(options or {})}
+        elif isinstance(target, str) and re.fullmatch(r"\w+( +-[\w-]+=\S+)+", target):
+            target, *written = target.split()
+            options = dict(option[1:].split("=", 1) for option in written) | dict(options or {})
         name = _SHORT_NAME.fullmatch(as_name(target, "a device's kind"))
         index = as_int(vdevice_id, "a device's index")
         if not name or index < 0:
@@ -58,6 +69,9 @@ class VDevice:
     @property
     def vdevice_id(self) -> int:
         return self.index
+
+    def sync(self) -> None:
+        """Does nothing, since a call returns once its results are there."""
 
     def __str__(self) -> str:
         scope = "" if self.memory_scope == "global" else f":{self.memory_scope}"

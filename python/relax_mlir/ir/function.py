@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from _relax_mlir import native
 
@@ -13,13 +13,36 @@ from .. import hooks
 from .arguments import as_attribute
 from .attributes import by_user_key, stored_key
 from .contents import Contents
+from .global_var import GlobalVar, Name
 from .prim_expr import Var
 from .scriptable import Scriptable
 from .struct_info import FuncStructInfo, Items, StructInfo
 from .types import Types
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+class _Attributes(dict[str, Any]):
+    """Also as `attrs.key`. That of a public function answers for "global_symbol" with its name."""
+
+    symbol: str | None = None
+
+    def __missing__(self, key: str) -> Any:
+        if key != "global_symbol" or self.symbol is None:
+            raise KeyError(key)
+        return self.symbol
+
+    def __getattr__(self, key: str) -> Any:
+        try:
+            return self[key]
+        except KeyError:
+            raise AttributeError(f"the function has no attribute '{key}'") from None
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise TypeError("a function never changes; use with_attr or without_attr")
+
+    __setitem__ = __delitem__ = _refuse
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
 class BaseFunc(Scriptable):
     name: str
     is_private: bool
@@ -28,6 +51,33 @@ class BaseFunc(Scriptable):
     _contents: Contents
     _type: native.Type
     _param_names: native.Attribute
+
+    @classmethod
+    def _of(cls, *values: object) -> Self:
+        function = object.__new__(cls)
+        vars(function).update(zip((x.name for x in fields(cls)), values, strict=True))
+        return function
+
+    @cached_property
+    def _view(self) -> tuple[Any, Any]:
+        return hooks.view(self)
+
+    @property
+    def params(self) -> tuple[Any, ...]:
+        """A `relax.Var` for each parameter; of a kernel, a `tir.Buffer` or a scalar."""
+        return Items(self._view[0])
+
+    @property
+    def body(self) -> Any:
+        """An immutable view: a `relax.SeqExpr`, or the statements of a kernel."""
+        return self._view[1]
+
+    def __call__(self, *args: Any) -> Any:
+        """A `relax.Call`. The function joins the module in which that is emitted."""
+        return hooks.call(GlobalVar(self.name, self), args)
+
+    def same_as(self, other: object) -> bool:
+        return self is other
 
     @cached_property
     def struct_info(self) -> FuncStructInfo:
@@ -45,7 +95,9 @@ class BaseFunc(Scriptable):
     def attrs(self) -> Mapping[str, Any]:
         stored = native.attributes(self._contents.module, self.name).to_python()
         # The operator that a kernel was legalised from is the compiler's own note.
-        return by_user_key({key: x for key, x in stored.items() if key != "relax.operator"})
+        attrs = _Attributes(by_user_key({k: x for k, x in stored.items() if k != "relax.operator"}))
+        attrs.symbol = None if self.is_private else self.name
+        return attrs
 
     def with_attr(self, key: str | Mapping[str, object], value: object = None) -> Self:
         """A copy with one more attribute, or with those of a dict. See `IRModule.with_attr`."""
@@ -63,7 +115,8 @@ class BaseFunc(Scriptable):
         for key, value in attributes.items():
             native.set_attribute(module, stored_key(key), value, self.name)
         native.verify(module)
-        return replace(self, _contents=source.derive(module))
+        values = {x.name: getattr(self, x.name) for x in fields(self)}
+        return self._of(*(values | {"_contents": source.derive(module)}).values())
 
     def text(self, *, locations: bool = False) -> str:
         """The function as MLIR, which is also what `str` gives."""
@@ -83,12 +136,29 @@ class BaseFunc(Scriptable):
 
 
 class Function(BaseFunc):
-    """A Relax function."""
+    """A Relax function. To make one of a body is to emit that, so it is checked at once."""
 
-    @cached_property
-    def params(self) -> tuple[Any, ...]:
-        """A `relax.Var` for each parameter."""
-        return Items(map(hooks.variable, self.param_names, self.struct_info.params))
+    def __init__(
+        self,
+        params: Iterable[Any],
+        body: Any,
+        ret_struct_info: StructInfo | None = None,
+        is_pure: bool = True,
+        attrs: Mapping[str, object] | None = None,
+    ) -> None:
+        vars(self).update(
+            vars(hooks.build(Function, params, body, ret_struct_info, is_pure, attrs))
+        )
+
+    def bind_params(self, binding_map: Mapping[Any, Any]) -> Function:
+        """See `relax.transform.BindParams`."""
+        bound: Function = hooks.bind(self, "BindParams", binding_map)
+        return bound
+
+    def bind_symbolic_vars(self, binding_map: Mapping[Any, Any]) -> Function:
+        """See `relax.transform.BindSymbolicVars`."""
+        bound: Function = hooks.bind(self, "BindSymbolicVars", binding_map)
+        return bound
 
     @property
     def ret_struct_info(self) -> StructInfo:
@@ -100,12 +170,32 @@ class Function(BaseFunc):
 
 
 class PrimFunc(BaseFunc):
-    """A kernel."""
+    """A kernel, of buffers and scalars and of statements. Its access modes are inferred."""
+
+    def __init__(
+        self, params: Iterable[Any], body: Any, attrs: Mapping[str, object] | None = None
+    ) -> None:
+        vars(self).update(vars(hooks.build(PrimFunc, params, body, attrs)))
+
+    @property
+    def buffer_map(self) -> Mapping[Any, Any]:
+        """As in TVM, from a parameter to its buffer. Here the two are one."""
+        return {param: param for param in self.params if hasattr(param, "shape")}
+
+    def with_body(self, new_body: Any) -> PrimFunc:
+        """The kernel of the same name, parameters and attributes, with other statements."""
+        kernel: PrimFunc = hooks.build(PrimFunc, self.params, new_body, None, self)
+        return kernel
+
+    def specialize(self, param_map: Mapping[Any, Any]) -> PrimFunc:
+        """With values for symbols and scalars. A buffer's entry gives its sizes by example."""
+        kernel: PrimFunc = hooks.build(PrimFunc, self.params, self.body, None, self, param_map)
+        return kernel
 
 
 def functions_of(contents: Contents) -> dict[str, BaseFunc]:
     return {
-        name: (PrimFunc if is_kernel else Function)(
+        Name(name): (PrimFunc if is_kernel else Function)._of(
             name, is_private, is_external, contents, type_, names
         )
         for name, is_kernel, is_private, is_external, type_, names in native.functions(

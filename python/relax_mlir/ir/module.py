@@ -56,7 +56,11 @@ class IRModule(Scriptable):
 
     _contents: Contents
 
-    def __init__(self, functions: Mapping[Any, BaseFunc] | None = None) -> None:
+    def __init__(
+        self,
+        functions: Mapping[Any, BaseFunc] | None = None,
+        attrs: Mapping[str, object] | None = None,
+    ) -> None:
         entries = {
             function_name(key): as_instance(function, BaseFunc, "a function")
             for key, function in as_mapping(functions or {}, "functions").items()
@@ -69,7 +73,7 @@ class IRModule(Scriptable):
         for name, function in entries.items():
             if function._contents is not base or function.name != name:
                 writer.link(function, name)
-        vars(self)["_contents"] = writer.snapshot()
+        vars(self)["_contents"] = IRModule._of(writer.snapshot()).with_attrs(attrs or {})._contents
 
     @staticmethod
     def _of(contents: Contents) -> IRModule:
@@ -85,6 +89,9 @@ class IRModule(Scriptable):
         if not isinstance(text, str | bytes):
             raise Error(f"the text of a module must be a string, not {kind_of(text)}")
         source = text.encode(errors="replace") if isinstance(text, str) else text
+        if source and not source.strip(b"\0"):
+            # MLIR's lexer skips them, and would see an empty module.
+            raise Error(f"{name} holds only zero bytes, and is no module")
         context = native.Context()
         module = native.parse(context, source, as_name(name, "name"))
         if isinstance(params, Params):
@@ -140,7 +147,7 @@ class IRModule(Scriptable):
         return self.attrs.get(key)
 
     def get_global_var(self, name: str) -> GlobalVar:
-        return GlobalVar(self[name].name)
+        return GlobalVar(self[name].name, self[name])
 
     def get_global_vars(self) -> list[GlobalVar]:
         return list(map(self.get_global_var, self.functions))
@@ -152,6 +159,9 @@ class IRModule(Scriptable):
     def from_expr(expr: BaseFunc) -> IRModule:
         """A module of one function, under its own name."""
         return IRModule({as_instance(expr, BaseFunc, "a function").name: expr})
+
+    def clone(self) -> IRModule:
+        return self
 
     def with_function(self, name: str | _Named, function: BaseFunc) -> IRModule:
         """Adds or replaces a function. Its callees, weights and devices come along."""

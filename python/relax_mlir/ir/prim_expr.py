@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -89,8 +90,17 @@ class PrimExpr:
             return self._canonical_key
         raise located_error(f"'{self}' is not a constant")
 
+    def __index__(self) -> int:
+        if self.op != "const" or self.dtype not in INTEGERS:
+            raise TypeError(f"'{self}' is not an integer constant")
+        return int(self.value)
+
     def __repr__(self) -> str:
         return fold(self, lambda node: node.operands, _format)[0]
+
+    #: The operands of a binary operation, and the parts of a load.
+    a, b = property(lambda self: self.operands[0]), property(lambda self: self.operands[1])
+    buffer, indices = property(lambda self: self.value), property(lambda self: self.operands)
 
     def same_as(self, other: object) -> bool:
         return self is other
@@ -337,3 +347,18 @@ def variables_in(*exprs: Size | None) -> list[Var]:
         if isinstance(expr, PrimExpr):
             fold(expr, lambda node: node.operands, visit, visited)
     return found
+
+
+def substitute(expr: Any, values: Mapping[Any, Any]) -> Any:
+    """An expression, or a number, with variables replaced all at once."""
+
+    def combine(node: PrimExpr, operands: list[Any]) -> Any:
+        if not node.operands:
+            return values.get(node, node) if node.op != "const" else node
+        if all(a is b for a, b in zip(operands, node.operands, strict=True)):
+            return node
+        if node.op in SIZE_OPS:
+            return binary(node.op, *operands)
+        return replace(node, operands=tuple(map(as_expr, operands)))
+
+    return fold(expr, lambda node: node.operands, combine) if isinstance(expr, PrimExpr) else expr

@@ -11,6 +11,7 @@ from .sizes import Symbols
 from .struct_info import (
     BufferStructInfo,
     FuncStructInfo,
+    ObjectStructInfo,
     PrimStructInfo,
     ShapeStructInfo,
     StructInfo,
@@ -49,6 +50,8 @@ class Types:
         match info:
             case TensorStructInfo():
                 dims = self.dims(info.sizes()) if info.ndim >= 0 else None
+                if not info.dtype:
+                    return self.context.any_tensor_type(dims)
                 element = self.element(info.dtype)
                 return self.context.tensor_type(dims, element, self.device(info.vdevice))
             case BufferStructInfo():
@@ -62,6 +65,12 @@ class Types:
                 return self.context.dim_type(self.symbols.write(info.value))
             case TupleStructInfo():
                 return self.context.tuple_type([self.write(item) for item in info.fields])
+            case ObjectStructInfo():
+                return self.context.object_type()
+            case FuncStructInfo():
+                own = Types(self.context, self._devices)
+                params = [own.write(param) for param in info.params]
+                return self.context.function_type(params, own.write(info.ret), info.purity)
         raise located_error(f"a value cannot have a {type(info).__name__}")
 
     def read(self, type_: native.Type, access: str = "inout") -> StructInfo:
@@ -88,6 +97,8 @@ class Types:
                 return PrimStructInfo(dtype)
             case "tuple", items:
                 return TupleStructInfo(map(self.read, items))
+            case ("object",):
+                return ObjectStructInfo()
         return Types(self.context).read_signature(type_)
 
     def _read_dims(self, dims: list[native.Attribute] | None) -> list[Size | None] | None:

@@ -12,6 +12,7 @@ import numpy as np
 from _relax_mlir import native
 from numpy.typing import ArrayLike, NDArray
 
+from ..errors import Error
 from ..runtime.tensors import readable
 from .arguments import FLOATS, DTypeLike, as_dtype
 from .origin import located_error
@@ -43,6 +44,8 @@ class Weight:
             name = name or as_dtype(array.dtype)
             with np.errstate(over="ignore" if name in FLOATS else "raise", invalid="raise"):
                 array = np.asarray(value, np.dtype(name))
+        except Error:
+            raise
         except (TypeError, ValueError, ArithmeticError, BufferError, RuntimeError) as error:
             raise located_error(f"cannot make a constant of this value: {error}") from None
         return Weight((array != 0 if name == "bool" else array).tobytes(), name, array.shape)

@@ -2,6 +2,7 @@
 
 from . import op, spec
 from .cache import KVCache
+from .effects import Effect, IOEffect, Object
 from .layers import (
     GELU,
     Attention,
@@ -22,6 +23,7 @@ from .layers import (
     SiLU,
 )
 from .module import Module, ModuleList
+from .mutator import Mutator
 from .tensor import Parameter, Tensor
 
 __all__ = [
@@ -34,14 +36,18 @@ __all__ = [
     "ConvTranspose1D",
     "ConvTranspose2D",
     "ConvTranspose3D",
+    "Effect",
     "Embedding",
     "GroupNorm",
+    "IOEffect",
     "Identity",
     "KVCache",
     "LayerNorm",
     "Linear",
     "Module",
     "ModuleList",
+    "Mutator",
+    "Object",
     "Parameter",
     "RMSNorm",
     "ReLU",

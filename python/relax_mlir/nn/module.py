@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
-import inspect
+import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import relax, tir
+from .. import relax
 from ..checkpoints import Checkpoint
 from ..compiler import compile
 from ..errors import Error
 from ..ir import IRModule
-from ..ir.arguments import FLOATS, DTypeLike, as_dtype, as_list, as_mapping, kind_of
-from ..ir.origin import located_error
-from ..ir.prim_expr import Size
+from ..ir.arguments import FLOATS, DTypeLike, as_dtype, as_mapping
 from ..runtime import Executable
-from . import spec as specs
 from .cache import KVCache
-from .tensor import Parameter, Tensor, Trace, current_trace, unwrap
+from .effects import Effect, IOEffect
+from .exporting import INITIALIZER, Exporter
+from .tensor import Parameter
 
 #: For each method, the description of each of its parameters.
-type Spec = Mapping[str, Mapping[str, specs.Tensor | specs.Int | type]]
+type Spec = Mapping[str, Mapping[str, Any]]
 
 _NAMES_LISTED = 5
 
@@ -119,6 +117,8 @@ class Module:
         for _, cache in self._distinct(KVCache):
             if cache.dtype in FLOATS:
                 cache.dtype = as_dtype(dtype)
+        for _, effect in self._distinct(Effect):
+            effect.to(as_dtype(dtype))
         return self
 
     def new_state(self, **sizes: int) -> dict[str, NDArray[Any]]:
@@ -131,88 +131,72 @@ class Module:
             state[name] = np.zeros(shape, cache.dtype)
         return state
 
-    def export_tvm(self, spec: Spec) -> tuple[IRModule, list[tuple[str, Parameter]]]:
+    def export_tvm(
+        self, spec: Spec, debug: bool = False
+    ) -> tuple[IRModule, list[tuple[str, Parameter]]]:
         """A function for each method in `spec`, and the parameters that have no data.
 
-        Each function takes its inputs, then the caches, then those parameters.
+        Each function takes its inputs, then the caches, the state of any effects, and those
+        parameters. `debug` adds the effect that `op.debug_func` and `op.print_` need.
         """
-        open_parameters = [(name, p) for name, p in self.named_parameters() if p.data is None]
-        builder = relax.BlockBuilder()
-        counts = {
-            name: self._export(builder, name, dict(as_mapping(inputs, name)), open_parameters)
-            for name, inputs in as_mapping(spec, "spec").items()
-        }
-        mod = builder.get()
-        for name, count in counts.items() if open_parameters else ():
-            mod = mod.with_function(name, mod[name].with_attr("num_input", count))
-        return mod, open_parameters
+        exporter = Exporter(
+            self,
+            {id(parameter): name for name, parameter in self.named_parameters()},
+            self._distinct(KVCache),
+            [*[("_io", IOEffect())] * bool(debug), *self._distinct(Effect)],
+            [(name, x) for name, x in self.named_parameters() if x.data is None],
+            relax.BlockBuilder(),
+        )
+        if exporter.effects:
+            exporter.initializer()
+        for name, inputs in as_mapping(spec, "spec").items():
+            exporter.method(name, inputs)
+        return exporter.builder.get(), exporter.parameters
 
     def export(self, spec: Spec) -> IRModule:
         return self.export_tvm(spec)[0]
 
-    def jit(self, spec: Spec, **options: Any) -> Executable:
-        """Exports and compiles. `options` are keywords of `rx.compile`."""
-        return compile(self.export(spec), **options)
+    def jit(self, spec: Spec, **options: Any) -> Any:
+        """Exports and compiles, to an `Executable`. `options` are keywords of `rx.compile`.
 
-    def _export(
-        self,
-        builder: relax.BlockBuilder,
-        name: str,
-        inputs: dict[str, Any],
-        open_parameters: list[tuple[str, Parameter]],
-    ) -> int:
-        """Returns how many of the function's parameters are not weights."""
-        if not callable(method := getattr(self, name, None)):
-            raise located_error(f"{kind_of(self)} has no method '{name}'")
-        try:
-            order = inspect.signature(method).bind(**inputs)
-        except TypeError as error:
-            raise located_error(f"the spec of '{name}' does not fit the method: {error}") from None
-        symbols: dict[str, tir.Var] = {}
+        With effects, or with TVM's `debug`, `device` or `out_format`, it gives a `Stateful`.
+        """
+        as_tvm = {
+            key: options.pop(key) for key in options.keys() & {"debug", "device", "out_format"}
+        }
+        executable = compile(self.export_tvm(spec, as_tvm.get("debug", False))[0], **options)
+        if not as_tvm and INITIALIZER not in executable:
+            return executable
+        return Stateful(executable, spec, as_tvm.get("out_format", "torch" if as_tvm else "numpy"))
 
-        def sizes(shape: Iterable[int | str]) -> list[Size]:
-            given = as_list(shape, "a shape")
-            return [symbols.setdefault(n, tir.Var(n)) if isinstance(n, str) else n for n in given]
 
-        variables, arguments = [], dict[str, Any]()
-        for key in [
-            *(k for k in order.arguments if k in inputs),
-            *(k for k in inputs if k not in order.arguments),
-        ]:
-            if isinstance(given := inputs[key], specs.Tensor):
-                variables.append(
-                    relax.Var(key, relax.TensorStructInfo(sizes(given.shape), given.dtype))
-                )
-                arguments[key] = Tensor(variables[-1])
-            elif given is int or given is specs.Int or isinstance(given, specs.Int):
-                [arguments[key]] = sizes([key])
-                variables.append(relax.Var(key, relax.PrimStructInfo(value=arguments[key])))
-            else:
-                raise located_error(f"'{key}' must be a spec.Tensor or int, not {kind_of(given)}")
+class Stateful:
+    """`model["forward"](x)` calls a method, and keeps the effects' state for the next call."""
 
-        trace = Trace(builder, {id(p): label for label, p in self.named_parameters()})
-        caches = self._distinct(KVCache)
-        arrays: list[tuple[str, KVCache | Parameter]] = [*caches, *open_parameters]
-        for label, held in arrays:
-            info = (
-                held.struct_info
-                if isinstance(held, Parameter)
-                else relax.BufferStructInfo(sizes(held.shape), held.dtype, access="inout")
-            )
-            variables.append(relax.Var(label, info))
-            trace.values[id(held)] = variables[-1]
+    def __init__(self, executable: Executable, spec: Spec, out_format: str) -> None:
+        if out_format not in ("numpy", "torch"):
+            raise Error(f"out_format must be 'numpy' or 'torch', not {out_format!r}")
+        self.executable, self._spec, self._out_format = executable, spec, out_format
+        self.effects = executable[INITIALIZER]() if INITIALIZER in executable else ()
 
-        token = current_trace.set(trace)
-        try:
-            with builder.function(name, variables):
-                with nullcontext() if caches else builder.dataflow():
-                    result = unwrap(method(**arguments))
-                    result = () if result is None else result
-                    result = result if caches else builder.emit_output(result)
-                builder.emit_func_output(result)
-        finally:
-            current_trace.reset(token)
-        return len(inputs) + len(caches)
+    def _converted(self, result: Any) -> Any:
+        if isinstance(result, np.ndarray) and self._out_format == "torch":
+            return importlib.import_module("torch").from_numpy(result)
+        return tuple(map(self._converted, result)) if type(result) is tuple else result
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        function = self.executable[name]
+        mode = self._spec[name].get("$", {}).get("effect_mode", "plain") if self.effects else "none"
+
+        def call(*args: Any) -> Any:
+            if mode == "none":
+                return self._converted(function(*args))
+            count = len(self._spec[name].keys() - {"$"})
+            state = [self.effects] if mode == "packed" else self.effects
+            result, self.effects = function(*args[:count], *state, *args[count:])
+            return self._converted(result)
+
+        return call
 
 
 class ModuleList(Module, list[Any]):

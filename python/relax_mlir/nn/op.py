@@ -1,17 +1,19 @@
 """Operators on `nn.Tensor`s: those here, and every other of `relax.op` and its namespaces."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..ir.arguments import as_ints
-from ..ir.origin import located_error
+from ..ir.function import PrimFunc
+from ..ir.origin import current_origin, located_error
 from ..ir.prim_expr import Size
-from ..relax import const
+from ..relax import Expr, ObjectStructInfo, const
 from ..relax import op as lazy
 from ..relax.op.creation import size_as_tensor
 from ..relax.op.nn.window import Ints, Sizes
+from ..runtime.foreign import DEBUG_FUNCTION
 from .tensor import Tensor, active_trace, eager, unwrap, wrap
 
 _NAMESPACES = (lazy, lazy.nn, lazy.image, lazy.vision)
@@ -137,8 +139,112 @@ def rope(x: Tensor, position: Size = 0, theta: float = 10000.0) -> Any:
 
 
 def tensor_expr_op(
-    tensor_expr_func: Callable[..., Any], name_hint: str, args: Sequence[Any]
+    tensor_expr_func: Callable[..., Any],
+    name_hint: str,
+    args: Sequence[Any],
+    *,
+    attrs: Mapping[str, Any] | None = None,
 ) -> Any:
     """Calls a function in TE."""
-    call_te = active_trace().builder.call_te
-    return wrap(call_te(tensor_expr_func, *unwrap(list(args)), primfunc_name_hint=name_hint))
+    call_te, kernel = (
+        active_trace().builder.call_te,
+        {"primfunc_name_hint": name_hint, "primfunc_attrs": attrs},
+    )
+    return wrap(call_te(tensor_expr_func, *unwrap(list(args)), **kernel))
+
+
+type _Results = Tensor | Sequence[Tensor]
+
+
+def _operands(args: Any) -> list[Any]:
+    listed: list[Any] = unwrap(list(args) if isinstance(args, list | tuple) else [args])
+    return listed
+
+
+def _infos(out: _Results) -> list[Any]:
+    return [value.struct_info for value in _operands(out)]
+
+
+def tensor_ir_op(func: PrimFunc, name_hint: str, args: Any, out: _Results) -> Any:
+    """Calls a kernel. `out` describes its results, by `Tensor.placeholder`."""
+    kernel = active_trace().builder.add_func(func, name_hint)
+    return wrap(lazy.call_tir(kernel, _operands(args), _infos(out)), name_hint)
+
+
+def tensor_ir_inplace_op(
+    func: PrimFunc, name_hint: str, args: Any, inplace_indices: Ints, out: _Results
+) -> Any:
+    """The same, for a kernel that updates some of its arguments. See `call_tir_inplace`."""
+    kernel = active_trace().builder.add_func(func, name_hint)
+    return wrap(
+        lazy.call_tir_inplace(kernel, _operands(args), inplace_indices, _infos(out)), name_hint
+    )
+
+
+def extern(name: str, args: Sequence[Any], out: _Results) -> Any:
+    """Calls a pure registered function, which fills the results that follow its arguments."""
+    return wrap(lazy.call_dps_packed(name, _operands(args), _infos(out)))
+
+
+def wrap_nested(expr: Expr, name: str) -> Any:
+    """Emits any expression, and gives a tensor or a tuple of them."""
+    return wrap(expr, name)
+
+
+def debug_func(name: str, *args: Any) -> None:
+    """Calls a registered function with the caller's place, "file:line", and the arguments."""
+    trace, origin = active_trace(), current_origin()
+    if trace.io is None or trace.io.effect is None:
+        raise located_error("this needs export_tvm(..., debug=True)")
+    # Each call takes the object that the one before it gave, and the last is returned.
+    texts = [
+        const(np.frombuffer(x.encode(), np.uint8)) for x in (name, str(origin).rpartition(":")[0])
+    ]
+    call = lazy.call_pure_packed(
+        DEBUG_FUNCTION, trace.io.effect, *texts, *_operands(args), sinfo_args=ObjectStructInfo()
+    )
+    trace.io.effect = trace.builder.emit(call, "_io")
+
+
+def print_(tensor: Tensor) -> None:
+    """Prints the caller's place and the tensor, when the method runs."""
+    debug_func("", tensor)
+
+
+def interpolate(
+    x: Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    data_layout: str = "NCHW",
+    name: str = "",
+) -> Any:
+    """Resizes an image, as PyTorch's function of this name does."""
+    methods = {"nearest": "nearest_neighbor", "bilinear": "linear", "bicubic": "cubic"}
+    if mode not in methods or (size is None) == (scale_factor is None):
+        raise located_error(
+            f"interpolate: it needs a size or a scale_factor, and a mode of {list(methods)}"
+        )
+    if size is None:
+        sizes, factors = (
+            [x.shape[data_layout.index(axis)] for axis in "HW"],
+            np.broadcast_to(scale_factor, 2),
+        )
+        size = [
+            n * int(k) if k == int(k) else int(int(n) * k)
+            for n, k in zip(sizes, factors, strict=True)
+        ]
+    corners = (
+        "asymmetric" if mode == "nearest" else "align_corners" if align_corners else "half_pixel"
+    )
+    return eager(lazy.image.resize2d)(
+        x,
+        [size] * 2 if isinstance(size, int) else size,
+        layout=data_layout,
+        method=methods[mode],
+        coordinate_transformation_mode=corners,
+        rounding_method="floor",
+        cubic_alpha=-0.75,
+        name=name,
+    )

@@ -11,12 +11,13 @@ from typing import Any
 from numpy.typing import ArrayLike, NDArray
 
 from .. import relax
-from ..ir.arguments import INT64_MAX, DTypeLike, as_dtype, as_int, as_list, kind_of
+from ..ir.arguments import INT64_MAX, DTypeLike, as_dtype, as_instance, as_int, as_list, kind_of
 from ..ir.origin import located_error
-from ..ir.prim_expr import PrimExpr, Size
+from ..ir.prim_expr import PrimExpr, Size, Var
 from ..ir.weights import Weight
 from ..relax.op.creation import size_as_tensor
 from ..relax.op.definition import dtype_of, sizes_of
+from .effects import IOEffect, Object
 
 
 @dataclass
@@ -29,6 +30,8 @@ class Trace:
     values: dict[int, relax.Expr] = field(default_factory=dict)
     #: Kernels that many layers call, by what they depend on, so that each is traced once.
     kernels: dict[object, relax.GlobalVar] = field(default_factory=dict)
+    #: The effect that orders `debug_func`, if the module is exported with one.
+    io: IOEffect | None = None
 
 
 current_trace: ContextVar[Trace | None] = ContextVar("trace", default=None)
@@ -40,9 +43,19 @@ def active_trace() -> Trace:
     return trace
 
 
+#: A string in a shape is one symbol wherever it stands, since each function binds its own.
+_symbol = functools.cache(Var)
+
+
+def with_symbols(shape: Iterable[Size | str]) -> list[Size]:
+    return [_symbol(size) if isinstance(size, str) else size for size in as_list(shape, "a shape")]
+
+
 def unwrap(value: Any) -> Any:
     if isinstance(value, Tensor):
         return value.expr
+    if isinstance(value, Object):
+        return value._expr
     return type(value)(map(unwrap, value)) if type(value) in (list, tuple) else value
 
 
@@ -80,8 +93,17 @@ class Tensor:
 
     __array_ufunc__ = None
 
-    def __init__(self, expr: relax.Expr) -> None:
-        self._expr = expr
+    def __init__(self, expr: relax.Expr | None = None, *, _expr: relax.Expr | None = None) -> None:
+        self._expr = as_instance(_expr if expr is None else expr, relax.Expr, "the expression")
+
+    @staticmethod
+    def placeholder(shape: Iterable[Size | str], dtype: DTypeLike, name: str = "tensor") -> Tensor:
+        """Describes the result of `tensor_ir_op` or `extern`."""
+        return Tensor.from_struct_info(relax.TensorStructInfo(with_symbols(shape), dtype), name)
+
+    @staticmethod
+    def from_struct_info(struct_info: relax.TensorStructInfo, name: str = "tensor") -> Tensor:
+        return Tensor(relax.Var(name, struct_info))
 
     @staticmethod
     def from_const(data: ArrayLike) -> Tensor:
@@ -189,9 +211,10 @@ def _sliced(x: relax.Expr, axis: int, part: slice) -> relax.Expr:
 class Parameter(Tensor):
     """A weight of a module. With `data` it is a constant, and without it an argument."""
 
-    def __init__(self, shape: Iterable[int], dtype: DTypeLike | None = None) -> None:
-        sizes = [as_int(size, "a parameter's size") for size in as_list(shape, "a shape")]
-        self.struct_info = relax.TensorStructInfo(sizes, as_dtype(dtype or "float32"))
+    def __init__(self, shape: Iterable[Size | str], dtype: DTypeLike | None = None) -> None:
+        self.struct_info = relax.TensorStructInfo(with_symbols(shape), as_dtype(dtype or "float32"))
+        #: For the user's own notes, such as how it is sharded.
+        self.attrs: dict[str, Any] = {}
         self._weight: Weight | None = None
 
     @property

@@ -1,10 +1,13 @@
 """Graphs of tensor operators: building them, transforming them and asking about them."""
 
+from typing import TYPE_CHECKING
+
 from ..ir.function import Function
 from ..ir.operator import Op
 from ..ir.struct_info import (
     BufferStructInfo,
     FuncStructInfo,
+    ObjectStructInfo,
     PrimStructInfo,
     ShapeStructInfo,
     StructInfo,
@@ -12,11 +15,11 @@ from ..ir.struct_info import (
     TupleStructInfo,
 )
 from . import analysis, dpl, expr_functor, op, transform
-from .binding import ExternFunc, MatchCast, VarBinding
 from .block_builder import BlockBuilder
-from .calls import Call, GlobalVar
-from .control_flow import If
+from .calls import Call, ExternFunc, GlobalVar
+from .control_flow import BindingBlock, DataflowBlock, If, Loop, MatchCast, SeqExpr, VarBinding
 from .expr import (
+    Closure,
     Constant,
     DataflowVar,
     Expr,
@@ -35,10 +38,13 @@ from .vm import VirtualMachine, build, get_pipeline
 TensorType, TupleType, ShapeType = TensorStructInfo, TupleStructInfo, ShapeStructInfo
 
 __all__ = [
+    "BindingBlock",
     "BlockBuilder",
     "BufferStructInfo",
     "Call",
+    "Closure",
     "Constant",
+    "DataflowBlock",
     "DataflowVar",
     "Expr",
     "ExternFunc",
@@ -46,12 +52,15 @@ __all__ = [
     "Function",
     "GlobalVar",
     "If",
+    "Loop",
     "MatchCast",
+    "ObjectStructInfo",
     "Op",
     "PrimStructInfo",
     "PrimValue",
     "PyExprMutator",
     "PyExprVisitor",
+    "SeqExpr",
     "ShapeExpr",
     "ShapeStructInfo",
     "ShapeType",
@@ -79,3 +88,11 @@ __all__ = [
     "op",
     "transform",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from .. import spellings
+
+        return spellings.find(__name__, name)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from _relax_mlir import native
 
 from ..ir import prim_expr
+from ..ir.contents import Contents
+from ..ir.function import functions_of
 from ..ir.operator import Op
-from ..ir.origin import current_origin, located_error
+from ..ir.origin import current_origin, located_error, originating_from
 from ..ir.struct_info import StructInfo, TupleStructInfo
 from ..ir.types import Types
 from ..ir.weights import Weight
-from .calls import Call, GlobalVar
+from .calls import Call, ExternFunc, GlobalVar
 from .composites import composite_of, options_of, region_of, yielded_for
 from .emitter import Emitter
 from .expr import Constant, DataflowVar, Expr, PrimValue, ShapeExpr, Tuple, TupleGetItem, Var
@@ -25,6 +27,11 @@ from .op_names import tvm_name
 LEAVES = ("relax.constant", "relax.weight", "relax.scalar", "relax.shape", "sym.value")
 #: What an attribute that is left out means, if not None.
 _FLAGS = ("keepdims", "channels_last", "impure", "pure", "zeroed")
+#: TVM's attributes of a window, with the channels first and last.
+_LAYOUTS = {
+    **dict.fromkeys(["data_layout", "layout", "out_layout"], ("NC*", "N*C")),
+    "kernel_layout": ("OI*", "OI*"),
+}
 
 
 def attribute_value(attribute: native.Attribute) -> Any:
@@ -40,8 +47,22 @@ def attribute_value(attribute: native.Attribute) -> Any:
 class Attrs(Mapping[str, Any]):
     """An op's attributes, as `attrs.axis` or `attrs["axis"]`. One that is left out is None."""
 
-    def __init__(self, attributes: dict[str, native.Attribute]) -> None:
-        self._attributes = attributes
+    def __init__(self, attributes: dict[str, native.Attribute], types: Types) -> None:
+        self._attributes, self._types = attributes, types
+
+    def moved_to(self, types: Types) -> dict[str, Any]:
+        """As the attributes of an op in another function, or another module."""
+
+        def move(attribute: native.Attribute) -> Any:
+            if attribute.is_size:
+                return types.dims([self._types.symbols.read(attribute)])[0]
+            items = native.decode(attribute)
+            if isinstance(items, list) and any(getattr(x, "is_size", False) for x in items):
+                return types.context.attribute(list(map(move, items)))
+            is_here = types.context is self._types.context
+            return attribute if is_here else types.context.parse_attribute(attribute.text())
+
+        return {key: move(attribute) for key, attribute in self._attributes.items()}
 
     def __getitem__(self, key: str) -> Any:
         return attribute_value(self._attributes[key])
@@ -49,7 +70,11 @@ class Attrs(Mapping[str, Any]):
     def __getattr__(self, key: str) -> Any:
         if key.startswith("_"):
             raise AttributeError(key)
-        return self.get(key, False if key in _FLAGS else None)
+        if key in _LAYOUTS and "strides" in self._attributes:
+            spatial = "DHW"[-len(self["strides"]) :]
+            first, last = _LAYOUTS[key]
+            return (last if self.channels_last else first).replace("*", spatial)
+        return self.get("size" if key == "pool_size" else key, False if key in _FLAGS else None)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._attributes)
@@ -66,26 +91,6 @@ class _Options(Attrs):
 
     def __getitem__(self, key: str) -> Any:
         return self._attributes[key]
-
-
-class ExternFunc(Expr):
-    """The name of a packed function, as the first argument of its call."""
-
-    global_symbol: str
-
-    def __init__(self, global_symbol: str) -> None:
-        super().__init__(global_symbol=global_symbol)
-
-
-@dataclass(frozen=True)
-class VarBinding:
-    var: Var
-    value: Expr
-
-
-@dataclass(frozen=True)
-class MatchCast(VarBinding):
-    struct_info: StructInfo
 
 
 def _made[E: Expr](kind: type[E], **fields: object) -> E:
@@ -105,10 +110,16 @@ class Bindings:
     def __init__(self, types: Types, weights: Mapping[str, Weight], owner: object) -> None:
         """`owner` keeps the function's ops alive."""
         self._types, self._weights, self._owner = types, weights, owner
+        #: Those of the module, unless it is being edited.
+        self.functions = functools.cache(
+            lambda: functions_of(owner) if isinstance(owner, Contents) else {}
+        )
         self._exprs: dict[int, Expr] = {}
         self._values: dict[Expr, native.Value] = {}
         self._operations: dict[Expr, native.Operation] = {}
         self._temporary: list[Expr] = []
+        #: Whether a composite is a binding, rather than its parts being so.
+        self.is_whole: Callable[[native.Operation], bool] = lambda _: True
         #: Whether `lookup` goes into a composite, and whether it has given one whole.
         self.looks_up_parts = self.gave_composite = False
 
@@ -139,6 +150,9 @@ class Bindings:
             vars(expr)["_described_by"] = self
             self._temporary += [expr] if value.producer else []
         return self._exprs[value.id]
+
+    def describe_as(self, value: native.Value, expr: Expr) -> None:
+        self._exprs[value.id] = expr
 
     def _variable(self, value: native.Value) -> Var:
         producer = value.producer
@@ -178,7 +192,9 @@ class Bindings:
 
     def is_binding(self, operation: native.Operation) -> bool:
         """Whether `definition` describes it: it has no regions, or is a composite of `relax.op`."""
-        return not operation.regions or composite_of(operation, self._types) is not None
+        if not operation.regions:
+            return True
+        return composite_of(operation, self._types) is not None and self.is_whole(operation)
 
     def definition(self, operation: native.Operation) -> Expr:
         """What a binding computes, in terms of its operands."""
@@ -192,9 +208,11 @@ class Bindings:
             expr = _made(TupleGetItem, args=operands, index=index, _struct_info=info)
         else:
             op, args = self._callee_and_arguments(operation, operands)
-            attrs = Attrs(attributes)
+            attrs = Attrs(attributes, self._types)
             if whole := composite_of(operation, self._types):
-                attrs = _Options(whole.all_options(operands, options_of(operation, self._types)))
+                attrs = _Options(
+                    whole.all_options(operands, options_of(operation, self._types)), self._types
+                )
                 args = tuple(whole.call_arguments(operands, attrs))
             results = [self._types.read(value.type) for value in operation.results]
             expr = _made(
@@ -205,24 +223,28 @@ class Bindings:
                 sinfo_args=results,
                 _struct_info=info,
             )
-            vars(expr)["_remade"] = Call(op, args, expr.attrs, results)
+            with originating_from(operation.origin):
+                vars(expr)["_remade"] = Call(op, args, expr.attrs, results)
+        vars(expr)["origin"] = operation.origin or expr.origin
         self._operations[expr] = operation
         vars(expr)["_described_by"] = self
         return expr
 
-    @staticmethod
     def _callee_and_arguments(
-        operation: native.Operation, operands: tuple[Expr, ...]
+        self, operation: native.Operation, operands: tuple[Expr, ...]
     ) -> tuple[Op | GlobalVar, tuple[Any, ...]]:
         """As TVM lays them out."""
         attributes, op = operation.attributes, Op(tvm_name(operation))
         if "callee" in attributes:
-            callee = GlobalVar(native.decode(attributes["callee"]))
+            name = native.decode(attributes["callee"])
+            callee = GlobalVar(name, self.functions().get(name))
+            if operation.name == "relax.closure":
+                return op, (callee, *operands)
             is_direct = operation.name in ("relax.call", "tir.call")
             return (callee, operands) if is_direct else (op, (callee, Tuple(operands)))
         if operation.name in ("relax.call_packed", "relax.call_dps_packed"):
-            name = ExternFunc(native.decode(attributes["name"]))
-            return op, (name, Tuple(operands)) if "dps" in operation.name else (name, *operands)
+            func = ExternFunc(native.decode(attributes["name"]))
+            return op, (func, Tuple(operands)) if "dps" in operation.name else (func, *operands)
         return op, (Tuple(operands),) if operation.name == "relax.concat" else operands
 
     def lookup(self, expr: Expr) -> Expr | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from ..ir.arguments import as_attribute, as_instance, as_list, as_mapping, as_name, as_text, kind_of
@@ -11,15 +12,18 @@ from ..ir.attributes import stored_key
 from ..ir.device import DeviceLike, DeviceList, as_device
 from ..ir.function import BaseFunc, PrimFunc
 from ..ir.module import IRModule, as_module, function_name
-from ..ir.origin import current_origin, located_error, originating_from
+from ..ir.origin import located_error
 from ..ir.struct_info import FuncStructInfo, StructInfo, as_struct_info
 from ..ir.writer import ModuleWriter
 from . import control_flow, te_calls
 from .calls import GlobalVar
 from .emitter import Emitter
-from .expr import Expr, ExprLike, Var, as_expr
+from .expr import DataflowVar, Expr, ExprLike, Var, as_expr
 from .function_frame import FunctionFrame
 from .globals import Globals
+from .inference import with_struct_info
+
+_current: ContextVar[BlockBuilder | None] = ContextVar("builder", default=None)
 
 
 def _as_parameters(params: Var | Iterable[Var] | None) -> list[Var] | None:
@@ -43,7 +47,8 @@ class BlockBuilder:
         self._module = ModuleWriter(base, DeviceList(listed, closed=bool(listed)))
         self._functions = Globals(self._module)
         self._frames: list[FunctionFrame] = []
-        self._outputs: list[list[Var]] = []
+        #: For each open dataflow region, its outputs and what each was made of.
+        self._outputs: list[dict[Var, object]] = []
 
     @property
     def _emitter(self) -> Emitter:
@@ -98,11 +103,13 @@ class BlockBuilder:
         functions.declared.pop(name, None)
         functions.open[name] = result is not None and variables is not None
         self._frames.append(frame)
+        token = _current.set(self)
         try:
-            yield GlobalVar(name)
+            yield functions.reference(name)
             if not frame.is_finished:
                 raise located_error(f"the function '{name}' ends without emit_func_output")
         finally:
+            _current.reset(token)
             self._frames.pop()
             del functions.open[name]
             if not frame.is_finished:
@@ -133,7 +140,7 @@ class BlockBuilder:
         params = [Var("", param) for param in info.params]
         FunctionFrame(self._functions, name, params, info.ret, info.purity)
         self._functions.declared[name] = info
-        return GlobalVar(name)
+        return self._functions.reference(name)
 
     def emit_func_output(
         self, output: ExprLike, params: Var | Iterable[Var] | None = None
@@ -144,31 +151,21 @@ class BlockBuilder:
         frame = self._frames[-1]
         frame.finish(as_expr(output, "a function's result"), _as_parameters(params))
         self._functions.open[frame.emitter.name] = True
-        return GlobalVar(frame.emitter.name)
+        return self._functions.reference(frame.emitter.name)
 
     @contextmanager
     def dataflow(self) -> Iterator[None]:
         """A region without effects or control flow. Only what `emit_output` gives outlives it."""
-        emitter, origin = self._emitter, current_origin()
-        outputs: list[Var] = []
-        with emitter.step():
-            [block] = emitter.draft("dataflow")
-            emitter.enter("dataflow", block)
-            self._outputs.append(outputs)
+        emitter, locals_ = self._emitter, dict[Var, object]()
+        with control_flow.dataflow(emitter) as outputs:
+            self._outputs.append(locals_)
             try:
                 yield
             finally:
-                self._outputs.pop()
-            symbols = list(emitter.region.symbols)
-            values = [*map(emitter.value, outputs), *(v for _, v in symbols if v is not None)]
-            emitter.module.create(block, "relax.yield", origin, values)
-            emitter.leave()
-            with originating_from(origin):
-                results = emitter.create("dataflow", [], drafted=block)
-            for var, value in zip(outputs, results, strict=False):
-                emitter.bind(var, value)
-            for (symbol, _), value in zip(symbols, results[len(outputs) :], strict=True):
-                emitter.bind_symbol(symbol, value)
+                outputs += self._outputs.pop()
+        for var, local in locals_.items():
+            if isinstance(local, DataflowVar):
+                emitter.bind(local, emitter.value(var))
 
     def emit(
         self, expr: ExprLike, name_hint: str = "", *, vdevice: DeviceLike | None = None
@@ -177,7 +174,20 @@ class BlockBuilder:
         expr, device = as_expr(expr), None if vdevice is None else as_device(vdevice)
         return self._emit(lambda emitter: emitter.evaluate(expr), name_hint, device)
 
-    normalize = emit
+    def normalize(self, expr: ExprLike) -> Expr:
+        """The expression with its struct info. Inside a function, this emits it."""
+        if self._frames:
+            return self.emit(expr)
+        return with_struct_info(as_expr(expr), self._module)
+
+    def emit_normalized(self, binding: control_flow.VarBinding) -> None:
+        """Emits a binding, whose variable then stands for its value."""
+        control_flow.BindingBlock([binding])._emit(self._emitter)
+
+    @staticmethod
+    def current() -> BlockBuilder | None:
+        """The builder of the innermost function that is being built."""
+        return _current.get()
 
     def _emit(self, make: Callable[[Emitter], Var], name: str, device: Any = None) -> Var:
         emitter, name = self._emitter, as_text(name, "a value's name")
@@ -197,10 +207,8 @@ class BlockBuilder:
         emitter = self._emitter
         if emitter.region.kind != "dataflow":
             raise located_error("emit_output must be inside `with bb.dataflow()`")
-        local = self.emit(output, name_hint, vdevice=vdevice)
-        var = emitter.bind(Var(local.name_hint, local.struct_info), emitter.value(local))
-        vars(var)["_emitted"] = True
-        self._outputs[-1].append(var)
+        var = control_flow.output_of(emitter, self.emit(output, name_hint, vdevice=vdevice))
+        self._outputs[-1][var] = output
         return var
 
     def match_cast(self, value: ExprLike, struct_info: StructInfo, name_hint: str = "") -> Var:
@@ -249,15 +257,17 @@ class BlockBuilder:
     def call_te(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Expr:
         """Makes a kernel of `func`, called with TE tensors in place of Relax values.
 
-        It returns the `call_tir`. The keyword `primfunc_name_hint` names the kernel.
+        It returns the `call_tir`. The keyword `primfunc_name_hint` names the kernel, and
+        `primfunc_attrs` gives it attributes.
         """
         if not callable(func):
             raise located_error(f"expected a function written in TE, not {kind_of(func)}")
         default = getattr(func, "__name__", "").replace("<lambda>", "")
         name = as_text(kwargs.pop("primfunc_name_hint", None) or default, "a kernel's name")
+        attributes = as_attribute(kwargs.pop("primfunc_attrs", None) or {}, "primfunc_attrs")
         emitter = self._emitter
         with emitter.step():
-            return te_calls.call_te(emitter, func, args, kwargs, name or "compute")
+            return te_calls.call_te(emitter, func, args, kwargs, name or "compute", attributes)
 
     def emit_te(self, func: Callable[..., Any], *args: Any, **kwargs: Any) -> Var:
         """Emits `call_te`. The keyword `name_hint` names the value."""
@@ -279,7 +289,7 @@ class BlockBuilder:
         function, stem = as_instance(func, BaseFunc, "func"), as_text(func_name, "func_name")
         if isinstance(function, PrimFunc):
             name = self._module.add_kernel(function, stem or "kernel")
-            return GlobalVar(self._functions.kernel_handle(name))
+            return self._functions.reference(self._functions.kernel_handle(name))
         name = self._module.free_name(stem or "function")
         self._module.link(function, name)
-        return GlobalVar(name)
+        return self._functions.reference(name)

@@ -247,7 +247,7 @@ def lazy_operator(
     """
     short = function.__name__.lstrip("_")
     group = function.__module__.partition(".op.")[2].split(".")[0]
-    prefix = f"{group}." if group in ("nn", "image", "vision") else ""
+    prefix = f"{group}." if group in ("nn", "image", "vision", "grad", "memory") else ""
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Expr:

@@ -5,6 +5,7 @@ import re
 
 from _relax_mlir import native
 
+from ..errors import Error
 from ..ir.origin import located_error
 from .composites import COMPOSITES
 
@@ -32,3 +33,11 @@ def dialect_name(name: str) -> str:
             "mod.show() shows, has no op of its own"
         )
     return flat
+
+
+def is_op_name(name: str) -> bool:
+    try:
+        dialect_name(name)
+    except Error:
+        return False
+    return True

@@ -13,16 +13,23 @@ from ..ir import prim_expr
 from ..ir.arguments import MAX_NESTING, kind_of
 from ..ir.device import VDevice
 from ..ir.origin import Origin, current_origin, located_error, originating_from
-from ..ir.prim_expr import Size, variables_in
+from ..ir.prim_expr import PrimExpr, Size, variables_in
 from ..ir.struct_info import (
     BufferStructInfo,
+    FuncStructInfo,
+    ObjectStructInfo,
+    PrimStructInfo,
     ShapeStructInfo,
     StructInfo,
     TensorStructInfo,
     TupleStructInfo,
+    result_of_call,
+    with_kind_of,
 )
 from ..ir.traversal import fold
-from .expr import DataflowVar, Expr, Var, as_exprs, tensor_info
+from ..tir import statements as s
+from ..tir.lowering import lower_kernel
+from .expr import DataflowVar, Expr, ShapeExpr, Var, as_exprs, operator, tensor_info
 from .globals import Globals
 
 #: The results of an op with none or several are not made a tuple until they are used as one.
@@ -58,6 +65,8 @@ class Emitter:
         self.late_parameters: dict[Var, native.Value] | None = None
         #: Whether a buffer stands for what it holds wherever a tensor is wanted, as in script.
         self.reads_buffers = False
+        #: For a variable of the user's, or of another function, the value that stands for it here.
+        self.substitutes: dict[Expr, Var] = {}
         self._bindings: dict[Var, _Binding] = {}
         self._symbols: set[prim_expr.Var] = set()
         #: The symbols that a `match_cast` has bound, in any region.
@@ -80,6 +89,7 @@ class Emitter:
 
     def _known(self, node: Expr) -> Var | None:
         """The value of an expression that needs no ops."""
+        node = self.substitutes.get(node, node)
         return node if isinstance(node, Var) and node in self._bindings else None
 
     def _operands_of(self, node: Expr) -> Sequence[Expr]:
@@ -99,6 +109,63 @@ class Emitter:
         """What a buffer holds now. Any other value stays as it is."""
         is_buffer = isinstance(var.struct_info, BufferStructInfo)
         return self.operator("to_tensor", [var]) if is_buffer else var
+
+    def as_operand(self, var: Var, op: str) -> Var:
+        """A tensor that operators take. A scalar becomes one without axes."""
+        match var.struct_info:
+            case PrimStructInfo(value=None, dtype=dtype):
+                return self.compute_scalar(PrimExpr("scalar", dtype, value="x"), var)
+            case PrimStructInfo(value=size):
+                vector = operator("shape_to_tensor", ShapeExpr([size]))  # type: ignore[list-item]
+                return self.evaluate(operator("reshape", vector, ShapeExpr([])))
+            case TensorStructInfo(dtype=""):
+                tensor_info(var, op)
+        return var
+
+    def compute_scalar(self, value: PrimExpr, operand: Var | None = None) -> Var:
+        """A tensor without axes, of an expression over symbols or of the scalar `operand`."""
+        given = [] if operand is None else [operand]
+        result = s.Array([], value.dtype, "result")
+        parameters = [s.Parameter(value)] * len(given) + [s.Parameter(result, "out")]
+        kernel = s.Kernel(parameters, [s.Block((), (), [s.Store(result, (), value)])])
+        name = self.module.free_name("scalar")
+        given += self.evaluate_all(lower_kernel(self.module, name, kernel, solved_from=len(given)))
+        name = self.functions.kernel_handle(self.module.builder.share_kernel(name)).name
+        callee = {"callee": self.context.reference(name)}
+        return self.operator("call_tir", given, callee, segments=(len(given), 0))
+
+    def as_kind(self, var: Var, info: StructInfo) -> Var:
+        """`var`, made an object or taken out of one as far as `info` needs that."""
+        wanted = with_kind_of(var.struct_info, info)
+        if wanted == var.struct_info or self.types.write(wanted).id == self.value(var).type.id:
+            return var
+        return self.operator("dynamic_cast", [var], types=[wanted])
+
+    def as_arguments(self, values: Sequence[Var], params: Sequence[StructInfo]) -> list[Var]:
+        """A wrong count is left to the callee to report."""
+        return [*map(self.as_kind, values, params), *values[len(params) :]]
+
+    def invoke(
+        self,
+        closure: Var,
+        args: Sequence[Var],
+        result: StructInfo | None = None,
+        pure: bool | None = None,
+    ) -> Var:
+        """What is not given follows from the closure's struct info, as far as that says."""
+        info = closure.struct_info
+        if isinstance(info, FuncStructInfo):
+            result = result or result_of_call(info, (x.struct_info for x in args))
+            pure = info.purity if pure is None else pure
+        elif not isinstance(info, ObjectStructInfo):
+            raise located_error(f"only a function can be called, not a {kind_of(info)}")
+        return self.operator(
+            "invoke",
+            [closure, *args],
+            {"pure": True} if pure else {},
+            [result or ObjectStructInfo()],
+            segments=(1, len(args), 0),
+        )
 
     @contextmanager
     def step(self) -> Iterator[native.Position]:
@@ -284,6 +351,10 @@ class Emitter:
     ) -> Var:
         """It binds `symbols`, which by default are those of `info` that have no value yet."""
         symbols = self.unbound_symbols(*info.sizes()) if symbols is None else symbols
+        if (converted := self.as_kind(var, info)) is not var:
+            var = converted
+            if not symbols and self.value(var).type.refines(self.types.write(info)):
+                return var
         # A function binds a name once, so a symbol that two branches bind gets a second name.
         for symbol in self._cast_symbols.intersection(symbols) - self._symbols:
             self.types.symbols._names.pop(symbol, None)

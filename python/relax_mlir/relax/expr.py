@@ -10,10 +10,24 @@ from _relax_mlir import native
 from numpy.typing import ArrayLike, NDArray
 
 from ..ir import prim_expr
-from ..ir.arguments import FLOATS, DTypeLike, as_dtype, as_int, as_list, as_name, as_text, kind_of
+from ..ir.arguments import (
+    FLOATS,
+    DTypeLike,
+    as_dtype,
+    as_instance,
+    as_int,
+    as_list,
+    as_name,
+    as_text,
+    kind_of,
+)
+from ..ir.equality import structural_equal
+from ..ir.global_var import GlobalVar
 from ..ir.origin import Origin, current_origin, located_error
-from ..ir.prim_expr import NUMBERS, Number, PrimExpr, PrimLike, Size
+from ..ir.prim_expr import NUMBERS, Number, PrimExpr, PrimLike, Size, variables_in
 from ..ir.struct_info import (
+    FuncStructInfo,
+    ObjectStructInfo,
     PrimStructInfo,
     ShapeStructInfo,
     StructInfo,
@@ -21,9 +35,11 @@ from ..ir.struct_info import (
     TupleStructInfo,
     as_shape,
     as_struct_info,
+    is_unknown_dtype,
 )
 from ..ir.traversal import fold
 from ..ir.weights import Weight
+from ..runtime import tensors
 
 if TYPE_CHECKING:
     from .emitter import Emitter
@@ -71,6 +87,20 @@ class Expr:
 
     def same_as(self, other: object) -> bool:
         return self is other
+
+    def _parts(self) -> tuple[Any, ...]:
+        """What equal expressions of this kind have in common."""
+        return self.args
+
+    def _difference(self, other: object) -> str | None:
+        is_alike = type(self) is type(other) and isinstance(other, Expr)
+        if is_alike and structural_equal(self._parts(), other._parts()):  # type: ignore[attr-defined]
+            return None
+        return f"{self!r} and {other!r}"
+
+    def __call__(self, *args: ExprLike) -> Expr:
+        """Calls a value that is a function."""
+        return OpCall("invoke", [self, *args], lambda e, xs: e.invoke(xs[0], xs[1:]))
 
     def astype(self, dtype: DTypeLike) -> Expr:
         name = as_dtype(dtype)
@@ -147,9 +177,13 @@ class Var(Expr):
 
     name_hint: str
 
-    def __init__(self, name_hint: str, struct_info: StructInfo) -> None:
+    def __init__(self, name_hint: str, struct_info: StructInfo | None = None) -> None:
         name = as_text(name_hint, "a variable's name")
-        super().__init__(name_hint=name, _struct_info=as_struct_info(struct_info))
+        info = ObjectStructInfo() if struct_info is None else as_struct_info(struct_info)
+        super().__init__(name_hint=name, _struct_info=info)
+
+    def _parts(self) -> tuple[Any, ...]:
+        return self.name_hint, self.struct_info
 
     def _emit(self, emitter: Emitter, args: list[Var]) -> Var:
         return emitter.free_variable(self)
@@ -175,7 +209,10 @@ class Constant(Expr):
 
     @property
     def data(self) -> NDArray[Any]:
-        return self._weight.array
+        return self._weight.array.view(tensors.NDArray)
+
+    def _parts(self) -> tuple[Any, ...]:
+        return self.struct_info, self._weight.digest
 
     def _emit(self, emitter: Emitter, args: list[Var]) -> Var:
         weight = self._weight
@@ -205,6 +242,9 @@ class ShapeExpr(Expr):
         shape = as_shape(values, signed=True)
         super().__init__(values=shape, _struct_info=ShapeStructInfo(shape))
 
+    def _parts(self) -> tuple[Any, ...]:
+        return tuple(self.values)
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -225,14 +265,17 @@ class PrimValue(Expr):
 
     def __init__(self, value: PrimLike) -> None:
         scalar = prim_expr.as_expr(value)
-        if not scalar.is_size and scalar.op != "const":
-            raise located_error(f"a PrimValue must be a number or a size, not '{scalar}'")
         info = PrimStructInfo(value=scalar) if scalar.is_size else PrimStructInfo(scalar.dtype)
         super().__init__(value=scalar, _struct_info=info)
+
+    def _parts(self) -> tuple[Any, ...]:
+        return (self.value,)
 
     def _emit(self, emitter: Emitter, args: list[Var]) -> Var:
         if self.value.is_size:
             return emitter.operator("sym.value", [], types=[self.struct_info])
+        if self.value.op != "const":
+            return emitter.operator("item", [emitter.compute_scalar(self.value)])
         number = native.number(emitter.types.element(self.value.dtype), self.value.value)
         return emitter.operator("scalar", [], {"value": number})
 
@@ -276,8 +319,38 @@ class TupleGetItem(Expr):
     def tuple_value(self) -> Expr:
         return self.args[0]
 
+    def _parts(self) -> tuple[Any, ...]:
+        return *self.args, self.index
+
     def _emit(self, emitter: Emitter, args: list[Var]) -> Var:
         return emitter.item(args[0], self.index)
+
+
+class Closure(Expr):
+    """A function of the module as a value, with its last parameters given by `args`."""
+
+    func: GlobalVar
+
+    def __init__(self, func: GlobalVar, args: Iterable[ExprLike] = ()) -> None:
+        super().__init__(func=as_instance(func, GlobalVar, "the function"), args=as_exprs(args))
+
+    def _parts(self) -> tuple[Any, ...]:
+        return self.func, *self.args
+
+    def __call__(self, *args: ExprLike) -> Expr:
+        call: Expr = self.func(*args, *self.args)
+        return call
+
+    def _emit(self, emitter: Emitter, args: list[Var]) -> Var:
+        name, _, whole = emitter.functions.callee(self.func)
+        params = whole.params[: max(len(whole.params) - len(args), 0)]
+        own = {*variables_in(*(size for param in params for size in param.sizes()))}
+        result = whole.ret.map_sizes(lambda size: size if own >= {*variables_in(size)} else None)
+        info = FuncStructInfo(params, result, whole.purity)
+        captures = emitter.as_arguments(args, whole.params[len(params) :])
+        return emitter.operator(
+            "closure", captures, {"callee": emitter.context.reference(name)}, [info]
+        )
 
 
 class OpCall(Expr):
@@ -311,6 +384,8 @@ def as_expr(value: object, what: str = "a value") -> Expr:
         return value
     if isinstance(value, (PrimExpr, *NUMBERS)):
         return PrimValue(value)
+    if isinstance(value, GlobalVar):
+        return Closure(value)
     if isinstance(value, list | tuple):
         try:
             return Tuple(value)
@@ -328,6 +403,8 @@ def tensor_info(value: Expr, op: str, *, ranked: bool = False) -> TensorStructIn
     info = value.struct_info
     if not isinstance(info, TensorStructInfo):
         raise located_error(f"{op}: the operand must be a tensor, not a {kind_of(info)}")
+    if not info.dtype:
+        raise located_error(f"{op}: the operand's dtype must be known; use match_cast")
     if ranked and info.ndim < 0:
         raise located_error(f"{op}: the operand's rank must be known; use match_cast")
     return info
@@ -338,7 +415,7 @@ def operator(
 ) -> Expr:
     """One op of the relax dialect. Attributes that are None or False are left out."""
     given = {key: v for key, v in attributes.items() if v is not None and v is not False}
-    if out_dtype is None:
+    if is_unknown_dtype(out_dtype):
         return OpCall(op, args, lambda e, operands: e.operator(op, operands, given))
     dtype = as_dtype(out_dtype)
     return OpCall(
@@ -361,9 +438,29 @@ def number_like(value: Operand, other: Expr, op: str) -> Expr:
 
 
 def elementwise(op: str, lhs: Operand, rhs: Operand) -> Expr:
-    """A binary operator, of which one side may be a Python number."""
-    if isinstance(rhs, NUMBERS):
-        return deferred(op, [lhs], lambda x: operator(op, x, number_like(rhs, x, op)))
-    if isinstance(lhs, NUMBERS):
-        return deferred(op, [rhs], lambda y: operator(op, number_like(lhs, y, op), y))
-    return operator(op, lhs, rhs)
+    """A binary operator, of tensors, scalars and Python's numbers. Two scalars give a scalar."""
+    sides: list[Any] = [lhs, rhs]
+    for position in (1, 0):
+        side, other = sides[position], sides[1 - position]
+        if (
+            isinstance(side, PrimValue)
+            and side.value.op == "const"
+            and not isinstance(other, NUMBERS)
+        ):
+            sides[position] = side.value.value
+    if all(isinstance(side, NUMBERS) for side in sides):
+        sides[0] = PrimValue(sides[0])
+    given = [side for side in sides if not isinstance(side, NUMBERS)]
+
+    def expand(emitter: Emitter, operands: list[Var]) -> Expr:
+        arrays = [emitter.as_operand(operand, op) for operand in operands]
+        values = iter(arrays)
+        both = [
+            number_like(side, arrays[0], op) if isinstance(side, NUMBERS) else next(values)
+            for side in sides
+        ]
+        result = emitter.operator(op, emitter.evaluate_all(both))
+        are_scalars = all(isinstance(x.struct_info, PrimStructInfo) for x in operands)
+        return emitter.operator("item", [result]) if are_scalars else result
+
+    return OpCall(op, given, expand)

@@ -7,18 +7,18 @@ from typing import Any
 
 from _relax_mlir import native
 
-from ..ir.arguments import as_instance
 from ..ir.function import BaseFunc, Function
 from ..ir.module import IRModule
 from ..ir.operator import Op
 from ..ir.origin import located_error
-from ..ir.types import Types
-from .binding import LEAVES, Bindings, ExternFunc, MatchCast, VarBinding
+from .binding import LEAVES, Bindings
 from .block_builder import BlockBuilder
-from .calls import Call, GlobalVar
+from .calls import Call, ExternFunc, GlobalVar
 from .composites import enclosing
+from .control_flow import BindingBlock, DataflowBlock, If, Loop, MatchCast, SeqExpr, VarBinding
 from .expr import Constant, DataflowVar, Expr, PrimValue, ShapeExpr, Tuple, TupleGetItem, Var
 from .rewriting import FunctionRewriter, unless_same
+from .views import binding_of, describe
 
 __all__ = ["PyExprMutator", "PyExprVisitor", "mutator", "visitor"]
 
@@ -35,7 +35,14 @@ _METHODS: dict[type, str] = {
     ExternFunc: "visit_extern_func_",
     Op: "visit_op_",
     Function: "visit_function_",
+    SeqExpr: "visit_seq_expr_",
+    If: "visit_if_",
+    Loop: "visit_loop_",
 }
+_BLOCK_METHODS = (
+    *("visit_seq_expr_", "visit_if_", "visit_loop_"),
+    *("visit_binding_block", "visit_binding_block_", "visit_dataflow_block_"),
+)
 
 
 def visitor[T: type](cls: T) -> T:
@@ -44,11 +51,6 @@ def visitor[T: type](cls: T) -> T:
 
 
 mutator = visitor
-
-
-def _describe(function: BaseFunc) -> Bindings:
-    contents = as_instance(function, Function, "the function")._contents
-    return Bindings(Types(contents.context, symbols=function._symbols), contents.table, contents)
 
 
 def _plain_ops(
@@ -66,17 +68,8 @@ def bindings_of(
     function: BaseFunc, *, with_parts: bool = True
 ) -> tuple[Bindings, list[native.Operation]]:
     """The ops that are bindings, at any depth and in order, and what describes them."""
-    bindings = _describe(function)
+    bindings = describe(function)
     return bindings, list(_plain_ops(bindings, function._operation.regions[0][0], with_parts))
-
-
-def _binding(bindings: Bindings, op: native.Operation) -> VarBinding:
-    value = bindings.definition(op)
-    is_one = len(op.results) == 1 or op.name == "relax.match_cast"
-    var: Any = bindings.operand(op.results[0]) if is_one else Var(op.label, value.struct_info)
-    if op.name == "relax.match_cast":
-        return MatchCast(var, value.args[0], var.struct_info)
-    return VarBinding(var, value)
 
 
 def _is_copy(result: object, expr: Expr) -> bool:
@@ -99,7 +92,8 @@ class _Functor:
 
     def lookup_binding(self, var: Var) -> Expr | None:
         """What a variable is bound to. None for a parameter, or the result of a branch or loop."""
-        return self._bindings.lookup(var) if self._bindings else None
+        bindings: Bindings | None = vars(var).get("_described_by", self._bindings)
+        return bindings.lookup(var) if bindings else None
 
     def _leaf(self, expr: Any) -> Any:
         return expr
@@ -114,11 +108,42 @@ class _Functor:
 class PyExprVisitor(_Functor):
     """Override `visit_call_`, `visit_var_binding_` and so on, and call `visit_expr(function)`.
 
-    A composite is visited after its parts.
+    A composite is visited after its parts. A visitor that overrides a method for blocks or branches
+    goes through `function.body` instead, where a composite is one binding.
     """
 
+    def visit_seq_expr_(self, op: SeqExpr) -> None:
+        for block in op.blocks:
+            self.visit_binding_block(block)
+        self.visit_expr(op.body)
+
+    def visit_binding_block(self, block: BindingBlock) -> None:
+        is_dataflow = isinstance(block, DataflowBlock)
+        (self.visit_dataflow_block_ if is_dataflow else self.visit_binding_block_)(block)
+
+    def visit_binding_block_(self, block: BindingBlock) -> None:
+        for binding in block.bindings:
+            self.visit_binding(binding)
+
+    visit_dataflow_block_ = visit_binding_block_
+
+    def visit_if_(self, op: If) -> None:
+        for part in (op.cond, op.true_branch, op.false_branch):
+            self.visit_expr(part)
+
+    def visit_loop_(self, op: Loop) -> None:
+        self.visit_tuple_(op)
+        for param in op.params:
+            self.visit_var_def(param)
+        self.visit_expr(op.body)
+
     def visit_function_(self, op: Function) -> None:
-        outer, self._bindings = self._bindings, _describe(op)
+        if any(getattr(type(self), x) is not getattr(PyExprVisitor, x) for x in _BLOCK_METHODS):
+            for param in op.params:
+                self.visit_var_def(param)
+            self.visit_expr(op.body)
+            return
+        outer, self._bindings = self._bindings, describe(op)
         try:
             self._visit_block(self._bindings, op._operation.regions[0][0])
         finally:
@@ -131,7 +156,7 @@ class PyExprVisitor(_Functor):
             if op.name == "relax.composite":
                 self._visit_block(bindings, op.regions[0][0])
                 if bindings.is_binding(op):
-                    self.visit_binding(_binding(bindings, op))
+                    self.visit_binding(binding_of(bindings, op))
             elif op.regions or op.name in ("relax.return", "relax.yield"):
                 is_output = block.owner.name in ("relax.dataflow", "relax.composite")
                 for value in () if is_output else op.operands:
@@ -139,7 +164,7 @@ class PyExprVisitor(_Functor):
                 for [inner] in op.regions:
                     self._visit_block(bindings, inner)
             elif op.name not in LEAVES:
-                self.visit_binding(_binding(bindings, op))
+                self.visit_binding(binding_of(bindings, op))
 
     def visit_binding(self, binding: VarBinding) -> None:
         is_cast = isinstance(binding, MatchCast)
@@ -152,6 +177,10 @@ class PyExprVisitor(_Functor):
     visit_match_cast_ = visit_var_binding_
 
     def visit_var_def(self, var: Any) -> None:
+        is_local = isinstance(var, DataflowVar)
+        (self.visit_dataflow_var_def_ if is_local else self.visit_var_def_)(var)
+
+    def visit_dataflow_var_def_(self, var: Var) -> None:
         self.visit_var_def_(var)
 
     def visit_var_def_(self, var: Var) -> None:
@@ -168,7 +197,7 @@ class PyExprVisitor(_Functor):
     visit_tuple_getitem_ = visit_tuple_
 
 
-def post_order_visit(expr: BaseFunc, fvisit: Callable[[Any], object]) -> None:
+def post_order_visit(expr: BaseFunc | Expr, fvisit: Callable[[Any], object]) -> None:
     """Calls `fvisit` on each expression of a function, after its parts."""
 
     class Visitor(PyExprVisitor):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..ir.function import BaseFunc
+from ..ir.global_var import GlobalVar
 from ..ir.global_var import Handle as Handle
 from ..ir.origin import located_error
 from ..ir.struct_info import FuncStructInfo
@@ -14,6 +16,15 @@ class Callee(NamedTuple):
     name: str
     is_kernel: bool
     signature: FuncStructInfo
+
+
+class _Signature(NamedTuple):
+    functions: Globals
+    reference: GlobalVar
+
+    @property
+    def struct_info(self) -> FuncStructInfo:
+        return self.functions.callee(self.reference).signature
 
 
 class Globals:
@@ -29,6 +40,12 @@ class Globals:
         """For a kernel whose name came from a mere hint."""
         return self._kernels.setdefault(name, Handle(name))
 
+    def reference(self, name: str | Handle) -> GlobalVar:
+        """With the signature that the function has by the time that it is asked for."""
+        reference = GlobalVar(name)
+        reference._function = _Signature(self, reference)
+        return reference
+
     def claim(self, name: str) -> None:
         """Makes `name` free for a new function."""
         if name in self._kernels:
@@ -40,7 +57,11 @@ class Globals:
         elif self.module.builder.contains(name):
             raise located_error(f"the module already has a function named '{name}'")
 
-    def callee(self, name: str) -> Callee:
+    def callee(self, target: GlobalVar) -> Callee:
+        """A function that the name brings along joins the module, if the name is free there."""
+        name, function = target.name_hint, target._function
+        if isinstance(function, BaseFunc) and not self.module.builder.contains(name):
+            self.module.link(function, name)
         if not self.module.builder.contains(name):
             raise located_error(f"the module has no function named '{name}'")
         if not self.open.get(name, True):

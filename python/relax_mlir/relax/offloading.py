@@ -35,6 +35,7 @@ from .dpl.rewrite import matches_at
 from .emitter import Emitter
 from .expr import Constant, Expr, PrimValue, Tuple, Var
 from .expr_functor import bindings_of
+from .merging import merge_neighbours
 from .op_names import tvm_name
 from .rewriting import FunctionRewriter
 
@@ -226,15 +227,28 @@ def FuseOpsByPattern(
     return Pass("FuseOpsByPattern", run)
 
 
-def MergeCompositeFunctions() -> Pass:
-    """Marks each function of `FuseOpsByPattern` for `RunCodegen`. Neighbours stay apart."""
+def MergeCompositeFunctions(nest: bool = False) -> Pass:
+    """Marks each function of `FuseOpsByPattern` for `RunCodegen`.
+
+    With `nest`, the connected calls of one back end in a dataflow block move into one function
+    instead, which has the mark.
+    """
 
     def run(mod: IRModule, remarks: list[str] | None) -> IRModule:
-        for name, function in mod.functions.items():
-            if "Composite" in function.attrs and "Codegen" not in function.attrs:
-                backend = function.attrs["Composite"].split(".")[0]
-                mod = mod.with_function(name, function.with_attr("Codegen", backend))
-        return mod
+        backends = {
+            name: function.attrs["Composite"].split(".")[0]
+            for name, function in mod.functions.items()
+            if "Composite" in function.attrs and "Codegen" not in function.attrs
+        }
+        if not nest:
+            for name, backend in backends.items():
+                mod = mod.with_function(name, mod[name].with_attr("Codegen", backend))
+            return mod
+        builder = BlockBuilder(mod)
+        for function in mod.functions.values():
+            if isinstance(function, Function) and not {"Composite", "Codegen"} & {*function.attrs}:
+                merge_neighbours(builder, function, backends)
+        return builder.get()
 
     return Pass("MergeCompositeFunctions", run)
 
@@ -255,6 +269,8 @@ class Subgraph:
     #: the name of its buffer.
     operands: Sequence[str]
     options: Mapping[str, Any] = field(default_factory=dict)
+    #: If the function is made of others, the one that each of its calls goes to, in order.
+    parts: Sequence[BaseFunc] = ()
 
 
 type CodeGenerator = Callable[[Subgraph], str | ExternalCode]
@@ -294,7 +310,7 @@ def _parameter(info: StructInfo, access: str, owner: str) -> BufferStructInfo | 
 
 
 def _subgraph(
-    function: Function, symbol: str, options: Mapping[str, Any]
+    mod: IRModule, function: Function, symbol: str, options: Mapping[str, Any]
 ) -> tuple[Subgraph, list[Constant]]:
     bindings, ops = bindings_of(function, with_parts=False)
     used = [bindings.operand(value) for op in ops for value in op.operands]
@@ -312,9 +328,10 @@ def _subgraph(
     kernel = external_kernel(symbol, signature)
     operands = [names[expr] for expr in used if expr in names]
     composite = function.attrs.get("Composite", "")
-    return Subgraph(
-        function, composite, symbol, kernel, _prototype(symbol, kernel), operands, options
-    ), constants
+    parts = [mod[native.decode(op.attributes["callee"])] for op in ops if op.name == "relax.call"]
+    prototype = _prototype(symbol, kernel)
+    subgraph = Subgraph(function, composite, symbol, kernel, prototype, operands, options, parts)
+    return subgraph, constants
 
 
 def RunCodegen(
@@ -329,7 +346,9 @@ def RunCodegen(
     """
     given, options = dict(as_mapping(generators or {}, "generators")), target_options or {}
 
-    def generate(builder: BlockBuilder, function: Function) -> tuple[GlobalVar, list[Constant]]:
+    def generate(
+        mod: IRModule, builder: BlockBuilder, function: Function
+    ) -> tuple[GlobalVar, list[Constant]]:
         backend = function.attrs["Codegen"]
         generator = given.get(backend) or get_global_func(f"relax.ext.{backend}", True)
         if generator is None:
@@ -338,7 +357,7 @@ def RunCodegen(
             )
         stem = re.sub(r"\W", "_", f"ext_{backend}_{function.name}", flags=re.ASCII)
         subgraph, constants = _subgraph(
-            function, builder._module.free_name(stem), options.get(backend, {})
+            mod, function, builder._module.free_name(stem), options.get(backend, {})
         )
         code = generator(subgraph)
         if isinstance(code, str):
@@ -368,7 +387,7 @@ def RunCodegen(
         builder = BlockBuilder(mod)
         functions = [f for f in mod.functions.values() if isinstance(f, Function)]
         kernels = {
-            f.name: (*generate(builder, f), isinstance(f.ret_struct_info, TupleStructInfo))
+            f.name: (*generate(mod, builder, f), isinstance(f.ret_struct_info, TupleStructInfo))
             for f in functions
             if "Codegen" in f.attrs
         }

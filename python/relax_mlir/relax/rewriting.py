@@ -53,7 +53,7 @@ class FunctionRewriter:
                 return None
             emitter = self.emitter
             emitter.regions.append(Region(region_of(op), draft))
-            emitter.root_id, self._builder._outputs = op.id, [[]]
+            emitter.root_id, self._builder._outputs = op.id, [{}]
             try:
                 result = replace(op)
                 if result is None:

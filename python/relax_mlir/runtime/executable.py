@@ -19,6 +19,7 @@ from .instance import CallCounts, Instance, fast_call
 from .processor import thread_count
 from .profile import KernelTime, Profile
 from .signature import Parameter, parameter_from_json
+from .timing import Timing, time_evaluator
 from .values import Encoder
 
 __all__ = ["CallCounts", "Executable", "Function", "load"]
@@ -48,7 +49,7 @@ class Function:
         symbol = entry["symbol"] + (artifact.level.suffix if artifact.level else "")
         self._code = instance and (instance, instance.address_of(symbol))
         self._fast_entry = None
-        takes_arrays = all(p.kind in ("tensor", "buffer") for p in self.parameters)
+        takes_arrays = all(p.kind in ("tensor", "buffer") and p.dtype for p in self.parameters)
         if fast_call and self._code and not self._is_kernel and takes_arrays:
             self._fast_entry = self._code[0].fast_entry(self._code[1], self.parameters)
 
@@ -221,6 +222,24 @@ class Executable:
         A failure leaves any old file whole.
         """
         storage.save(self._packed(), path)
+
+    #: TVM's names.
+    export_library = save
+    mod = property(lambda self: self)
+
+    def time_evaluator(
+        self,
+        func_name: str,
+        dev: object = None,
+        number: int = 10,
+        repeat: int = 1,
+        min_repeat_ms: float = 0,
+    ) -> Callable[..., Timing]:
+        """A function that takes the arguments, and gives `repeat` means of `number` calls each.
+
+        `number` grows until those calls take `min_repeat_ms`. A first call is not counted.
+        """
+        return time_evaluator(self[func_name], number, repeat, min_repeat_ms)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Executable, (self._packed(), None if self._follows_machine else self.threads)

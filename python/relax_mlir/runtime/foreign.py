@@ -17,7 +17,8 @@ from . import abi
 from .abi import RxValue
 from .randomness import KEY_FUNCTION, Keys
 from .signature import ValueType
-from .values import Encoder, decode, item_addresses
+from .tensors import NDArray
+from .values import Encoder, decode, handles, item_addresses
 
 _Function: TypeAlias = Callable[..., Any]
 F = TypeVar("F", bound=_Function)
@@ -102,6 +103,19 @@ def is_c_function(function: object) -> bool:
     return isinstance(function, ctypes._CFuncPtr)  # type: ignore[attr-defined]
 
 
+#: What `nn.op.debug_func` calls.
+DEBUG_FUNCTION = "relax.debug_func"
+
+
+@register_func(DEBUG_FUNCTION)
+def _debug(effect: object, name: Any, place: Any, *args: Any) -> object:
+    """Without a name, it prints."""
+    function = get_global_func(bytes(name).decode()) if name.size else print
+    assert function is not None
+    function(bytes(place).decode(), *args)
+    return effect
+
+
 def _format(text: str, values: tuple[Any, ...]) -> str:
     first, *pieces = text.split("{}", len(values)) if values else [text]
     filled = first + "".join(
@@ -122,7 +136,7 @@ def _call_python(function: _Function, site: dict[str, Any], arguments: int) -> A
     # The function may keep what it is given, so it gets copies, and writes are copied back.
     values = decode(arguments)
     _freeze(tuple(value for i, value in enumerate(values) if i not in site["writable"]))
-    views = [value.view() if isinstance(value, np.ndarray) else value for value in values]
+    views = [value.view(NDArray) if isinstance(value, np.ndarray) else value for value in values]
     try:
         result = function(*views)
     except Exception as error:
@@ -174,12 +188,15 @@ class Host:
         keys = self.keys = Keys()
 
         def serve(context: int, site: int, arguments: int, result: Any) -> None:
+            handles.depth += 1
             try:
                 encoder = Encoder()
                 value = _serve(sites[site], arguments, encoder, keys)
                 result[0] = library.rx_adopt(context, value)
             except BaseException as error:
                 pending.failure = sites[site]["origin"], error
+            finally:
+                handles.depth -= 1
 
         self.callback = abi.RxHost(serve)
 

@@ -17,7 +17,7 @@ from . import abi
 from .artifact import Artifact, Level, Stored
 from .foreign import Host
 from .signature import Parameter
-from .values import Encoder, decode
+from .values import Encoder, decode, handles
 
 fast_call: Any
 try:
@@ -156,3 +156,4 @@ class Instance:
             raise Error(call.message.decode(errors="replace"))
         finally:
             library.rx_finish(address)
+            handles.end_call()

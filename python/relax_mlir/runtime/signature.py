@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True)
 class ValueType:
-    kind: Literal["tensor", "buffer", "shape", "scalar", "tuple"]
+    kind: Literal["tensor", "buffer", "shape", "scalar", "tuple", "object"]
     dtype: str | None = None
     shape: tuple[int | str, ...] | None = None
     """Sizes as numbers or expressions; None if the rank is unknown."""

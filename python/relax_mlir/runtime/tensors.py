@@ -4,7 +4,6 @@ import sys
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .abi import numpy_dtype
 
@@ -13,7 +12,7 @@ def _is_torch_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def view_of(tensor: Any) -> NDArray[Any]:
+def view_of(tensor: Any) -> np.ndarray[Any, Any]:
     """The same memory, by DLPack. NumPy cannot take bfloat16 that way, so it goes as bits."""
     torch = sys.modules.get("torch")
     if torch and _is_torch_tensor(tensor) and tensor.dtype == torch.bfloat16:
@@ -27,3 +26,17 @@ def readable(value: Any) -> Any:
         return view_of(value.detach().resolve_neg().cpu())
     needs_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
     return view_of(value) if needs_dlpack else value
+
+
+class NDArray(np.ndarray[Any, Any]):
+    """A NumPy array with TVM's methods. It is always in the host's memory."""
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """A copy."""
+        return np.array(self)
+
+    asnumpy = numpy
+
+    def copyfrom(self, source_array: Any) -> "NDArray":
+        np.copyto(self, source_array)
+        return self

@@ -4,6 +4,8 @@ import abc
 import ctypes
 import numbers
 import operator
+import os
+import threading
 from collections.abc import Callable, Sequence
 from ctypes import c_int64, c_void_p
 from typing import Any, NamedTuple
@@ -22,6 +24,7 @@ _CODES = {name: code for code, name in enumerate(abi.DTYPE_NAMES)}
 _SMALLEST_DETACHED = 1 << 17
 # `RX_KEPT_ARRAY` of lib/Runtime/Vulkan.
 _KEPT_ARRAY = 256
+_DEEPEST_TUPLE = 30
 
 
 class OffHostArray(abc.ABC):
@@ -66,6 +69,32 @@ def _as_scalar(value: Any, dtype: str, what: str) -> NDArray[Any]:
         raise Error(f"{what}: the value does not fit in {dtype}") from None
 
 
+class ShapeTuple(tuple[int, ...]):
+    """A shape. Where an object is wanted, it tells one from a tuple of numbers."""
+
+    __slots__ = ()
+
+
+class _Handles(threading.local):
+    """Python's own objects pass through compiled code as random numbers, during one call."""
+
+    def __init__(self) -> None:
+        self.objects: dict[int, object] = {}
+        #: How many registered functions are running, each of which may make calls of its own.
+        self.depth = 0
+
+    def lend(self, value: object) -> int:
+        self.objects[handle := int.from_bytes(os.urandom(8))] = value
+        return handle
+
+    def end_call(self) -> None:
+        if not self.depth:
+            self.objects.clear()
+
+
+handles = _Handles()
+
+
 class Encoder:
     """Makes `RxValue`s, which are valid for as long as it lives."""
 
@@ -73,6 +102,13 @@ class Encoder:
         self._alive: list[object] = []
 
     def encode(self, value: Any, formal: ValueType, what: str, written: bool = False) -> RxValue:
+        if formal.kind == "object":
+            return self._encode_object(value, what)
+        if formal.kind == "tensor" and formal.dtype is None:
+            value = value._on_host(False) if isinstance(value, OffHostArray) else value
+            if (dtype_name := _as_ndarray(value, what).dtype.name) not in _CODES:
+                raise Error(f"{what}: {dtype_name} is not a dtype of tensors")
+            formal = ValueType("tensor", dtype_name)
         if formal.dtype is None:
             return self._encode_sequence(value, formal, what)
         code = _CODES[formal.dtype]
@@ -99,6 +135,19 @@ class Encoder:
         self._alive.append(array)
         rank = array.ndim
         return RxValue(abi.ARRAY, code, rank, (c_int64 * rank)(*array.shape), array.ctypes.data)
+
+    def _encode_object(self, value: Any, what: str, depth: int = 0) -> RxValue:
+        if isinstance(value, ShapeTuple):
+            return self._encode_sequence(value, ValueType("shape"), what)
+        if type(value) is tuple and depth < _DEEPEST_TUPLE:
+            return self.tuple_of([self._encode_object(item, what, depth + 1) for item in value])
+        if isinstance(value, np.ndarray | OffHostArray) or hasattr(value, "__dlpack__"):
+            return self.encode(value, ValueType("tensor"), what)
+        if isinstance(value, np.generic) and value.dtype.name in _CODES:
+            return self.encode(value, ValueType("scalar", value.dtype.name), what)
+        if type(value) in (bool, float) or (type(value) is int and abs(value) < 2**63):
+            return self.encode(value, ValueType("scalar", np.array(value).dtype.name), what)
+        return self.encode(handles.lend(value), ValueType("scalar", "uint64"), what)
 
     def _encode_sequence(self, value: Any, formal: ValueType, what: str) -> RxValue:
         if formal.kind == "shape":
@@ -143,7 +192,7 @@ def decode(address: int, detach: Callable[[int], int | None] | None = None) -> A
         return tuple(decode(item, detach) for item in item_addresses(value))
     shape = tuple(value.dims[: value.rank])
     if value.kind == abi.SHAPE:
-        return shape
+        return ShapeTuple(shape)
     dtype = abi.numpy_dtype(abi.DTYPE_NAMES[value.dtype])
     size = dtype.itemsize
     for length in shape:
@@ -156,4 +205,6 @@ def decode(address: int, detach: Callable[[int], int | None] | None = None) -> A
     array = np.empty(shape, dtype)
     if size:
         ctypes.memmove(array.ctypes.data, value.data, size)
-    return array.item() if value.kind == abi.SCALAR else array
+    if value.kind != abi.SCALAR:
+        return array
+    return handles.objects.get(array.item(), array.item()) if dtype == np.uint64 else array.item()

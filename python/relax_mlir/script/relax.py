@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import builtins
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import abc
+from collections.abc import Iterable, Mapping, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +15,31 @@ from ..ir.origin import located_error
 from ..ir.prim_expr import PrimExpr, PrimLike
 from ..ir.struct_info import (
     BufferStructInfo,
+    FuncStructInfo,
+    ObjectStructInfo,
     PrimStructInfo,
     ShapeStructInfo,
+    StructInfo,
     TensorStructInfo,
     TupleStructInfo,
 )
-from ..relax import Call, Constant, Expr, PrimValue, ShapeExpr, TupleGetItem, Var, const, expr
+from ..relax import (
+    Call,
+    Constant,
+    Expr,
+    ExternFunc,
+    PrimValue,
+    ShapeExpr,
+    TupleGetItem,
+    Var,
+    const,
+    expr,
+)
 from ..relax import op as _op
 from ..relax.calls import result_list
 from ..relax.emitter import Emitter
 from ..relax.expr import OpCall
 from .parsing.functions import (
-    Anything,
     CompositeFrame,
     DataflowFrame,
     FunctionParser,
@@ -39,10 +53,11 @@ from .parsing.modules import decorator, macro
 from .parsing.values import as_script_shape, as_script_size, find_weight, to_attribute
 
 __all__ = [
-    "Buffer", "Call", "ExternFunc", "Object", "Prim", "Shape", "Tensor", "Tuple", "TupleGetItem",
-    "assert_op", "builtin", "call_dps_packed", "call_packed", "call_pure_packed", "call_te",
-    "call_tir", "call_tir_inplace", "composite", "const", "dataflow", "device", "dtype", "emit",
-    "emit_te", "func_attr", "function", "loop", "macro", "match_cast", "operation", "output",
+    "Buffer", "Call", "Callable", "ExternFunc", "Object", "Prim", "Shape", "Tensor", "Tuple",
+    "TupleGetItem", "assert_op", "builtin", "call_dps_packed", "call_packed", "call_pure_packed",
+    "call_te", "call_tir", "call_tir_inplace", "composite", "const", "cpu", "dataflow", "device",
+    "dtype", "emit", "emit_te",
+    "func_attr", "function", "loop", "macro", "match_cast", "operation", "output",
     "prim_value", "region_attr", "shape", "str", "tuple", "weight", "yield_",
 ]  # fmt: skip
 
@@ -61,7 +76,7 @@ _DEVICE_KINDS = {
 
 
 def function(
-    f: Callable[..., Any] | None = None,
+    f: abc.Callable[..., Any] | None = None,
     pure: bool = True,
     private: bool = False,
     check_well_formed: bool = True,
@@ -90,7 +105,10 @@ def Tensor(
     vdevice: DeviceLike | None = None,
     ndim: int = -1,
 ) -> TensorStructInfo:
-    """A size may be a string, such as "2 * n". A parameter without a dtype is float32."""
+    """A size may be a string, such as "2 * n". A parameter without a dtype is float32.
+
+    One of the dtype "any" takes every dtype.
+    """
     if isinstance(shape, builtins.str) and dtype is None:
         shape, dtype = None, shape
     is_open = dtype is None or (isinstance(dtype, builtins.str) and dtype in ("", "void"))
@@ -125,7 +143,16 @@ def Tuple(*fields: Any) -> TupleStructInfo:
     return TupleStructInfo(map(as_script_info, listed))
 
 
-Object = Anything
+Object = ObjectStructInfo
+
+
+def Callable(params: Any = None, ret: Any = None, purity: bool | None = None) -> StructInfo:
+    """A function as a value. Without `params` it is an object."""
+    if params is None:
+        return ObjectStructInfo()
+    listed = params if isinstance(params, list | builtins.tuple) else [params]
+    result = ObjectStructInfo() if ret is None else as_script_info(ret)
+    return FuncStructInfo(map(as_script_info, listed), result, purity is not False)
 
 
 def dataflow() -> DataflowFrame:
@@ -165,7 +192,7 @@ def emit(value: Any) -> Var:
     return FunctionParser.current("R.emit").builder.emit(value)
 
 
-def call_te(func: Callable[..., Any], *args: Any, **kwargs: Any) -> Expr:
+def call_te(func: abc.Callable[..., Any], *args: Any, **kwargs: Any) -> Expr:
     return FunctionParser.current("R.call_te").builder.call_te(func, *args, **kwargs)
 
 
@@ -198,13 +225,17 @@ def str(value: _Text) -> _Text:
     return value
 
 
-dtype = ExternFunc = str
+dtype = str
 
 
 def device(device_type: int, index: int = 0) -> VDevice:
     if as_int(device_type, "device_type") not in _DEVICE_KINDS:
         raise located_error(f"{device_type} is not a known type of device; use its name")
     return VDevice(_DEVICE_KINDS[device_type], index)
+
+
+def cpu(index: int = 0) -> VDevice:
+    return VDevice("cpu", index)
 
 
 def weight(name: _Text, struct_info: Any, digest: _Text, data: _Text | None = None) -> Constant:
@@ -216,12 +247,12 @@ def weight(name: _Text, struct_info: Any, digest: _Text, data: _Text | None = No
 def _infos(value: Any) -> Any:
     if isinstance(value, list | builtins.tuple):
         return [as_script_info(item) for item in value]
-    info = None if value is None else as_script_info(value)
-    # An object that nothing can use is as good as no result.
-    return TupleStructInfo([]) if isinstance(info, Anything) else info
+    return None if value is None else as_script_info(value)
 
 
-def _taking_infos(call: Callable[..., Expr], key: _Text, later_key: _Text) -> Callable[..., Expr]:
+def _taking_infos(
+    call: abc.Callable[..., Expr], key: _Text, later_key: _Text
+) -> abc.Callable[..., Expr]:
     """Lets a call take `R.Tensor` for `R.Tensor()`, and TVM's later keyword."""
 
     @functools.wraps(call)
@@ -296,7 +327,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: _Text) -> Any:
         if name == "Any":
-            return Anything
+            return Object
         if name.startswith("_") or not hasattr(_op, name):
             raise AttributeError(f"R.{name} is not supported")
         return getattr(_op, name)

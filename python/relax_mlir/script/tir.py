@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from .. import spellings
 from ..ir import prim_expr
 from ..ir.arguments import (
     DTYPES,
@@ -23,9 +25,11 @@ from ..ir.arguments import (
 from ..ir.device import DeviceLike, as_device
 from ..ir.origin import located_error
 from ..ir.prim_expr import PrimExpr, PrimLike, binary
-from ..ir.struct_info import PrimStructInfo, as_access
+from ..ir.struct_info import BufferStructInfo, PrimStructInfo, as_access
 from ..tir import intrinsics
 from ..tir import statements as s
+from ..tir.blocks import unordered_index_in
+from ..tir.external import external_kernel
 from ..tir.intrinsics import (
     Cast,
     FloatImm,
@@ -77,7 +81,7 @@ from ..tir.intrinsics import (
     truncmod,
 )
 from .ir import meta_var
-from .parsing.blocks import unordered_index_in
+from .parsing.buffers import BufferRegion, Pointer, ScriptBuffer, SubBuffer
 from .parsing.interpreter import Yield
 from .parsing.kernels import (
     Frame,
@@ -85,7 +89,6 @@ from .parsing.kernels import (
     KernelParser,
     Loops,
     MergeFrame,
-    ScriptBuffer,
     as_scalar,
     start_of,
 )
@@ -93,18 +96,102 @@ from .parsing.modules import decorator, macro
 from .parsing.values import Undeclared, as_script_shape, as_script_size, to_attribute
 
 __all__ = [
-    "And", "Assert", "Buffer", "Cast", "FloatImm", "IntImm", "Max", "Min", "Not", "Or", "Select",
-    "Size", "abs", "all", "alloc_buffer", "any", "atan", "axis", "bitwise_and", "bitwise_not",
-    "bitwise_or", "bitwise_xor", "block", "block_attr", "broadcast", "cast", "ceil", "ceildiv",
-    "cos", "decl_buffer", "erf", "evaluate", "exp", "exp2", "fabs", "floor", "floordiv", "floormod",
-    "fmod", "from_index", "func_attr", "grid", "handle", "if_then_else", "index", "infinity",
-    "init", "isnan", "log", "log1p", "log2", "log10", "macro", "match_buffer", "max", "max_value",
-    "merge", "meta_var", "min", "min_value", "op", "parallel", "popcount", "pow", "prim_func",
+    "And",
+    "Assert",
+    "Buffer",
+    "Cast",
+    "FloatImm",
+    "IntImm",
+    "Max",
+    "Min",
+    "Not",
+    "Or",
+    "Select",
+    "Size",
+    "abs",
+    "all",
+    "alloc_buffer",
+    "allocate",
+    "allocate_const",
+    "any",
+    "atan",
+    "axis",
+    "bitwise_and",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_xor",
+    "block",
+    "block_attr",
+    "broadcast",
+    "call_extern",
+    "cast",
+    "ceil",
+    "ceildiv",
+    "condition",
+    "cos",
+    "decl_buffer",
+    "erf",
+    "evaluate",
+    "exp",
+    "exp2",
+    "fabs",
+    "floor",
+    "floordiv",
+    "floormod",
+    "fmod",
+    "from_index",
+    "func_attr",
+    "grid",
+    "handle",
+    "if_then_else",
+    "index",
+    "infinity",
+    "init",
+    "isnan",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "macro",
+    "match_buffer",
+    "max",
+    "max_value",
+    "merge",
+    "meta_var",
+    "min",
+    "min_value",
+    "op",
+    "parallel",
+    "popcount",
+    "pow",
+    "prim_func",
     "reduce",
-    "reinterpret", "round", "rsqrt", "sblock", "sblock_alloc_buffer", "sblock_attr", "serial",
-    "shift_left", "shift_right", "sigmoid", "sin", "spatial", "sqrt", "tan", "tanh",
-    "thread_binding", "trunc", "truncdiv", "truncmod", "unroll", "var", "vectorized", "view",
-    "where", "yield_",
+    "reinterpret",
+    "repeat",
+    "round",
+    "rsqrt",
+    "sblock",
+    "sblock_alloc_buffer",
+    "sblock_attr",
+    "serial",
+    "shift_left",
+    "shift_right",
+    "sigmoid",
+    "sin",
+    "spatial",
+    "sqrt",
+    "tan",
+    "tanh",
+    "thread_binding",
+    "trunc",
+    "truncdiv",
+    "truncmod",
+    "unroll",
+    "var",
+    "vectorized",
+    "view",
+    "where",
+    "yield_",
 ]  # fmt: skip
 
 type _Annotations = Mapping[str, Any] | None
@@ -178,7 +265,9 @@ def _buffer(
 class _BufferType:
     """`T.Buffer(shape, dtype, access=...)`. A mode that is left out is inferred."""
 
-    __call__ = staticmethod(_buffer)
+    def __call__(self, shape: object, dtype: DTypeLike = "float32", **options: Any) -> Any:
+        """With `data`, it is a view of that."""
+        return (_buffer if options.get("data") is None else decl_buffer)(shape, dtype, **options)
 
     def __getitem__(self, key: Any) -> ScriptBuffer:
         has_dtype = (
@@ -193,9 +282,40 @@ class _BufferType:
 Buffer = _BufferType()
 
 
-def match_buffer(param: object, shape: object, dtype: DTypeLike = "float32", **options: Any) -> Any:
-    """Describes a `T.handle` parameter, as `T.Buffer` would."""
-    buffer = _buffer(shape, dtype, **options)
+def _bind_layout(buffer: ScriptBuffer, given: Mapping[str, Any]) -> None:
+    """The names of symbols among the strides, or for the offset, stand for the actual ones."""
+    parser, pairs = (
+        KernelParser.current("T.match_buffer"),
+        [*zip(given.get("strides") or (), buffer.strides, strict=False)],
+    )
+    pairs += [(given["elem_offset"], buffer.elem_offset)] if "elem_offset" in given else []
+    for written, actual in pairs:
+        if (
+            isinstance(written, prim_expr.Var)
+            and parser.names.get(written.name) is written
+            and written not in buffer.shape
+        ):
+            parser.bind(str(written), actual)
+        elif isinstance(written, int) and isinstance(actual, int) and written != actual:
+            raise located_error(
+                "a buffer is dense and row-major, so other strides are not supported"
+            )
+
+
+def match_buffer(
+    param: object, shape: object, dtype: DTypeLike | None = None, **options: Any
+) -> Any:
+    """Describes a `T.handle` parameter, as `T.Buffer` would, or names a region of a buffer."""
+    if isinstance(param, PrimExpr) and param.op == "load":
+        param = BufferRegion(param.value, param.operands)
+    if isinstance(param, BufferRegion):
+        # A region's strides and offset follow from its source.
+        part = SubBuffer(param, _buffer(shape, dtype or param.buffer.dtype))
+        _bind_layout(part, options)
+        return part
+    layout = {key: options.pop(key) for key in options.keys() & {"strides", "elem_offset"}}
+    buffer = _buffer(shape, dtype or "float32", **options)
+    _bind_layout(buffer, layout)
     KernelParser.current("T.match_buffer").match_buffer(param, buffer)
     return buffer
 
@@ -209,9 +329,65 @@ def alloc_buffer(
     return buffer
 
 
+def allocate(extents: object, dtype: DTypeLike = "float32", scope: str = "global") -> Any:
+    """Memory for `T.Buffer(..., data=)` or `T.decl_buffer`. It may also stand after `with`."""
+    return alloc_buffer([math.prod(as_script_shape(extents))], dtype)
+
+
+def allocate_const(data: Iterable[float], dtype: DTypeLike, extents: object) -> Any:
+    """Like `allocate`, filled with these numbers."""
+    buffer, values = allocate(extents, dtype), as_list(data, "the data")
+    if buffer.shape != [len(values)]:
+        raise located_error(f"there are {len(values)} numbers for {buffer.shape[0]} elements")
+    for position, value in enumerate(values):
+        element = (prim_expr.const(position),), prim_expr.const(value, dtype)
+        KernelParser.current("T.allocate_const").add(s.Store(buffer, *element))
+    return buffer
+
+
+def call_extern(*args: Any, dtype: DTypeLike | None = None) -> Any:
+    """`call_extern(dtype, name, arguments...)` calls a C function of the module's external code.
+
+    A buffer is passed as `A.access_ptr("r")`, "w" or "rw". It gives what the function returns,
+    unless the dtype is "void". The call is made where it stands, even under `T.if_then_else`.
+    """
+    parser = KernelParser.current("T.call_extern")
+    written: Sequence[Any] = args if dtype is None else (dtype, *args)
+    kind, name, *given = written
+    values: list[s.Array | PrimExpr] = []
+    params: dict[str, Any] = {}
+    for position, arg in enumerate(given):
+        if isinstance(arg, s.Array):
+            raise located_error(
+                'say what the function does to a buffer: A.access_ptr("r"), "w" or "rw"'
+            )
+        if isinstance(arg, Pointer):
+            values.append(arg.buffer if arg.offset is None else view(arg.buffer, [1], arg.offset))
+            mode = "inout" if arg.offset is not None and arg.mode == "out" else arg.mode
+            info: Any = BufferStructInfo(values[-1].shape, arg.buffer.dtype, mode)  # type: ignore[union-attr]
+            if not builtins.all(isinstance(size, int) for size in info.shape):
+                values[-1] = view(arg.buffer, [math.prod(info.shape)])
+                info = BufferStructInfo([prim_expr.Var("n")], info.dtype, mode)
+        else:
+            values.append(as_scalar(arg))
+            info = PrimStructInfo(values[-1].dtype)
+        params[f"arg{position}"] = info
+    gives_value = kind not in ("", "void", "handle")
+    if gives_value:
+        values.append(result := alloc_buffer((), kind))
+        params["result"] = BufferStructInfo((), kind, "out")
+    kernel = external_kernel(name, params).with_attrs(
+        {"tir.returns": "value" if gives_value else "nothing", "tir.symbol": name}
+    )
+    parser.add(s.Call(kernel, tuple(values)))
+    return result[()] if gives_value else None
+
+
 def view(source: object, shape: object, offset: PrimLike | None = None) -> Any:
     """Consecutive elements of a buffer under another shape, starting `offset` elements in."""
     base = as_instance(source, ScriptBuffer, "the source of a view")
+    if isinstance(base, SubBuffer):
+        raise located_error("the elements of a region are not consecutive, so it has no view")
     buffer = _buffer(shape, base.dtype, vdevice=base.vdevice)
     vars(buffer)["_root"] = vars(base).get("_root", base)
     start = None if offset is None else as_scalar(offset)
@@ -222,7 +398,7 @@ def view(source: object, shape: object, offset: PrimLike | None = None) -> Any:
 def decl_buffer(
     shape: object,
     dtype: DTypeLike = "float32",
-    data: ScriptBuffer | None = None,
+    data: Any = None,
     elem_offset: PrimLike | None = None,
     **options: Any,
 ) -> Any:
@@ -279,6 +455,16 @@ def reduce(*extents: Any, init: Iterable[Any] = (), annotations: _Annotations = 
     return Loops("reduce", (0,) * len(extents), extents, inits, dict(annotations or {}))
 
 
+def repeat(*init: Any) -> Loops:
+    """After `for`, a while loop that names what it carries. `T.condition` in its body tests."""
+    return Loops("repeat", (), (), init)
+
+
+def condition(value: PrimLike) -> PrimExpr:
+    """Ends a `T.repeat` unless it holds."""
+    return intrinsics.as_condition(as_scalar(value))
+
+
 def yield_(*values: Any) -> Any:
     """Ends a loop's body or a branch. The names that it is assigned to outlive that."""
     return Yield(values)
@@ -300,8 +486,7 @@ def init() -> Frame:
 
 def where(predicate: PrimLike) -> None:
     """The block runs only where this holds."""
-    condition = intrinsics.as_condition(as_scalar(predicate))
-    KernelParser.current("T.where").block("T.where").conditions.append(condition)
+    KernelParser.current("T.where").block("T.where").conditions.append(condition(predicate))
 
 
 def block_attr(attrs: Mapping[str, Any]) -> None:
@@ -425,7 +610,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name in _SCALAR_TYPES:
             return _SCALAR_TYPES[name]
-        raise AttributeError(f"T.{name} is not supported")
+        return spellings.find(__name__, name, f"T.{name} is not supported")
 
 
 def __dir__() -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .. import hooks
 from ..ir.arguments import DTypeLike, kind_of
 from ..ir.origin import Origin, current_origin, located_error
 from ..ir.prim_expr import PrimExpr, PrimLike, Size, Var, as_expr
@@ -24,6 +25,11 @@ class Stage:
     origin: Origin
 
 
+def _broadcasting(name: str) -> tuple[Any, Any]:
+    """An operator of whole tensors, and its reflection."""
+    return lambda a, b: hooks.topi(name)(a, b), lambda b, a: hooks.topi(name)(a, b)
+
+
 class Tensor(Array):
     """`a[i, j]`, `a[i][j]` and `a(i, j)` are all the same element."""
 
@@ -37,6 +43,11 @@ class Tensor(Array):
         if self.ndim > 1 and not isinstance(indices, Sequence):
             return _Row(self, (indices,))
         return super().__getitem__(indices)
+
+    __add__, __radd__ = _broadcasting("add")
+    __sub__, __rsub__ = _broadcasting("subtract")
+    __mul__, __rmul__ = _broadcasting("multiply")
+    __truediv__, __rtruediv__ = _broadcasting("divide")
 
 
 class _Row:

@@ -164,32 +164,42 @@ class Baseline:
             self._agreeing.add(key)
         return difference
 
-    def check(self, pass_: PassLike, mod: IRModule, caller: Caller | None = None) -> IRModule:
-        """Runs a pass on the baseline's module or a descendant, and returns what it makes."""
-        run, before = as_callable(pass_), _snapshot(mod)
+    def check(
+        self, pass_: PassLike, mod: IRModule, caller: Caller | None = None, *, rounds: bool = False
+    ) -> IRModule:
+        """Runs a pass on the baseline's module or a descendant, and returns what it makes.
 
-        def broken(what: str) -> BrokenPromiseError:
-            return BrokenPromiseError(f"the pass '{getattr(pass_, 'name', pass_)}' {what}", mod)
-
-        try:
-            result = as_module(run(mod))
-            native.verify(result._module)
-        except Error as error:
-            raise broken(f"fails on a valid module: {error}") from error
-        if _snapshot(mod) != before:
-            raise broken("changes its input")
-        after = _snapshot(result)
-        if after == before:
+        Of a pass that `rounds`, the results are not compared.
+        """
+        result = check_repeatable(pass_, mod)
+        if _snapshot(result) == _snapshot(mod):
             return result
-        if _snapshot(run(mod)) != after:
-            raise broken("gives another module the second time")
         if fault := _find_storage_fault(result):
-            raise broken(f"makes a module that cannot be stored: {fault}")
+            raise _broken(pass_, f"makes a module that cannot be stored: {fault}", mod)
         if lost := _find_lost_attribute(mod, result):
-            raise broken(f"drops {lost}")
-        if difference := self.find_difference(result, caller=caller):
-            raise broken(f"changes what the module does: {difference}")
+            raise _broken(pass_, f"drops {lost}", mod)
+        if not rounds and (difference := self.find_difference(result, caller=caller)):
+            raise _broken(pass_, f"changes what the module does: {difference}", mod)
         return result
+
+
+def _broken(pass_: PassLike, what: str, mod: IRModule) -> BrokenPromiseError:
+    return BrokenPromiseError(f"the pass '{getattr(pass_, 'name', pass_)}' {what}", mod)
+
+
+def check_repeatable(pass_: PassLike, mod: IRModule) -> IRModule:
+    """What a pass makes, if that verifies, is the same each time, and leaves the input alone."""
+    run, before = as_callable(pass_), _snapshot(mod)
+    try:
+        result = as_module(run(mod))
+        native.verify(result._module)
+    except Error as error:
+        raise _broken(pass_, f"fails on a valid module: {error}", mod) from error
+    if _snapshot(mod) != before:
+        raise _broken(pass_, "changes its input", mod)
+    if (after := _snapshot(result)) != before and _snapshot(run(mod)) != after:
+        raise _broken(pass_, "gives another module the second time", mod)
+    return result
 
 
 def check_pass(

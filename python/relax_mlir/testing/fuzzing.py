@@ -14,12 +14,16 @@ from dataclasses import dataclass, field
 from ..errors import Error
 from ..ir.module import IRModule
 from ..transform import registered_passes
-from .checking import Baseline, BrokenPromiseError, as_callable
+from .checking import Baseline, BrokenPromiseError, as_callable, check_repeatable
 from .generation import random_module
 from .trials import NARROWINGS, PRELUDES, configured
 
 #: They refuse a module that is at too early a stage, which is how they fire.
 GUARDS = ("relax-check-lowerable",)
+#: They leave our dialects, or say what keeps them from it. Upstream's tools run what they make.
+EXITS = ("relax-to-linalg", "relax-lower-to-linalg")
+#: The generator's numbers are not exact in what these compute with.
+_ROUNDING = ("relax-to-mixed-precision",)
 #: On one module, so many passes are run alone and so many in a row.
 _ALONE, _IN_A_ROW = 10, 10
 #: A pass that has fired less often at the end is tried on further modules, up to so many.
@@ -41,14 +45,19 @@ def _check(
         return mod
     report.pairs += 1
     try:
-        result = baseline.check(pass_, mod)
+        if name in EXITS:
+            result = check_repeatable(pass_, mod)
+        else:
+            result = baseline.check(pass_, mod, rounds=name in _ROUNDING)
     except BrokenPromiseError as error:
+        if name in EXITS and "cannot express" in str(error):
+            return mod
         if name not in GUARDS or not isinstance(error.__cause__, Error):
             raise
         report.fired[name] += 1
         return mod
     report.fired[name] += str(result) != str(mod)
-    return result
+    return mod if name in EXITS + _ROUNDING else result
 
 
 def _check_narrowing(name: str, mod: IRModule, report: Report) -> None:
@@ -68,7 +77,7 @@ def fires(name: str, mod: IRModule, seed: int) -> bool:
     for step in PRELUDES.get(name, []):
         ready = as_callable(configured(step, ready, choose) or step)(ready)
     pass_ = configured(name, ready, random.Random(seed))
-    if name in GUARDS or (pass_ and str(as_callable(pass_)(ready)) != str(ready)):
+    if name in GUARDS + EXITS or (pass_ and str(as_callable(pass_)(ready)) != str(ready)):
         _check(Baseline(mod), name, ready, random.Random(seed), report)
     return bool(report.fired[name])
 

@@ -25,6 +25,7 @@ _TARGET: dict[str, Sequence[object]] = {"cpu": _CPUS, "threads": _THREADS}
 OPTIONS: dict[str, dict[str, Sequence[object]]] = {
     "relax-assign-kernels": {"device": (-1, 0, 0), "features": (0, 7), "schedule": _EITHER},
     "relax-compile": {**_TARGET, "precision": _PRECISIONS, "schedule": _EITHER, "checked": _EITHER},
+    "relax-convert-to-dataflow": {"min-size": (1, 2, 5)},
     "relax-decompose": {"all": _EITHER},
     "relax-legalize": {"checked": _EITHER},
     "relax-lower-precision": {"cpu": _CPUS, "precision": _PRECISIONS},
@@ -35,6 +36,7 @@ OPTIONS: dict[str, dict[str, Sequence[object]]] = {
     "relax-quantize-products": {"cpu": _CPUS},
     "relax-realize-vdevice": {"explain": _EITHER},
     "relax-schedule": _TARGET,
+    "relax-to-mixed-precision": {"out-dtype": ("float32", "float16")},
     "tir-choose-schedule": _TARGET,
     "tir-insert-bounds-checks": {"all": _EITHER},
 }
@@ -47,6 +49,7 @@ PRELUDES = {
     "relax-fuse": ["relax-legalize"],
     "relax-fuse-ops": ["relax-legalize"],
     "relax-lift-to-load-time": ["relax-legalize"],
+    "relax-lower-to-linalg": ["relax-legalize"],
     "relax-lower-to-llvm": ["relax-legalize", "relax-bufferize"],
     "relax-multiply-bytes": ["relax-multiply-integers", "relax-channels-last"],
     "relax-pack-weights": ["relax-legalize", "relax-fuse"],

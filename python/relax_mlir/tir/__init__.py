@@ -1,11 +1,15 @@
 """Kernels: symbolic sizes, scalar expressions, and a builder of loops over buffers."""
 
+from typing import TYPE_CHECKING
+
+from .. import spellings
 from ..ir.function import PrimFunc
 from ..ir.prim_expr import PrimExpr, Var, const
-from . import transform
+from . import stmt_functor, transform
 from .analyzer import Analyzer
 from .builder import KernelBuilder
 from .external import external_kernel
+from .index_map import IndexMap
 from .intrinsics import (
     Cast,
     FloatImm,
@@ -49,8 +53,10 @@ from .intrinsics import (
     truncdiv,
     truncmod,
 )
+from .nodes import KINDS
 from .schedule import BlockRV, LoopRV, Schedule, ScheduleError, Trace
 from .statements import Buffer
+from .tensor_intrin import TensorIntrin
 
 #: Every symbol is non-negative.
 SizeVar = Var
@@ -61,6 +67,7 @@ __all__ = [
     "Buffer",
     "Cast",
     "FloatImm",
+    "IndexMap",
     "IntImm",
     "KernelBuilder",
     "LoopRV",
@@ -71,6 +78,7 @@ __all__ = [
     "ScheduleError",
     "Select",
     "SizeVar",
+    "TensorIntrin",
     "Trace",
     "Var",
     "abs",
@@ -108,8 +116,15 @@ __all__ = [
     "sigmoid",
     "sin",
     "sqrt",
+    "stmt_functor",
     "tanh",
     "transform",
     "truncdiv",
     "truncmod",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        return KINDS[name] if name in KINDS and name != "Imm" else spellings.find(__name__, name)

@@ -13,7 +13,8 @@ from ..ir.prim_expr import Number, PrimExpr, PrimLike, as_expr, binary, const, u
 
 
 def _of_float(name: str) -> Callable[[PrimLike], PrimExpr]:
-    def call(x: PrimLike) -> PrimExpr:
+    def call(x: PrimLike, dtype: DTypeLike | None = None) -> PrimExpr:
+        """`dtype`, which TVM once printed, only repeats that of `x`."""
         operand = as_expr(float(x) if isinstance(x, int) else x)
         if operand.dtype in FLOATS:
             return PrimExpr(name, operand.dtype, (operand,))
@@ -178,7 +179,9 @@ def _choice(op: str, condition: PrimLike, true_value: PrimLike, false_value: Pri
     return PrimExpr(op, dtype, (as_condition(condition), first, second))
 
 
-def if_then_else(cond: PrimLike, t: PrimLike, f: PrimLike) -> PrimExpr:
+def if_then_else(
+    cond: PrimLike, t: PrimLike, f: PrimLike, dtype: DTypeLike | None = None
+) -> PrimExpr:
     """Evaluates only the side that is picked, so the other may be out of bounds."""
     return _choice("if", cond, t, f)
 

@@ -142,6 +142,8 @@ class _Lowering(Evaluator):
                     {"parallel": True} if parallel else {},
                 )
                 self._loop("tir.for", statement, (index,), [count], flags, carried)
+            case s.While():
+                self._while(statement)
             case s.Branch():
                 self._if(statement)
             case s.Assert(condition, message):
@@ -157,7 +159,10 @@ class _Lowering(Evaluator):
         for store, value in values:
             indices = [self.value(index, INDEX).value for index in store.indices]
             operands = [value, self.buffer(store.array, store.origin), *indices]
+            before = self.block.end()
             self.create("tir.store", store.origin, operands, segments=(1, 1, len(indices), 0))
+            if store.name:
+                before.name_newest(store.name)
 
     def _define(
         self,
@@ -202,6 +207,23 @@ class _Lowering(Evaluator):
         operands = [*operands, *(init.value for init in inits)]
         types, attributes = [init.value.type for init in inits], loop.attributes | attributes
         results = self.create(op, loop.origin, operands, attributes, types, drafted=block)
+        self._bind(carried.results, results, dtypes)
+
+    def _while(self, loop: s.While) -> None:
+        carried, inits = loop.carried, [self.natural(init) for init in loop.carried.inits]
+        dtypes, values = [init.dtype for init in inits], [init.value for init in inits]
+        test, body = self.draft("scf.while", loop.origin, *[[("acc", x) for x in dtypes]] * 2)
+        with self.inside(test, rebinds=True):
+            self._bind(carried.variables, test.arguments(), dtypes)
+            self.lower(loop.test)
+            tested = loop.condition, *carried.variables
+            self._yield("scf.condition", loop, tested, ["bool", *dtypes])
+        with self.inside(body, rebinds=True):
+            self._bind(carried.variables, body.arguments(), dtypes)
+            self.lower(loop.body)
+            self._yield("scf.yield", loop, carried.updates, dtypes)
+        types = [value.type for value in values]
+        results = self.create("scf.while", loop.origin, values, {}, types, drafted=test)
         self._bind(carried.results, results, dtypes)
 
     def _bind(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
 from collections.abc import Callable, Sequence
@@ -17,12 +18,16 @@ from ..ir.module import IRModule, as_module, function_name
 from ..ir.origin import SourceLine, current_origin, located_error
 from ..ir.prim_expr import Size
 from ..ir.sizes import Symbols
+from ..ir.writer import ModuleWriter
+from .index_map import IndexMap
 from .sampling import Sampler, are_integers
+from .tensor_intrin import TensorIntrin
 
 __all__ = ["BlockRV", "LoopRV", "Schedule", "ScheduleError", "Trace"]
 
 #: The factors of a symbolic extent are drawn as if it were this.
 _ASSUMED_EXTENT = 256
+_DESCRIPTION = ".description"
 
 
 class ScheduleError(Error):
@@ -90,6 +95,7 @@ class Trace:
 
 
 type _Block = BlockRV | str
+type _Buffer = tuple[str, int | str] | str
 
 
 class Schedule:
@@ -106,13 +112,17 @@ class Schedule:
         self._contents = self._original._contents
         self._native = native.Scheduler(self._contents.module)
         self._instructions: list[Instruction] = []
+        self._intrinsics: list[str] = []
         self._kernel: str | None = None
         self._family = object()
         self._sampler = Sampler(None if seed in (None, -1) else as_int(seed, "seed"))
 
     @property
     def mod(self) -> IRModule:
-        return IRModule._of(self._contents.derive(self._native.module()))
+        mod = IRModule._of(self._contents.derive(self._native.module()))
+        for name in self._intrinsics:
+            mod = mod.without_function(name + _DESCRIPTION)
+        return mod
 
     @property
     def trace(self) -> Trace:
@@ -130,7 +140,26 @@ class Schedule:
         self.mod.show()
         self.trace.show()
 
+    def _include(self, name: str) -> None:
+        """Adds an intrinsic's kernels to the module, and takes the steps so far again on that."""
+        intrinsic = TensorIntrin.get(name)
+        if not intrinsic or name in self._intrinsics:
+            return
+        writer = ModuleWriter(self._contents)
+        for label, kernel in ((name + _DESCRIPTION, intrinsic.desc), (name, intrinsic.impl)):
+            if writer.builder.contains(label):
+                raise _refusal(f"tensorize: the module has a function named '{label}' already")
+            writer.link(kernel, label)
+            writer.builder.set_private(label, True)
+        self._contents, steps = writer.snapshot(), self._instructions
+        self._native, self._instructions = native.Scheduler(self._contents.module), []
+        self._intrinsics.append(name)
+        for step in steps:
+            self._run(step.primitive, step.inputs, step.attributes)
+
     def _run(self, primitive: str, inputs: Sequence[int], attributes: dict[str, Any]) -> list[int]:
+        if "implementation" in attributes:
+            self._include(attributes["implementation"])
         origin, context = current_origin(), self._contents.context
         location = (
             context.file_location(*origin)
@@ -192,6 +221,10 @@ class Schedule:
 
     def get_child_blocks(self, block_or_loop: _Block | LoopRV) -> list[BlockRV]:
         return self._blocks("get_child_blocks", block_or_loop)
+
+    def get_output_blocks(self, scope_block: _Block | LoopRV) -> list[BlockRV]:
+        """Those in it that no block reads from."""
+        return [x for x in self.get_child_blocks(scope_block) if not self.get_consumers(x)]
 
     def get_producers(self, block: _Block) -> list[BlockRV]:
         return self._blocks("get_producers", block)
@@ -365,11 +398,15 @@ class Schedule:
     ) -> None:
         """Computes the sum of products in a loop by the register tiles of the default schedule.
 
-        `tile` is a number of rows and one of vectors. By default it suits the processor.
+        `tile` is a number of rows and one of vectors. By default it suits the processor. Given the
+        name of a `TensorIntrin`, it calls that instead, on dense copies of what the loop uses.
         """
         if tensor_intrin != "contraction":
-            message = f"tensorize: the only intrinsic is 'contraction', not {tensor_intrin!r}"
-            raise _refusal(message)
+            if not TensorIntrin.get(tensor_intrin, allow_missing=True):
+                raise _refusal(f"tensorize: no intrinsic named {tensor_intrin!r} is registered")
+            names = {"description": tensor_intrin + _DESCRIPTION, "implementation": tensor_intrin}
+            self._apply("tensorize", block_or_loop, **names)
+            return
         self._apply(
             "tensorize", block_or_loop, tile=None if tile is None else as_ints(tile, "tile")
         )
@@ -432,6 +469,59 @@ class Schedule:
     def rfactor(self, loop: LoopRV, factor_axis: int) -> BlockRV:
         """Makes a reduction loop spatial: the block that it gives keeps a result for each index."""
         return self._blocks("rfactor", loop, axis=as_int(factor_axis, "factor_axis"))[0]
+
+    def blockize(self, target: LoopRV, preserve_unit_iters: bool = True) -> BlockRV:
+        """Names a loop, with the one block in it, as a block: "C_o" for "C". The kernel stays.
+
+        Its loops are those around that loop, and `tensorize` takes it whole.
+        """
+        return self._blocks("blockize", target)[0]
+
+    def set_scope(self, block: _Block, buffer_index: int | str, storage_scope: str) -> None:
+        """Of a buffer that the block writes. Only "shared" chooses a memory, on a GPU."""
+        scope = as_name(storage_scope, "storage_scope")
+        self._apply("set_scope", block, buffer=self._buffer(buffer_index), scope=scope)
+
+    def _on_buffer(
+        self, primitive: str, block: _Block, buffer: _Buffer, **attributes: Any
+    ) -> list[BlockRV]:
+        if isinstance(buffer, str):
+            with contextlib.suppress(ScheduleError):
+                return self._blocks(primitive, block, buffer=buffer, written=True, **attributes)
+            buffer = "read", buffer
+        if not isinstance(buffer, tuple) or len(buffer) != 2 or buffer[0] not in ("read", "write"):
+            raise _refusal(
+                f'{primitive}: a buffer is a name, ("read", position) or ("write", position)'
+            )
+        written = True if buffer[0] == "write" else None
+        return self._blocks(
+            primitive, block, buffer=self._buffer(buffer[1]), written=written, **attributes
+        )
+
+    def reindex(self, block: _Block, buffer: _Buffer) -> BlockRV:
+        """Lets the block use a copy indexed by its own axes, and gives the block that copies."""
+        return self._on_buffer("reindex", block, buffer)[0]
+
+    def transform_layout(
+        self,
+        block: _Block,
+        buffer: _Buffer,
+        index_map: Callable[..., Any] | IndexMap,
+        pad_value: object = None,
+    ) -> None:
+        """Splits, reorders and fuses the axes of a buffer, as in `lambda i, j: (j // 8, i, j % 8)`.
+
+        A parameter's type changes with it. Padding is never read, so `pad_value` is not needed.
+        """
+        groups = IndexMap.from_func(index_map).digits()
+        digits = tuple(number for group in groups for digit in group for number in digit)
+        self._on_buffer(
+            "transform_layout", block, buffer, digits=digits, groups=tuple(map(len, groups))
+        )
+
+    def pad_einsum(self, block: _Block, padding: Sequence[int]) -> None:
+        """Rounds each axis up to a multiple of its factor, with padded copies of the buffers."""
+        self._apply("pad_einsum", block, padding=as_ints(padding, "padding"))
 
     def annotate(self, block_or_loop: _Block | LoopRV, ann_key: str, ann_val: object) -> None:
         """Attaches a hint. Annotations alone leave a kernel to the default schedule."""

@@ -113,6 +113,10 @@ class Store(Statement):
     array: Array
     indices: tuple[PrimExpr, ...]
     value: PrimExpr
+    #: That of the block which it was written in.
+    name: str = ""
+
+    buffer = property(lambda self: self.array)
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,6 +180,18 @@ class For(Statement):
     body: list[Statement]
     carried: Carried = field(default_factory=Carried)
     attributes: dict[str, Any] = field(default_factory=dict)
+
+    loop_var = property(lambda self: self.index)
+
+
+@dataclass(frozen=True, eq=False)
+class While(Statement):
+    """`test` runs before each look at the condition. The body sees none of its values."""
+
+    test: list[Statement]
+    condition: PrimExpr
+    body: list[Statement]
+    carried: Carried = field(default_factory=Carried)
 
 
 @dataclass(frozen=True, eq=False)

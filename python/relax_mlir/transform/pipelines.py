@@ -45,6 +45,9 @@ def register_pass(pass_: Pass, name: str | None = None, *, override: bool = Fals
 
 
 def _run_native(pipeline: str, mod: IRModule, remarks: list[str] | None) -> IRModule:
+    if "-to-linalg" in pipeline:
+        # It loads dialects, which changes a context, so it gets one that no other module shares.
+        mod = IRModule.parse(as_module(mod).text(locations=True), mod.params)
     contents, reported = mod._contents, list[str]()
     result = native.run_pipeline(contents.module, pipeline, reported)
     if remarks is None:

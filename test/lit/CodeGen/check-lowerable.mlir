@@ -28,13 +28,6 @@ tir.prim_func @caller(%a: out !tir.buffer<[4], f32>) {
 
 // -----
 
-// expected-error @below {{function-typed values cannot be compiled}}
-relax.func @higher_order(%f: !relax.func<(i64) -> i64>, %x: i64) -> i64 {
-  relax.return %x : i64
-}
-
-// -----
-
 tir.prim_func @wide() {
   // expected-error @below {{a kernel cannot compute with values of type i128}}
   %0 = arith.constant 1 : i128

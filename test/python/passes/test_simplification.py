@@ -7,6 +7,7 @@ import relax_mlir as rx
 from building import assert_same, both_ways, build, count, normal, tensor
 from relax_mlir import relax, te, testing, tir
 from relax_mlir.relax import op, transform
+from relax_mlir.testing.fuzzing import EXITS
 
 n = tir.Var("n")
 x, X = tensor("x", [n, 4]), normal(3, 4)
@@ -51,7 +52,9 @@ def test_m5_memory_planning_with_dataflow_regions():
         assert_same(rx.compile(mod)(X), np.tanh(np.exp(X) + X) * X)
 
 
-@pytest.mark.parametrize("name", [info.name for info in rx.transform.registered_passes()])
+@pytest.mark.parametrize(
+    "name", [info.name for info in rx.transform.registered_passes() if info.name not in EXITS]
+)
 def test_m6_no_pass_loses_the_dtype_of_a_product(name):
     params = [tensor("a", [1, 512], "float16"), tensor("b", [512, 1], "float16")]
     mod = build(params, lambda bb, a, b: op.matmul(a, b, "float32"), vdevices=["cpu"])

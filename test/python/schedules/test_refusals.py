@@ -196,7 +196,7 @@ CASES = {
         "s.compute_inline('X')",
     ),
     "'X' depends on the plain loops around it": (
-        blocks("X[7 - i, j] = A[i, j]", "B[i, j] = X[i, j]"),
+        blocks("X[i // 2, j] = A[i, j]", "B[i, j] = X[i, j]"),
         "s.compute_inline('X')",
     ),
     "must fill 'X', indexing it by its own axes": (

@@ -467,7 +467,7 @@ KERNEL = "@T.prim_func\ndef f(A: T.Buffer((4,), access='read'), B: T.Buffer((4,)
         (FUNCTION + "R.operation('relax.match_cast', x)", "wrong number of operands", "R.op"),
         ("@R.function\ndef f(x):\n    return x", "needs an annotation", "x)"),
         ("@R.function\ndef f(x: R.Tensor(('n +',))):\n    return x", "not an integer", "R.Tensor"),
-        ("@R.function\ndef f(x: R.Object):\n    return x", "R.Object is not supported", "x:"),
+        ("@R.function\ndef f(x: R.Object):\n    return R.exp(x)", "must be tensor", "R.exp"),
         (KERNEL + "A[0] = B[0]", "'read', but this store writes it", "A[0]"),
         (KERNEL + "for i in range(5):\n        B[i] = 0", "out of bounds", "B[i]"),
         (KERNEL + "B[0, 0] = 1", "has 1 axes", "B[0"),

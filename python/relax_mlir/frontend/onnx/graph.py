@@ -13,6 +13,7 @@ from ...ir.origin import originating_from
 from ...ir.prim_expr import variables_in
 from ...relax import BlockBuilder
 from ...relax.op.definition import Steps, sizes_of
+from ...relax.weight_inputs import keep_as_inputs
 from ...transform import run_pipeline
 from ..unsupported import refuse_operators
 
@@ -118,7 +119,11 @@ def import_model(
 
 
 def from_onnx(
-    model: ModelLike, shape_dict: Shapes | None = None, *, share_symbols: bool = True
+    model: ModelLike,
+    shape_dict: Shapes | None = None,
+    *,
+    share_symbols: bool = True,
+    keep_params_in_input: bool = False,
 ) -> IRModule:
     """Imports a model, from its path or an `onnx.ModelProto`, as the function `main`.
 
@@ -126,9 +131,11 @@ def from_onnx(
     `share_symbols`, names are mere labels, and each dimension has a symbol of its own.
 
     `shape_dict` replaces the shapes of some inputs; a string in it names a symbol. An initializer
-    that it names becomes a parameter.
+    that it names becomes a parameter. With `keep_params_in_input`, so do the weights: see
+    `detach_params`.
     """
     given = as_mapping(shape_dict or {}, "shape_dict")
-    return import_model(
+    mod = import_model(
         *load_model(model), given, share_symbols=share_symbols, has_text=False
     ).module
+    return keep_as_inputs(mod, mod.params) if keep_params_in_input else mod

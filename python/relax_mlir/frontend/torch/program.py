@@ -24,6 +24,7 @@ from ...ir.sizes import decide
 from ...relax import BlockBuilder, BufferStructInfo, Expr, PrimStructInfo, Tuple, Var, op
 from ...relax.expr import as_expr
 from ...relax.op.definition import dtype_of, sizes_of
+from ...relax.weight_inputs import keep_as_inputs
 from ...transform import run_pipeline
 from .call import Converter, name_of
 from .decomposing import decompositions
@@ -149,11 +150,16 @@ def from_exported_program(
     exported_program: ExportedProgram,
     *,
     custom_convert_map: Mapping[Any, Converter] | None = None,
+    keep_params_as_input: bool = False,
+    unwrap_unit_return_tuple: bool = True,
 ) -> IRModule:
     """Imports what `torch.export.export` gives, as the function `main`.
 
     Its parameters are the program's flattened inputs, then the buffers that it mutates. Whatever
     is mutated is an `inout` buffer. The other parameters, buffers and constants become weights.
+
+    With `keep_params_as_input`, `main` takes the model's parameters last: see `detach_params`.
+    Without `unwrap_unit_return_tuple`, a single result is in a tuple too.
     """
     as_instance(exported_program, ExportedProgram, "the program")
     custom = {
@@ -222,5 +228,7 @@ def from_exported_program(
                 results.append(value)
             else:
                 raise located_error(f"an output of the kind {spec.kind.name} is not supported")
-        builder.emit_func_output(results[0] if len(results) == 1 else results)
-    return run_pipeline(builder.get(), "relax-dead-code-elimination")
+        is_bare = len(results) == 1 and unwrap_unit_return_tuple
+        builder.emit_func_output(results[0] if is_bare else results)
+    mod = run_pipeline(builder.get(), "relax-dead-code-elimination")
+    return keep_as_inputs(mod, signature.parameters) if keep_params_as_input else mod

@@ -4,23 +4,35 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from _relax_mlir import native
 
 from ...ir.arguments import DTypeLike, as_dtype, as_instance, as_list, as_mapping, as_name
+from ...ir.equality import structural_equal
 from ...ir.operator import Op
 from ...ir.origin import located_error
-from ...ir.prim_expr import PrimExpr, Size, binary
+from ...ir.prim_expr import Size, substitute
 from ...ir.prim_expr import Var as Symbol
 from ...ir.sizes import decide
 from ...ir.struct_info import StructInfo, TupleStructInfo, as_struct_info
-from ..binding import Bindings, ExternFunc
-from ..calls import Call, GlobalVar
+from ..binding import Bindings
+from ..calls import Call, ExternFunc, GlobalVar
 from ..composites import COMPOSITES, yielded_for
-from ..expr import Constant, DataflowVar, Expr, PrimValue, ShapeExpr, Tuple, TupleGetItem, Var
-from ..op_names import dialect_name
+from ..dialect_names import dialect_name, is_op_name
+from ..expr import (
+    Closure,
+    Constant,
+    DataflowVar,
+    Expr,
+    PrimValue,
+    ShapeExpr,
+    Tuple,
+    TupleGetItem,
+    Var,
+)
 
 _COMMUTATIVE = ("relax.add", "relax.multiply")
 _MOST_UNORDERED_FIELDS = 8
@@ -62,11 +74,121 @@ class Match:
 type _Ways = Iterator[Match]
 
 
+class Use(NamedTuple):
+    """That one pattern's value is an argument of another's."""
+
+    producer: DFPattern
+    consumer: DFPattern
+    #: -1 for any position.
+    position: int
+    is_only: bool
+
+
+@dataclass
+class Graph:
+    """The patterns that were made inside a `PatternContext`, and what ties them together."""
+
+    patterns: list[DFPattern] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
+    same_shapes: list[Sequence[DFPattern]] = field(default_factory=list)
+
+
+current_graph: ContextVar[Graph | None] = ContextVar("graph", default=None)
+
+
+def _graph() -> Graph:
+    if (graph := current_graph.get()) is None:
+        raise located_error("patterns are tied together only inside `with PatternContext()`")
+    return graph
+
+
+class PatternSeq:
+    """Patterns of which each is used by the next. The last can be tied to more."""
+
+    def __init__(self, patterns: Sequence[DFPattern], only_use: bool = False) -> None:
+        self.patterns = _patterns(patterns)
+        self._uses = [Use(a, b, -1, only_use) for a, b in itertools.pairwise(self.patterns)]
+        if self._uses:
+            _graph().uses.extend(self._uses)
+
+    def _then(self, other: DFPattern | PatternSeq, index: int, is_only: bool) -> PatternSeq:
+        rest = other if isinstance(other, PatternSeq) else PatternSeq([other])
+        _graph().uses.append(use := Use(self.patterns[-1], rest.patterns[0], index, is_only))
+        joined = PatternSeq([])
+        joined.patterns, joined._uses = (
+            self.patterns + rest.patterns,
+            [*self._uses, use, *rest._uses],
+        )
+        return joined
+
+    def used_by(self, other: DFPattern | PatternSeq, index: int = -1) -> PatternSeq:
+        return self._then(other, index, False)
+
+    def only_used_by(self, other: DFPattern | PatternSeq, index: int = -1) -> PatternSeq:
+        return self._then(other, index, True)
+
+    __xor__, __rshift__ = used_by, only_used_by
+
+    def __getitem__(self, index: int) -> DFPattern:
+        return self.patterns[index]
+
+    def dup(self) -> PatternSeq:
+        """The same chain of other patterns, which match other bindings."""
+        copies = {pattern: pattern.dup() for pattern in self.patterns}
+        chain = PatternSeq([])
+        chain.patterns = [copies[pattern] for pattern in self.patterns]
+        chain._uses = [
+            x._replace(producer=copies[x.producer], consumer=copies[x.consumer]) for x in self._uses
+        ]
+        _graph().uses.extend(chain._uses)
+        return chain
+
+
 class DFPattern:
     """Combine patterns with `|`, `&` and `~`, and call one of `is_op` on those of the arguments.
 
     A pattern that occurs twice matches the same value in both places.
     """
+
+    def __new__(cls, *args: object, **kwargs: object) -> Self:
+        pattern = super().__new__(cls)
+        if graph := current_graph.get():
+            graph.patterns.append(pattern)
+        return pattern
+
+    def parts(self) -> list[DFPattern]:
+        values = (x if isinstance(x, list) else [x] for x in vars(self).values())
+        return [part for value in values for part in value if isinstance(part, DFPattern)]
+
+    def dup(self) -> DFPattern:
+        """Another pattern like it, which may match something else."""
+
+        def copied(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(copied, value))
+            return value.dup() if isinstance(value, DFPattern) else value
+
+        other = type(self).__new__(type(self))
+        vars(other).update((key, copied(value)) for key, value in vars(self).items())
+        return other
+
+    def used_by(self, other: DFPattern | PatternSeq, index: int = -1) -> PatternSeq:
+        """In a `PatternContext`: this is an argument of the other. It is also `a ^ b`."""
+        return PatternSeq([self]).used_by(other, index)
+
+    def only_used_by(self, other: DFPattern | PatternSeq, index: int = -1) -> PatternSeq:
+        """The same, and of nothing else. It is also `a >> b`."""
+        return PatternSeq([self]).only_used_by(other, index)
+
+    __xor__, __rshift__ = used_by, only_used_by
+
+    def fork_to(self, *users: DFPattern | PatternSeq) -> None:
+        for user in users:
+            self.used_by(user)
+
+    def same_shape_as(self, *others: DFPattern) -> None:
+        """In a `PatternContext`: all provably have one shape."""
+        _graph().same_shapes.append([self, *_patterns(others)])
 
     def _ways(self, expr: Any, match: Match) -> Iterator[tuple[Any, Match]]:
         """Each with the expression that the pattern then stands for."""
@@ -82,16 +204,16 @@ class DFPattern:
             )
 
     def __call__(self, *args: DFPattern, varg_default_wildcard: bool = False) -> DFPattern:
-        return _Call(self, _patterns(args), varg_default_wildcard)
+        return CallPattern(self, _patterns(args), varg_default_wildcard)
 
     def __or__(self, other: DFPattern) -> DFPattern:
-        return _Or(self, *_patterns([other]))
+        return OrPattern(self, *_patterns([other]))
 
     def __and__(self, other: DFPattern) -> DFPattern:
-        return _And(self, *_patterns([other]))
+        return AndPattern(self, *_patterns([other]))
 
     def __invert__(self) -> DFPattern:
-        return _Not(self)
+        return NotPattern(self)
 
     def __add__(self, other: DFPattern) -> DFPattern:
         return is_op("relax.add")(self, other)
@@ -105,7 +227,7 @@ class DFPattern:
     def __truediv__(self, other: DFPattern) -> DFPattern:
         return is_op("relax.divide")(self, other)
 
-    def __getitem__(self, index: int) -> DFPattern:
+    def __getitem__(self, index: int | None) -> DFPattern:
         return is_tuple_get_item(self, index)
 
     __iter__ = None
@@ -119,38 +241,30 @@ class DFPattern:
         return _Constrained(self, lambda expr, match: match if condition(expr) else None)
 
     def has_dtype(self, dtype: DTypeLike) -> DFPattern:
-        name = as_dtype(dtype)
-        return self.where(lambda expr: getattr(_info(expr), "dtype", None) == name)
+        return DataTypePattern(self, dtype)
 
     def has_shape(self, shape: Iterable[Size]) -> DFPattern:
-        """A symbol matches any size, but the same one wherever it occurs."""
-        sizes = as_list(shape, "a shape")
-        return _Constrained(self, lambda expr, match: _match_sizes(sizes, _info(expr), match))
+        return ShapePattern(self, shape)
 
     def has_struct_info(self, struct_info: StructInfo) -> DFPattern:
-        info = as_struct_info(struct_info)
-        return _Constrained(self, lambda expr, match: _match_info(info, _info(expr), match))
+        return StructInfoPattern(self, struct_info)
 
     has_type = has_struct_info
 
     def has_attr(self, attrs: Mapping[str, Any]) -> DFPattern:
-        wanted = {
-            key: list(value) if isinstance(value, tuple) else value
-            for key, value in as_mapping(attrs, "attrs").items()
-        }
-        return self.where(
-            lambda expr: (
-                isinstance(expr, Call)
-                and all(getattr(expr.attrs, key, None) == value for key, value in wanted.items())
-            )
-        )
+        return AttrPattern(self, attrs)
 
-    def match(self, expr: Any) -> bool:
-        """Whether a call that a visitor was given matches, with its arguments looked up."""
+    def match(self, expr: Any, var2val: object = None) -> bool:
+        """Whether a call that a visitor was given matches, with its arguments looked up.
+
+        A variable knows its own binding, so `var2val` is not needed.
+        """
         return self.extract_matched_expr(expr) is not None
 
-    def extract_matched_expr(self, expr: Any) -> dict[DFPattern, Any] | None:
-        bindings: Bindings | None = vars(expr).get("_described_by")
+    def extract_matched_expr(
+        self, expr: Any, var2val: object = None
+    ) -> dict[DFPattern, Any] | None:
+        bindings: Bindings | None = getattr(expr, "__dict__", {}).get("_described_by")
         value = bindings and bindings.value_of(expr)
         root = value.producer if value else bindings.operation_of(expr) if bindings else None
         return next((dict(m.exprs) for m in self.ways(expr, Match(bindings, root))), None)
@@ -172,12 +286,6 @@ def _info(expr: Any) -> StructInfo | None:
     return expr.struct_info if isinstance(expr, Expr) and not isinstance(expr, ExternFunc) else None
 
 
-def _with_sizes(size: Size, known: Mapping[Symbol, Size]) -> Size:
-    if not isinstance(size, PrimExpr) or not size.operands:
-        return known.get(size, size) if isinstance(size, Symbol) else size
-    return binary(size.op, *(_with_sizes(operand, known) for operand in size.operands))
-
-
 def _match_sizes(wanted: Sequence[Any], info: Any, match: Match) -> Match | None:
     if getattr(info, "ndim", -1) != len(wanted):
         return None
@@ -186,7 +294,7 @@ def _match_sizes(wanted: Sequence[Any], info: Any, match: Match) -> Match | None
         if isinstance(size, Symbol) and actual is not None:
             known.setdefault(size, actual)
     holds = all(
-        size is None or (actual is not None and decide(_with_sizes(size, known), actual))
+        size is None or (actual is not None and decide(substitute(size, known), actual))
         for size, actual in pairs
     )
     return replace(match, sizes=known) if holds else None
@@ -221,6 +329,63 @@ class _Leaf(DFPattern):
         return iter([(expr, match)] if self.accepts(expr) else [])
 
 
+class WildcardPattern(_Leaf):
+    def __init__(self) -> None:
+        super().__init__(lambda _: True)
+
+
+class ConstantPattern(_Leaf):
+    """A constant or a weight."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda expr: isinstance(expr, Constant))
+
+
+class VarPattern(_Leaf):
+    """A variable of this name, or of any."""
+
+    _kind: type = Var
+
+    def __init__(self, name_hint: str = "") -> None:
+        def accepts(expr: Any) -> bool:
+            named = expr.func if isinstance(expr, Closure) and not expr.args else expr
+            return isinstance(named, self._kind) and name_hint in (
+                "",
+                getattr(named, "name_hint", ""),
+            )
+
+        super().__init__(accepts)
+        self.name = name_hint
+
+
+class DataflowVarPattern(VarPattern):
+    """A variable that only its dataflow region sees."""
+
+    _kind = DataflowVar
+
+
+class GlobalVarPattern(VarPattern):
+    """A function or kernel of the module."""
+
+    _kind = GlobalVar
+
+
+class ExprPattern(_Leaf):
+    """What is structurally equal to an expression."""
+
+    def __init__(self, expr: Any) -> None:
+        super().__init__(lambda other: structural_equal(expr, other))
+        self.expr = expr
+
+
+class ExternFuncPattern(_Leaf):
+    def __init__(self, global_symbol: str = "") -> None:
+        super().__init__(
+            lambda x: isinstance(x, ExternFunc) and global_symbol in ("", x.global_symbol)
+        )
+        self.global_symbol = global_symbol
+
+
 @dataclass(eq=False)
 class _Operator(DFPattern):
     name: str
@@ -230,7 +395,8 @@ class _Operator(DFPattern):
         flat = dialect_name(self.name)
         is_flat = self.name == flat and flat != "relax.call_packed"
         if isinstance(expr, Op) and (
-            expr.name == self.name or (is_flat and dialect_name(expr.name) == flat)
+            expr.name == self.name
+            or (is_flat and is_op_name(expr.name) and dialect_name(expr.name) == flat)
         ):
             yield expr, match
 
@@ -239,7 +405,7 @@ class _Operator(DFPattern):
 
 
 @dataclass(eq=False)
-class _Call(DFPattern):
+class CallPattern(DFPattern):
     op: DFPattern
     args: Sequence[DFPattern]
     allows_more: bool = False
@@ -265,9 +431,14 @@ class _Call(DFPattern):
 
 
 @dataclass(eq=False)
-class _Tuple(DFPattern):
+class TuplePattern(DFPattern):
     fields: Sequence[DFPattern]
-    is_unordered: bool
+    is_unordered: bool = False
+
+    def __getitem__(self, index: int | None) -> DFPattern:
+        if index is not None and not -len(self.fields) <= index < len(self.fields):
+            raise IndexError(f"the tuple has no item {index}")
+        return is_tuple_get_item(self, None if index is None else index % len(self.fields))
 
     def _ways(self, expr: Any, match: Match) -> Iterator[tuple[Any, Match]]:
         group, match = next(match.look_into(expr), (expr, match))
@@ -276,8 +447,15 @@ class _Tuple(DFPattern):
                 yield from ((group, way) for way in _each(self.fields, order, match))
 
 
+class UnorderedTuplePattern(TuplePattern):
+    def __init__(self, fields: Sequence[DFPattern]) -> None:
+        if len(fields) > _MOST_UNORDERED_FIELDS:
+            raise located_error(f"an unordered tuple has at most {_MOST_UNORDERED_FIELDS} fields")
+        super().__init__(fields, is_unordered=True)
+
+
 @dataclass(eq=False)
-class _Item(DFPattern):
+class TupleGetItemPattern(DFPattern):
     source: DFPattern
     index: int | None
 
@@ -288,7 +466,7 @@ class _Item(DFPattern):
 
 
 @dataclass(eq=False)
-class _Or(DFPattern):
+class OrPattern(DFPattern):
     left: DFPattern
     right: DFPattern
 
@@ -297,14 +475,14 @@ class _Or(DFPattern):
             yield from ((way.exprs.get(side, expr), way) for way in side.ways(expr, match))
 
 
-class _And(_Or):
+class AndPattern(OrPattern):
     def _ways(self, expr: Any, match: Match) -> Iterator[tuple[Any, Match]]:
         for way in _each([self.left, self.right], [expr, expr], match):
             yield way.exprs.get(self.left, expr), way
 
 
 @dataclass(eq=False)
-class _Not(DFPattern):
+class NotPattern(DFPattern):
     rejected: DFPattern
 
     def _ways(self, expr: Any, match: Match) -> Iterator[tuple[Any, Match]]:
@@ -329,33 +507,44 @@ class _Constrained(DFPattern):
         )
 
 
-def wildcard() -> DFPattern:
-    return _Leaf(lambda _: True)
+class DataTypePattern(_Constrained):
+    def __init__(self, pattern: DFPattern, dtype: DTypeLike) -> None:
+        self.dtype = name = as_dtype(dtype)
+        super().__init__(pattern, lambda x, m: m if getattr(_info(x), "dtype", 0) == name else None)
 
 
-def is_const() -> DFPattern:
-    """A constant or a weight."""
-    return _Leaf(lambda expr: isinstance(expr, Constant))
+class ShapePattern(_Constrained):
+    """A symbol matches any size, but the same one wherever it occurs."""
+
+    def __init__(self, pattern: DFPattern, shape: Iterable[Size]) -> None:
+        self.shape = sizes = as_list(shape, "a shape")
+        super().__init__(pattern, lambda expr, match: _match_sizes(sizes, _info(expr), match))
 
 
-def _named(kind: type, name: str) -> DFPattern:
-    return _Leaf(
-        lambda expr: isinstance(expr, kind) and name in ("", getattr(expr, "name_hint", ""))
-    )
+class StructInfoPattern(_Constrained):
+    def __init__(self, pattern: DFPattern, struct_info: StructInfo) -> None:
+        self.struct_info = info = as_struct_info(struct_info)
+        super().__init__(pattern, lambda expr, match: _match_info(info, _info(expr), match))
 
 
-def is_var(name: str = "") -> DFPattern:
-    return _named(Var, name)
+class AttrPattern(_Constrained):
+    def __init__(self, pattern: DFPattern, attrs: Mapping[str, Any]) -> None:
+        self.attrs = wanted = {
+            key: list(value) if isinstance(value, tuple) else value
+            for key, value in as_mapping(attrs, "attrs").items()
+        }
+
+        def check(expr: Any, match: Match) -> Match | None:
+            holds = isinstance(expr, Call) and all(
+                getattr(expr.attrs, key, None) == value for key, value in wanted.items()
+            )
+            return match if holds else None
+
+        super().__init__(pattern, check)
 
 
-def is_dfv(name: str = "") -> DFPattern:
-    """A variable that only its dataflow region sees."""
-    return _named(DataflowVar, name)
-
-
-def is_gv(name: str = "") -> DFPattern:
-    """A function or kernel of the module."""
-    return _named(GlobalVar, name)
+wildcard, is_const, is_expr = WildcardPattern, ConstantPattern, ExprPattern
+is_var, is_dfv, is_gv = VarPattern, DataflowVarPattern, GlobalVarPattern
 
 
 def is_op(op_name: str) -> DFPattern:
@@ -366,13 +555,11 @@ def is_op(op_name: str) -> DFPattern:
 
 def is_tuple(fields: Sequence[DFPattern], unordered: bool = False) -> DFPattern:
     patterns = _patterns(as_list(fields, "fields"))
-    if unordered and len(patterns) > _MOST_UNORDERED_FIELDS:
-        raise located_error(f"an unordered tuple has at most {_MOST_UNORDERED_FIELDS} fields")
-    return _Tuple(patterns, unordered)
+    return (UnorderedTuplePattern if unordered else TuplePattern)(patterns)
 
 
 def is_tuple_get_item(tuple_value: DFPattern, index: int | None = None) -> DFPattern:
-    return _Item(as_instance(tuple_value, DFPattern, "a pattern"), index)
+    return TupleGetItemPattern(as_instance(tuple_value, DFPattern, "a pattern"), index)
 
 
 def is_shape(shape: Iterable[Size]) -> DFPattern:
@@ -394,22 +581,18 @@ def _argument_tuple(args: _Arguments) -> DFPattern:
     return wildcard() if args is None else args if isinstance(args, DFPattern) else is_tuple(args)
 
 
-def _is_extern(name: str) -> DFPattern:
-    return _Leaf(lambda expr: getattr(expr, "global_symbol", None) == name)
-
-
 def is_call_tir(func_name: str, args: _Arguments = None) -> DFPattern:
     return is_op("relax.call_tir")(is_gv(func_name), _argument_tuple(args))
 
 
 def is_call_dps_packed(func_name: str, args: _Arguments = None) -> DFPattern:
-    return is_op("relax.call_dps_packed")(_is_extern(func_name), _argument_tuple(args))
+    return is_op("relax.call_dps_packed")(ExternFuncPattern(func_name), _argument_tuple(args))
 
 
 def is_call_packed(func_name: str, args: Sequence[DFPattern] | None = None) -> DFPattern:
     """A pure one, since a match never holds an effect."""
     call = is_op("relax.call_pure_packed")
-    return call(_is_extern(func_name), *args or (), varg_default_wildcard=args is None)
+    return call(ExternFuncPattern(func_name), *args or (), varg_default_wildcard=args is None)
 
 
 def make_fused_bias_activation_pattern(

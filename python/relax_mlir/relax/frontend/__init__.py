@@ -3,6 +3,8 @@
 import importlib
 from types import ModuleType
 
+from ..weight_inputs import detach_params as detach_params
+
 
 def __getattr__(name: str) -> ModuleType:
     if name in ("nn", "onnx", "torch"):

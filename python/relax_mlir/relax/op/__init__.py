@@ -1,7 +1,7 @@
 """Operators. Each call is lazy: it is checked when a `BlockBuilder` emits it."""
 
-from ..calls import call_tir, call_tir_inplace
-from . import image, nn, random, vision
+from ..calls import as_calls, call_tir, call_tir_inplace
+from . import grad, image, memory, nn, random, vision
 from .arithmetic import (
     abs,
     add,
@@ -54,6 +54,7 @@ from .arithmetic import (
     subtract,
     tanh,
     where,
+    wrap_param,
 )
 from .creation import arange, full, full_like, ones, ones_like, tril, triu, zeros, zeros_like
 from .effects import (
@@ -63,6 +64,10 @@ from .effects import (
     call_packed,
     call_pure_packed,
     hint_on_device,
+    invoke_closure,
+    invoke_pure_closure,
+    make_closure,
+    null_value,
     print,
     to_buffer,
     to_tensor,
@@ -102,6 +107,8 @@ from .layout import (
 )
 from .quantization import dequantize, quantize
 from .reduction import linear, matmul, max, mean, min, prod, std, sum, variance
+from .relayout import collapse_sum_like, collapse_sum_to, layout_transform
+from .sampling import multinomial_from_uniform
 from .scan import cumprod, cumsum, logcumsumexp
 from .search import argmax, argmin, argsort, nonzero, sort, topk, unique
 from .special import (
@@ -150,6 +157,8 @@ __all__ = [
     "call_tir_inplace",
     "ceil",
     "clip",
+    "collapse_sum_like",
+    "collapse_sum_to",
     "concat",
     "cos",
     "cosh",
@@ -174,15 +183,19 @@ __all__ = [
     "full_like",
     "gather_elements",
     "gather_nd",
+    "grad",
     "greater",
     "greater_equal",
     "hint_on_device",
     "image",
     "index_put",
     "index_tensor",
+    "invoke_closure",
+    "invoke_pure_closure",
     "isfinite",
     "isinf",
     "isnan",
+    "layout_transform",
     "left_shift",
     "less",
     "less_equal",
@@ -195,18 +208,22 @@ __all__ = [
     "logical_not",
     "logical_or",
     "logical_xor",
+    "make_closure",
     "matmul",
     "max",
     "maximum",
     "mean",
+    "memory",
     "min",
     "minimum",
     "mod",
+    "multinomial_from_uniform",
     "multiply",
     "negative",
     "nn",
     "nonzero",
     "not_equal",
+    "null_value",
     "one_hot",
     "ones",
     "ones_like",
@@ -257,6 +274,9 @@ __all__ = [
     "view_buffer",
     "vision",
     "where",
+    "wrap_param",
     "zeros",
     "zeros_like",
 ]
+
+as_calls(globals(), "relax.")

@@ -121,6 +121,11 @@ def astype(x: Expr, dtype: DTypeLike) -> Expr:
     return as_expr(x).astype(dtype)
 
 
+def wrap_param(data: Expr, dtype: DTypeLike = "float32") -> Expr:
+    """A constant in the dtype that a model computes in."""
+    return astype(data, dtype)
+
+
 def where(condition: Expr, x1: Operand, x2: Operand) -> Expr:
     """`x1` where the condition holds, and `x2` elsewhere."""
     if isinstance(x1, NUMBERS):
@@ -152,6 +157,7 @@ def isfinite(x: Expr) -> Expr:
     return less(abs(x), math.inf)
 
 
+@composite
 def ewise_fma(x1: Expr, x2: Expr, x3: Expr) -> Expr:
     """`x1 * x2 + x3`."""
     return add(multiply(x1, x2), x3)

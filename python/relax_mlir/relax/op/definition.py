@@ -62,6 +62,10 @@ class Steps:
         """The expression's value, with a symbol for each size that is not known."""
         return self._emitter.with_known_sizes(self._emitter.evaluate(as_expr(expr)))
 
+    def as_operand(self, x: Expr) -> Var:
+        """A scalar becomes one without axes."""
+        return self._emitter.as_operand(self.emit(x), self._name)
+
     def cast(self, x: Expr, dtype: str) -> Var:
         var = self.emit(x)
         return var if dtype_of(var) == dtype else self.emit(var.astype(dtype))

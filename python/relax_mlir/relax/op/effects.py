@@ -6,10 +6,16 @@ from ...ir.arguments import DTypeLike, as_list, as_name, as_text, kind_of
 from ...ir.device import DeviceLike, as_device
 from ...ir.origin import located_error
 from ...ir.prim_expr import Size
-from ...ir.struct_info import BufferStructInfo, StructInfo, TupleStructInfo, as_struct_info
-from ..calls import Arguments, ResultInfo, argument_list, result_list
+from ...ir.struct_info import (
+    BufferStructInfo,
+    ObjectStructInfo,
+    StructInfo,
+    TupleStructInfo,
+    as_struct_info,
+)
+from ..calls import Arguments, GlobalVar, ResultInfo, argument_list, result_list
 from ..emitter import Emitter
-from ..expr import Expr, ExprLike, OpCall, Var, operator
+from ..expr import Closure, Expr, ExprLike, OpCall, Var, operator
 
 
 def alloc_buffer(
@@ -73,6 +79,7 @@ def assert_op(condition: ExprLike, format_args: Arguments | None = None, format:
 def _packed(
     op: str, name: str, args: Iterable[object], results: Sequence[StructInfo], pure: bool = False
 ) -> Expr:
+    name = getattr(name, "global_symbol", name)
     attributes = {"name": as_name(name, "the function's name")} | ({"pure": True} if pure else {})
 
     def expand(emitter: Emitter, operands: list[Var]) -> Expr:
@@ -82,8 +89,8 @@ def _packed(
 
 
 def _one_result(sinfo_args: ResultInfo | None) -> StructInfo:
-    if isinstance(sinfo_args, StructInfo):
-        return sinfo_args
+    if isinstance(sinfo_args, StructInfo) or callable(sinfo_args):
+        return as_struct_info(sinfo_args)
     infos = as_list(sinfo_args or (), "sinfo_args")
     return as_struct_info(infos[0]) if len(infos) == 1 else TupleStructInfo(infos)
 
@@ -101,3 +108,32 @@ def call_pure_packed(func: str, *args: ExprLike, sinfo_args: ResultInfo) -> Expr
 def call_dps_packed(func: str, args: Arguments, out_sinfo: ResultInfo) -> Expr:
     """Calls a pure registered function with zeroed results after its arguments, for it to fill."""
     return _packed("call_dps_packed", func, argument_list(args), result_list(out_sinfo))
+
+
+def make_closure(func: GlobalVar, args: Arguments) -> Expr:
+    """A function of the module as a value. `args` are for its last parameters."""
+    return Closure(func, argument_list(args))
+
+
+def _invoke(closure: Expr, args: Arguments, sinfo_args: ResultInfo | None, pure: bool) -> Expr:
+    result = None if sinfo_args is None else _one_result(sinfo_args)
+    return OpCall(
+        "invoke", [closure, *argument_list(args)], lambda e, x: e.invoke(x[0], x[1:], result, pure)
+    )
+
+
+def invoke_closure(closure: Expr, args: Arguments, sinfo_args: ResultInfo | None = None) -> Expr:
+    """Calls a closure. Impure. What it returns is checked against `sinfo_args`."""
+    return _invoke(closure, args, sinfo_args, False)
+
+
+def invoke_pure_closure(
+    closure: Expr, args: Arguments, sinfo_args: ResultInfo | None = None
+) -> Expr:
+    """`invoke_closure`, which fails unless the function is pure."""
+    return _invoke(closure, args, sinfo_args, True)
+
+
+def null_value() -> Expr:
+    """An object that holds the empty tuple."""
+    return OpCall("null_value", [()], lambda e, x: e.as_kind(x[0], ObjectStructInfo()))

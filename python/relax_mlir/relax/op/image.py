@@ -10,11 +10,12 @@ from ... import te, tir
 from ...ir.arguments import DTypeLike, as_float, as_list, as_text
 from ...ir.prim_expr import PrimExpr, Size
 from ...ir.sizes import simplify
+from ..calls import as_calls
 from ..expr import Expr, ShapeExpr, const
 from .definition import Loops, Steps, definition, dtype_of, sizes_of, working_dtype
 from .layout import reshape
 from .nn.padding import extended_index
-from .nn.window import Sizes, as_sizes, relaid
+from .nn.window import Sizes, as_sizes, layout_axes, relaid
 from .resampling import Interpolation, ResizedAxis, cubic_pieces, keeps_elements, resample
 
 __all__ = ["affine_grid", "grid_sample", "resize1d", "resize2d", "resize3d"]
@@ -47,8 +48,11 @@ def _resizing(count: int) -> Callable[..., Expr]:
 
         `scales` place the samples, where that is not by the ratio of the sizes.
         """
-        s.ranked(data, count + 2, "the input")
-        relaid(data, as_text(layout, "layout"), f"NC{spatial}")
+        names = layout_axes(as_text(layout, "layout"))
+        s.ranked(data, len(names), "the input")
+        relaid(data, layout, f"NC{spatial}")
+        if set(spatial.lower()) & set(layout):
+            raise s.error(f"the layout '{layout}' has an axis to resize in tiles")
         given: Any = size.struct_info.sizes() if isinstance(size, Expr) else size
         sizes = as_sizes(given, "size")
         corners = [0.0] * count + [1.0] * count if roi is None else as_list(roi, "roi")
@@ -60,7 +64,7 @@ def _resizing(count: int) -> Callable[..., Expr]:
         bounds = [const(as_float(corner, "roi"), "float64") for corner in corners]
         axes = [
             ResizedAxis(
-                layout.index(name), (sizes * count)[k], factors[k], (bounds[k], bounds[count + k])
+                names.index(name), (sizes * count)[k], factors[k], (bounds[k], bounds[count + k])
             )
             for k, name in enumerate(spatial)
         ]
@@ -259,3 +263,6 @@ def affine_grid(s: Steps, data: Expr, size: Sequence[Size], align_corners: bool 
         return te.compute([batch, *sizes, len(sizes)], element)
 
     return s.te(compute, data)
+
+
+as_calls(globals(), "relax.image.")

@@ -9,7 +9,7 @@ from ...ir.origin import located_error
 from ...ir.prim_expr import PrimExpr, Size
 from ...ir.struct_info import Shape, TupleStructInfo
 from ..emitter import Emitter
-from ..expr import Expr, OpCall, ShapeExpr, Tuple, Var, operator, tensor_info
+from ..expr import Expr, OpCall, PrimValue, ShapeExpr, Tuple, Var, operator, tensor_info
 
 type ShapeOperand = Expr | Size | Iterable[Size]
 
@@ -17,6 +17,8 @@ type ShapeOperand = Expr | Size | Iterable[Size]
 def as_shape_operand(shape: ShapeOperand) -> Expr:
     if isinstance(shape, Expr):
         return shape
+    if isinstance(shape, Iterable) and not isinstance(shape, str):
+        shape = [size.value if isinstance(size, PrimValue) else size for size in shape]
     return ShapeExpr([shape] if isinstance(shape, int | PrimExpr) else shape)
 
 
@@ -110,8 +112,12 @@ def strided_slice(
     begin: ShapeOperand,
     end: ShapeOperand,
     strides: Sequence[int] | None = None,
+    assume_inbound: bool = False,
 ) -> Expr:
-    """`x[begin:end:stride]` on some axes. As in Python, bounds may be negative, and are clamped."""
+    """`x[begin:end:stride]` on some axes. As in Python, bounds may be negative, and are clamped.
+
+    `assume_inbound` changes nothing.
+    """
     along = as_ints(axes, "axes")
     steps = (1,) * len(along) if strides is None else as_ints(strides, "strides")
     bounds = as_shape_operand(begin), as_shape_operand(end)
@@ -138,6 +144,9 @@ def split(x: Expr, indices_or_sections: int | Sequence[Size], axis: int = 0) -> 
 
 def take(x: Expr, indices: Expr, axis: int | None = None) -> Expr:
     """Slices along an axis, or elements of the flat tensor. An index out of range is an error."""
-    if axis is None:
-        return operator("take", flatten(x), indices, axis=0)
-    return operator("take", x, indices, axis=as_int(axis, "axis"))
+    along = {"axis": 0 if axis is None else as_int(axis, "axis")}
+    return OpCall(
+        "take",
+        [flatten(x) if axis is None else x, indices],
+        lambda e, xs: e.operator("take", [xs[0], e.as_operand(xs[1], "take")], along),
+    )

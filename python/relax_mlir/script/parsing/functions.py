@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import ast
+import builtins
+import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from ...errors import Error
+from ...ir import prim_expr
 from ...ir.arguments import kind_of
 from ...ir.function import BaseFunc
 from ...ir.origin import located_error
 from ...ir.prim_expr import COMPARISONS, PrimExpr
 from ...ir.struct_info import (
     BufferStructInfo,
+    FuncStructInfo,
+    ObjectStructInfo,
+    PrimStructInfo,
     StructInfo,
     TensorStructInfo,
     TupleStructInfo,
+    as_struct_info,
 )
 from ...relax import Expr, GlobalVar, Var, const, control_flow, op
 from ...relax.emitter import Emitter
-from ...relax.expr import ShapeExpr, as_expr
+from ...relax.expr import Closure, ShapeExpr, as_expr
 from ...relax.op.creation import size_as_tensor
 from .interpreter import Interpreter, Yield
 from .names import Lessons, Region, Scope, check_iterations, is_lost
@@ -57,10 +65,6 @@ _TENSOR_OPS = dict(
 )
 
 
-class Anything(StructInfo):
-    """`R.Object`, as an annotation that says nothing."""
-
-
 @dataclass(frozen=True)
 class DataflowFrame:
     pass
@@ -82,28 +86,32 @@ class While:
 
 def as_script_info(info: object) -> StructInfo:
     """`R.Tensor` stands for `R.Tensor()`."""
-    if callable(info) and getattr(info, "__name__", "") in ("Tensor", "Shape", "Tuple", "Anything"):
-        info = info()
-    if not isinstance(info, StructInfo):
-        raise located_error(f"expected struct info such as R.Tensor(...), not {kind_of(info)}")
-    return info
+    try:
+        return as_struct_info(info)
+    except Error:
+        message = f"expected struct info such as R.Tensor(...), not {kind_of(info)}"
+        raise located_error(message) from None
 
 
 def _is_partial(info: StructInfo) -> bool:
     if isinstance(info, TupleStructInfo):
         return any(map(_is_partial, info.fields))
-    return isinstance(info, Anything) or "_lacks_dtype" in vars(info)
+    if isinstance(info, FuncStructInfo):
+        return _is_partial(info.ret)
+    return isinstance(info, ObjectStructInfo) or "_lacks_dtype" in vars(info)
 
 
 def completed(info: StructInfo, actual: StructInfo) -> StructInfo:
     """`info`, with what it leaves out taken from `actual`."""
-    if isinstance(info, Anything):
+    if isinstance(info, ObjectStructInfo):
         return actual
     match info, actual:
         case TensorStructInfo(), TensorStructInfo() | BufferStructInfo() if _is_partial(info):
             sized = actual if info.ndim < 0 else info
             device = info.vdevice or actual.vdevice
             return TensorStructInfo(sized.shape, actual.dtype, device, sized.ndim)
+        case FuncStructInfo(), FuncStructInfo() if _is_partial(info.ret):
+            return actual
         case TupleStructInfo(fields=ours), TupleStructInfo(fields=theirs) if len(ours) == len(
             theirs
         ):
@@ -130,6 +138,25 @@ def _holds_expr(value: object) -> bool:
     return isinstance(value, Expr) or (isinstance(value, tuple) and any(map(_holds_expr, value)))
 
 
+def _free_names(function: ast.FunctionDef) -> list[str]:
+    """Those that it reads before it assigns them, in that order."""
+    mentions = sorted(
+        (node.lineno, True, 0, node.arg if isinstance(node, ast.arg) else node.name)
+        if isinstance(node, ast.arg | ast.FunctionDef)
+        else (statement.end_lineno or 0, True, 0, node.id)
+        if isinstance(node.ctx, ast.Store)
+        else (node.lineno, False, node.col_offset, node.id)
+        for statement in ast.walk(function)
+        if isinstance(statement, ast.stmt)
+        for node in ast.walk(statement)
+        if isinstance(node, ast.arg | ast.FunctionDef | ast.Name)
+    )
+    is_assigned: dict[str, bool] = {}
+    for _, assigns, _, name in mentions:
+        is_assigned.setdefault(name, assigns)
+    return [name for name, assigned in is_assigned.items() if not assigned]
+
+
 class FunctionParser(Interpreter):
     DECORATOR = "@R.function"
 
@@ -151,9 +178,21 @@ class FunctionParser(Interpreter):
     def define(self, definition: Definition) -> None:
         tree = self.source.tree
         with self.running():
-            params = self._parameters(definition.param_names)
-            result = self._info(tree.returns) if tree.returns else Anything()
-            declared = None if _is_partial(result) else result
+            captured = self._capture(definition)
+            params = self._parameters(definition.param_names) + captured
+            is_any_tuple = getattr(tree.returns, "attr", "") == "Tuple"
+            is_given = tree.returns and not is_any_tuple
+            result = self._info(tree.returns) if tree.returns and is_given else ObjectStructInfo()
+            # A call of itself needs a result, so what is left out then takes its default.
+            is_recursive = tree.returns and any(
+                getattr(node.func, "attr", getattr(node.func, "id", "")) == tree.name
+                and ast.unparse(node.func).split(".")[0]
+                in {tree.name, *self.module.aliases_in(tree)}
+                for node in ast.walk(tree)
+                if isinstance(node, ast.Call)
+            )
+            result = TupleStructInfo([]) if is_any_tuple and is_recursive else result
+            declared = None if _is_partial(result) and not is_recursive else result
             pure = None if "relax.force_pure" in ast.unparse(tree) else definition.is_pure
             with self.builder.function(
                 definition.name,
@@ -174,11 +213,52 @@ class FunctionParser(Interpreter):
                         else ()
                     )
                     output = self.emit(value)
+                    if is_any_tuple and not isinstance(output.struct_info, TupleStructInfo):
+                        raise located_error(f"expected a tuple, not {output.struct_info}")
                     if declared is None:
                         output = self.emitter.conform(output, completed(result, output.struct_info))
                     for key, attribute in self.attributes.items():
                         function.set_attribute(key, attribute)
                     self.builder.emit_func_output(output)
+
+    def _capture(self, definition: Definition) -> list[Var]:
+        """The parameters by which a local function gets what it uses of the one around it."""
+        if definition.captures is None:
+            return []
+        params = [Var(name, info) for name, info in definition.captures]
+        for param in params:
+            if isinstance(self.names.get(param.name_hint), Expr):
+                self.bind(param.name_hint, param)
+        self.bind(self.source.tree.name, Closure(GlobalVar(definition.name), params))
+        return params
+
+    def visit_functiondef(self, node: ast.FunctionDef) -> None:
+        """A local function is a private one of the module, which takes its captures last."""
+        match node.decorator_list:
+            case [ast.Call(decorator, _, keywords)]:
+                options = {keyword.arg: self.evaluate(keyword.value) for keyword in keywords}
+            case [decorator]:
+                options = {}
+            case _:
+                raise self.error(node, "a local function needs @R.function or @T.prim_func")
+        is_kernel = getattr(self.evaluate(decorator), "__name__", "") == "prim_func"
+        used = {x: self.names[x] for x in _free_names(node) if x in self.names and not is_kernel}
+        values = {name: self.emit(x) for name, x in used.items() if isinstance(x, Expr)}
+        infos = [var.struct_info for var in values.values()]
+        given = {x for info in infos for x in info.sizes() if isinstance(x, prim_expr.Var)}
+        named = [x for x in used.values() if isinstance(x, PrimExpr)]
+        symbols = prim_expr.variables_in(*named, *(x for info in infos for x in info.sizes()))
+        symbols = [x for x in symbols if x not in given and not self.emitter.unbound_symbols(x)]
+        captures = [*zip(values, infos, strict=True)]
+        captures += [(f"{x.name}_value", PrimStructInfo(value=x)) for x in symbols]
+        callee = self.module.define_local(
+            replace(self.source, tree=copy.deepcopy(node), names=dict(self.names)),
+            f"{self.emitter.name}_{node.name}",
+            is_kernel,
+            bool(options.get("pure", not is_kernel)),
+            captures,
+        )
+        self.bind(node.name, callee if is_kernel else Closure(callee, [*values.values(), *symbols]))
 
     def _info(self, node: ast.expr) -> StructInfo:
         info = self.annotation(node)
@@ -191,14 +271,18 @@ class FunctionParser(Interpreter):
             assert node.annotation
             info = self._info(node.annotation)
             with self.at(node):
-                if isinstance(info, Anything):
-                    raise located_error("R.Object is not supported; say what the parameter is")
                 if isinstance(info, TensorStructInfo) and node.arg in written:
                     if info.shape is None or any(size is None for size in info.shape):
                         raise located_error(f"'{node.arg}' is written, so it needs a shape")
                     info = BufferStructInfo(info.shape, info.dtype, written[node.arg], info.vdevice)
                 params.append(Var(labels[position] if position < len(labels) else node.arg, info))
             self.bind(node.arg, params[-1])
+        # A symbol that a string names needs no declaration.
+        free = _free_names(self.source.tree)
+        for size in prim_expr.variables_in(*(x for var in params for x in var.struct_info.sizes())):
+            is_known = size.name in self.names or size.name in vars(builtins)
+            if not is_known and size.name in free:
+                self.bind(size.name, size)
         return params
 
     def _written_parameters(self) -> dict[str, str]:

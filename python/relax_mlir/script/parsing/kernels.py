@@ -7,6 +7,7 @@ import operator
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,9 +18,10 @@ from ...ir.prim_expr import NUMBERS, PrimExpr, Size, as_expr, const
 from ...ir.struct_info import PrimStructInfo, as_shape
 from ...relax import GlobalVar
 from ...tir import statements as s
+from ...tir.blocks import UNROLL, VECTORIZE, BlockConverter, ScriptBlock, is_size
 from ...tir.intrinsics import as_condition
 from ...tir.lowering import lower_kernel
-from .blocks import UNROLL, VECTORIZE, BlockConverter, ScriptBlock, is_size
+from .buffers import BufferRegion, ScriptBuffer
 from .handing import as_dtype_of, joined_dtype
 from .interpreter import Interpreter, Yield
 from .names import Lessons, Region, Scope, StartAgain, check_iterations
@@ -36,23 +38,8 @@ _IGNORED_CALLS = ("reads", "writes")
 _UNORDERED_LOOPS = ("parallel", "vectorized", "spatial")
 #: What always holds here.
 _IMPLIED_ATTRIBUTES = ("tir.noalias", "tirx.noalias", "global_symbol")
-
-
-class ScriptBuffer(s.Array):
-    """As an annotation, it describes a parameter."""
-
-    access: str | None = None
-
-    @property
-    def data(self) -> ScriptBuffer:
-        return self
-
-    def __getitem__(self, indices: Any) -> PrimExpr:
-        if any(
-            isinstance(x, slice) for x in (indices if isinstance(indices, tuple) else [indices])
-        ):
-            raise located_error("a slice of a buffer is not a value; index it, or use T.view")
-        return super().__getitem__(indices)
+#: While it is set, this gets each kernel as it was written, with its blocks in their loops.
+written_kernels: ContextVar[dict[str, s.Kernel] | None] = ContextVar("kernels", default=None)
 
 
 class Handle:
@@ -63,7 +50,7 @@ class Handle:
 class Loops:
     """What a `for` runs over."""
 
-    #: "serial", "parallel", "vectorized", "unroll", "spatial" or "reduce".
+    #: "serial", "parallel", "vectorized", "unroll", "spatial", "reduce" or "repeat".
     kind: str
     starts: tuple[Any, ...]
     extents: tuple[Any, ...]
@@ -83,6 +70,8 @@ class MergeFrame:
 
 
 def as_scalar(value: object) -> PrimExpr:
+    if isinstance(value, BufferRegion):
+        raise located_error("a slice of a buffer is not a value; index it, or use T.match_buffer")
     if not isinstance(value, (PrimExpr, *NUMBERS)):
         raise located_error(f"expected a number or a scalar expression, not {kind_of(value)}")
     return as_expr(value)
@@ -128,6 +117,8 @@ class KernelParser(Interpreter):
         with self.running():
             self._declare_parameters()
             self.visit_all(tree.body)
+            if (recorded := written_kernels.get()) is not None:
+                recorded[name] = s.Kernel(self._finished_parameters(), self._bodies[0])
             converter = BlockConverter(keeps_order="tir.is_scheduled" in self.attributes)
             kernel = s.Kernel(
                 self._finished_parameters(),
@@ -305,12 +296,13 @@ class KernelParser(Interpreter):
         if not isinstance(buffer, s.Array) or not isinstance(target, ast.Subscript):
             raise self.error(target, "only a name or an element of a buffer can be assigned")
         element = self.evaluate(self._as_load(target))
+        element = as_scalar(element)
         if isinstance(value, NUMBERS):
             value = const(value, buffer.dtype)
         scalar = as_scalar(value)
         if scalar.dtype not in DTYPES:
             raise self.error(target, f"only T.op can store a {scalar.dtype}")
-        self.add(s.Store(buffer, element.operands, scalar.astype(buffer.dtype)))
+        self.add(s.Store(element.value, element.operands, scalar.astype(buffer.dtype)))
 
     @staticmethod
     def _as_load(target: ast.expr) -> ast.expr:
@@ -387,6 +379,9 @@ class KernelParser(Interpreter):
         frame = self.evaluate(node.items[0].context_expr)
         if isinstance(frame, MergeFrame) and len(node.items) == 1:
             return self._visit_merge(node)
+        if isinstance(frame, ScriptBuffer) and (target := node.items[0].optional_vars):
+            self.assign(target, frame, None)
+            return self.visit_all(node.body)
         if not isinstance(frame, Frame) or len(node.items) > 1:
             raise self.error(
                 node, "a kernel has `with T.block(...)` and `with T.init()`, one at a time"
@@ -438,6 +433,8 @@ class KernelParser(Interpreter):
                 self.assign(node.target, item, None)
                 self.visit_all(node.body)
             return
+        if loops.kind == "repeat":
+            return self._repeat(node, tuple(map(as_scalar, loops.inits)))
         count, is_unordered = len(loops.extents), loops.kind in _UNORDERED_LOOPS
         names = [*self.names_in(node.target), *["i"] * count][:count]
         indices = tuple(map(s.loop_index, names))
@@ -476,6 +473,61 @@ class KernelParser(Interpreter):
         self.add(self._loop(loops, indices, body, s.Carried(variables, inits, updates, results)))
         self.leave(region, [scope], results[own:])
         self.bind_results(ending, results[:own])
+
+    def visit_while(self, node: ast.While) -> None:
+        if node.orelse:
+            raise self.error(node, "a loop has no `else`")
+        region = self.regions.visit(node, "a loop")
+        before = {name: self.names.handed_value(region, name) for name in region.handed}
+        dtypes = {name: dtype for name in before if (dtype := self.regions.dtype(region, name))}
+        inits = tuple(as_dtype_of(before[name], dtype) for name, dtype in dtypes.items())
+        variables, results = (
+            tuple(PrimExpr("scalar", init.dtype, value="acc") for init in inits) for _ in range(2)
+        )
+        test: list[s.Statement] = []
+        body: list[s.Statement] = []
+        with self._inside(test) as scope:
+            for name, variable in zip(dtypes, variables, strict=True):
+                self.bind(name, variable)
+            condition = as_scalar(self.evaluate(node.test)).astype("bool")
+            self._bodies[-1] = body
+            self.visit_all(node.body)
+            after = {name: self.names[name] for name in before}
+        check_iterations(region, scope)
+        self._learn_dtypes(region, before | dict(zip(dtypes, inits, strict=True)), after)
+        if condition.op == "const" and condition.value:
+            raise self.error(node, "this loop would never end: a kernel has no `break`")
+        updates = tuple(as_dtype_of(after[name], dtype) for name, dtype in dtypes.items())
+        self.add(s.While(test, condition, body, s.Carried(variables, inits, updates, results)))
+        self.leave(region, [scope], results)
+
+    def _repeat(self, node: ast.For, inits: tuple[PrimExpr, ...]) -> None:
+        """A while loop that names what it carries, as one is printed."""
+        variables, results = (
+            tuple(PrimExpr("scalar", init.dtype, value="acc") for init in inits) for _ in range(2)
+        )
+        calls = [getattr(getattr(x, "value", None), "func", None) for x in node.body]
+        marks = [k for k, x in enumerate(calls) if getattr(x, "attr", "") == "condition"]
+        if len(marks) != 1:
+            raise self.error(node, "the body of `T.repeat` has one `T.condition(...)`")
+        test: list[s.Statement] = []
+        body: list[s.Statement] = []
+        with self._inside(test) as scope:
+            self.unpack(node.target, variables)
+            scope.variables.update(self.names_in(node.target))
+            self.visit_all(node.body[: marks[0]])
+            condition = self.evaluate(node.body[marks[0]].value)  # type: ignore[attr-defined]
+            self._bodies[-1] = body
+            updates, ending = self._region(node.body[marks[0] + 1 :])
+        if len(updates) != len(inits):
+            raise self.error(
+                node, f"the loop carries {len(inits)} values, but yields {len(updates)}"
+            )
+        region = self.regions.visit(node, "T.repeat", can_hand_on=False)
+        check_iterations(region, scope)
+        self.add(s.While(test, condition, body, s.Carried(variables, inits, updates, results)))
+        self.leave(region, [scope], [])
+        self.bind_results(ending, results)
 
     def _learn_dtypes(self, region: Region, before: dict[str, Any], after: dict[str, Any]) -> None:
         dtypes = {name: joined_dtype(region, name, before[name], after[name]) for name in before}

@@ -20,6 +20,7 @@ from ...ir.device import DeviceList, VDevice
 from ...ir.function import BaseFunc
 from ...ir.module import IRModule
 from ...ir.origin import Origin, located_error
+from ...ir.struct_info import StructInfo
 from ...relax import BlockBuilder, GlobalVar
 from .functions import FunctionParser
 from .interpreter import Macro
@@ -42,6 +43,8 @@ class Definition:
     is_private: bool
     is_pure: bool
     param_names: Sequence[str]
+    #: Of a local function: the name and the struct info of each value that it captures.
+    captures: Sequence[tuple[str, StructInfo]] | None = None
 
     @cached_property
     def alone(self) -> BaseFunc:
@@ -88,7 +91,7 @@ def decorator(
         source = source_of(target, frame)
         label = source.tree.name if name is None else as_name(name, "a function's name")
         labels = [as_text(x, "a parameter's name") for x in as_list(param_names, "param_names")]
-        flags = {key: bool(value) for key, value in properties.items()}
+        flags: dict[str, Any] = {key: bool(value) for key, value in properties.items()}
         definition = Definition(source, label, param_names=labels, **flags)
         return definition if is_class_body(frame) else definition.alone
 
@@ -137,6 +140,8 @@ class ModuleParser:
         self._started: dict[str, KernelParser | None] = {}
         #: The kernels whose bodies are empty, until a call shows what they are meant to write.
         self._stubs: dict[str, KernelParser] = {}
+        #: The local functions so far, which go if the function around them is parsed again.
+        self._locals: list[str] = []
         self._adopted: dict[BaseFunc, str] = {}
 
     def run(self) -> IRModule:
@@ -214,10 +219,15 @@ class ModuleParser:
         if name in self._started:
             return
         lessons = Lessons()
+        count = len(self._locals)
         while True:
             with contextlib.suppress(StartAgain):
                 self._attempt(definition, lessons)
                 break
+            while len(self._locals) > count:
+                self._started.pop(local := self._locals.pop(), None)
+                if self.writer.builder.contains(local):
+                    self.writer.builder.erase(local)
         self._started[name] = None
         self.writer.builder.set_private(name, definition.is_private)
 
@@ -232,6 +242,19 @@ class ModuleParser:
         else:
             self._started[name] = None
             FunctionParser(self, definition.source, lessons).define(definition)
+
+    def define_local(
+        self,
+        source: Source,
+        stem: str,
+        is_kernel: bool,
+        is_pure: bool,
+        captures: Sequence[tuple[str, StructInfo]],
+    ) -> GlobalVar:
+        name = self._free_name(stem)
+        self._locals.append(name)
+        self._define(Definition(source, name, is_kernel, True, is_pure, (), captures))
+        return GlobalVar(name)
 
     def kernel_modes(self, name: str) -> Sequence[str]:
         """Those of the public kernel that a packed call of this name reaches, if there is one."""
@@ -267,13 +290,16 @@ class ModuleParser:
         name = key if isinstance(value, BaseFunc) else value.name or key
         return self.writer.signature(name)[1].access if self.writer.builder.contains(name) else ()
 
+    def _free_name(self, name: str) -> str:
+        while name in self._definitions or self.writer.builder.contains(name):
+            name += "_"
+        return name
+
     def require(self, callee: GlobalVar | BaseFunc) -> str:
         """The name of a function that can be called from now on."""
         if isinstance(callee, BaseFunc):
             if callee not in self._adopted:
-                name = callee.name
-                while name in self._definitions or self.writer.builder.contains(name):
-                    name += "_"
+                name = self._free_name(callee.name)
                 self.writer.link(callee, name)
                 self.writer.builder.set_private(name, True)
                 self._adopted[callee] = name

@@ -45,6 +45,11 @@ class Undeclared(Var):
     """What `T.int64()` gives. Assigning it declares the symbol that has the variable's name."""
 
 
+def declare(name: str, dtype: str = "int64") -> Var:
+    """`T.Var`, which is the symbol that a string in a shape names."""
+    return symbol(name) if dtype == "int64" else Var(name, dtype)
+
+
 def _size_of(node: ast.expr) -> Any:
     match node:
         case ast.Name(name):

@@ -63,7 +63,7 @@ def info_text(type_: native.Type, *, in_signature: bool = False, access: str = "
 
     match type_.describe():
         case "tensor", dims, dtype, device:
-            shape, ndim = sizes(dims)
+            (shape, ndim), dtype = sizes(dims), dtype or "any"
             if shape:
                 return call("R.Tensor", *shape, quoted(dtype), *filter(None, [device_text(device)]))
             return call("R.Tensor", dtype=quoted(dtype), ndim=ndim, vdevice=device_text(device))
@@ -80,6 +80,12 @@ def info_text(type_: native.Type, *, in_signature: bool = False, access: str = "
             return call("R.Prim", quoted(dtype))
         case "tuple", items:
             return call("R.Tuple", *(info_text(x, in_signature=in_signature) for x in items))
+        case ("object",):
+            return "R.Object"
+        case "func", params, modes, result, pure if set(modes) <= {"read"}:
+            listed = tuple_of(info_text(x, in_signature=True) for x in params)
+            returned = info_text(result, in_signature=True)
+            return call("R.Callable", listed, returned, purity=None if pure else "False")
     raise Unspeakable
 
 

@@ -10,7 +10,7 @@ from _relax_mlir import native
 
 from ...ir.arguments import DTYPES
 from ...tir.arithmetic import INDEX
-from ..parsing.blocks import UNROLL, VECTORIZE
+from ...tir.blocks import UNROLL, VECTORIZE
 from . import scalars
 from .scalars import Scalar, dtype_of, own_attributes
 from .text import (
@@ -228,6 +228,8 @@ class KernelPrinter(FunctionPrinter):
         if name in ("tir.for", "tir.reduce", "tir.block"):
             if not (name == "tir.block" and self._tvm_block(op)):
                 self._loop(op)
+        elif name == "scf.while":
+            self._while(op)
         elif op.regions:
             raise Unspeakable
         elif name == "tir.store" and self._is_plain_access(op):
@@ -377,6 +379,25 @@ class KernelPrinter(FunctionPrinter):
             with self.out.block(f"for {targets(names)} in {header}"):
                 for [merge] in op.regions[1:]:
                     self._merge(merge, dtypes)
+                self._ending(results, self._body(body))
+
+    def _while(self, op: native.Operation) -> None:
+        [[test], [body]] = op.regions
+        *ops, ending = everything = test.operations()
+        is_plain = [x.id for x in ending.operands[1:]] == [x.id for x in test.arguments()]
+        if op.attributes or ending.attributes or not is_plain:
+            raise Unspeakable
+        inits = list(map(self._scalar, op.operands))
+        dtypes = [init.dtype for init in inits]
+        results = self._define(op.results, "", dtypes)
+        header = call("T.repeat", *(init.typed() for init in inits))
+        with self._scope():
+            names = self._define(test.arguments(), "acc", dtypes)
+            for before, after in zip(test.arguments(), body.arguments(), strict=True):
+                self._scalars[after.id] = self._scalars[before.id]
+            with self.out.block(f"for {targets(names)} in {header}"):
+                self._statements(ops, _inlinable(everything))
+                self.out.add(call("T.condition", self._scalar(ending.operands[0]).code.text))
                 self._ending(results, self._body(body))
 
     def _merge(self, region: native.Block, dtypes: list[str]) -> None:

@@ -111,9 +111,11 @@ def to_script(contents: Contents, name: str | None = None, *, show_meta: bool = 
         contents = contents.derive(native.extract(contents.module, name, contents.context))
     printer = ModulePrinter(contents, shows_weights=show_meta)
     ops = native.top_level(contents.module)
-    if name is not None and len(ops) == 1:
+    # Kernels that it does not name are inside operators, which make them again.
+    graphs = ops if len(ops) == 1 else [op for op in ops if op.name != "tir.prim_func"]
+    if name is not None and len(graphs) == 1:
         try:
-            lines = printer.function(ops[0])
+            lines = printer.function(graphs[0])
         except Unspeakable:
             return printer.module()
         if "    cls = Module" not in lines:

@@ -44,6 +44,9 @@ def _attention(d: Draft, x: Tensor) -> None:
 
 def _norm(d: Draft, x: Tensor) -> None:
     rows, weight = features(d, x, 6), relax.const(d.numbers(6))
+    if d.chance(0.2):
+        normal = op.nn.batch_norm(rows, weight, weight, weight, op.abs(weight), 1, 0.5)
+        return finish(d, normal[0], False)
     if d.chance(0.3):
         return finish(d, op.nn.rms_norm(rows, weight, epsilon=0.5), False)
     centred = rows - op.mean(rows, -1, True) if d.chance(0.5) else rows

@@ -4,6 +4,7 @@ from typing import Any
 
 from ... import relax
 from ...relax import Expr, Var, op
+from ...relax.expr import operator
 from ...runtime import register_func
 from .draft import Draft, Step, Tensor
 
@@ -82,6 +83,48 @@ def _call(d: Draft, x: Tensor) -> None:
         d.add(callee(d.sibling(x).var), result.is_exact)
 
 
+def _closure(d: Draft, x: Tensor) -> None:
+    x = d.exact(x)
+    first = _parameter(d, x)
+    second = Tensor(Var(d.fresh("c"), first.var.struct_info), True)
+    with d.builder.function(d.fresh("local"), [first.var, second.var], private=True) as callee:
+        with d.region(second, first, sees_outside=False):
+            d.grow(2)
+            d.builder.emit_func_output(op.mod(d.like(first).var - second.var, 5.0))
+    closure = d.emit(op.make_closure(callee, [d.sibling(x).var]))
+    if d.chance(0.4):
+        closure = d.builder.match_cast(closure, relax.ObjectStructInfo())
+    d.add(
+        op.invoke_closure(closure, [x.var], _unknown(x))
+        if d.chance(0.3) or not callee.struct_info.purity
+        else op.invoke_pure_closure(closure, [x.var], _unknown(x)),
+        True,
+    )
+
+
+def _object(d: Draft, x: Tensor) -> None:
+    """The value goes through types that say less of it."""
+    vague = d.choose.choice(
+        [
+            relax.ObjectStructInfo(),
+            relax.TensorStructInfo(x.shape, ""),
+            relax.TensorStructInfo(None, ""),
+        ]
+    )
+    hidden = d.builder.match_cast(x.var, vague)
+    d.add(
+        d.builder.match_cast(
+            hidden, _unknown(x) if d.chance(0.3) else relax.TensorStructInfo(x.shape)
+        ),
+        x.is_exact,
+    )
+
+
+def _scalar_operand(d: Draft, x: Tensor) -> None:
+    peak = op.max(op.concat([op.flatten(d.exact(x).var), op.zeros([1])]))
+    d.add_bounded(x.var + operator("item", peak), x.is_exact)
+
+
 def _recursion(d: Draft, x: Tensor) -> None:
     y, count = _parameter(d, x).var, Var("count", relax.TensorStructInfo([], "int32"))
     pure, names = not d.chance(0.5), [d.fresh("step") for _ in range(d.choose.randint(1, 2))]
@@ -119,13 +162,14 @@ def _pure_foreign(d: Draft, x: Tensor) -> None:
         d.add(op.call_pure_packed("relax.testing.halve", x.var, sinfo_args=result), False)
 
 
-VALUE_STEPS: list[Step] = [_pure_foreign]
+VALUE_STEPS: list[Step] = [_pure_foreign, _object, _scalar_operand]
 OTHER_STEPS: list[Step] = [
     _dataflow,
     _branch,
     _loop,
     _loop_with_invariants,
     _call,
+    _closure,
     _recursion,
     _effect,
     _assertion,

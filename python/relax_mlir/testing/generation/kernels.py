@@ -10,6 +10,7 @@ from ...ir.external import ExternalCode
 from ...ir.module import IRModule
 from ...relax import GlobalVar, op
 from ...runtime import register_func
+from ...script import from_source
 from .draft import Draft, Step, Tensor
 
 _SOURCE = ExternalCode.c_source(
@@ -180,6 +181,37 @@ def _external(d: Draft, x: Tensor) -> None:
     d.add(op.call_tir(kernel, [op.flatten(x.var), -1]), x.is_exact)
 
 
+_HALVING = """
+@T.prim_func
+def halvings(x: T.Buffer(("n",), "float32"), y: T.Buffer(("n",), "float32")):
+    part = T.match_buffer(x[0 : x.shape[0]], x.shape)
+    for i in {loop}(x.shape[0]):
+        size, count = T.abs(part[i]), T.float32(0)
+        while size >= 1 and count < 4:
+            size = T.floor(size / 2)
+            count += 1
+        y[i] = {result}
+"""
+
+
+def _while(d: Draft, x: Tensor) -> None:
+    """A loop of unknown length, and perhaps a C function that returns a value."""
+    is_external = d.chance(0.3)
+    result = 'T.call_extern("float32", "relax_testing_twice", count)' if is_external else "count"
+    kernel = from_source(
+        _HALVING.format(loop=d.choose.choice(["range", "T.spatial", "T.parallel"]), result=result)
+    )
+    d.code += [_TWICE] * is_external
+    d.add_bounded(
+        op.call_tir(d.builder.add_func(kernel, d.fresh("halvings")), [op.flatten(d.exact(x).var)]),
+        True,
+    )
+
+
+_TWICE = ExternalCode.c_source("float relax_testing_twice(float x) { return 2 * x; }", "twice.c")
+register_func("relax_testing_twice", lambda x: 2 * x, override=True)
+
+
 def _buffer(d: Draft, x: Tensor) -> None:
     buffer = d.emit(op.alloc_buffer(x.shape) if d.chance(0.3) else op.to_buffer(x.var))
     update = _increment(d, x.shape)
@@ -212,5 +244,6 @@ VALUE_STEPS: list[Step] = [
     _by_hand,
     _in_place,
     _external,
+    _while,
 ]
 OTHER_STEPS: list[Step] = [_buffer, _state, _dot]

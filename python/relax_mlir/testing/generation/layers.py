@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ... import relax
+from ... import relax, te, tir
 from ...relax import Expr, Var, op
 from ...relax.op.definition import sizes_of
 from .draft import Draft, Step, Tensor
@@ -43,6 +43,24 @@ def _dense(d: Draft, x: Tensor) -> None:
     count = sizes_of(rows)[0]
     y = op.reshape(rows, [-1, _WIDE]) @ relax.const(weight) + relax.const(weight[1])
     finish(d, op.nn.relu(op.reshape(y, [count, 2, -1]) if d.chance(0.7) else y), True)
+
+
+def _parallel_products(d: Draft, x: Tensor) -> None:
+    rows = features(d, x, 4)
+    first = d.emit(rows @ relax.const(d.numbers(4, 3)))
+    weight = op.permute_dims(relax.const(d.numbers(2, 4)))
+    finish(d, op.concat([first, rows @ weight], 1), True)
+
+
+def _packed_by_hand(d: Draft, x: Tensor) -> None:
+    rows, weight = features(d, x, 4), relax.const(d.numbers(4, 20))
+    a, b, k = te.placeholder((te.var("n"), 4)), te.placeholder((4, 20)), te.reduce_axis((0, 4))
+    c = te.compute((a.shape[0], 20), lambda i, j: te.sum(a[i, k] * b[k, j], axis=k), "C")
+    sch = tir.Schedule(te.create_prim_func([a, b, c]))
+    sch.cache_read("C", 1, "global")
+    sch.transform_layout("C", ("read", 1), lambda k, j: (j // 8, k, j % 8))
+    kernel = d.builder.add_func(sch.mod["main"], d.fresh("product"))
+    finish(d, op.call_tir(kernel, [rows, weight]), True)
 
 
 def _two_computed_factors(d: Draft, x: Tensor) -> None:
@@ -158,7 +176,7 @@ def _weight_first(d: Draft, x: Tensor) -> None:
 
 
 STEPS: list[Step] = [
-    *(_weight_first, _in_blocks),
+    *(_weight_first, _in_blocks, _parallel_products, _packed_by_hand),
     *(_dense, _two_computed_factors, _convolutions, _depthwise, _wide_convolution),
     *(_quantised, _quantised),
 ]

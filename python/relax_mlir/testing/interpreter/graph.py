@@ -1,6 +1,7 @@
 """Relax functions. A tensor is an array that nothing writes, and a buffer one that kernels do."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,9 @@ def interpret(mod: IRModule, /, *args: Any, function: str = "main") -> Any:
 
 
 def _imported(value: Any, type_: native.Type) -> Any:
-    kind, items, *_ = type_.describe()
+    kind, items, *_ = *type_.describe(), None
+    if kind in ("object", "func"):
+        return value
     if kind == "tuple":
         return tuple(map(_imported, value if items else (), items))
     if kind == "shape":
@@ -50,6 +53,12 @@ def _exported(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_exported, value))
     return value.copy() if isinstance(value, np.ndarray) else value
+
+
+@dataclass(frozen=True)
+class _Closure:
+    function: Operation
+    captures: Sequence[Any]
 
 
 def _truth(condition: Any) -> bool:
@@ -144,6 +153,17 @@ class _Interpreter:
                     for x, value in zip(operands, op.operands, strict=False)
                 ]
                 return _imported(self._call_packed(attributes["name"], arguments), type_)
+            case "closure":
+                return _Closure(self.kernels.functions[attributes["callee"]], operands)
+            case "invoke":
+                closure, *arguments = operands
+                if not isinstance(closure, _Closure):
+                    raise Error("invoke: this is no closure")
+                return self.call(closure.function, [*arguments, *closure.captures])
+            case "dynamic_cast":
+                return operands[0]
+            case "item":
+                return operands[0].item()
             case "constant":
                 return np.array(attributes["value"], order="C")
             case "weight":

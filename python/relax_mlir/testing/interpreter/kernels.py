@@ -55,7 +55,10 @@ class Kernels:
         symbol = kernel.decoded.get("tir.symbol", kernel.decoded["sym_name"])
         if not (model := get_global_func(symbol, allow_missing=True)):
             raise NotInterpretableError(f"no Python function is registered for '{symbol}'")
-        model(*arguments)
+        if kernel.decoded.get("tir.returns") == "value":
+            arguments[-1][()] = model(*arguments[:-1])
+        else:
+            model(*arguments)
 
     def _run(self, block: Block, arguments: Sequence[Any], scope: Scope) -> Sequence[Any]:
         values = scope.values
@@ -96,6 +99,10 @@ class Kernels:
             case "scf.if":
                 taken = op.blocks[:1] if operands[0] else op.blocks[1:]
                 return self._run(taken[0], [], scope) if taken else []
+            case "scf.while":
+                while (tested := self._run(op.blocks[0], operands, scope))[0]:
+                    operands = list(self._run(op.blocks[1], tested[1:], scope))
+                return tested[1:]
             case "tir.dim":
                 return [scope.size(op.decoded["expr"])]
             case "sym.value":

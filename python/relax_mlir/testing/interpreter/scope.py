@@ -44,12 +44,14 @@ def _evaluate(expr: native.Attribute, sizes: dict[str, int]) -> int:
 
 
 def _equations(type_: native.Type, value: Any) -> Iterator[tuple[native.Attribute, int]]:
-    kind, dims, *rest = type_.describe()
+    kind, dims, *rest = *type_.describe(), None
+    if kind == "tensor" and not isinstance(value, np.ndarray | np.generic):
+        raise Error(f"expected an array, got {type(value).__name__}")
     if kind == "tuple":
         for item_type, item in zip(dims, value, strict=True):
             yield from _equations(item_type, item)
         return
-    if kind in ("tensor", "buffer") and value.dtype.name != rest[0]:
+    if kind in ("tensor", "buffer") and rest[0] not in ("", value.dtype.name):
         raise Error(f"expected dtype {rest[0]}, got {value.dtype}")
     if kind in ("scalar", "func") or dims is None:
         return

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .... import nn, relax
-from ....nn import Module, ModuleList, Parameter
+from ....nn import Effect, Module, ModuleList, Object, Parameter
 
-__all__ = ["Module", "ModuleList", "Parameter", "Tensor"]
+__all__ = ["Effect", "Module", "ModuleList", "Object", "Parameter", "Tensor"]
 
 
 class _AnyTensor(type):

@@ -9,6 +9,7 @@ from ....nn import (
     Embedding,
     GroupNorm,
     Identity,
+    IOEffect,
     LayerNorm,
     Linear,
     ReLU,
@@ -17,6 +18,18 @@ from ....nn import (
 )
 
 __all__ = [
-    "GELU", "Conv1D", "Conv2D", "Conv3D", "ConvTranspose1D", "Embedding", "GroupNorm", "Identity",
-    "LayerNorm", "Linear", "RMSNorm", "ReLU", "SiLU",
+    "GELU",
+    "Conv1D",
+    "Conv2D",
+    "Conv3D",
+    "ConvTranspose1D",
+    "Embedding",
+    "GroupNorm",
+    "IOEffect",
+    "Identity",
+    "LayerNorm",
+    "Linear",
+    "RMSNorm",
+    "ReLU",
+    "SiLU",
 ]  # fmt: skip

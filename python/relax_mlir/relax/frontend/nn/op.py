@@ -110,7 +110,8 @@ _OPERATORS = {
     "where": _like_tvm(_where),
 }
 
-__all__ = [*_OPERATORS, "tensor_expr_op"]  # noqa: F822 (see __getattr__)
+_OTHERS = "debug_func extern interpolate print_ tensor_expr_op tensor_ir_inplace_op tensor_ir_op"
+__all__ = [*_OPERATORS, *_OTHERS.split(), "wrap_nested"]  # noqa: F822 (see __getattr__)
 
 
 def __getattr__(name: str) -> Any:

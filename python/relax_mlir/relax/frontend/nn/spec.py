@@ -1,5 +1,5 @@
 """The parameters of exported methods."""
 
-from ....nn.spec import Int, Tensor
+from ....nn.spec import Int, ModuleSpec, Object, Tensor
 
-__all__ = ["Int", "Tensor"]
+__all__ = ["Int", "ModuleSpec", "Object", "Tensor"]

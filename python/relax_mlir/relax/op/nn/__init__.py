@@ -1,6 +1,8 @@
 """Operators of neural networks."""
 
+from ...calls import as_calls
 from .activation import (
+    dropout,
     elu,
     gelu,
     gelu_tanh,
@@ -25,6 +27,7 @@ from .convolution import (
     conv3d_transpose,
     conv_transpose,
 )
+from .losses import cross_entropy_with_logits, nll_loss
 from .normalization import batch_norm, group_norm, instance_norm, layer_norm, rms_norm
 from .padding import pad
 from .pooling import (
@@ -64,6 +67,8 @@ __all__ = [
     "conv3d",
     "conv3d_transpose",
     "conv_transpose",
+    "cross_entropy_with_logits",
+    "dropout",
     "elu",
     "gelu",
     "gelu_tanh",
@@ -77,6 +82,7 @@ __all__ = [
     "max_pool2d",
     "max_pool3d",
     "max_pool_indices",
+    "nll_loss",
     "pad",
     "prelu",
     "relu",
@@ -90,3 +96,5 @@ __all__ = [
     "softplus",
     "sum_pool",
 ]
+
+as_calls(globals(), "relax.nn.")

@@ -3,10 +3,12 @@
 import math
 
 from ....ir.arguments import as_float, as_int
+from ....ir.origin import located_error
 from ...composites import composite
-from ...expr import Expr, as_expr, operator
+from ...expr import Expr, Tuple, as_expr, operator
 from .. import arithmetic
 from ..arithmetic import where
+from ..creation import ones_like
 from ..definition import Steps, definition, narrowed, sizes_of, widened
 from ..layout import reshape
 from ..special import expm1, formula, log1p
@@ -14,6 +16,14 @@ from ..special import expm1, formula, log1p
 
 def relu(data: Expr) -> Expr:
     return operator("relu", data)
+
+
+@composite
+def dropout(data: Expr, rate: float = 0.5) -> Expr:
+    """As at inference: the data itself, and a mask of ones."""
+    if not 0 <= as_float(rate, "rate") <= 1:
+        raise located_error(f"dropout: the rate must be from 0 to 1, not {rate}")
+    return Tuple([data, ones_like(data)])
 
 
 def relu6(data: Expr) -> Expr:

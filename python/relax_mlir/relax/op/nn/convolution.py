@@ -7,6 +7,7 @@ from typing import Any
 from .... import te, tir
 from ....ir.arguments import DTypeLike, as_int
 from ....ir.prim_expr import PrimExpr, Size
+from ....ir.struct_info import is_unknown_dtype
 from ...expr import Expr, as_expr, operator
 from ..definition import (
     Steps,
@@ -20,7 +21,7 @@ from ..definition import (
 from ..indexing import flip
 from ..layout import permute_dims, reshape
 from ..search import moved
-from .window import Ints, Sizes, Window, in_layout, per_axis, relaid
+from .window import Ints, Sizes, Window, check_window, in_layout, per_axis, relaid
 
 
 @expansion
@@ -177,7 +178,9 @@ def _by_patches(
 
 
 def _operands(data: Expr, weight: Expr, dtype: DTypeLike | None) -> list[Expr]:
-    return [x if dtype is None else as_expr(x).astype(dtype) for x in (data, weight)]
+    return [
+        x if is_unknown_dtype(dtype) else as_expr(x).astype(dtype or "") for x in (data, weight)
+    ]
 
 
 def _convolution(count: int) -> Callable[..., Expr]:
@@ -196,6 +199,7 @@ def _convolution(count: int) -> Callable[..., Expr]:
         out_dtype: DTypeLike | None = None,
     ) -> Expr:
         """`padding` is one margin, one for each axis, or all those before and then all after."""
+        check_window(call.__name__, count, padding, groups, strides=strides, dilation=dilation)
         data, weight = _operands(data, relaid(weight, kernel_layout, f"OI{spatial}"), out_dtype)
 
         def run(x: Expr, channels_last: bool) -> Expr:
@@ -224,6 +228,7 @@ def _transposed_convolution(count: int) -> Callable[..., Expr]:
         out_dtype: DTypeLike | None = None,
     ) -> Expr:
         """The gradient of a convolution with respect to its input."""
+        check_window(call.__name__, count, padding, groups, strides=strides, dilation=dilation)
         data, weight = _operands(data, relaid(weight, kernel_layout, f"IO{spatial}"), out_dtype)
         geometry = strides, padding, output_padding, dilation
 

@@ -1,4 +1,4 @@
-"""Normalization, at inference time."""
+"""Normalization."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from ..arithmetic import rsqrt
 from ..creation import ones_like, zeros_like
 from ..definition import Steps, definition, dtype_of, narrowed, sizes_of, widened, working_dtype
 from ..layout import reshape
-from ..reduction import mean
+from ..reduction import mean, variance
 
 
 def standardize(x: Expr, axes: Sequence[int], epsilon: float) -> tuple[Expr, Expr, Expr]:
@@ -77,8 +77,24 @@ def batch_norm(
     center: bool = True,
     scale: bool = True,
     momentum: float = 0.1,
+    training: bool = False,
 ) -> Expr:
-    """Normalizes by the given statistics. It gives the result, and those two unchanged."""
+    """Normalizes by the given statistics. It gives the result, and those two unchanged.
+
+    In `training` it goes by those of the batch, and moves the given ones there by `momentum`.
+    """
+    if training:
+        rank = len(sizes_of(s.floats(data)))
+        others = [k for k in range(rank) if k != s.axis(axis, rank)]
+        wide = s.emit(widened(data))
+        found = s.emit(mean(wide, others)), s.emit(variance(wide, others))
+        moved = [
+            old * (1 - momentum) + s.cast(new, dtype_of(old)) * momentum
+            for old, new in zip((moving_mean, moving_var), found, strict=True)
+        ]
+        return Tuple(
+            [batch_norm(data, gamma, beta, *found, axis, epsilon, center, scale)[0], *moved]
+        )
     factor = rsqrt(_per_channel(s, moving_var, data, axis) + epsilon)
     if scale:
         factor = factor * _per_channel(s, gamma, data, axis)

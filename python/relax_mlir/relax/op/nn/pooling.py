@@ -23,7 +23,7 @@ from ..definition import (
     widened,
 )
 from ..reduction import mean
-from .window import Ints, Sizes, Window, as_sizes, in_layout, per_axis
+from .window import Ints, Sizes, Window, as_sizes, check_window, in_layout, per_axis
 
 
 def _without_overhang(
@@ -205,6 +205,8 @@ def _pooling(kind: str, count: int) -> Callable[..., Expr]:
         out_layout: str | None = None,
     ) -> Expr:
         """`padding` is one margin, one for each axis, or all those before and then all after."""
+        steps = {"pool_size": pool_size, "strides": strides, "dilation": dilation}
+        check_window(call.__name__, count, padding, 1, **steps)
         geometry = pool_size, strides, padding, dilation, ceil_mode
 
         def run(x: Expr, channels_last: bool) -> Expr:

@@ -10,10 +10,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...ir.prim_expr import PrimExpr, Size, as_size, binary
-from ...ir.traversal import fold
-from ...tir import intrinsics
-from ...tir import statements as s
+from ..ir.prim_expr import PrimExpr, Size, as_size, binary
+from ..ir.traversal import fold
+from . import intrinsics
+from . import statements as s
+from .injectivity import tells_apart
 
 VECTORIZE, UNROLL = "tir.schedule.vectorize", "tir.schedule.unroll"
 #: The kinds of a block's loops as they were written, for `get_loops`.
@@ -31,6 +32,8 @@ class ScriptBlock(s.Statement):
     attributes: dict[str, Any] = field(default_factory=dict)
     #: Whether what follows it uses its values, so that it cannot be a region of its own.
     hands_on: bool = False
+
+    name_hint = property(lambda self: self.name)
 
 
 def is_size(extent: PrimExpr) -> bool:
@@ -94,11 +97,10 @@ def _is_independent(body: list[s.Statement], spatial: list[s.For], reducing: lis
     for array, indices in accesses:
         if _root(array) in elements and elements[_root(array)] != (id(array), _key(indices)):
             return False
-    needed = {id(loop.index) for loop in spatial if _key([loop.extent]) != (1,)}
     forbidden = {id(loop.index) for loop in reducing}
     for store in stores:
         used = _nodes(*store.indices)
-        if needed - set(map(id, store.indices)) or forbidden & set(map(id, used)):
+        if not tells_apart(store.indices, spatial) or forbidden & set(map(id, used)):
             return False
         if reducing and any(node.op in ("load", "scalar") for node in used):
             return False
@@ -133,12 +135,16 @@ def _variable(array: s.Array) -> PrimExpr:
 
 
 def _as_reduction(block: ScriptBlock, loops: list[s.For]) -> list[s.Statement] | None:
+    """The block's conditions on its points guard the whole, and the others each step."""
     statements = [*block.init, *block.body]
     if not all(isinstance(statement, s.Store | s.Let) for statement in statements):
         return None
     indices = {id(loop.index) for loop in loops}
-    early = [*block.conditions, *(x for x in _parts(block.init) if isinstance(x, PrimExpr))]
-    if indices & set(map(id, _nodes(*early))):
+    if indices & set(map(id, _nodes(*(x for x in _parts(block.init) if isinstance(x, PrimExpr))))):
+        return None
+    conditions = [part for condition in block.conditions for part in _conjuncts(condition)]
+    on_steps = [x for x in conditions if indices & set(map(id, _nodes(x)))]
+    if not all(_holds_at_first(condition, indices) for condition in on_steps):
         return None
     targets = {id(x.array): x for x in statements if isinstance(x, s.Store)}
     start, inits = _in_values(block.init, {key: x.array[x.indices] for key, x in targets.items()})
@@ -146,10 +152,34 @@ def _as_reduction(block: ScriptBlock, loops: list[s.For]) -> list[s.Statement] |
     step, updates = _in_values(block.body, variables)
     results = tuple(_variable(store.array) for store in targets.values())
     names, starts, nexts = (tuple(x.values()) for x in (variables, inits, updates))
+    if on_steps:
+        taken = tuple(map(replace, names))
+        step = [s.Branch(intrinsics.all(*on_steps), step, [], (nexts, names), taken)]
+        nexts = taken
     carried = s.Carried(names, starts, nexts, results)
     reduce = s.Reduce(*_box(loops), step, carried, origin=block.origin)
     stores = (replace(x, value=result) for x, result in zip(targets.values(), results, strict=True))
-    return [*start, reduce, *stores]
+    on_points = [x for x in conditions if not any(x is y for y in on_steps)]
+    return _guarded(on_points, [*start, reduce, *stores], block)
+
+
+def _conjuncts(condition: PrimExpr) -> list[PrimExpr]:
+    if condition.op != "and":
+        return [condition]
+    return [part for operand in condition.operands for part in _conjuncts(operand)]
+
+
+def _holds_at_first(condition: PrimExpr, indices: set[int]) -> bool:
+    """Whether it only cuts the end off a reduction, as that of an uneven split does."""
+    if condition.op != "lt" or condition.operands[1].op != "const":
+        return False
+    index, limit = condition.operands
+    parts = _nodes(index)
+    return (
+        limit.value > 0
+        and all(id(x) in indices or x.op in ("add", "mul", "const") for x in parts)
+        and not any(x.op == "add" and "const" in (y.op for y in x.operands) for x in parts)
+    )
 
 
 def _box(loops: list[s.For]) -> tuple[tuple[PrimExpr, ...], tuple[Size, ...]]:
@@ -163,6 +193,11 @@ def _guarded(
     if not conditions or not body:
         return body
     return [s.Branch(intrinsics.all(*conditions), body, [], origin=block.origin)]
+
+
+def _named(body: list[s.Statement], name: str) -> list[s.Statement]:
+    """The stores carry the name of a block that may dissolve, so that a schedule still finds it."""
+    return [replace(x, name=name) if isinstance(x, s.Store) and not x.name else x for x in body]
 
 
 class BlockConverter:
@@ -186,7 +221,7 @@ class BlockConverter:
             ]
         regions = {
             key: self.convert(vars(statement)[key], depth + 1)
-            for key in ("body", "otherwise")
+            for key in ("test", "body", "otherwise")
             if key in vars(statement)
         }
         if isinstance(statement, s.For | s.Block):
@@ -199,7 +234,8 @@ class BlockConverter:
     def _in_order(self, block: ScriptBlock, depth: int) -> list[s.Statement]:
         is_first = [binary("eq", value, start) for value, start in block.reduction_axes]
         init = _guarded(is_first, self.convert(block.init, depth + 1), block)
-        return _guarded(block.conditions, init + self.convert(block.body, depth + 1), block)
+        body = init + self.convert(block.body, depth + 1)
+        return _guarded(block.conditions, _named(body, block.name), block)
 
     def _absorb_loops(self, outermost: s.For, depth: int) -> s.Block | None:
         loops: list[s.For] = []
@@ -226,7 +262,7 @@ class BlockConverter:
         if not reducing:
             body = self._in_order(inner, depth)
         elif reduction := _as_reduction(inner, reducing):
-            body = _guarded(inner.conditions, reduction, inner)
+            body = reduction
         else:
             return None
         attributes = {k: v for loop in loops for k, v in loop.attributes.items()} | inner.attributes

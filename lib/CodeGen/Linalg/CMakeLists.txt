@@ -1,0 +1,1 @@
+rx_layer(PASSES Linalg USES Analysis)

@@ -12,8 +12,9 @@ using namespace relax;
 
 /// With fewer, vectors along the width are fuller.
 constexpr int64_t fewestFilters = 4, channelAxis = 1;
-/// Permuting an element costs about as much as channels last save in so many multiplications.
-constexpr int64_t costOfPermuting = 96, shortestRow = 32;
+/// Permuting an element costs about as much as channels last save in so many multiplications, and
+/// in fewer of a depthwise convolution.
+constexpr int64_t costOfPermuting = 96, costInDepthwise = 8, shortestRow = 32;
 
 bool hasEnoughFilters(ConvOp conv) {
   ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
@@ -32,7 +33,8 @@ bool isCheap(ConvOp conv) {
   bool isDepthwise = weight[1].isConstant(1) && weight[0].isConstant(conv.getGroups());
   return isa<FloatType>(dtypeOf(conv)) && (conv.getGroups() == 1 || isDepthwise) &&
          sym::provesAtMost(sym::product(conv.getContext(), weight),
-                           (read + weight[0]) * costOfPermuting) &&
+                           (read + weight[0]) *
+                               (conv.getGroups() == 1 ? costOfPermuting : costInDepthwise)) &&
          dimsOf(conv).back().getConstant().value_or(shortestRow) >= shortestRow;
 }
 

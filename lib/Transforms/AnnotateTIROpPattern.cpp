@@ -9,7 +9,14 @@ namespace rx {
 namespace {
 
 constexpr StringLiteral patternAttrName = "user.op_pattern";
-enum OpPattern : uint8_t { Elementwise, Broadcast, Injective, Reduction, Contraction, Opaque = 8 };
+enum class OpPattern : uint8_t {
+  Elementwise,
+  Broadcast,
+  Injective,
+  Reduction,
+  Contraction,
+  Opaque = 8
+};
 
 /// How the indices of a load follow from the axes of its block.
 OpPattern classifyLoad(tir::LoadOp load) {
@@ -20,18 +27,21 @@ OpPattern classifyLoad(tir::LoadOp load) {
       continue;
     auto axis = dyn_cast<BlockArgument>(index);
     if (!axis || axis.getOwner() != block.getBody() || axis.getArgNumber() <= previous)
-      return Injective;
+      return OpPattern::Injective;
     previous = axis.getArgNumber(), ++count;
   }
   auto isLong = [](sym::Expr extent) { return !extent.isConstant(1); };
-  return count && count < llvm::count_if(block.getDomain(), isLong) ? Broadcast : Elementwise;
+  return count && count < llvm::count_if(block.getDomain(), isLong) ? OpPattern::Broadcast
+                                                                    : OpPattern::Elementwise;
 }
 
 OpPattern classify(tir::PrimFuncOp kernel) {
   std::optional<StageKind> kind = classifyKernel(kernel);
   if (!kind || *kind >= StageKind::Reduction)
-    return !kind ? Opaque : *kind == StageKind::Reduction ? Reduction : Contraction;
-  OpPattern pattern = Elementwise;
+    return !kind                           ? OpPattern::Opaque
+           : *kind == StageKind::Reduction ? OpPattern::Reduction
+                                           : OpPattern::Contraction;
+  OpPattern pattern = OpPattern::Elementwise;
   kernel.walk([&](tir::LoadOp load) {
     if (load->getParentOfType<tir::BlockOp>())
       pattern = std::max(pattern, classifyLoad(load));
@@ -42,7 +52,8 @@ OpPattern classify(tir::PrimFuncOp kernel) {
 LogicalResult annotate(tir::PrimFuncOp kernel, PatternRewriter &rewriter) {
   if (kernel->hasAttr(patternAttrName))
     return rewriter.notifyMatchFailure(kernel, "it has a pattern already");
-  Attribute pattern = rewriter.getI64IntegerAttr(kernel.isExternal() ? Opaque : classify(kernel));
+  Attribute pattern = rewriter.getI64IntegerAttr(
+      static_cast<int64_t>(kernel.isExternal() ? OpPattern::Opaque : classify(kernel)));
   rewriter.modifyOpInPlace(kernel, [&] { kernel->setAttr(patternAttrName, pattern); });
   return success();
 }

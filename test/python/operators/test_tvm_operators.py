@@ -38,6 +38,7 @@ CASES = [
         ),
     ),
     (lambda x: op.nn.cross_entropy_with_logits(x, x), -(X * X).sum() / 4),
+    (lambda x: op.cumsum(op.full_like(x, 2, "void"), 1, "void"), np.full_like(X, 2).cumsum(1)),
     (lambda x: op.nn.dropout(x, 0.5)[0], X),
     (
         lambda x: op.nn.batch_norm(x, ROW, ROW, ROW, ROW, 1, training=True)[0],

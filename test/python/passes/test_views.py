@@ -111,6 +111,26 @@ def test_mixed_precision_and_layouts_keep_a_network():
     assert_close(rx.compile(halves)(image)[0], np.maximum(expected, 0), 1e-2)
 
 
+def test_decomposing_for_training_goes_by_the_batch():
+    ones = relax.const(np.ones(4, "float32"))
+    mod = build([tensor("x", [2, 4])], lambda bb, x: op.nn.batch_norm(x, *[ones] * 4, 1))
+    result, mean, _ = rx.compile(transform.DecomposeOpsForTraining()(mod))(X)
+    assert_close(result, (X - X.mean(0)) / np.sqrt(X.var(0) + 1e-5) + 1)
+    assert_close(mean, 0.9 + 0.1 * X.mean(0))
+
+
+def test_passes_that_rearrange_parameters_and_layouts_keep_results():
+    def body(bb, x, w, b):
+        return op.nn.conv2d(x, w, data_layout="NHWC") + b
+
+    params = [tensor("x", [1, 1, 2, 4]), tensor("w", [4, 4, 1, 1]), tensor("b", [4])]
+    mod = build(params, body, attrs={"num_input": 1})
+    mod = transform.ConvertLayout({"relax.nn.conv2d": ["NCHW"]})(transform.BundleModelParams()(mod))
+    assert "channels_last" not in str(mod)
+    result = rx.compile(mod)(X[None, None], (W[..., None, None], W[0]))
+    assert_close(result[0, 0], X @ W.T + W[0])
+
+
 def test_dead_code_elimination_names_a_missing_entry():
     with pytest.raises(rx.Error, match="no entry function named 'absent'"):
         transform.DeadCodeElimination(["absent"])(Module)

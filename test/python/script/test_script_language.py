@@ -99,6 +99,24 @@ def test_an_unknown_dtype_is_checked_by_a_cast_and_scalars_are_operands():
         exe(np.arange(3), normal(3, 3), 0.5)
 
 
+def test_a_closure_leaves_a_dataflow_region_and_void_is_the_operands_dtype():
+    @I.ir_module
+    class Module:
+        @R.function
+        def main(x: R.Tensor((1, 1, 3), "float32")):
+            with R.dataflow():
+                y = R.image.resize1d(x, 3, out_dtype="void")
+
+                @R.function
+                def add(z: R.Tensor((1, 1, 3), "float32")):
+                    return R.add(y, z)
+
+                R.output(add)
+            return add(x)
+
+    assert_close(rx.compile(both_texts(Module))(X[None, None]), 2 * X[None, None])
+
+
 def test_a_device_is_read_from_a_target():
     device = rx.ir.VDevice("cuda -arch=sm_80", 1)
     assert (device.kind, device.index) == ("cuda", 1)

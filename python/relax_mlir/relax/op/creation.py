@@ -7,7 +7,7 @@ from ...ir.arguments import DTypeLike, as_dtype, as_float, as_int
 from ...ir.origin import located_error
 from ...ir.prim_expr import PrimExpr, Size, as_size
 from ...ir.sizes import simplify
-from ...ir.struct_info import Shape
+from ...ir.struct_info import Shape, is_unknown_dtype
 from ..expr import Expr, Operand, Var, const, deferred, operator, tensor_info
 from .arithmetic import where
 from .layout import ShapeOperand, as_shape_operand, broadcast_to, by_shape, reshape, shape_to_tensor
@@ -26,6 +26,7 @@ def iota(shape: ShapeOperand) -> Expr:
 
 def full(shape: ShapeOperand, fill_value: Operand | Size, dtype: DTypeLike | None = None) -> Expr:
     """`fill_value` is a number, a size, or a tensor without axes."""
+    dtype = None if is_unknown_dtype(dtype) else dtype
     if isinstance(fill_value, PrimExpr):
         fill_value = size_as_tensor(fill_value)
     if not isinstance(fill_value, Expr):
@@ -44,7 +45,9 @@ def ones(shape: ShapeOperand, dtype: DTypeLike = "float32") -> Expr:
 def full_like(x: Expr, fill_value: Operand | Size, dtype: DTypeLike | None = None) -> Expr:
     def expand(like: Var) -> Expr:
         own = tensor_info(like, "full_like").dtype
-        return full(operator("shape_of", like), fill_value, own if dtype is None else dtype)
+        return full(
+            operator("shape_of", like), fill_value, own if is_unknown_dtype(dtype) else dtype
+        )
 
     return deferred("full_like", [x], expand)
 

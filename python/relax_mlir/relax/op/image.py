@@ -10,6 +10,7 @@ from ... import te, tir
 from ...ir.arguments import DTypeLike, as_float, as_list, as_text
 from ...ir.prim_expr import PrimExpr, Size
 from ...ir.sizes import simplify
+from ...ir.struct_info import is_unknown_dtype
 from ..calls import as_calls
 from ..expr import Expr, ShapeExpr, const
 from .definition import Loops, Steps, definition, dtype_of, sizes_of, working_dtype
@@ -77,7 +78,8 @@ def _resizing(count: int) -> Callable[..., Expr]:
             bool(antialias),
             as_float(extrapolation_value, "extrapolation_value"),
         )
-        return resample(s, data if out_dtype is None else s.emit(data.astype(out_dtype)), axes, how)
+        x = data if is_unknown_dtype(out_dtype) else s.emit(data.astype(out_dtype or ""))
+        return resample(s, x, axes, how)
 
     resize.__name__ = resize.__qualname__ = f"resize{count}d"
     return definition(resize)

@@ -7,6 +7,7 @@ from typing import Any
 from ... import tir
 from ...ir.arguments import FLOATS, DTypeLike, as_dtype
 from ...ir.prim_expr import PrimExpr
+from ...ir.struct_info import is_unknown_dtype
 from ..expr import Expr
 from .definition import Loops, Steps, definition, dtype_of, sizes_of
 from .layout import flatten, reshape
@@ -21,7 +22,7 @@ def _scan(
     identity: float,
     combine: Callable[[PrimExpr, PrimExpr], PrimExpr],
 ) -> Expr:
-    element = dtype_of(data) if dtype is None else as_dtype(dtype)
+    element = dtype_of(data) if is_unknown_dtype(dtype) else as_dtype(dtype)
     if element == "bool":
         raise s.error("needs numeric elements, not bool; give a dtype")
     x = s.cast(flatten(data) if axis is None else data, element)

@@ -169,7 +169,7 @@ class FunctionParser(Interpreter):
         #: For the regions that are open, by their depth.
         self._region_attributes: dict[int, dict[str, Any]] = {}
         #: Of the open dataflow region: for a name, its value inside and that value as an output.
-        self._outputs: dict[str, tuple[Var, Var]] | None = None
+        self._outputs: dict[str, tuple[Expr, Var]] | None = None
 
     @property
     def emitter(self) -> Emitter:
@@ -457,7 +457,7 @@ class FunctionParser(Interpreter):
             raise located_error("R.output must be inside `with R.dataflow()`")
         for value in values:
             names = [x for x in self.names.scopes[-1].hidden if self.names.get(x) is value]
-            if not isinstance(value, Var) or not names:
+            if not isinstance(value, Var | Closure) or not names:
                 raise located_error("R.output takes names that the dataflow region has bound")
             self._outputs |= dict.fromkeys(names, (value, self.builder.emit_output(value)))
 
@@ -473,7 +473,7 @@ class FunctionParser(Interpreter):
         region = self.regions.visit(node, "a dataflow region")
         if ending:
             return self._exact_dataflow(region, statements, ending)
-        self._outputs = outputs = dict[str, tuple[Var, Var]]()
+        self._outputs = outputs = dict[str, tuple[Expr, Var]]()
         with self.builder.dataflow(), self.names.scope() as scope:
             self.visit_all(statements)
             results = list(map(self.builder.emit_output, self._handed(region)))

@@ -83,24 +83,22 @@ def batch_norm(
 
     In `training` it goes by those of the batch, and moves the given ones there by `momentum`.
     """
+    used, moved = (moving_mean, moving_var), [moving_mean, moving_var]
     if training:
         rank = len(sizes_of(s.floats(data)))
         others = [k for k in range(rank) if k != s.axis(axis, rank)]
         wide = s.emit(widened(data))
-        found = s.emit(mean(wide, others)), s.emit(variance(wide, others))
+        used = s.emit(mean(wide, others)), s.emit(variance(wide, others))
         moved = [
             old * (1 - momentum) + s.cast(new, dtype_of(old)) * momentum
-            for old, new in zip((moving_mean, moving_var), found, strict=True)
+            for old, new in zip(moved, used, strict=True)
         ]
-        return Tuple(
-            [batch_norm(data, gamma, beta, *found, axis, epsilon, center, scale)[0], *moved]
-        )
-    factor = rsqrt(_per_channel(s, moving_var, data, axis) + epsilon)
+    factor = rsqrt(_per_channel(s, used[1], data, axis) + epsilon)
     if scale:
         factor = factor * _per_channel(s, gamma, data, axis)
-    scaled = (widened(data) - _per_channel(s, moving_mean, data, axis)) * factor
+    scaled = (widened(data) - _per_channel(s, used[0], data, axis)) * factor
     result = _affine(s, scaled, data, None, beta if center else None, axis)
-    return Tuple([result, moving_mean, moving_var])
+    return Tuple([result, *moved])
 
 
 @definition

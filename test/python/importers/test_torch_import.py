@@ -95,12 +95,12 @@ def test_mutated_inputs_and_buffers_are_written():
 
 def test_unsupported_operators_are_listed_and_can_be_supplied():
     x = torch.tensor([0.5, 3.0])
-    program = exported(lambda x: torch.lgamma(x) + torch.rand(2) * 0, [x])
-    with pytest.raises(rx.Error, match=r"aten.lgamma.default, in node 'lgamma'\n  aten.rand"):
+    program = exported(lambda x: torch.i0(x) + torch.poisson(x) * 0, [x])
+    with pytest.raises(rx.Error, match=r"aten.i0.default, in node 'i0'\n  aten.poisson"):
         from_exported_program(program)
     converters = {
-        torch.ops.aten.lgamma.default: lambda call, x: op.negative(x),
-        "aten.rand": lambda call, sizes: op.ones(call.shape, call.dtype),
+        torch.ops.aten.i0.default: lambda call, x: op.negative(x),
+        "aten.poisson": lambda call, *_: op.ones(call.shape, call.dtype),
     }
     mod = from_exported_program(program, custom_convert_map=converters)
     assert rx.compile(mod)(x).tolist() == [-0.5, -3]
@@ -112,4 +112,5 @@ def test_bad_programs():
     with pytest.raises(rx.Error, match="complex64 is not supported"):
         from_exported_program(exported(torch.neg, [torch.ones(2, dtype=torch.complex64)]))
     with pytest.raises(rx.Error, match="call eval"):
-        from_exported_program(exported(nn.Dropout(), [torch.ones(2)]))
+        attend = torch.nn.functional.scaled_dot_product_attention
+        from_exported_program(exported(lambda x: attend(x, x, x, None, 0.5), [torch.ones(1, 2, 2)]))

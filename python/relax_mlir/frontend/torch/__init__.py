@@ -6,7 +6,18 @@ from ...extras import require
 require("torch")
 
 # Importing each of these adds its converters to the table.
-from . import control_flow, elementwise, indexing, layers, layout, reductions, resizing  # noqa: F401
+from . import (  # noqa: F401
+    control_flow,
+    elementwise,
+    gamma,
+    gradients,
+    indexing,
+    layers,
+    layout,
+    randomness,
+    reductions,
+    resizing,
+)
 from .call import Call, supported_operators
 from .program import from_exported_program
 

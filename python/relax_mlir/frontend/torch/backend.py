@@ -6,6 +6,7 @@ Compiled code knows only values, so all that concerns shared memory is settled a
     views.py      makes the results that are views, and gives the others their strides
     overlap.py    merges inputs that share memory, where that matters
     AOTAutograd   removes mutation, differentiates and decomposes
+    fallback.py   leaves to PyTorch what has no converter
     running.py    compiles and calls the ATen graph
 """
 
@@ -21,6 +22,7 @@ from torch._dynamo.backends.common import aot_autograd
 from ...compiler import compile
 from ...errors import Error
 from .decomposing import decompositions
+from .fallback import Runner, compile_around_foreign
 from .overlap import Compiled, compile_for_any_overlap
 from .resizing import correct_scales
 from .running import compile_graph
@@ -29,7 +31,37 @@ from .views import compile_with_views
 
 #: They choose among Inductor's ways of tuning and of launching on GPUs, and never change results.
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-_OPTIONS = list(inspect.signature(compile).parameters)[1:]
+_OWN_OPTIONS = {"fallback": True, "freeze": False}
+_OPTIONS = [*list(inspect.signature(compile).parameters)[1:], *_OWN_OPTIONS]
+
+
+def _compile_aten(
+    graph: fx.GraphModule, options: Mapping[str, Any], weights: Sequence[int] = ()
+) -> Runner:
+    """`weights` are the positions of the inputs to freeze."""
+    settings = {name: value for name, value in options.items() if name not in _OWN_OPTIONS}
+    names = [node.name for node in graph.graph.find_nodes(op="placeholder")]
+
+    def compile_for(frozen: Mapping[str, torch.Tensor]) -> Runner:
+        return compile_around_foreign(
+            graph,
+            lambda part: compile_graph(part, settings, frozen),
+            {**_OWN_OPTIONS, **options}["fallback"],
+        )
+
+    # Dynamo gives one graph to all the modules of a class. The weights are held for their keys.
+    versions: dict[tuple[int, ...], tuple[Runner, object]] = {}
+
+    def run_frozen(args: list[Any]) -> list[Any]:
+        key = tuple(args[position].data_ptr() for position in weights)
+        if key not in versions:
+            frozen = {names[position]: args[position].detach() for position in weights}
+            versions[key] = compile_for(frozen), frozen
+        return versions[key][0](args)
+
+    run = run_frozen if weights else compile_for({})
+    vars(run)["_boxed_call"] = True
+    return run
 
 
 def _compile_functional(
@@ -37,18 +69,23 @@ def _compile_functional(
 ) -> Compiled:
     written: list[int] = []
 
-    def forward(graph: fx.GraphModule, _: object) -> Callable[..., Any]:
+    def forward(
+        graph: fx.GraphModule, _: object, *, is_inference: bool = False
+    ) -> Callable[..., Any]:
         metadata: Any = torch._guards.TracingContext.get().fw_metadata
         for position, info in enumerate(metadata.input_info):
             if info.mutates_metadata and not info.mutates_storage_metadata:
                 raise Error("changing the shape or the strides of an input is not supported")
             if info.mutates_data:
                 written.append(position)
-        return compile_graph(graph, options)
+        freezes = is_inference and options.get("freeze")
+        weights = [k for k in metadata.static_input_indices if freezes and k not in written]
+        return _compile_aten(graph, options, weights)
 
     function = aot_autograd(
         fw_compiler=forward,
-        bw_compiler=lambda graph, _: compile_graph(graph, options),
+        inference_compiler=functools.partial(forward, is_inference=True),
+        bw_compiler=lambda graph, _: _compile_aten(graph, options),
         decompositions=decompositions(torch._decomp.core_aten_decompositions(), {}),
     )(module, examples)
     return Compiled(function, written)
@@ -60,7 +97,7 @@ def relax_backend(
     options: Mapping[str, Any] | None = None,
     mode: str = "default",
 ) -> Any:
-    """`options` are keywords of `rx.compile`. Weights stay PyTorch's, and are read in each call."""
+    """`options` are keywords of `rx.compile`, "freeze" and "fallback"."""
     for kind, given, known in (("mode", [mode], _MODES), ("option", options or (), _OPTIONS)):
         if unknown := [name for name in given if name not in known]:
             raise Error(

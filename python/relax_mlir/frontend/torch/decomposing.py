@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from ...errors import Error
+from . import gradients
 from .call import Converter
 from .graph import converter_for
 
@@ -108,5 +109,5 @@ def decompositions(
     table: Mapping[Any, Callable[..., Any]], custom: Mapping[str, Converter]
 ) -> dict[Any, Callable[..., Any]]:
     """PyTorch's rules and ours, for the operators that have no converter."""
-    rules = {**dict(table.items()), **_RULES}
+    rules = {**dict(table.items()), **_RULES, **gradients.RULES}
     return {target: rule for target, rule in rules.items() if not converter_for(target, custom)}

@@ -105,6 +105,12 @@ def _add(c: Call, first: Value, second: Value, alpha: Value | None = None) -> Ex
     return a + b if c.name == "add" else a - b
 
 
+@converts("fma", namespace="prims")
+def _multiply_add(c: Call, *values: Value) -> Expr:
+    a, b, addend = _operands(c, *values)
+    return a * b + addend
+
+
 @converts("div", "true_divide")
 def _divide(c: Call, first: Value, second: Value) -> Expr:
     a, b = _operands(c, first, second)
@@ -198,10 +204,3 @@ def _elu(c: Call, *values: Value) -> Expr:
 @converts("softplus")
 def _softplus(c: Call, x: Expr, beta: float, threshold: float) -> Expr:
     return op.nn.softplus(x, beta, threshold)
-
-
-@converts("native_dropout")
-def _dropout(c: Call, x: Expr, rate: float, train: bool | None) -> list[Expr]:
-    if rate and train is not False:
-        raise c.error("training mode is not supported; call eval() on the module")
-    return [x, op.ones_like(x, "bool")]

@@ -91,7 +91,7 @@ def _index(c: Call, x: Expr, indices: Sequence[Expr | None]) -> Expr:
     return permuted(op.index_tensor(permuted(x, view.order), view.tensors), view.result_order)
 
 
-@converts("index_put")
+@converts("index_put", "_unsafe_index_put")
 def _index_put(
     c: Call, x: Expr, indices: Sequence[Expr | None], values: Expr, accumulate: bool
 ) -> Expr:

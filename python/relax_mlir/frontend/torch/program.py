@@ -30,6 +30,7 @@ from .call import Converter, name_of
 from .decomposing import decompositions
 from .examples import strided_calls
 from .graph import Scope, parameter_info, refuse_unsupported, unsupported_calls
+from .randomness import draws
 from .strides import with_eager_strides
 from .symbols import Symbols
 
@@ -206,7 +207,8 @@ def from_exported_program(
             if isinstance(info, BufferStructInfo):
                 values[position] = builder.emit(op.to_tensor(var))
 
-        is_straight = not mutated and not custom and len(list(program.graph_module.modules())) == 1
+        has_effects = mutated or custom or draws(program.graph)
+        is_straight = not has_effects and len(list(program.graph_module.modules())) == 1
         with builder.dataflow() if is_straight else nullcontext():
             tensors: dict[str, Any] = {**program.state_dict, **program.constants}
             nodes = program.graph.find_nodes(op="placeholder")

@@ -16,7 +16,8 @@ from ...ir import origin
 from ...ir.origin import originating_from
 from ...ir.prim_expr import Size
 from ...relax import BlockBuilder, Expr, TensorStructInfo, Var
-from .graph import Scope, refuse_unsupported
+from .graph import Scope
+from .randomness import draws
 from .symbols import Symbols, expression_of, integer_of
 from .tensors import dtype_name, inverse, memory_order, permuted, to_array, to_tensor
 
@@ -67,12 +68,15 @@ def _decoder(example: Any) -> Callable[[Any], Any]:
 
 
 def _emit(
-    module: fx.GraphModule, builder: BlockBuilder, computed: list[fx.Node]
+    module: fx.GraphModule,
+    builder: BlockBuilder,
+    computed: list[fx.Node],
+    frozen: Mapping[int, torch.Tensor],
 ) -> dict[int, fx.Node]:
     """Gives the inputs that `main` takes, by position."""
     nodes, symbols = dict(enumerate(module.graph.find_nodes(op="placeholder"))), Symbols()
     examples = {k: node.meta.get("val") for k, node in nodes.items()}
-    tensors = [k for k, x in examples.items() if isinstance(x, torch.Tensor)]
+    tensors = [k for k, x in examples.items() if isinstance(x, torch.Tensor) and k not in frozen]
     params = {k: _parameter(nodes[k], symbols) for k in tensors}
     numbers = [k for k, x in examples.items() if type(x) in _NUMBERS]
     numbers = [k for k in numbers if not symbols.knows(expression_of(examples[k]))]
@@ -85,6 +89,7 @@ def _emit(
             k: scope.conform(nodes[k], permuted(params[k], inverse(memory_order(examples[k]))))
             for k in tensors
         }
+        inputs |= {k: scope.weight(x, nodes[k].name) for k, x in frozen.items() if nodes[k].users}
         scope.run(module, [inputs.get(k) for k in nodes])
         results = []
         for node in computed:
@@ -95,17 +100,26 @@ def _emit(
     return {k: nodes[k] for k in params}
 
 
-def compile_graph(module: fx.GraphModule, options: Mapping[str, Any]) -> Callable[..., list[Any]]:
-    """Each tensor that it computes is dense, and has memory of its own."""
-    refuse_unsupported(module, {})
+def compile_graph(
+    module: fx.GraphModule, options: Mapping[str, Any], frozen: Mapping[str, torch.Tensor]
+) -> Callable[[list[Any]], list[Any]]:
+    """Each tensor that it computes is dense, and has memory of its own.
+
+    The inputs that `frozen` names become constants.
+    """
     placeholders = module.graph.find_nodes(op="placeholder")
     outputs: Any = module.graph.output_node().args[0]
     computed = [x for x in outputs if isinstance(x, fx.Node) and x.op != "placeholder"]
+    constants = {k: frozen[x.name] for k, x in enumerate(placeholders) if x.name in frozen}
     builder = BlockBuilder()
     # The constants of the graph are real tensors, but PyTorch is still tracing with fake ones.
     with _disable_current_modes(), originating_from(origin.Node("main")):
-        taken = _emit(module, builder, computed)
-    main = compile(builder.get(), **{"threads": torch.get_num_threads(), **options})["main"]
+        taken = _emit(module, builder, computed, constants)
+    executable = compile(builder.get(), **{"threads": torch.get_num_threads(), **options})
+    main = executable["main"]
+    is_random = any(
+        draws(each.graph) for each in module.modules() if isinstance(each, fx.GraphModule)
+    )
 
     encoders = [(k, _encoder(node.meta["val"])) for k, node in taken.items()]
     decoders = [_decoder(node.meta["val"]) for node in computed]
@@ -116,11 +130,12 @@ def compile_graph(module: fx.GraphModule, options: Mapping[str, Any]) -> Callabl
     ]
 
     def run(args: list[Any]) -> list[Any]:
+        if is_random:
+            executable.seed(int(torch.randint(1 << 62, (), device="cpu")))
         arrays = main(*[encode(args[k]) for k, encode in encoders])
         results = list(map(operator.call, decoders, [arrays] if len(decoders) == 1 else arrays))
         for position, fetch in passed:
             results.insert(position, fetch(args))
         return results
 
-    vars(run)["_boxed_call"] = True
     return run

@@ -1,0 +1,87 @@
+"""Random numbers, from a stream of our own."""
+
+import torch
+from torch import fx
+
+from ...ir.prim_expr import Size
+from ...relax import Expr, op
+from ...relax.op.definition import dtype_of, working_dtype
+from .call import Call, Value, converts
+
+
+def draws(graph: fx.Graph) -> bool:
+    """Whether it may. Attention has the tag too, for its dropout."""
+    return any(
+        torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+        and "attention" not in str(node.target)
+        for node in graph.nodes
+    )
+
+
+def _shape(c: Call) -> list[Size]:
+    if c.option("generator") is not None:
+        raise c.error("a generator of its own is not supported")
+    return c.shape
+
+
+def _chances(c: Call) -> Expr:
+    """Fine enough for a comparison with any probability."""
+    return c.emit(
+        op.random.uniform(_shape(c), dtype="float64" if c.dtype == "float64" else "float32")
+    )
+
+
+@converts("rand", "rand_like")
+def _rand(c: Call, _: object) -> Expr:
+    return op.random.uniform(_shape(c), dtype=c.dtype)
+
+
+@converts("uniform")
+def _uniform(c: Call, _: Expr, low: Value, high: Value) -> Expr:
+    start, end = (c.tensor(bound, working_dtype(c.dtype)) for bound in (low, high))
+    return start + c.cast(_rand(c, None), working_dtype(c.dtype)) * (end - start)
+
+
+@converts("randn", "randn_like")
+def _randn(c: Call, _: object) -> Expr:
+    return op.random.normal(_shape(c), dtype=c.dtype)
+
+
+@converts("normal_functional", "normal")
+def _normal(c: Call, *arguments: Value) -> Expr:
+    given = arguments[1:3] if c.name == "normal_functional" else arguments[:2]
+    mean, deviation = (c.tensor(each, working_dtype(c.dtype)) for each in given)
+    return mean + op.random.normal(_shape(c), dtype=working_dtype(c.dtype)) * deviation
+
+
+@converts("randint", "randint_like")
+def _randint(c: Call, *arguments: Value) -> Expr:
+    *low, high = arguments[1:] if c.name == "randint_like" else arguments[:-1]
+    start, end = (c.tensor(bound, "int64") for bound in (low[0] if low else 0, high))
+    steps = op.random.uniform(_shape(c), dtype="float64") * (end - start).astype("float64")
+    return start + op.minimum(steps.astype("int64"), end - start - 1)
+
+
+@converts("randperm")
+def _permutation(c: Call, _: Size) -> Expr:
+    return op.argsort(op.random.uniform(_shape(c), dtype="float64"), 0, dtype="int64")
+
+
+@converts("bernoulli")
+def _bernoulli(c: Call, x: Expr, probability: Value | None = None) -> Expr:
+    chances = _chances(c)
+    return chances < c.tensor(x if probability is None else probability, dtype_of(chances))
+
+
+@converts("exponential")
+def _exponential(c: Call, _: Expr, rate: float) -> Expr:
+    return op.log1p(-_chances(c)) / -rate
+
+
+@converts("native_dropout")
+def _dropout(c: Call, x: Expr, rate: float, train: bool | None) -> list[Expr]:
+    if not rate or train is False:
+        return [x, op.ones_like(x, "bool")]
+    kept = c.emit(_chances(c) >= rate)
+    gain = c.tensor(1 / (1 - rate) if rate < 1 else 0, working_dtype(c.dtype))
+    return [c.cast(x, working_dtype(c.dtype)) * (c.cast(kept, working_dtype(c.dtype)) * gain), kept]

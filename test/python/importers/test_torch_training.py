@@ -1,0 +1,157 @@
+"""Gradients, random numbers, frozen weights and foreign operators under `torch.compile`."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import relax_mlir as rx
+from relax_mlir.frontend.torch import from_exported_program
+
+STRICT = {"fallback": False}
+
+
+@pytest.fixture(autouse=True)
+def fresh_state():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
+def convolutions(x, w, b):
+    return [
+        F.conv2d(x, w[:, :2], b, (2, 1), (1, 0), (1, 2), groups=2),
+        F.conv2d(x, w, None, 3, 1),
+        F.conv_transpose2d(x, w, b, 2, 1, 1),
+    ]
+
+
+def pools_and_resizes(x):
+    return [
+        F.max_pool2d(x, 3, 2, 1),
+        F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
+        F.adaptive_avg_pool2d(x, (3, 2)),
+        F.interpolate(x, scale_factor=2),
+        F.interpolate(x, (5, 11), mode="bilinear"),
+    ]
+
+
+def norms(x, w):
+    return [
+        F.batch_norm(x, None, None, w, w, training=True),
+        F.group_norm(x, 2, w),
+        F.layer_norm(x.mT, [4], w, w),
+        F.embedding(torch.tensor([[1, 0], [1, 2]]), x[0], padding_idx=0),
+    ]
+
+
+def attention(q, k):
+    attend = F.scaled_dot_product_attention
+    return [attend(q, k, k, is_causal=True, enable_gqa=True), attend(k, k, k, k[..., :1].detach())]
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "dynamic"),
+    [
+        (convolutions, [(2, 4, 9, 8), (4, 4, 3, 3), (4,)], False),
+        (lambda x, w: [F.conv1d(x, w, None, 2, 1)], [(2, 4, 10), (6, 4, 3)], True),
+        (pools_and_resizes, [(2, 3, 7, 8)], False),
+        (norms, [(3, 4, 5), (4,)], False),
+        (attention, [(2, 4, 5, 8), (2, 2, 5, 8)], False),
+    ],
+)
+def test_gradients(function, shapes, dynamic):
+    inputs = [torch.randn(shape, requires_grad=True) for shape in shapes]
+    compiled = torch.compile(function, backend="relax", dynamic=dynamic, options=STRICT)
+    ours, theirs = compiled(*inputs), function(*inputs)
+    slopes = [torch.randn_like(result) for result in theirs]
+    gradients = (torch.autograd.grad(results, inputs, slopes) for results in (ours, theirs))
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+def test_random_numbers_follow_the_seed():
+    def draw(x):
+        chances = torch.bernoulli(x.detach() / 4), torch.randint(3, 6, x.shape), torch.randperm(9)
+        return F.dropout(x, 0.25), torch.rand_like(x), torch.randn(x.shape), *chances
+
+    compiled = torch.compile(draw, backend="relax", options=STRICT)
+    x = torch.ones(40_000, requires_grad=True)
+    torch.manual_seed(1)
+    first, second = compiled(x), compiled(x)
+    torch.manual_seed(1)
+    torch.testing.assert_close(compiled(x), first)
+    assert not any(map(torch.equal, first, second))
+
+    dropped, uniform, normal, coins, dice, order = first
+    means = [each.float().mean().item() for each in (dropped, uniform, normal, coins, dice)]
+    assert means == pytest.approx([1, 0.5, 0, 0.25, 4], abs=0.02)
+    assert normal.std().item() == pytest.approx(1, abs=0.02)
+    assert dice.unique().tolist() == [3, 4, 5] and sorted(order.tolist()) == [*range(9)]
+    torch.testing.assert_close(torch.autograd.grad(dropped.sum(), x)[0], dropped)
+
+
+def test_an_exported_program_draws_from_its_own_seed():
+    exe = rx.compile(from_exported_program(torch.export.export(nn.Dropout(), (torch.ones(99),))))
+    results = [(exe.seed(seed), exe(torch.ones(99)).tolist())[1] for seed in (1, 1, 2)]
+    assert results[0] == results[1] != results[2] and set(results[0]) == {0, 2}
+
+
+@torch.no_grad()
+def test_frozen_weights_belong_to_their_own_module():
+    models = [nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)).eval() for _ in range(2)]
+    compiled = [torch.compile(m, backend="relax", options={"freeze": True}) for m in models]
+    x = torch.randn(3, 8)
+    expected = [model(x) for model in models]
+    torch.testing.assert_close([each(x) for each in compiled], expected)
+    models[0][0].weight += 1
+    torch.testing.assert_close(compiled[0](x), expected[0])
+
+
+@torch.library.custom_op("training_tests::halves", mutates_args=())
+def halves(x: torch.Tensor, length: int) -> tuple[torch.Tensor, torch.Tensor]:
+    return x[:length] / 2, x[length:] / 2
+
+
+halves.register_fake(lambda x, length: (x[:length].clone(), x[length:].clone()))
+
+
+def test_a_users_operator_runs_in_pytorch(recwarn):
+    def function(x):
+        first, second = halves(x.exp(), x.shape[0] // 3)
+        return first.sum() + x, second.reshape(-1, 2) * 2, x.shape[0] + 1
+
+    compiled = torch.compile(function, backend="relax", dynamic=True, options=STRICT)
+    for length in 9, 12:
+        x = torch.randn(length, 4)
+        torch.testing.assert_close(compiled(x), function(x))
+    assert not [each for each in recwarn if "leaves to PyTorch" in str(each.message)]
+
+
+def test_pytorchs_own_operators_run_there_with_one_warning():
+    def function(x):
+        return torch.linalg.eigvalsh(x @ x.T) + 1, torch.fft.rfft(x * 2).abs()
+
+    x = torch.randn(4, 6)
+    with pytest.warns(UserWarning, match="leaves to PyTorch: aten._linalg_eigh.*_fft_r2c") as told:
+        torch.testing.assert_close(torch.compile(function, backend="relax")(x), function(x))
+    assert sum("leaves to PyTorch" in str(each.message) for each in told) == 1
+    with pytest.raises(Exception, match="(?s)unsupported operators.*_linalg_eigh"):
+        torch.compile(function, backend="relax", options=STRICT)(x)
+
+
+def test_a_step_of_an_optimiser():
+    weights = [nn.Parameter(torch.arange(6.0)) for _ in range(2)]
+    ours, theirs = (torch.optim.AdamW([weight], 0.1) for weight in weights)
+    for weight in weights:
+        weight.grad = torch.arange(6.0).cos()
+    for step in [torch.compile(ours.step, backend="relax", options=STRICT), theirs.step] * 2:
+        step()
+    torch.testing.assert_close(*weights)
+
+
+def test_gamma_functions():
+    x = torch.tensor([0, 1, 2, -1, -3, 1e-30, 1e30, torch.inf, -torch.inf, torch.nan]).double()
+    x = torch.cat([x, torch.linspace(-20.03, 40, 500).double()])
+    both = torch.compile(lambda x: (x.lgamma(), x.digamma()), backend="relax", options=STRICT)
+    torch.testing.assert_close(
+        both(x), (x.lgamma(), x.digamma()), rtol=1e-12, atol=1e-13, equal_nan=True
+    )

@@ -1,5 +1,7 @@
 """What the importer makes of a PyTorch program as a whole."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -93,13 +95,57 @@ def test_mutated_inputs_and_buffers_are_written():
             np.testing.assert_allclose(state[name], buffer, 1e-5, 1e-6)
 
 
+def written_in_place(x, cache):
+    y = torch.relu_(x * 2)
+    with torch.no_grad():
+        y += x.sum(0)
+    cache.index_copy_(0, torch.tensor([1]), y[:1])
+    return y.view(-1).mul_(3), cache + 1
+
+
+def written_under_a_view(x, cache):
+    y = x * 2
+    row, same = y[0], y.type_as(x)
+    same.add_(cache)
+    return row + 1, y
+
+
+@pytest.mark.parametrize(("function", "traces"), [(written_in_place, 0), (written_under_a_view, 1)])
+def test_only_writes_that_others_see_need_a_new_trace(function, traces):
+    ours = [torch.randn(2, 3), torch.randn(2, 3)]
+    theirs, program = [x.clone() for x in ours], exported(function, [x.clone() for x in ours])
+    code, method = str(program.graph), type(program).run_decompositions
+    with mock.patch.object(
+        type(program), "run_decompositions", autospec=True, side_effect=method
+    ) as spy:
+        results = rx.compile(from_exported_program(program))(*ours)
+    torch.testing.assert_close([*map(torch.tensor, results), *ours], [*function(*theirs), *theirs])
+    assert spy.call_count == traces and str(program.graph) == code
+
+
+class Rotary(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("turns", torch.polar(torch.ones(3), torch.arange(3.0)))
+
+    def forward(self, z):
+        return z * self.turns
+
+
+def test_complex_inputs_and_results_as_pairs():
+    model, z = Rotary(), torch.randn(2, 3, dtype=torch.complex64)
+    mod = from_exported_program(torch.export.export(model, (z,)), complex_as_pairs=True)
+    result = torch.tensor(rx.compile(mod)(torch.view_as_real(z)))
+    torch.testing.assert_close(torch.view_as_complex(result), model(z))
+
+
 def test_unsupported_operators_are_listed_and_can_be_supplied():
     x = torch.tensor([0.5, 3.0])
-    program = exported(lambda x: torch.i0(x) + torch.poisson(x) * 0, [x])
-    with pytest.raises(rx.Error, match=r"aten.i0.default, in node 'i0'\n  aten.poisson"):
+    program = exported(lambda x: torch._standard_gamma(x) + torch.poisson(x) * 0, [x])
+    with pytest.raises(rx.Error, match=r"gamma.default, in node '_standard_gamma'\n  aten.poisson"):
         from_exported_program(program)
     converters = {
-        torch.ops.aten.i0.default: lambda call, x: op.negative(x),
+        torch.ops.aten._standard_gamma.default: lambda call, x, _: op.negative(x),
         "aten.poisson": lambda call, *_: op.ones(call.shape, call.dtype),
     }
     mod = from_exported_program(program, custom_convert_map=converters)
@@ -109,7 +155,7 @@ def test_unsupported_operators_are_listed_and_can_be_supplied():
 def test_bad_programs():
     with pytest.raises(rx.Error, match="must be of type ExportedProgram"):
         from_exported_program(nn.ReLU())
-    with pytest.raises(rx.Error, match="complex64 is not supported"):
+    with pytest.raises(rx.Error, match="is complex.*complex_as_pairs"):
         from_exported_program(exported(torch.neg, [torch.ones(2, dtype=torch.complex64)]))
     with pytest.raises(rx.Error, match="call eval"):
         attend = torch.nn.functional.scaled_dot_product_attention

@@ -2,12 +2,14 @@
 
 import math
 
+import mpmath
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+import relax_mlir as rx
 from exporting import assert_matches, compiled
 
 # Sizes of `n` and `m`. The first are those of the export.
@@ -55,6 +57,47 @@ def attention(q, k):
         attend(q[:, :2], k, k, attn_mask=sees, scale=0.3),
         attend(q, k, k, attn_mask=q @ k[:, :1].mT, enable_gqa=True),
     ]
+
+
+def real(*results):
+    return [torch.view_as_real(z.resolve_conj()) if z.is_complex() else z for z in results]
+
+
+def complex_numbers(x, y):
+    z, w = torch.complex(x, x.flip(0)), torch.polar(y.abs() + 1, y)
+    functions = "abs angle conj cos exp log reciprocal rsqrt sgn sigmoid sinh sqrt tanh"
+    return real(
+        *each(functions)(z),
+        *(z * w, z / w, 2j - z, z * x, x / w, z**2, z**0.5, w**z, z @ w, z.mH @ z, z.imag, z == w),
+        *(z.sum(0), z[1:, ::2].mT, torch.cat([z, x]), torch.where(x > 0, z, 1j), z[x > 0]),
+        *(F.pad(z, (1, 2)), z.norm(), assigned(z, np.s_[0], w), z.to(torch.complex128), z.bool()),
+    )
+
+
+def fourier(x, line):
+    window = torch.hann_window(12)
+    spectra = torch.stft(line, 12, 3, window=window, return_complex=True)
+    return real(
+        *(torch.fft.rfft2(x, norm="ortho"), torch.fft.ifft(x, None, 0), torch.fft.irfft(x)),
+        torch.istft(spectra * spectra.abs(), 12, 3, window=window),
+    )
+
+
+def linear_algebra(x, b):
+    la, a = torch.linalg, x @ x.mT + torch.eye(x.shape[1])
+    lower = la.cholesky(a)
+    return [
+        *(lower, torch.cholesky_solve(x, lower), *la.lu(x), *la.qr(x), la.inv(a), la.det(a / 9)),
+        *(la.solve(a + a.triu(), b), *la.slogdet(-a), la.matrix_exp(a.tril(-1) / 4)),
+        la.solve_triangular(a, x.mT, upper=True, left=False),
+        *(la.svdvals(x), la.eigvalsh(a - 3), la.pinv(x)),
+    ]
+
+
+def experts(x, w):
+    ends = torch.tensor([8, 8, 24], dtype=torch.int32)
+    pairs = (x, w.mT), (w, x.T), (x.T, x)
+    return [*(F.grouped_mm(a, b, offs=ends) for a, b in pairs), F.grouped_mm(w, w.mT)]
 
 
 torch.manual_seed(0)
@@ -206,9 +249,18 @@ CASES = {
         lambda i: [i[:0], i[:, :0], i[2:1], i[:0] + 1, i[:0].sum(0), torch.cat([i[:0], i])],
         ["n m int64"],
     ),
-    "experts": (
-        lambda x, w: F.grouped_mm(x, w.mT, offs=torch.tensor([2, 2, 8], dtype=torch.int32)),
-        ["8 16 bfloat16", "3 8 16 bfloat16"],
+    "experts": (experts, ["24 16 bfloat16", "3 8 16 bfloat16"]),
+    "complex numbers": (complex_numbers, [X, "m"]),
+    "fourier": (fourier, [X, "60"]),
+    "linear algebra": (linear_algebra, ["2 n m float64", "n float64"]),
+    "counting": (
+        lambda x, i: [
+            *(*special(x).cummax(0), *x.round().cummin(1), special(x).nanmedian()),
+            *(x.round().mode(0).values, i.abs().bincount(), i.gcd(i + 6)),
+            *torch.unique_consecutive(x.round(), return_inverse=True, return_counts=True),
+            *(x.nextafter(x.round()).view(torch.int32), *special(x).frexp(), x.put(i, i / 2, True)),
+        ],
+        [X, "3 int64"],
     ),
     "convolution": (
         layers(
@@ -228,7 +280,7 @@ CASES = {
             F.avg_pool2d(x[0], 2, padding=1, count_include_pad=False),
             F.avg_pool3d(x, 2, divisor_override=3),
             *(F.adaptive_avg_pool2d(x, size) for size in (1, (2, 5))),
-            F.adaptive_max_pool2d(x, (2, 5)),
+            *F.adaptive_max_pool2d(x.round(), (2, 5), return_indices=True),
             F.fold(F.unfold(F.adaptive_avg_pool2d(x, 4), 2, stride=2), 3, 2),
         ],
         [IMAGE],
@@ -278,6 +330,8 @@ def random_input(shape, sizes):
     *names, last = words = shape.split()
     dtype = getattr(torch, last) if len(last) > 2 else torch.float32
     dims = [sizes.get(name) or int(name) for name in (names if len(last) > 2 else words)]
+    if dtype.is_complex:
+        return torch.randn(dims, dtype=dtype)
     if dtype.is_floating_point:
         return torch.randn(dims).to(dtype)
     return torch.randint(-2, 3, dims).to(dtype)
@@ -307,6 +361,80 @@ def test_tails_keep_their_relative_accuracy(dtype):
     limits = torch.finfo(dtype)
     for result, expected in zip(compiled(function, [x])(x), function(x), strict=True):
         np.testing.assert_allclose(result, expected, 500 * limits.eps, limits.tiny)
+
+
+def test_special_functions():
+    s = torch.special
+    # PyTorch's own have as few as five digits, even in float64.
+    exact = {
+        s.airy_ai: mpmath.airyai,
+        s.bessel_j0: mpmath.j0,
+        s.bessel_y1: lambda x: mpmath.bessely(1, x) if x > 0 else math.nan,
+    }
+
+    def function(x, p):
+        degree = (p * 9).floor()
+        return [
+            *(each(x) for each in (*exact, s.erfcx, s.i0, s.i1e, s.modified_bessel_k0)),
+            *(s.erfinv(2 * p - 1), s.ndtri(p**40), s.polygamma(1, x), s.polygamma(4, x)),
+            *(s.zeta(1 + 9 * p, x), s.gammainc(30 * p, x), s.gammaincc(x, 30 * p)),
+            *(s.legendre_polynomial_p(x, degree), s.shifted_chebyshev_polynomial_v(x, degree)),
+            *x.histogram(3, weight=p),
+        ]
+
+    x = torch.linspace(-30.1, 40, 100, dtype=torch.float64)
+    p = torch.linspace(0, 1, 100, dtype=torch.float64)[torch.arange(100) * 37 % 100]
+    expected = [[float(each(value)) for value in x.tolist()] for each in exact.values()]
+    expected += function(x, p)[len(exact) :]
+    for k, pair in enumerate(zip(compiled(function, [x, p])(x, p), expected, strict=True)):
+        np.testing.assert_allclose(*pair, 1e-8, 1e-10, err_msg=f"result {k}")
+
+
+def test_singular_matrices_are_errors():
+    exe = compiled(
+        lambda a, b: (torch.linalg.inv(a), torch.linalg.cholesky(b)), [*torch.ones(2, 3, 3)]
+    )
+    with pytest.raises(rx.Error, match=r"linalg\.inv: the input matrix is singular"):
+        exe(torch.ones(3, 3), torch.eye(3))
+    with pytest.raises(rx.Error, match="not positive-definite"):
+        exe(torch.eye(3), torch.ones(3, 3))
+
+
+def backward_operators(x, w):
+    ids, offsets = torch.tensor([1, 3, 1, 0, 2]), torch.tensor([0, 2, 2])
+    return [
+        *(F.embedding_bag(ids, w, offsets, mode=mode, padding_idx=0) for mode in ("mean", "max")),
+        F.embedding_bag(ids, w, offsets, mode="sum", per_sample_weights=w.flatten()[:5]),
+        *(F.adaptive_max_pool2d(x, 3), F.pad(x, (1, 2, 2, 0), "replicate"), x.cummax(2).values),
+        F.grid_sample(x, x[..., :2], align_corners=False),
+        *(torch.cdist(x, w, 3), F.pdist(w), torch._weight_norm(w, w[:, :1])),
+        *(torch.linalg.solve(w + 4 * torch.eye(4), x.mT), torch.linalg.slogdet(w)[1]),
+    ]
+
+
+def spectral_filter(x, z):
+    return [torch.fft.irfft(torch.fft.rfft(x) * z, 6), (z * z.conj().exp()).conj(), z.abs().sum()]
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (backward_operators, ["2 3 5 4", "4 4"]),
+        (spectral_filter, ["3 6", "4 complex64"]),
+        (lambda x, w: experts(x, w)[:1], CASES["experts"][1]),
+    ],
+)
+def test_gradients(function, shapes):
+    torch.manual_seed(0)
+    inputs = [random_input(shape, {}).requires_grad_() for shape in shapes]
+    ours = torch.compile(function, backend="relax", options={"fallback": False}, fullgraph=True)(
+        *inputs
+    )
+    theirs = function(*inputs)
+    slopes = [torch.randn_like(result) for result in theirs]
+    both = ([*y, *torch.autograd.grad(y, inputs, slopes)] for y in (ours, theirs))
+    tolerance = 1e-2 if inputs[0].itemsize == 2 else 1e-4
+    torch.testing.assert_close(*both, rtol=tolerance, atol=tolerance)
 
 
 def test_scale_that_keeps_or_doubles_a_size():

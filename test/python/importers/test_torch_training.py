@@ -128,10 +128,10 @@ def test_a_users_operator_runs_in_pytorch(recwarn):
 
 def test_pytorchs_own_operators_run_there_with_one_warning():
     def function(x):
-        return torch.linalg.eigvalsh(x @ x.T) + 1, torch.fft.rfft(x * 2).abs()
+        return torch.linalg.eigh(x @ x.T)[1].abs() + 1, torch.linalg.svd(x * 2).U.abs()
 
     x = torch.randn(4, 6)
-    with pytest.warns(UserWarning, match="leaves to PyTorch: aten._linalg_eigh.*_fft_r2c") as told:
+    with pytest.warns(UserWarning, match="leaves to PyTorch: aten._linalg_eigh.*_svd") as told:
         torch.testing.assert_close(torch.compile(function, backend="relax")(x), function(x))
     assert sum("leaves to PyTorch" in str(each.message) for each in told) == 1
     with pytest.raises(Exception, match="(?s)unsupported operators.*_linalg_eigh"):

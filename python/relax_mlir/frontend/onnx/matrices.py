@@ -1,11 +1,9 @@
 """Products and determinants of matrices."""
 
-import math
-
-from ... import tir
 from ...ir.arguments import FLOATS
 from ...relax import Expr, Var, op
-from ...relax.op.definition import Loops, dtype_of, sizes_of
+from ...relax.op.definition import dtype_of, sizes_of
+from ...relax.op.factorization import determinant_factors, factor_lu
 from .node import Node, converts
 
 
@@ -45,31 +43,7 @@ def _einsum(node: Node) -> Expr:
 
 @converts("Det")
 def _det(node: Node) -> Expr:
-    """Gaussian elimination, with the largest pivot of each column."""
-    *batch, rows, size = node.ranked(node.floats(node[0]), 2, "the input", or_more=True)
+    *_, rows, size = node.ranked(node.floats(node[0]), 2, "the input", or_more=True)
     node.check(rows, size, "the matrices must be square")
-    kernel = Loops(node)
-    matrices = op.reshape(node[0].astype("float64"), [math.prod(batch), size, size])
-    a = kernel.operand("matrices", matrices, updated=True)
-    result = kernel.result("determinants", a.shape[:1], "float64")
-    with kernel.loop(a.shape[0], "n") as n:
-        result[n] = 1
-        with kernel.loop(size, "k") as k:
-            best = kernel.alloc([], "int64", "best")
-            best[()] = k
-            with (
-                kernel.loop(size - k) as i,
-                kernel.if_(abs(a[n, k + i, k]) > abs(a[n, best[()], k])),
-            ):
-                best[()] = k + i
-            with kernel.loop(size, "j") as j:
-                old = kernel.let(a[n, k, j])
-                a[n, k, j] = a[n, best[()], j]
-                a[n, best[()], j] = old
-            pivot = kernel.let(a[n, k, k])
-            result[n] = result[n] * tir.Select(best[()] == k, pivot, -pivot)
-            with kernel.if_(pivot != 0), kernel.loop(size - k - 1) as i:
-                factor = kernel.let(a[n, k + 1 + i, k] / pivot)
-                with kernel.loop(size, "j") as j:
-                    a[n, k + 1 + i, j] = a[n, k + 1 + i, j] - factor * a[n, k, j]
-    return node.cast(op.reshape(kernel.run()[1], batch), dtype_of(node[0]))
+    factors = determinant_factors(node, *factor_lu(node, node[0]))
+    return node.cast(op.prod(factors, -1), dtype_of(node[0]))

@@ -4,7 +4,7 @@ import math
 
 from ... import tir
 from ...ir.prim_expr import Size
-from ...relax import Expr, const, op
+from ...relax import Expr, op
 from ...relax.op.creation import iota, size_as_tensor
 from ...relax.op.definition import dtype_of, sizes_of
 from ...relax.op.fourier import fourier_transform
@@ -17,28 +17,11 @@ def _transform(
     node: Node, signal: Expr, length: Size, *, inverse: bool = False, onesided: bool = False
 ) -> Expr:
     """Along the second axis of `[outer, given, inner, 1 or 2]`."""
-    outer, given, inner, parts = sizes_of(signal := node.emit(signal))
+    parts = sizes_of(signal := node.emit(signal))[-1]
     if parts not in (1, 2) or (onesided and parts != 1 + inverse):
         raise node.error(f"the last axis cannot be of size {parts} with these attributes")
-    half = length // 2 + 1
-    count = half if onesided and not inverse else length
-    rows: Expr = op.reshape(op.permute_dims(signal, [0, 2, 1, 3]), [outer * inner, given, parts])
-    # The inverse is the conjugate of the transform of the conjugate.
-    signs = const([1, -1], "float64")
-    if inverse and parts == 2:
-        rows = rows.astype("float64") * signs
-    if inverse and onesided:
-        # Each term but the first and the middle one also stands for its conjugate.
-        twice, whole = iota([given, 1]) * 2, size_as_tensor(length)
-        is_single = op.logical_or(op.equal(twice, 0), op.equal(twice, whole))
-        rows = op.where(twice > whole, 0, op.where(is_single, rows, rows * 2))
-    result = fourier_transform(node, node.emit(rows), length, count)
-    if inverse:
-        result = result * signs / size_as_tensor(length).astype("float64")
-    if inverse and onesided:
-        result = op.strided_slice(result, [2], [0], [1])
-    spectra = op.reshape(result, [outer, inner, count, 1 if inverse and onesided else 2])
-    return node.cast(op.permute_dims(spectra, [0, 2, 1, 3]), dtype_of(node[0]))
+    result = fourier_transform(node, signal, length, inverse=inverse, onesided=onesided)
+    return node.cast(result, dtype_of(node[0]))
 
 
 @converts("DFT")

@@ -6,6 +6,8 @@ Compiled code knows only values, so all that concerns shared memory is settled a
     views.py      makes the results that are views, and gives the others their strides
     overlap.py    merges inputs that share memory, where that matters
     AOTAutograd   removes mutation, differentiates and decomposes
+    expanding.py  traces the operators that are left as those with converters
+    pairs.py      passes complex tensors as real ones
     fallback.py   leaves to PyTorch what has no converter
     running.py    compiles and calls the ATen graph
 """
@@ -22,8 +24,10 @@ from torch._dynamo.backends.common import aot_autograd
 from ...compiler import compile
 from ...errors import Error
 from .decomposing import decompositions
+from .expanding import Expander
 from .fallback import Runner, compile_around_foreign
 from .overlap import Compiled, compile_for_any_overlap
+from .pairs import through_pairs
 from .resizing import correct_scales
 from .running import compile_graph
 from .strides import with_eager_strides
@@ -40,6 +44,8 @@ def _compile_aten(
 ) -> Runner:
     """`weights` are the positions of the inputs to freeze."""
     settings = {name: value for name, value in options.items() if name not in _OWN_OPTIONS}
+    Expander({}).expand(graph)
+    with_complex = through_pairs(graph)
     names = [node.name for node in graph.graph.find_nodes(op="placeholder")]
 
     def compile_for(frozen: Mapping[str, torch.Tensor]) -> Runner:
@@ -59,7 +65,7 @@ def _compile_aten(
             versions[key] = compile_for(frozen), frozen
         return versions[key][0](args)
 
-    run = run_frozen if weights else compile_for({})
+    run = with_complex(run_frozen if weights else compile_for({}))
     vars(run)["_boxed_call"] = True
     return run
 

@@ -25,17 +25,37 @@ type Value = Expr | Size | float
 
 #: By `aten.add` for all overloads, or by `aten.max.dim` for one.
 CONVERTERS: dict[str, Converter] = {}
+#: For the calls with a complex operand or result.
+COMPLEX_CONVERTERS: dict[str, Converter] = {}
+#: Which calls a converter takes, if not all.
+CONDITIONS: dict[Converter, Callable[[torch.fx.Node], bool]] = {}
+#: The converters that emit loops, which a dataflow region cannot hold.
+LOOPING: set[Converter] = set()
 
 #: These say where and how a result is stored, or are in its dtype already.
 _WITHOUT_BEARING = {"device", "dtype", "layout", "memory_format", "non_blocking", "pin_memory"}
 
 
-def converts(*names: str, namespace: str = "aten") -> Callable[[Converter], Converter]:
+def converts(
+    *names: str,
+    namespace: str = "aten",
+    when: Callable[[torch.fx.Node], bool] | None = None,
+    loops: bool = False,
+) -> Callable[[Converter], Converter]:
     def register(converter: Converter) -> Converter:
         CONVERTERS.update(dict.fromkeys((f"{namespace}.{name}" for name in names), converter))
+        if when:
+            CONDITIONS[converter] = when
+        if loops:
+            LOOPING.add(converter)
         return converter
 
     return register
+
+
+def is_wanted(node: torch.fx.Node, index: int) -> bool:
+    """Whether one of several results is used."""
+    return any(user.args[1:] == (index,) and user.users for user in node.users)
 
 
 def in_dimensions(*patterns: str) -> list[str]:
@@ -44,7 +64,7 @@ def in_dimensions(*patterns: str) -> list[str]:
 
 def supported_operators() -> list[str]:
     """Those with a converter. Others are supported if PyTorch decomposes them into these."""
-    return sorted(CONVERTERS)
+    return sorted(CONVERTERS | COMPLEX_CONVERTERS)
 
 
 def name_of(target: Any) -> str:
@@ -81,7 +101,8 @@ class Call(Steps):
 
     @property
     def dtype(self) -> str:
-        return dtype_name(self.example.dtype)
+        """The result's, or that of its parts if it is complex."""
+        return dtype_name(self.example.dtype.to_real())
 
     @property
     def shape(self) -> list[Size]:
@@ -89,14 +110,14 @@ class Call(Steps):
 
     def wants(self, index: int) -> bool:
         """Whether one of several results is used."""
-        return any(user.args[1:] == (index,) and user.users for user in self.node.users)
+        return is_wanted(self.node, index)
 
     def tensor(self, value: Value, dtype: str) -> Var:
         """A number that the dtype cannot hold wraps or is rounded, as in a cast."""
         if isinstance(value, PrimExpr):
             value = size_as_tensor(value)
         elif isinstance(value, complex):
-            raise self.error("complex numbers are not supported")
+            raise self.error("a complex number is not supported here")
         elif not isinstance(value, Expr):
             with np.errstate(all="ignore"):
                 value = const(

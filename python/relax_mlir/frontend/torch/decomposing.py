@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from ...errors import Error
 from . import gradients
-from .call import Converter
+from .call import CONVERTERS, Converter
 from .graph import converter_for
 
 aten = torch.ops.aten
@@ -91,17 +91,32 @@ def _encoder_layer(
 
 
 def _unfold_backward(windows: Tensor, sizes: list[int], axis: int, size: int, step: int) -> Any:
-    """PyTorch also traces a write through `unfold` so, which zeroes what no window holds."""
-    is_gradient = torch._C._current_graph_task_id() != -1
-    if not is_gradient and sizes and windows.shape[axis % len(sizes)] * size != sizes[axis]:
+    """PyTorch also traces a write through `unfold` so, which zeroes what no window holds.
+
+    It refuses one through windows that overlap, so those are added up on purpose, as by `istft`.
+    """
+    is_write = torch._C._current_graph_task_id() == -1 and size <= step
+    if is_write and sizes and windows.shape[axis % len(sizes)] * size != sizes[axis]:
         raise Error("writing through an unfold that leaves elements out is not supported")
     return torch._decomp.decompositions.unfold_backward(windows, sizes, axis, size, step)
 
 
-_RULES: dict[Any, Callable[..., Any]] = {
+def _trilinear(first: Tensor, second: Tensor, third: Tensor, *axes: Any) -> Tensor:
+    """The sum of a product. Each factor lacks the axes that are listed for it."""
+    *lacking, summed = axes[:4]
+    every = range(first.ndim + len(lacking[0]))
+    terms: list[Any] = []
+    for factor, absent in zip((first, second, third), lacking, strict=True):
+        terms += factor, [axis for axis in every if axis not in absent]
+    return torch.einsum(*terms, [axis for axis in every if axis not in summed])
+
+
+RULES: dict[Any, Callable[..., Any]] = {
     aten._native_multi_head_attention.default: _multi_head_attention,
     aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+    aten._trilinear.default: _trilinear,
     aten.unfold_backward.default: _unfold_backward,
+    **gradients.RULES,
 }
 
 
@@ -109,5 +124,9 @@ def decompositions(
     table: Mapping[Any, Callable[..., Any]], custom: Mapping[str, Converter]
 ) -> dict[Any, Callable[..., Any]]:
     """PyTorch's rules and ours, for the operators that have no converter."""
-    rules = {**dict(table.items()), **_RULES, **gradients.RULES}
-    return {target: rule for target, rule in rules.items() if not converter_for(target, custom)}
+    rules = {**dict(table.items()), **RULES}
+    return {
+        target: rule
+        for target, rule in rules.items()
+        if not converter_for(target, custom, CONVERTERS)
+    }

@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from ... import te, tir
+from ... import tir
 from ...ir.arguments import FLOATS
 from ...ir.prim_expr import PrimExpr
 from ...relax import Expr, op
-from ...relax.op.definition import dtype_of, sizes_of, working_dtype
+from ...relax.op.definition import Loops, dtype_of, sizes_of, working_dtype
 from .call import Call, Value, converts
 from .tensors import dtype_name
 
@@ -19,7 +19,21 @@ def _has_sign_bit(x: Expr) -> Expr:
     return op.bitcast(x.astype("float64"), "int64") < 0
 
 
-def _hypot(a: Expr, b: Expr) -> Expr:
+def copy_sign(a: Expr, b: Expr) -> Expr:
+    return op.where(_has_sign_bit(b), -op.abs(a), op.abs(a))
+
+
+def _next_after(a: Expr, b: Expr) -> Expr:
+    """Neighbours have consecutive bits."""
+    integers = f"int{8 * getattr(torch, dtype_of(a)).itemsize}"
+    is_zero = op.equal(a, 0)
+    grows = op.logical_or(op.equal(a < b, a > 0), is_zero)
+    bits = op.bitcast(op.abs(a), integers) + (grows.astype(integers) * 2 - 1)
+    moved = copy_sign(op.bitcast(bits, dtype_of(a)), op.where(is_zero, b, a))
+    return op.where(op.logical_or(a < b, a > b), moved, op.where(op.isnan(a), a, b))
+
+
+def hypot(a: Expr, b: Expr) -> Expr:
     larger, smaller = (pick(op.abs(a), op.abs(b)) for pick in (op.maximum, op.minimum))
     scaled = larger * op.sqrt(1 + op.square(op.where(op.equal(larger, 0), 0, smaller / larger)))
     return op.where(op.logical_or(op.isinf(a), op.isinf(b)), math.inf, scaled)
@@ -35,15 +49,17 @@ _FUNCTIONS: dict[str, Callable[..., Expr]] = {
     **{name: getattr(op, name) for name in _SAME_NAMES.split()},
     **dict.fromkeys(["bitwise_left_shift", "__lshift__"], op.left_shift),
     **dict.fromkeys(["bitwise_right_shift", "__rshift__"], op.right_shift),
+    "_neg_view": op.negative,
     "abs": op.abs,
-    "copysign": lambda a, b: op.where(_has_sign_bit(b), -op.abs(a), op.abs(a)),
+    "angle": lambda x: op.where(x < 0, math.pi, op.where(op.isnan(x), x, 0)),
+    "copysign": copy_sign,
     "exp2": lambda x: op.power(2, x),
     "floor_divide": op.floor_divide,
     "fmax": lambda a, b: op.where(op.not_equal(a, a), b, op.where(b > a, b, a)),
     "fmin": lambda a, b: op.where(op.not_equal(a, a), b, op.where(b < a, b, a)),
     "fmod": op.mod,
     "hardtanh": op.clip,
-    "hypot": _hypot,
+    "hypot": hypot,
     "log10": lambda x: op.log(x.astype("float64")) / math.log(10),
     "log2": lambda x: op.log(x.astype("float64")) / math.log(2),
     "logaddexp": op.log_add_exp,
@@ -149,9 +165,10 @@ def _sign_bit(c: Call, x: Expr) -> Expr:
 @converts("clamp")
 def _clamp(c: Call, x: Expr, low: Value | None, high: Value | None) -> Expr:
     result: Expr = c.tensor(x, c.dtype)
-    if low is not None and high is not None:
+    if low is not None and high is not None and c.dtype != "bool":
         return op.clip(result, c.tensor(low, c.dtype), c.tensor(high, c.dtype))
-    for bound, function in ((low, op.maximum), (high, op.minimum)):
+    for bound, name in ((low, "maximum"), (high, "minimum")):
+        function = _WITH_BOOLS[name][c.dtype == "bool"]
         result = result if bound is None else function(result, c.tensor(bound, c.dtype))
     return result
 
@@ -161,21 +178,54 @@ def _where(c: Call, condition: Expr, first: Value, second: Value) -> Expr:
     return op.where(c.cast(condition, "bool"), c.tensor(first, c.dtype), c.tensor(second, c.dtype))
 
 
-@converts("erfc")
-def _erfc(c: Call, x: Expr) -> Expr:
-    """`1 - erf(x)` cancels in the tail, where Laplace's continued fraction converges quickly."""
-    tail, depth = (1.5, 48) if c.dtype == "float64" else (4, 4)
+@converts("nextafter")
+def _neighbour(c: Call, *values: Expr) -> Expr:
+    return _next_after(*(c.cast(value, c.dtype) for value in values))
 
-    def erfc(z: PrimExpr) -> PrimExpr:
-        near = tir.min(z, 30)
-        fraction = start = 2 * near * near + 1
-        fraction += 4 * depth
-        for k in range(depth, 0, -1):
-            fraction = start + 4 * (k - 1) - 2 * k * (2 * k - 1) / fraction
-        far = te.exp(-near * near) * (near * (2 / math.sqrt(math.pi)) / fraction)
-        return te.if_then_else(z > tail, far, 1 - te.erf(z))
 
-    return c.te(lambda a: te.compute(a.shape, lambda *i: erfc(a[i])), c.cast(x, "float64"))
+@converts("frexp")
+def _mantissa_and_exponent(c: Call, x: Expr) -> list[Expr]:
+    x = c.cast(x, "float64")
+    is_tiny = op.abs(x) < 2.0**-1000
+    bits = op.bitcast(op.where(is_tiny, x * 2.0**64, x), "int64")
+    exponent = op.bitwise_and(op.right_shift(bits, 52), 0x7FF) - 1022
+    mantissa = op.bitcast(bits - exponent * 2**52, "float64")
+    is_ordinary = op.logical_and(op.isfinite(x), op.not_equal(x, 0))
+    exponent = op.where(is_tiny, exponent - 64, exponent)
+    return [op.where(is_ordinary, mantissa, x), op.where(is_ordinary, exponent, 0)]
+
+
+@converts("ldexp")
+def _times_power_of_two(c: Call, x: Expr, exponent: Expr) -> Expr:
+    return c.cast(x, "float64") * op.power(2, c.cast(exponent, "float64"))
+
+
+def for_each_element(c: Call, body: Callable[..., PrimExpr], dtype: str, *values: Value) -> Expr:
+    """`body(kernel, *numbers)` may have loops, and gives the result's element."""
+    kernel, count = Loops(c), math.prod(c.shape)
+    operands = [
+        kernel.operand("operand", op.reshape(op.broadcast_to(c.tensor(x, dtype), c.shape), [count]))
+        for x in values
+    ]
+    result = kernel.result("result", [count], dtype)
+    with kernel.loop(count, parallel=True) as i:
+        result[i] = body(kernel, *(kernel.let(operand[i]) for operand in operands))
+    return op.reshape(kernel.run(), c.shape)
+
+
+@converts("gcd", "lcm")
+def _greatest_common_divisor(c: Call, *values: Expr) -> Expr:
+    def euclid(kernel: Loops, *numbers: PrimExpr) -> PrimExpr:
+        pair = kernel.alloc([2], "int64", "pair")
+        pair[0], pair[1] = numbers
+        # Fibonacci's numbers take longest, and the 93rd is out of range.
+        with kernel.loop(93), kernel.if_(pair[1] != 0):
+            rest = kernel.let(tir.truncmod(pair[0], pair[1]))
+            pair[0] = pair[1]
+            pair[1] = rest
+        return abs(pair[0] if c.name == "gcd" else numbers[0] // pair[0] * numbers[1])
+
+    return for_each_element(c, euclid, "int64", *values)
 
 
 @converts("gelu")

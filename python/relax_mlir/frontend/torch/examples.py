@@ -19,6 +19,10 @@ def is_plain(example: Any) -> bool:
     return type(example) is FakeTensor and example.layout == torch.strided
 
 
+def is_complex(node: Any) -> bool:
+    return isinstance(example := example_of(node), torch.Tensor) and example.is_complex()
+
+
 def storage_of(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata)
 

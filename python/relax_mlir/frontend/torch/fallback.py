@@ -25,10 +25,10 @@ _OWN_NAMESPACES = ("aten.", "prims.", "higher_order.")
 
 
 def _has_foreign_type(node: fx.Node) -> bool:
-    """Such as a complex number, among its operands or results."""
+    """Such as an 8-bit float, among its operands or results."""
     examples = tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
     tensors = (each for each in examples if isinstance(each, torch.Tensor))
-    return any(str(each.dtype).removeprefix("torch.") not in DTYPES for each in tensors)
+    return any(str(each.dtype.to_real()).removeprefix("torch.") not in DTYPES for each in tensors)
 
 
 def _find_foreign(module: fx.GraphModule) -> list[fx.Node]:

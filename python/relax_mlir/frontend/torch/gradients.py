@@ -143,11 +143,13 @@ def _resize(forward: Callable[..., Tensor], has_corners: bool) -> Callable[..., 
     return backward
 
 
-def _bicubic_line(lines: Tensor, lengths: list[int], corners: bool, scale: float | None) -> Tensor:
-    result: Tensor = aten.upsample_bicubic2d(
-        lines[None], [lines.shape[1], *lengths], corners, None, scale
-    )
-    return result[0]
+def _by_lines(resize: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For an operator that exists only for images."""
+
+    def forward(lines: Tensor, lengths: list[int], corners: bool, scale: float | None) -> Tensor:
+        return resize(lines[None], [lines.shape[1], *lengths], corners, None, scale)[0]
+
+    return forward
 
 
 def _attention(
@@ -184,7 +186,10 @@ def _attention(
 #: As other operators of PyTorch's.
 RULES: dict[Any, Callable[..., Any]] = {
     aten._scaled_dot_product_flash_attention_for_cpu_backward.default: _attention,
-    aten.upsample_bicubic2d_backward.default: _resize(_bicubic_line, True),
+    **{
+        getattr(aten, f"{name}_backward").default: _resize(_by_lines(getattr(aten, name)), True)
+        for name in ("upsample_bicubic2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa")
+    },
     **{
         getattr(aten, f"{name}_backward").default: rule
         for rank, linear in enumerate(("linear1d", "bilinear2d", "trilinear3d"), 1)
@@ -199,6 +204,7 @@ RULES: dict[Any, Callable[..., Any]] = {
         for rank in (2, 3)
         for name, rule in {
             f"max_pool{rank}d_with_indices": _max_pool,
+            f"adaptive_max_pool{rank}d": _max_pool,
             f"avg_pool{rank}d": _avg_pool,
             f"_adaptive_avg_pool{rank}d": _adaptive_avg_pool,
         }.items()

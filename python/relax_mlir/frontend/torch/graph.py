@@ -19,22 +19,39 @@ from ...ir.sizes import decide
 from ...relax import BlockBuilder, Constant, Expr, PrimStructInfo, StructInfo, TensorStructInfo
 from ...relax.op.definition import Steps, dtype_of, sizes_of
 from ..unsupported import refuse_operators
-from .call import CONVERTERS, Call, Converter, name_of
+from .call import COMPLEX_CONVERTERS, CONDITIONS, CONVERTERS, LOOPING, Call, Converter, name_of
+from .examples import is_complex
 from .symbols import SYMBOLIC, Symbols, expression_of
 from .tensors import dtype_name, to_array
 
 
-def converter_for(target: Any, custom: Mapping[str, Converter]) -> Converter | None:
+def converter_for(target: Any, *tables: Mapping[str, Converter]) -> Converter | None:
     name = name_of(target)
     keys = name, name.rpartition(".")[0], str(getattr(target, "__name__", ""))
-    if isinstance(target, torch._ops.OpOverload) and target._schema.is_mutable:
+    if is_mutable(target):
         return None
-    return next(
-        (table[key] for table in (custom, CONVERTERS) for key in keys if key in table), None
+    return next((table[key] for table in tables for key in keys if key in table), None)
+
+
+def is_mutable(target: Any) -> bool:
+    return isinstance(target, torch._ops.OpOverload) and target._schema.is_mutable
+
+
+def _has_complex(node: fx.Node) -> bool:
+    has_number = any(isinstance(argument, complex) for argument in node.args)
+    is_control_flow = isinstance(node.target, torch._ops.HigherOrderOperator)
+    return not is_control_flow and (
+        has_number or any(map(is_complex, [node, *node.all_input_nodes]))
     )
 
 
-def _is_arithmetic(node: fx.Node) -> bool:
+def _converter_of(node: fx.Node, custom: Mapping[str, Converter]) -> Converter | None:
+    own = COMPLEX_CONVERTERS if _has_complex(node) else CONVERTERS
+    converter = converter_for(node.target, custom, own)
+    return None if converter in CONDITIONS and not CONDITIONS[converter](node) else converter
+
+
+def is_arithmetic(node: fx.Node) -> bool:
     """Whether it computes a number from sizes and other numbers, as its expression shows."""
     is_number = isinstance(node.meta.get("val"), (*SYMBOLIC, int, float))
     return is_number and name_of(node.target).split(".")[1:2] not in (
@@ -47,8 +64,13 @@ def unsupported_calls(module: fx.GraphModule, custom: Mapping[str, Converter]) -
     for inner in module.modules():
         for node in inner.graph.nodes if isinstance(inner, fx.GraphModule) else ():
             is_call = node.op.startswith("call_") and node.target is not operator.getitem
-            if is_call and not _is_arithmetic(node) and not converter_for(node.target, custom):
+            if is_call and not is_arithmetic(node) and not _converter_of(node, custom):
                 yield node
+
+
+def has_loops(graph: fx.Graph) -> bool:
+    targets = {node.target for node in graph.nodes if node.op == "call_function"}
+    return any(converter_for(target, CONVERTERS) in LOOPING for target in targets)
 
 
 def refuse_unsupported(module: fx.GraphModule, custom: Mapping[str, Converter]) -> None:
@@ -57,7 +79,7 @@ def refuse_unsupported(module: fx.GraphModule, custom: Mapping[str, Converter]) 
     )
 
 
-def _arranged(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:
+def arranged(node: fx.Node) -> tuple[list[Any], dict[str, Any]]:
     """All the positional arguments, and those that can only be named."""
     args, named = list(node.args), dict(node.kwargs)
     if isinstance(node.target, torch._ops.OpOverload):
@@ -95,6 +117,8 @@ class Scope:
         self.builder, self.symbols, self._custom = builder, symbols, custom
         self._values: dict[fx.Node, Any] = {}
         self._weights: dict[object, Expr] = {}
+        #: Of complex values, so that a chain of operators never puts them together.
+        self.parts: dict[fx.Node, Any] = {}
 
     def nested(self) -> Scope:
         return Scope(self.builder, Symbols(self.symbols), self._custom)
@@ -110,7 +134,7 @@ class Scope:
         array = to_array(tensor)
         key = tensor.device, tensor.data_ptr(), tensor.dtype, array.shape, array.strides
         if key not in self._weights:
-            is_inline = array.size <= (1 if tensor.is_floating_point() else 64)
+            is_inline = array.size <= (64 if array.dtype.kind in "biu" else 1)
             self._weights[key] = self.builder.emit(Constant(array, None if is_inline else name))
         return self._weights[key]
 
@@ -120,7 +144,7 @@ class Scope:
         for node in module.graph.nodes:
             with originating_from(origin.Node(node.name)):
                 if node.op == "placeholder":
-                    if (value := next(given)) is not None or not _is_arithmetic(node):
+                    if (value := next(given)) is not None or not is_arithmetic(node):
                         self._values[node] = value
                 elif node.op == "get_attr":
                     value = operator.attrgetter(node.target)(module)
@@ -133,7 +157,7 @@ class Scope:
                     )
                 elif node.target is operator.getitem:
                     self._values[node] = self._item(node)
-                elif not _is_arithmetic(node):
+                elif not is_arithmetic(node):
                     self._values[node] = self._convert(node)
         raise Error("the graph has no output")
 
@@ -158,9 +182,9 @@ class Scope:
         return self.conform(node, items[index]) if node.users else None
 
     def _convert(self, node: fx.Node) -> Any:
-        args, named = _arranged(node)
+        args, named = arranged(node)
         call = Call(node, self, {name: self._resolve(value) for name, value in named.items()})
-        converter = converter_for(node.target, self._custom)
+        converter = _converter_of(node, self._custom)
         assert converter is not None
         # An assertion reads its condition as an expression, which often needs no tensors.
         values = self._resolve(args[call.name == "_assert_scalar" :])
@@ -180,10 +204,10 @@ class Scope:
             return value
         s = self.steps(name_of(node.target))
         result = s.emit(self.builder.emit(value, node.name))
-        if dtype_of(result) != dtype_name(example.dtype):
-            result = s.cast(result, dtype_name(example.dtype))
-        own = s.ranked(result, example.ndim, "the result")
-        expressions = list(map(expression_of, example.shape))
+        if dtype_of(result) != (dtype := dtype_name(example.dtype.to_real())):
+            result = s.cast(result, dtype)
+        expressions = list(map(expression_of, [*example.shape, *[2] * example.is_complex()]))
+        own = s.ranked(result, len(expressions), "the result")
         for expr, size in zip(expressions, own, strict=True):
             if expr.is_Symbol:
                 self.symbols.values.setdefault(expr, size)

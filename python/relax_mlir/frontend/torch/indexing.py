@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from ... import tir
-from ...ir.arguments import INT64_MAX
+from ...ir.arguments import FLOATS, INT64_MAX
 from ...ir.prim_expr import Size
 from ...relax import Expr, const, op
 from ...relax.op.creation import size_as_tensor
-from ...relax.op.definition import dtype_of, sizes_of
+from ...relax.op.definition import dtype_of, sizes_of, widened
 from ...relax.op.indexing import common_shape
 from ...relax.op.search import search_sorted
 from .call import Call, Value, converts
+from .reductions import vector_norm
 from .tensors import inverse, permuted
 
 _REDUCTIONS = {
@@ -24,7 +26,7 @@ _REDUCTIONS = {
 }
 
 
-def _not_negative(c: Call, indices: Expr) -> Expr:
+def not_negative(c: Call, indices: Expr) -> Expr:
     """For the operators in which PyTorch does not count from the end."""
     c.require(indices >= 0, "an index is negative")
     return indices
@@ -32,12 +34,20 @@ def _not_negative(c: Call, indices: Expr) -> Expr:
 
 @converts("embedding")
 def _embedding(c: Call, table: Expr, indices: Expr, *_: object) -> Expr:
-    return op.take(table, _not_negative(c, indices), 0)
+    return op.take(table, not_negative(c, indices), 0)
+
+
+@converts("embedding_renorm")
+def _limit_norms(c: Call, table: Expr, indices: Expr, limit: float, order: float) -> Expr:
+    rows = c.emit(widened(c.emit(op.take(table, chosen := op.flatten(indices), 0))))
+    norms = vector_norm(rows, order, [1], keepdim=True)
+    scaled = op.where(norms > limit, rows * (limit / (norms + 1e-7)), rows)
+    return op.index_put(table, [chosen], scaled.astype(c.dtype))
 
 
 @converts("index_select")
 def _index_select(c: Call, x: Expr, axis: int, indices: Expr) -> Expr:
-    result = op.take(c.lined(x), _not_negative(c, c.lined(indices)), axis)
+    result = op.take(c.lined(x), not_negative(c, c.lined(indices)), axis)
     return result if sizes_of(x) else op.reshape(result, [])
 
 
@@ -51,7 +61,7 @@ def _gather(c: Call, x: Expr, axis: int, indices: Expr) -> Expr:
     c.option("sparse_grad")
     if 0 in sizes_of(indices):
         return op.zeros(c.shape, c.dtype)
-    result = op.gather_elements(c.lined(x), _not_negative(c, c.lined(indices)), axis)
+    result = op.gather_elements(c.lined(x), not_negative(c, c.lined(indices)), axis)
     return result if sizes_of(indices) else op.reshape(result, [])
 
 
@@ -113,7 +123,7 @@ def _index_put(
 def _scatter_with(
     c: Call, x: Expr, axis: int, indices: Expr, source: Value, reduction: str
 ) -> Expr:
-    indices = c.emit(_not_negative(c, c.lined(indices)))
+    indices = c.emit(not_negative(c, c.lined(indices)))
     counts, values = sizes_of(indices), c.tensor(source, dtype_of(x))
     if sizes_of(values):
         updates = op.strided_slice(values, range(len(counts)), [0] * len(counts), counts)
@@ -141,6 +151,21 @@ def _scatter_reduce(c: Call, x: Expr, axis: int, indices: Expr, source: Expr, na
         return result
     counts = _scatter_with(c, c.emit(op.full_like(x, int(includes_old))), axis, indices, 1, "add")
     return (op.divide if "float" in c.dtype else op.floor_divide)(result, op.maximum(counts, 1))
+
+
+@converts("index_reduce")
+def _index_reduce(c: Call, x: Expr, axis: int, indices: Expr, source: Expr, name: str) -> Expr:
+    sizes = sizes_of(source := c.lined(source))
+    trailing = len(sizes) - 1 - c.axis(axis, len(sizes))
+    spread = op.broadcast_to(op.reshape(indices, [sizes[axis], *[1] * trailing]), sizes)
+    result: Expr = _scatter_reduce(c, x, axis, c.emit(spread), source, name)
+    return result
+
+
+@converts("put")
+def _put(c: Call, x: Expr, indices: Expr, source: Expr, accumulate: bool) -> Expr:
+    x, indices, source = map(op.flatten, (x, indices, source))
+    return op.reshape(op.index_put(x, [indices], source, accumulate), c.shape)
 
 
 @converts("slice_scatter")
@@ -180,7 +205,17 @@ def _nonzero(c: Call, x: Expr) -> Expr:
     return op.permute_dims(op.nonzero(x))
 
 
-def _owners(starts: Expr, count: Size) -> Expr:
+@converts("nonzero_static")
+def _nonzero_static(c: Call, x: Expr) -> Expr:
+    found = c.emit(_nonzero(c, x))
+    extra, filler = (
+        c.option("size") - sizes_of(found)[0],
+        c.tensor(c.option("fill_value", -1), c.dtype),
+    )
+    return op.nn.pad(found, [0, extra, 0, 0], "constant", filler)
+
+
+def owners_of(starts: Expr, count: Size) -> Expr:
     """For each of `count` positions, the last of some runs that starts at or before it."""
     bounded = op.minimum(starts.astype("int64"), size_as_tensor(count))
     marks = op.scatter_elements(
@@ -194,40 +229,16 @@ def _repeat_interleave(c: Call, repeats: Expr) -> Expr:
     c.option("output_size")
     c.require(repeats >= 0, "a number of repeats is negative")
     [count] = c.name_sizes(op.sum(repeats.astype("int64")))
-    return _owners(op.cumsum(repeats, 0, "int64", exclusive=True), count)
+    return owners_of(op.cumsum(repeats, 0, "int64", exclusive=True), count)
 
 
-@converts("_embedding_bag", "_embedding_bag_forward_only")
-def _embedding_bag(
-    c: Call,
-    table: Expr,
-    indices: Expr,
-    offsets: Expr,
-    _scales_gradient: bool,
-    mode: int,
-    _sparse: bool,
-    weights: Expr | None,
-    _ends_with_length: bool,
-    padding: int,
-) -> list[Expr]:
-    [count], (bags, width) = sizes_of(indices), c.shape
-    # Padding goes to one more bag, which is left out.
-    owners = op.where(op.equal(indices, padding), size_as_tensor(bags), _owners(offsets, count))
-    rows = op.take(table, _not_negative(c, indices), 0)
-    rows = rows if weights is None else rows * op.expand_dims(weights, 1)
-    targets = c.emit(op.expand_dims(owners, 1))
-    start = op.full([bags + 1, width], -math.inf if mode == 2 else 0, c.dtype)
-    totals = op.scatter_nd(start, targets, rows, "max" if mode == 2 else "add")
-    sizes = op.scatter_nd(
-        op.zeros([bags + 1, 1], c.dtype), targets, op.ones([count, 1], c.dtype), "add"
-    )
-    result = op.where(sizes > 0, totals / sizes if mode == 1 else totals, 0)
-    return [op.strided_slice(result, [0], [0], [bags])]
-
-
-@converts("searchsorted.Tensor", "bucketize.Tensor")
-def _search_sorted(c: Call, first: Expr, second: Expr) -> Expr:
+@converts("searchsorted", "bucketize")
+def _search_sorted(c: Call, first: Any, second: Any) -> Expr:
     bounds, values = (first, second) if c.name == "searchsorted" else (second, first)
+    if not isinstance(values, Expr):
+        values = c.tensor(values, dtype_of(bounds) if dtype_of(bounds) in FLOATS else "float64")
+    if (order := c.option("sorter")) is not None:
+        bounds = c.emit(op.gather_elements(bounds, not_negative(c, order), -1))
     c.option("out_int32")
     is_right = c.option("side", "right" if c.option("right") else "left") == "right"
     if dtype_of(bounds) != dtype_of(values):

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ... import te
 from ...ir.prim_expr import Size
 from ...relax import Expr, op
 from ...relax.op.creation import iota, size_as_tensor
@@ -19,24 +18,6 @@ from .call import Call, Value, converts, in_dimensions
 @converts("mm.default", "bmm.default", "matmul", "_int_mm")
 def _matmul(c: Call, a: Expr, b: Expr) -> Expr:
     return op.matmul(a, b, None if dtype_of(a) == c.dtype else c.dtype)
-
-
-@converts("_grouped_mm")
-def _grouped_matmul(c: Call, rows: Expr, weights: Expr, ends: Expr, bias: None, _: object) -> Expr:
-    """Consecutive runs of rows, each times its own matrix, as in a mixture of experts."""
-    [count, _], [groups, _, _] = c.ranked(rows, 2, "the rows"), c.ranked(weights, 3, "the weights")
-    if bias is not None:
-        raise c.error("a bias is not supported")
-    owners = op.sum((iota([count, 1]) >= ends.astype("int64")).astype("int64"), 1)
-
-    def compute(x: te.Tensor, w: te.Tensor, owner: te.Tensor) -> Any:
-        k, wide = te.reduce_axis((0, x.shape[1]), "k"), working_dtype(c.dtype)
-        return te.compute(
-            [count, w.shape[2]],
-            lambda i, j: te.sum(x[i, k].astype(wide) * w[owner[i], k, j].astype(wide), axis=k),
-        )
-
-    return c.te(compute, rows, weights, op.minimum(owners, size_as_tensor(groups - 1)))
 
 
 @converts("linear")
@@ -54,6 +35,14 @@ def _add_product(c: Call, bias: Expr, a: Expr, b: Expr) -> Expr:
 
     product, beta = scaled(op.matmul(a, b, wide), c.option("alpha", 1)), c.option("beta", 1)
     return product if beta == 0 else product + scaled(widened(bias), beta)
+
+
+@converts("addbmm")
+def _add_products(c: Call, bias: Expr, a: Expr, b: Expr) -> Expr:
+    (count, rows, depth), columns = sizes_of(a), sizes_of(b)[2]
+    wide = op.reshape(op.permute_dims(a, [1, 0, 2]), [rows, count * depth])
+    result: Expr = _add_product(c, bias, wide, op.reshape(b, [count * depth, columns]))
+    return result
 
 
 @converts("convolution")
@@ -130,16 +119,21 @@ def _adaptive_avg_pool(c: Call, x: Expr, sizes: Sequence[Size]) -> Expr:
 
 @converts("adaptive_max_pool2d", "adaptive_max_pool3d")
 def _adaptive_max_pool(c: Call, x: Expr, counts: Sequence[Size]) -> list[Expr]:
-    rank = len(sizes_of(x))
-    for axis, count in enumerate(counts, rank - len(counts)):
-        size = sizes_of(x)[axis]
-        old, new, index = size_as_tensor(size), size_as_tensor(count), iota([count, 1])
+    """The last axis goes first, so that of equal elements the first in memory wins."""
+    sizes = sizes_of(x)
+    places = op.broadcast_to(iota(sizes[-len(counts) :]), sizes)
+    for axis, count in reversed([*enumerate(counts, len(sizes) - len(counts))]):
+        old, new, index = size_as_tensor(sizes[axis]), size_as_tensor(count), iota([count, 1])
         # A window that is shorter than the longest repeats its last element.
-        taps = index * old // new + iota([size // count + 2])
-        x = c.emit(
-            op.max(op.take(x, op.minimum(taps, ((index + 1) * old - 1) // new), axis), axis + 1)
-        )
-    return [x]
+        taps = index * old // new + iota([sizes[axis] // count + 2])
+        taps = c.emit(op.minimum(taps, ((index + 1) * old - 1) // new))
+        windows = op.take(x, taps, axis)
+        if c.wants(1):
+            chosen = op.argmax(windows, axis + 1, keepdims=True)
+            picked = op.gather_elements(op.take(places, taps, axis), chosen, axis + 1)
+            places = c.emit(op.squeeze(picked, axis + 1))
+        x = c.emit(op.max(windows, axis + 1))
+    return [x, places]
 
 
 @converts("col2im")

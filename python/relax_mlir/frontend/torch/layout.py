@@ -181,7 +181,9 @@ def _viewed(node: Any) -> Any:
     """The tensor that a chain of views starts from."""
     call = node.args[0] if node.target is operator.getitem else node
     is_view = getattr(call.target, "is_view", False) or call.target is aten._unsafe_view.default
-    return _viewed(call.args[0]) if is_view else node
+    return (
+        _viewed(call.args[0]) if is_view and call.target is not aten.view_as_real.default else node
+    )
 
 
 class _Storage:
@@ -227,7 +229,7 @@ class _Storage:
         return positions
 
 
-@converts("as_strided")
+@converts("as_strided", "as_strided_copy")
 def _as_strided(
     c: Call, x: Expr, sizes: Sequence[Size], strides: Sequence[Size], offset: Size | None
 ) -> Expr:

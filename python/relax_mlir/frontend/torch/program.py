@@ -28,8 +28,11 @@ from ...relax.weight_inputs import keep_as_inputs
 from ...transform import run_pipeline
 from .call import Converter, name_of
 from .decomposing import decompositions
-from .examples import strided_calls
-from .graph import Scope, parameter_info, refuse_unsupported, unsupported_calls
+from .examples import is_complex, strided_calls
+from .expanding import Expander
+from .functional import without_mutation
+from .graph import Scope, has_loops, parameter_info, refuse_unsupported
+from .pairs import pair_up
 from .randomness import draws
 from .strides import with_eager_strides
 from .symbols import Symbols
@@ -73,17 +76,27 @@ def _with_eager_strides(program: ExportedProgram) -> ExportedProgram:
 
 def _decomposed(program: ExportedProgram, custom: Mapping[str, Converter]) -> ExportedProgram:
     """Without mutation, and in operators that have converters as far as PyTorch knows a way."""
+    expander = Expander(custom)
+    if functional := without_mutation(program, expander):
+        return functional
     table = decompositions(torch.export.default_decompositions().materialize(), custom)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = program.run_decompositions(table)
-        left = {node.target for node in unsupported_calls(program.graph_module, custom)}
-        known = torch._decomp.decomposition_table
-        if more := {target: known[target] for target in left if target in known}:
-            retried: ExportedProgram = program.run_decompositions(table | more)
-            if not any(unsupported_calls(retried.graph_module, custom)):
-                return retried
+    expander.expand(program.graph_module)
     return program
+
+
+def _with_real_boundary(program: ExportedProgram, allows_pairs: bool) -> None:
+    specs = zip(program.graph.nodes, program.graph_signature.input_specs, strict=False)
+    given = [node for node, spec in specs if spec.kind == InputKind.USER_INPUT]
+    for node in filter(is_complex, [*given, *program.graph.output_node().all_input_nodes]):
+        if not allows_pairs:
+            raise Error(
+                f"'{node.name}' is complex, but an executable takes and gives only real tensors; "
+                "with complex_as_pairs=True it has a last axis for the two parts"
+            )
+    pair_up(program.graph)
 
 
 def _check_ranges(scope: Scope, program: ExportedProgram) -> None:
@@ -153,6 +166,7 @@ def from_exported_program(
     custom_convert_map: Mapping[Any, Converter] | None = None,
     keep_params_as_input: bool = False,
     unwrap_unit_return_tuple: bool = True,
+    complex_as_pairs: bool = False,
 ) -> IRModule:
     """Imports what `torch.export.export` gives, as the function `main`.
 
@@ -161,6 +175,7 @@ def from_exported_program(
 
     With `keep_params_as_input`, `main` takes the model's parameters last: see `detach_params`.
     Without `unwrap_unit_return_tuple`, a single result is in a tuple too.
+    With `complex_as_pairs`, `main` takes and gives complex tensors as `view_as_real` has them.
     """
     as_instance(exported_program, ExportedProgram, "the program")
     custom = {
@@ -174,6 +189,7 @@ def from_exported_program(
     except Exception as error:
         raise Error(f"PyTorch cannot decompose the program: {error}") from error
     refuse_unsupported(program.graph_module, custom)
+    _with_real_boundary(program, complex_as_pairs)
     signature, builder, symbols = program.graph_signature, BlockBuilder(), Symbols()
     mutated = {spec.target for spec in signature.output_specs if spec.kind.name in _MUTATIONS}
     examples = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
@@ -185,8 +201,8 @@ def from_exported_program(
     ):
         name = names[position]
         with originating_from(origin.Node(name)):
-            if spec.kind in (InputKind.CUSTOM_OBJ, InputKind.TOKEN):
-                raise located_error("script objects and operators with effects are not supported")
+            if spec.kind == InputKind.CUSTOM_OBJ:
+                raise located_error("script objects are not supported")
             is_given = spec.kind == InputKind.USER_INPUT and not isinstance(
                 spec.arg, ConstantArgument
             )
@@ -208,13 +224,16 @@ def from_exported_program(
                 values[position] = builder.emit(op.to_tensor(var))
 
         has_effects = mutated or custom or draws(program.graph)
-        is_straight = not has_effects and len(list(program.graph_module.modules())) == 1
+        has_regions = has_loops(program.graph) or any(program.graph_module.children())
+        is_straight = not has_effects and not has_regions
         with builder.dataflow() if is_straight else nullcontext():
             tensors: dict[str, Any] = {**program.state_dict, **program.constants}
             nodes = program.graph.find_nodes(op="placeholder")
             for position, spec in enumerate(signature.input_specs):
                 if isinstance(spec.arg, ConstantArgument):
                     values[position] = spec.arg.value
+                elif spec.kind == InputKind.TOKEN:
+                    values[position] = op.zeros([0])
                 elif position not in values and nodes[position].users:
                     with originating_from(origin.Node(names[position])):
                         values[position] = scope.weight(tensors[names[position]], names[position])
@@ -228,7 +247,7 @@ def from_exported_program(
                 _write(builder, value, buffers[str(spec.target)])
             elif spec.kind == OutputKind.USER_OUTPUT:
                 results.append(value)
-            else:
+            elif spec.kind != OutputKind.TOKEN:
                 raise located_error(f"an output of the kind {spec.kind.name} is not supported")
         is_bare = len(results) == 1 and unwrap_unit_return_tuple
         builder.emit_func_output(results[0] if is_bare else results)

@@ -1,11 +1,14 @@
 """Random numbers, from a stream of our own."""
 
+import math
+
 import torch
 from torch import fx
 
 from ...ir.prim_expr import Size
 from ...relax import Expr, op
-from ...relax.op.definition import dtype_of, working_dtype
+from ...relax.op.definition import dtype_of, sizes_of, widened, working_dtype
+from ...relax.op.search import search_sorted
 from .call import Call, Value, converts
 
 
@@ -76,6 +79,41 @@ def _bernoulli(c: Call, x: Expr, probability: Value | None = None) -> Expr:
 @converts("exponential")
 def _exponential(c: Call, _: Expr, rate: float) -> Expr:
     return op.log1p(-_chances(c)) / -rate
+
+
+@converts("geometric")
+def _geometric(c: Call, _: Expr, chance: float) -> Expr:
+    trials = op.log1p(-op.random.uniform(_shape(c), dtype="float64")) / math.log1p(-chance)
+    return op.floor(trials) + 1
+
+
+@converts("rrelu_with_noise_functional")
+def _random_relu(
+    c: Call, x: Expr, noise: Expr, low: float, high: float, draws: bool, _: None
+) -> list[Expr]:
+    slopes = (
+        _uniform(c, x, low, high) if draws else c.tensor((low + high) / 2, working_dtype(c.dtype))
+    )
+    slopes = c.emit(op.where(x > 0, 1, slopes))
+    return [widened(x) * slopes, slopes if draws else noise]
+
+
+@converts("multinomial")
+def _multinomial(c: Call, weights: Expr, count: Size, replaces: bool) -> Expr:
+    weights = c.cast(weights, "float64")
+    is_valid = op.logical_and(op.isfinite(weights), weights >= 0)
+    c.require(is_valid, "a probability is negative or not finite")
+    c.require(op.max(weights, -1) > 0, "the probabilities sum to zero")
+    *rows, classes = sizes_of(weights)
+    shape = _shape(c)
+    if replaces or count == 1:
+        totals = op.reshape(op.cumsum(weights, -1), [math.prod(rows), classes])
+        chances = op.random.uniform([math.prod(rows), count], dtype="float64")
+        marks = (1 - chances) * op.max(totals, 1, keepdims=True)
+        return op.reshape(search_sorted(c, totals, marks, right=False), shape)
+    # The classes arrive in a race, each after a time that is exponential at its own rate.
+    times = -op.log1p(-op.random.uniform(sizes_of(weights), dtype="float64"))
+    return op.topk(op.where(weights > 0, weights / times, -1), count, -1, "indices", dtype="int64")
 
 
 @converts("native_dropout")

@@ -113,6 +113,11 @@ class Symbols:
             return const(bool(expr))
         if isinstance(expr, sympy.Number):
             return const(float(expr), "float64")
+        if isinstance(expr, sympy.Piecewise):
+            *cases, (result, _) = ([self.tensor(s, x) for x in case.args] for case in expr.args)
+            for value, condition in reversed(cases):
+                result = op.where(condition, value, result)
+            return result
         if (function := _REALS.get(type(expr).__name__)) is None:
             raise s.error(f"the symbolic expression '{expr}' is not supported")
         first, *rest = (self.tensor(s, x) for x in expr.args)

@@ -39,6 +39,8 @@ def to_array(tensor: torch.Tensor) -> NDArray[Any]:
         raise located_error(f"a tensor must be dense and hold data, not {kind} on {tensor.device}")
     if not tensor.is_cpu or tensor.is_neg() or tensor._is_zerotensor():
         tensor = tensor.to("cpu", copy=True)
+    if tensor.is_complex():
+        return to_array(torch.view_as_real(tensor.resolve_conj()))
     if dtype_name(tensor.dtype) == "bfloat16":
         return to_array(tensor.view(torch.int16)).view("bfloat16")
     return np.from_dlpack(_Capsule(tensor))

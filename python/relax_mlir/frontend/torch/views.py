@@ -115,7 +115,10 @@ class _Wrapper:
         base, has_gradient = example_of(owner), example.grad_fn is not None
         if base is example:
             return self._value(owner)
-        if has_gradient and not base.requires_grad:
+        # Strides say nothing of a conjugate, and a view as another dtype has no gradient.
+        is_recast = has_gradient and example.dtype != base.dtype
+        is_flipped = (example.is_conj(), example.is_neg()) != (base.is_conj(), base.is_neg())
+        if is_recast or is_flipped or (has_gradient and not base.requires_grad):
             return self._value(node)
         start, first = (expression_of(x.storage_offset()) * x.itemsize for x in (example, base))
         sizes, strides = (tuple(map(self._number, x)) for x in (example.shape, example.stride()))

@@ -15,37 +15,40 @@ from ...ir.prim_expr import PrimExpr, Size
 from ...ir.sizes import simplify
 from ..expr import Expr, const
 from . import reduction
-from .arithmetic import left_shift
+from .arithmetic import equal, left_shift, logical_or, where
 from .creation import iota, size_as_tensor
 from .definition import Loops, Steps, sizes_of
+from .layout import permute_dims, reshape, strided_slice
 
 _SIGNALS_TOGETHER = 8
 _MOST_LEVELS = 62
 
 
 @dataclass(frozen=True)
-class _Complex:
-    real: PrimExpr
-    imaginary: PrimExpr
+class Complex:
+    """Its parts are scalar expressions, or tensors."""
+
+    real: Any
+    imaginary: Any
 
     @staticmethod
-    def read(part: Callable[[int], PrimExpr]) -> "_Complex":
-        return _Complex(part(0), part(1))
+    def read(part: Callable[[int], Any]) -> "Complex":
+        return Complex(part(0), part(1))
 
-    def __add__(self, other: "_Complex") -> "_Complex":
-        return _Complex(self.real + other.real, self.imaginary + other.imaginary)
+    def __add__(self, other: "Complex") -> "Complex":
+        return Complex(self.real + other.real, self.imaginary + other.imaginary)
 
-    def __sub__(self, other: "_Complex") -> "_Complex":
-        return _Complex(self.real - other.real, self.imaginary - other.imaginary)
+    def __sub__(self, other: "Complex") -> "Complex":
+        return Complex(self.real - other.real, self.imaginary - other.imaginary)
 
-    def __mul__(self, other: "_Complex") -> "_Complex":
-        return _Complex(
+    def __mul__(self, other: "Complex") -> "Complex":
+        return Complex(
             self.real * other.real - self.imaginary * other.imaginary,
             self.real * other.imaginary + self.imaginary * other.real,
         )
 
-    def conjugate(self) -> "_Complex":
-        return _Complex(self.real, -self.imaginary)
+    def conjugate(self) -> "Complex":
+        return Complex(self.real, -self.imaginary)
 
 
 def _on_circle(s: Steps, count: Size, turns: Callable[[PrimExpr], PrimExpr]) -> Expr:
@@ -95,10 +98,10 @@ class _Transform(Loops):
             self._scratch = self.alloc([self.points, 2, self.lanes], "float64", "points")
             body(lambda lane: tir.min(group * _SIGNALS_TOGETHER + lane, self.signals - 1))
 
-    def get_point(self, j: PrimExpr, lane: PrimExpr) -> _Complex:
-        return _Complex.read(lambda part: self.let(self._scratch[j, part, lane]))
+    def get_point(self, j: PrimExpr, lane: PrimExpr) -> Complex:
+        return Complex.read(lambda part: self.let(self._scratch[j, part, lane]))
 
-    def set_point(self, j: PrimExpr, lane: PrimExpr, z: _Complex) -> None:
+    def set_point(self, j: PrimExpr, lane: PrimExpr, z: Complex) -> None:
         self._scratch[j, 0, lane], self._scratch[j, 1, lane] = z.real, z.imaginary
 
     def butterflies(self, *, inverse: bool) -> None:
@@ -107,7 +110,7 @@ class _Transform(Loops):
             level = self.levels - 1 - step if inverse else step
             runs, half = self.let(tir.const(1) << level), self.let(self.points >> level + 1)
             with self.loop(runs, "run") as run, self.loop(half, "j") as j:
-                root = _Complex.read(lambda part: self.let(self._roots[j * runs, part]))
+                root = Complex.read(lambda part: self.let(self._roots[j * runs, part]))
                 low = self.let(2 * half * run + j)
                 with self.block(self.lanes) as (lane,):
                     a, b = self.get_point(low, lane), self.get_point(low + half, lane)
@@ -116,7 +119,35 @@ class _Transform(Loops):
                     self.set_point(low + half, lane, a - b if inverse else (a - b) * root)
 
 
-def fourier_transform(s: Steps, signals: Expr, length: Size, count: Size) -> Expr:
+def fourier_transform(
+    s: Steps, signal: Expr, length: Size, *, inverse: bool = False, onesided: bool = False
+) -> Expr:
+    """Along the second axis of `[outer, given, inner, 1 or 2]`, which has the parts last.
+
+    With `onesided`, the signal is real and its spectrum has only the first half of the frequencies.
+    """
+    outer, given, inner, parts = sizes_of(signal := s.emit(signal))
+    count = length // 2 + 1 if onesided and not inverse else length
+    rows = reshape(permute_dims(signal, [0, 2, 1, 3]), [outer * inner, given, parts])
+    # The inverse is the conjugate of the transform of the conjugate.
+    signs = const([1, -1], "float64")
+    if inverse and parts == 2:
+        rows = rows.astype("float64") * signs
+    if inverse and onesided:
+        # Each term but the first and the middle one also stands for its conjugate.
+        twice, whole = iota([given, 1]) * 2, size_as_tensor(length)
+        is_single = logical_or(equal(twice, 0), equal(twice, whole))
+        rows = where(twice > whole, 0, where(is_single, rows, rows * 2))
+    result = _frequencies(s, s.emit(rows), length, count)
+    if inverse:
+        result = result * signs / size_as_tensor(length).astype("float64")
+    if inverse and onesided:
+        result = strided_slice(result, [2], [0], [1])
+    spectra = reshape(result, [outer, inner, count, 1 if inverse and onesided else 2])
+    return permute_dims(spectra, [0, 2, 1, 3])
+
+
+def _frequencies(s: Steps, signals: Expr, length: Size, count: Size) -> Expr:
     """The first `count` frequencies, as `[signals, count, 2]`.
 
     `signals` is `[signals, samples, 1 or 2]`, and is cut or padded with zeros to `length`.
@@ -134,20 +165,20 @@ def fourier_transform(s: Steps, signals: Expr, length: Size, count: Size) -> Exp
         spectrum = kernel.operand("spectrum", _chirp_spectrum(s, factors, count, levels, size))
     result = kernel.result("result", [number, count, 2], "float64")
 
-    def chirped(z: _Complex, j: PrimExpr) -> _Complex:
-        return z if is_direct else z * _Complex.read(lambda part: chirp[j, part])
+    def chirped(z: Complex, j: PrimExpr) -> Complex:
+        return z if is_direct else z * Complex.read(lambda part: chirp[j, part])
 
     def transform(signal: Callable[[PrimExpr], PrimExpr]) -> None:
         with kernel.block(simplify(tir.min(samples, length)), kernel.lanes) as (j, lane):
             zero = tir.const(0, "float64")
-            z = _Complex.read(
+            z = Complex.read(
                 lambda k: x[signal(lane), j, k].astype("float64") if k < parts else zero
             )
             kernel.set_point(j, lane, chirped(z, j))
         kernel.butterflies(inverse=False)
         if not is_direct:
             with kernel.block(size, kernel.lanes) as (j, lane):
-                gain = _Complex.read(lambda part: spectrum[j, part])
+                gain = Complex.read(lambda part: spectrum[j, part])
                 kernel.set_point(j, lane, kernel.get_point(j, lane) * gain)
             kernel.butterflies(inverse=True)
         with kernel.loop(kernel.lanes, "lane") as lane, kernel.loop(count, "k") as k:
@@ -168,7 +199,7 @@ def _chirp_spectrum(s: Steps, factors: Expr, count: Size, levels: Size, size: Si
         with kernel.loop(size, "j") as j:
             distance = kernel.let(tir.Select(j < count, j, size - j))
             with kernel.if_(distance < chirp.shape[0]):
-                z = _Complex.read(lambda part: chirp[distance, part] / size)
+                z = Complex.read(lambda part: chirp[distance, part] / size)
                 kernel.set_point(j, tir.const(0), z.conjugate())
         kernel.butterflies(inverse=False)
         with kernel.loop(size, "j") as j:

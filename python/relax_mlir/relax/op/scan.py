@@ -78,3 +78,21 @@ def logcumsumexp(s: Steps, data: Expr, axis: int | None = None, exclusive: bool 
         return tir.max(a, b) + tir.log(1 + tir.exp(tir.Select(a == b, 0, -abs(a - b))))
 
     return _scan(s, s.floats(data), axis, None, exclusive, -math.inf, combine)
+
+
+def running_extreme_places(s: Steps, data: Expr, axis: int, *, largest: bool) -> Expr:
+    """For each element, the last place up to it that holds the extreme so far, or a NaN."""
+    sizes = sizes_of(data)
+    along, kernel = s.axis(axis, len(sizes)), Loops(s)
+    lines = [math.prod(sizes[:along]), sizes[along], math.prod(sizes[along + 1 :])]
+    x, places = (
+        kernel.operand("data", reshape(data, lines)),
+        kernel.result("places", lines, "int64"),
+    )
+    with kernel.loop(lines[0], "i", parallel=True) as i, kernel.loop(lines[2], "j") as j:
+        place = kernel.alloc([], "int64", "place")
+        with kernel.loop(lines[1], "k") as k:
+            new, old = kernel.let(x[i, k, j]), x[i, place[()], j]
+            wins = (new != new) | (new >= old if largest else new <= old)
+            places[i, k, j] = place[()] = kernel.let(tir.Select(wins, k, place[()]))
+    return reshape(kernel.run(), sizes)

@@ -1,5 +1,6 @@
 #include "lib/Pipelines/Driver.h"
 
+#include "lib/Pipelines/ChangeVerifier.h"
 #include "lib/Pipelines/Clone.h"
 #include "lib/Pipelines/Interruption.h"
 #include "lib/Pipelines/Output.h"
@@ -160,11 +161,19 @@ OwningOpRef<ModuleOp> copyInto(MLIRContext &context, Operation *module) {
 }
 
 OwningOpRef<ModuleOp> runPipeline(ModuleOp input, StringRef pipeline) {
-  auto manager = PassManager::on<ModuleOp>(input.getContext(), PassManager::Nesting::Implicit);
-  if (failed(addPipeline(manager, pipeline)))
+  FailureOr<std::vector<std::string>> passes = expandPipeline(*input.getContext(), pipeline);
+  if (failed(passes))
     return nullptr;
   OwningOpRef<ModuleOp> clone = cloneModule(input);
-  return succeeded(manager.run(*clone)) ? std::move(clone) : nullptr;
+  ChangeVerifier verifier;
+  for (const std::string &pass : *passes) {
+    auto manager = PassManager::on<ModuleOp>(input.getContext(), PassManager::Nesting::Implicit);
+    manager.enableVerifier(false);
+    if (failed(addPipeline(manager, pass)) || failed(manager.run(*clone)) ||
+        failed(verifier.verify(*clone)))
+      return nullptr;
+  }
+  return clone;
 }
 
 FailureOr<std::vector<std::string>> expandPipeline(MLIRContext &context, StringRef pipeline) {

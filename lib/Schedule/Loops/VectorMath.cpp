@@ -41,6 +41,12 @@ public:
     return scaleInTwoSteps(expNearZero(r), shifted, underflows);
   }
 
+  /// Of `float32`, where a result below 2^-124 may be that instead.
+  Value expWithoutUnderflow(Value x) {
+    auto [r, shifted] = reduce(clamp(x, -86, format.greatestArgument), format.exponentBias - 1);
+    return mul(expNearZero(r, 2), powerOfTwo(bitsOf(shifted)));
+  }
+
   Value exp2(Value x) {
     double least = format.leastArgument * M_LOG2E;
     Value bounded = clamp(x, least, format.greatestArgument * M_LOG2E);
@@ -278,6 +284,15 @@ private:
 
 using Formula = std::function<Value(VectorMath &, ValueRange)>;
 
+/// Whether its result is only added to one, as in a sigmoid.
+bool isAddedToOne(Operation *op) {
+  return llvm::all_of(op->getUsers(), [](Operation *user) {
+    return isa<arith::AddFOp>(user) && llvm::any_of(user->getOperands(), [](Value term) {
+             return matchPattern(term, m_OneFloat());
+           });
+  });
+}
+
 Formula findFormula(Operation *op, bool isDouble) {
   auto unary = [](Value (VectorMath::*function)(Value)) -> Formula {
     return [=](VectorMath &math, ValueRange x) { return (math.*function)(x[0]); };
@@ -286,6 +301,8 @@ Formula findFormula(Operation *op, bool isDouble) {
     return [=](VectorMath &math, ValueRange x) { return (math.*function)(x[0], x[1]); };
   };
   using namespace math;
+  if (isa<ExpOp>(op) && !isDouble && !op->use_empty() && isAddedToOne(op))
+    return unary(&VectorMath::expWithoutUnderflow);
   return isa<ExpOp>(op)                  ? unary(&VectorMath::exp)
          : isa<Exp2Op>(op)               ? unary(&VectorMath::exp2)
          : isa<LogOp>(op)                ? unary(&VectorMath::log)

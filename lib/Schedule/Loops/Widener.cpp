@@ -201,6 +201,8 @@ Value Widener::holdsInAllLanes(Value condition) {
 Values Widener::widenBranch(scf::IfOp branch) {
   SmallVector<Type> types = vectorTypes(branch.getResultTypes());
   auto widenThen = [&] { return widen(*branch.thenBlock()); };
+  if (branch.getCondition() == assumed)
+    return widenThen();
   if (analysis.isUniform(branch.getCondition()))
     return b.choose(scalars.lookupOrDefault(Value(branch.getCondition())), types, widenThen,
                     [&] { return branch.elseBlock() ? widen(*branch.elseBlock()) : Values(); });

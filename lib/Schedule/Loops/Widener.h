@@ -19,6 +19,8 @@ public:
   Value widen(const Slice &slice);
   Value vectorOf(Value value);
   void setVector(Value value, Value vector) { vectors.map(value, vector); }
+  /// Promises that a condition holds in every lane.
+  void assume(Value condition) { assumed = condition; }
 
 private:
   Values vectorsOf(ValueRange values);
@@ -37,7 +39,7 @@ private:
   LoopBuilder &b;
   const LaneAnalysis &analysis;
   IRMapping scalars, vectors;
-  Value mask;
+  Value mask, assumed;
 };
 
 } // namespace rx::schedule

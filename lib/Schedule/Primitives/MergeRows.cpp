@@ -115,31 +115,6 @@ tir::BlockOp mergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth) {
   return rows;
 }
 
-void prefetchNextRow(tir::BlockOp rows) {
-  constexpr int64_t shortRow = 255;
-  auto stages = rows.getOps<tir::BlockOp>();
-  auto busy = llvm::find_if(stages, [](tir::BlockOp stage) {
-    return stage.getAxes().size() == 1 && !stage.getOps<math::ExpOp>().empty();
-  });
-  if (busy == stages.end())
-    return;
-  LoopBuilder b((*busy).getBody()->getTerminator());
-  sym::Expr length = (*busy).getDomain().front();
-  llvm::MapVector<Value, Values> starts;
-  rows.walk([&](Operation *op) {
-    auto [buffer, indices] = accessOf(op);
-    if (buffer && isa<BlockArgument>(buffer) && !indices.empty() &&
-        buffer.getType().getShape().back() == length &&
-        !sym::provesAtMost(length, b.expr(shortRow)) &&
-        llvm::equal(indices.drop_back(), rows.getAxes()))
-      starts[buffer] = indices.drop_back();
-  });
-  for (auto &[buffer, indices] : starts) {
-    indices.push_back(b.add((*busy).getAxes().front(), b.index(length)));
-    b.create<tir::PrefetchOp>(buffer, b.offsetOf(buffer, indices), /*locality=*/3);
-  }
-}
-
 bool canChunkRows(ArrayRef<tir::BlockOp> blocks, size_t axis) {
   if (!canMergeRows(blocks, axis + 1))
     return false;

@@ -15,6 +15,8 @@ tir::BlockOp mergeRows(ArrayRef<tir::BlockOp> blocks, size_t depth);
 /// In the stage of merged rows that waits for `exp`, fetches the next row of what the others read
 /// and write. Those would otherwise wait for memory with nothing to compute.
 void prefetchNextRow(tir::BlockOp rows);
+/// Where data picks the elements that a block reads of a row, fetches all of the next row.
+void prefetchPickedRows(tir::BlockOp block);
 
 /// Whether blocks that are merged up to `axis` may then run a chunk of that axis at a time.
 bool canChunkRows(ArrayRef<tir::BlockOp> blocks, size_t axis);

@@ -14,27 +14,30 @@ namespace {
 
 /// The indices of a row for which a test such as that of a pad holds.
 struct Interior {
-  /// Narrows it by each comparison in `condition` that has the axis on one side.
-  void narrow(LoopBuilder &b, const LaneAnalysis &analysis, IRMapping atZero, Value condition) {
+  /// Narrows it by each comparison in `condition` that has the axis on one side. Returns whether
+  /// the condition then holds throughout.
+  bool narrow(LoopBuilder &b, const LaneAnalysis &analysis, IRMapping atZero, Value condition) {
     using Predicate = arith::CmpIPredicate;
     if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
-      narrow(b, analysis, atZero, both.getLhs());
-      return narrow(b, analysis, atZero, both.getRhs());
+      bool first = narrow(b, analysis, atZero, both.getLhs());
+      return narrow(b, analysis, atZero, both.getRhs()) && first;
     }
     auto test = condition.getDefiningOp<arith::CmpIOp>();
     if (!test || analysis.strideOf(test.getLhs()) != 1 || !analysis.isUniform(test.getRhs()))
-      return;
+      return false;
     Operation *block = analysis.axis.getOwner()->getParentOp();
     Predicate order = test.getPredicate();
     if ((order != Predicate::sge && order != Predicate::slt) ||
         !llvm::all_of(Slice::of(condition, block).ops, [](Operation *op) { return isPure(op); }))
-      return;
+      return false;
     auto evaluate = [&](Value side) {
       return b.convertInteger(Slice::of(side, block).clone(b, atZero), b.getIndexType());
     };
     Value limit = evaluate(test.getRhs()), offset = evaluate(test.getLhs());
     Value crossing = b.min(b.max(b.sub(limit, offset), start), end);
     (order == Predicate::sge ? start : end) = crossing;
+    // The numbers of a narrower type may wrap.
+    return test.getLhs().getType().isIndex() || test.getLhs().getType().isInteger(64);
   }
 
   Value start, end;
@@ -61,9 +64,11 @@ tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks) 
         std::min<int64_t>(length, llvm::alignTo(llvm::divideCeil(*extent, tasks), analysis.lanes));
   SplitBlock result = splitBlock(b, block, Cut{analysis.axis, length}, analysis.lanes);
   Piece piece = result.pieces.front();
+  Value holdsInside;
   auto emit = [&](Value first, Value mask, ValueRange) {
-    return Widener(b, analysis, result.axes, b.add(piece.start, first), mask)
-        .widen(*block.getBody());
+    Widener widener(b, analysis, result.axes, b.add(piece.start, first), mask);
+    widener.assume(holdsInside);
+    return widener.widen(*block.getBody());
   };
   // Where points may be computed twice, the last vector starts early, and needs no mask.
   bool mayOverlap = !analysis.assumesAlignment() && canJam(analysis.axis);
@@ -77,7 +82,8 @@ tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks) 
   if (scf::IfOp edge = mayOverlap ? findGatheringEdge(analysis) : nullptr) {
     IRMapping atZero = result.axes;
     atZero.map(analysis.axis, piece.start);
-    inside.narrow(b, analysis, atZero, edge.getCondition());
+    if (inside.narrow(b, analysis, atZero, edge.getCondition()) && inside.end != piece.count)
+      holdsInside = edge.getCondition();
   }
   if (inside.end != piece.count) {
     // Only the margins are scalars, and not the rest of the vectors that they lie in.

@@ -130,6 +130,14 @@ def test_wide_groups_keep_their_tiles_before_a_permutation():
     assert any("packed weights" in kernel.taken for kernel in exe.explain())
 
 
+def test_rows_that_data_picks_from_are_fetched_ahead(tmp_path):
+    picks = relax.TensorStructInfo([3, 100], "int64")
+    mod = module_of(lambda _, x, i: op.gather_elements(x, i, 1), x=[3, 301], i=picks)
+    assert "prefetcht0" in disassembly(mod, "x86-64-v3", tmp_path)
+    x, indices = normal(3, 301), np.random.default_rng(0).integers(-301, 301, (3, 100))
+    assert_same(rx.compile(mod)(guarded(x, True), indices), np.take_along_axis(x, indices, 1))
+
+
 def test_halves_are_compared_in_vectors(tmp_path):
     mod = module_of(lambda _, x: op.nn.relu(x + x), "float16", x=[256])
     assert "ucomiss" not in disassembly(mod, "x86-64-v3", tmp_path)

@@ -20,20 +20,20 @@ def _log_softmax(s: Steps, x: Expr, axis: int) -> Expr:
     peaks = s.emit(op.max(x, axis, keepdims=True))
     zero, one = (tir.const(value, dtype_of(x)) for value in (0, 1))
 
-    def total(term: Callable[[PrimExpr], PrimExpr]) -> Expr:
-        def compute(data: te.Tensor, peak: te.Tensor) -> Any:
-            def element(*at: PrimExpr) -> Any:
-                k = te.reduce_axis((0, data.shape[axis]), "k")
-                return te.sum(term(data(*at[:axis], k, *at[axis + 1 :]) - peak(*at)), axis=k)
+    both = te.comm_reducer(lambda a, b: (a[0] + b[0], a[1] + b[1]), lambda *_: (zero, zero))
 
-            return te.compute(peak.shape, element)
+    def compute(data: te.Tensor, peak: te.Tensor) -> Any:
+        def element(*at: PrimExpr) -> Any:
+            k = te.reduce_axis((0, data.shape[axis]), "k")
+            d = data(*at[:axis], k, *at[axis + 1 :]) - peak(*at)
+            # The minimum spares `exp` its test for overflow.
+            term = tir.Select(d == 0, zero, te.exp(tir.min(d, zero)))
+            return both((term, tir.Select(d == 0, one, zero)), axis=k)
 
-        return s.te(compute, x, peaks)
+        return te.compute(peak.shape, element)
 
-    # The minimum spares `exp` its test for overflow.
-    others = total(lambda d: tir.Select(d == 0, zero, te.exp(tir.min(d, zero))))
-    ties = total(lambda d: tir.Select(d == 0, one, zero)) - 1
-    return x - peaks - op.log1p(others + ties)
+    sums = s.te(compute, x, peaks)
+    return x - peaks - op.log1p(sums[0] + (sums[1] - 1))
 
 
 def _half_softmax(x: Expr, axis: int) -> Expr:

@@ -19,10 +19,6 @@ enum class StageKind : uint8_t {
   BatchedContraction,
 };
 
-/// On a kernel's first block: a hint that all its blocks are to take one point of their first axis
-/// at a time, and how many such bands there are likely to be.
-constexpr StringLiteral bandsAttrName = "tir.schedule.bands";
-
 StageKind classifyStage(tir::BlockOp stage);
 
 /// The kind of a kernel made of stages; missing for any other. Each written buffer must be stored

@@ -1,8 +1,8 @@
+#include "lib/Optimize/BFloat16.h"
 #include "lib/Optimize/GraphRewriter.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/StencilKernel.h"
 #include "lib/Optimize/Winograd.h"
-#include "lib/Target/Cpu.h"
 #include "lib/Target/Precision.h"
 
 namespace rx {
@@ -87,8 +87,13 @@ private:
 struct Request {
   std::string path;
   bool isBFloat16;
+  const Cpu &cpu;
+
+  bool usesMatrices(Operation *product) const {
+    return isBFloat16 && suitsMatrixUnit(product, cpu);
+  }
   /// Whether the processor multiplies `bfloat16`, so that computed factors are rounded too.
-  bool roundsBoth;
+  bool roundsBoth() const { return isBFloat16 && cpu.hasFastBFloat16(); }
 };
 
 template <typename Op>
@@ -115,7 +120,7 @@ struct Narrowing : GraphPattern<Op> {
   StringRef findObstacle(MatmulOp matmul) const {
     Value lhs = matmul.getLhs(), rhs = matmul.getRhs();
     if (!isConstant(lhs) && !isConstant(rhs)) {
-      if (!request.roundsBoth)
+      if (!request.roundsBoth() && !request.usesMatrices(matmul))
         return "neither factor is constant";
       return gainsFromBFloat16(matmul) ? "" : "the factors are too small to be worth rounding";
     }
@@ -128,7 +133,9 @@ struct Narrowing : GraphPattern<Op> {
 
   StringRef findObstacle(ConvOp conv) const {
     ArrayRef<sym::Expr> weight = dimsOf(conv.getWeight());
-    if (!request.roundsBoth)
+    if (request.usesMatrices(conv) && isConstant(conv.getWeight()))
+      return "";
+    if (!request.roundsBoth())
       return "a convolution gains only where the processor multiplies bfloat16";
     if (!isConstant(conv.getWeight()))
       return "the weight is not constant";
@@ -145,7 +152,7 @@ struct Narrowing : GraphPattern<Op> {
   Value narrow(GraphBuilder &b, MatmulOp matmul) const {
     if (isConstant(matmul.getLhs()))
       return turnAround(b, matmul, [&](MatmulOp turned) { return narrow(b, turned); });
-    if (request.roundsBoth)
+    if (request.roundsBoth() || request.usesMatrices(matmul))
       return inBFloat16(b, matmul);
     WeightNarrower narrower(b, this->graph.adder, matmul);
     return request.isBFloat16 ? narrower.withBFloat16Weight() : narrower.withInt8Weight();
@@ -162,7 +169,7 @@ struct NarrowAttention : GraphPattern<CompositeOp> {
     if (!isLoweredByName(op) || op->hasAttr(Attention::bfloat16AttrName) ||
         !tensorType(op.getResult(0)).getElementType().isF32())
       return rewriter.notifyMatchFailure(op, "it is no attention in float32");
-    if (!request.roundsBoth)
+    if (!request.roundsBoth())
       return miss(rewriter, op, request.path, "neither factor is constant");
     sym::Expr width = dimsOf(Attention::match(op)->query).back();
     if (!isInPairs(width) || !mayBeLarge(width))
@@ -192,8 +199,7 @@ struct LowerPrecision : impl::LowerPrecisionBase<LowerPrecision> {
                          << "'; try f32, bf16, int8, int4, int8-weights or int8-activations";
       return signalPassFailure();
     }
-    Request request{precision, precision == "bf16",
-                    precision == "bf16" && processor->hasFastBFloat16()};
+    Request request{precision, precision == "bf16", *processor};
     if (!GraphRewriter(getOperation())
              .apply<Narrowing<MatmulOp>, Narrowing<ConvOp>, NarrowAttention>(request))
       warnOfNoChange(getOperation(), precision, "there is no float32 matmul or convolution");

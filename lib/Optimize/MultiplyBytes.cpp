@@ -2,6 +2,7 @@
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/QuantizedFactor.h"
 #include "lib/Optimize/StencilKernel.h"
+#include "lib/Optimize/Winograd.h"
 #include "lib/Target/DotInstructions.h"
 
 namespace rx {
@@ -23,8 +24,10 @@ bool hasPlainZero(Centered factor, ArrayRef<int64_t> summed) {
 /// The sum of `(x - p) * (w - q)` is that of `x * w`, less `q * sum(x)` and `p * sum(w - q)`.
 class ByteProduct {
 public:
-  ByteProduct(GraphBuilder &b, FunctionAdder &adder, Centered first, Centered second, Lane lane)
-      : b(b), adder(adder), x(convertTo(first, lane)), w(convertTo(second, Lane::S8)) {}
+  ByteProduct(GraphBuilder &b, FunctionAdder &adder, Centered first, Centered second, Lane lane,
+              bool inTiles)
+      : b(b), adder(adder), x(convertTo(first, lane)), w(convertTo(second, Lane::S8)),
+        inTiles(inTiles) {}
 
   Value build(MatmulOp matmul) {
     Value result = multiplyBytes(b, adder, matmul, x.bytes, w.bytes);
@@ -37,7 +40,9 @@ public:
     Window window = windowOf(conv);
     Value fill = x.zero ? b.reshape(x.zero, {}) : b.scalar(b.getI32IntegerAttr(0));
     fill = b.convert(fill, dtypeOf(x.bytes));
-    Value result = convolveBytes(b, adder, conv, x.bytes, fill, w.bytes);
+    Value result = inTiles ? convolveBytesInTiles(
+                                 b, adder, conv, padImage(b, adder, x.bytes, window, fill), w.bytes)
+                           : convolveBytes(b, adder, conv, x.bytes, fill, w.bytes);
     if (w.zero) {
       NamedAttrList pool(conv->getAttrDictionary());
       pool.erase("groups"), pool.erase("out_dtype");
@@ -81,6 +86,8 @@ private:
   GraphBuilder &b;
   FunctionAdder &adder;
   const Centered x, w;
+  /// Those of Winograd.
+  const bool inTiles;
 };
 
 /// Why there is no kernel for it; empty if there is.
@@ -139,7 +146,11 @@ struct MultiplyInBytes : GraphPattern<Op> {
     GraphBuilder b(rewriter, op, graph.symbols, inBytes);
     if (permute)
       x.bytes = b.derived(PermuteDimsOp::getOperationName(), x.bytes, permute->getAttrs());
-    replaceResult(rewriter, op, ByteProduct(b, graph.adder, x, w, *lane).build(op), inBytes);
+    // Products of 16 bits are nearly as fast as those of bytes that are added in pairs.
+    auto conv = dyn_cast<ConvOp>(*op);
+    bool inTiles = conv && lane == Lane::U8 && !cpu.hasByteProducts() && canTileBytes(conv);
+    replaceResult(rewriter, op, ByteProduct(b, graph.adder, x, w, *lane, inTiles).build(op),
+                  inBytes);
     return success();
   }
 

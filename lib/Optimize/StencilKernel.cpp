@@ -42,7 +42,8 @@ Value StencilKernel::readOrZero(Value image, ValueRange indices, Value isInside)
 }
 
 SmallVector<Value> StencilKernel::readSquare(Value image, ValueRange at, const Window &window,
-                                             int64_t side) {
+                                             int64_t side,
+                                             function_ref<Value(ValueRange, Value)> read) {
   SmallVector<Tap> rows, columns;
   for (int64_t tap = 0; tap < side; ++tap) {
     rows.push_back(locate(image, at, window, 0, index(tap)));
@@ -51,8 +52,8 @@ SmallVector<Value> StencilKernel::readSquare(Value image, ValueRange at, const W
   SmallVector<Value> values;
   for (Tap row : rows)
     for (Tap column : columns)
-      values.push_back(readOrZero(image, {at.front(), row.nearest, column.nearest, at.back()},
-                                  create<arith::AndIOp>(row.isInside, column.isInside)));
+      values.push_back(read({at.front(), row.nearest, column.nearest, at.back()},
+                            create<arith::AndIOp>(row.isInside, column.isInside)));
   return values;
 }
 

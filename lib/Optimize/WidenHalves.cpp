@@ -1,6 +1,6 @@
+#include "lib/Optimize/BFloat16.h"
 #include "lib/Optimize/GraphRewriter.h"
 #include "lib/Optimize/Passes.h"
-#include "lib/Target/Cpu.h"
 
 namespace rx {
 #define GEN_PASS_DEF_WIDENHALVES
@@ -19,7 +19,9 @@ struct WidenFactors : GraphPattern<Op> {
 
   LogicalResult matchAndRewrite(Op op, PatternRewriter &rewriter) const override {
     Type dtype = hasKnownShapes(op) ? dtypeOf(op->getOperand(0)) : Type();
-    if (!dtype || !(dtype.isF16() || (dtype.isBF16() && !cpu.hasFastBFloat16())) ||
+    if (!dtype ||
+        !(dtype.isF16() ||
+          (dtype.isBF16() && !cpu.hasFastBFloat16() && !suitsMatrixUnit(op, cpu))) ||
         !(dtypeOf(op) == dtype || dtypeOf(op).isF32()))
       return rewriter.notifyMatchFailure(op, "it has no 16-bit factors that the processor lacks");
     Constness &constness = this->graph.getConstness();

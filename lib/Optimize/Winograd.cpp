@@ -1,8 +1,10 @@
 // Winograd's minimal filtering: y = A' ((G w G') * (B' x B)) A on each tile, where the matrices
 // evaluate and interpolate polynomials at a few points and at infinity.
+//
+// For bytes the matrices are integers, the transformed factors fit in 16 bits, and the sums wrap in
+// 32. That gives an exact multiple of the result, from which a modular inverse recovers it.
 #include "lib/Optimize/Winograd.h"
 
-#include "lib/Analysis/Stages.h"
 #include "lib/Optimize/GraphRewriter.h"
 #include "lib/Optimize/Passes.h"
 #include "lib/Optimize/StencilKernel.h"
@@ -19,7 +21,8 @@ using Row = SmallVector<double>;
 using Matrix = SmallVector<Row>;
 using Values = SmallVector<Value>;
 
-constexpr int64_t taps = 3, fewestChannels = 32;
+constexpr StringLiteral inWinogradsForm = "winograd";
+constexpr int64_t taps = 3, fewestChannels = 32, fewestTiles = 12;
 /// The most filters times channels for each size of tile. Layers with many channels have few
 /// pixels, so that reading the transformed weight costs more than the products that it saves.
 constexpr int64_t mostForLargeTiles = 256 * 384, mostForSmallTiles = 512 * 768;
@@ -27,29 +30,54 @@ constexpr int64_t mostForLargeTiles = 256 * 384, mostForSmallTiles = 512 * 768;
 /// channels.
 constexpr int64_t shortBand = 24, mostForShortBands = 64 * 64;
 
+/// Scales the weight's transform of bytes to integers, along each axis. Its square is 4 * 225.
+constexpr int64_t byteGain = 30;
+constexpr uint32_t inverseOf225 = 0x87654321;
+static_assert(inverseOf225 * 225 == 1);
+/// Four times a sum of so many channels fits in 32 bits.
+constexpr int64_t mostByteChannels = (INT32_MAX / 4) / (taps * taps * 255 * 128);
+/// The padding of a dilated image to whole tiles must leave at most this share of the products.
+constexpr double mostShareOfProducts = 0.7;
+constexpr int64_t mostDilationOfUnknownImage = 4;
+
+/// `top / bottom`
+struct Point {
+  double top, bottom = 1;
+};
+
+SmallVector<Point> choosePoints(int64_t outputs, bool inBytes) {
+  constexpr Point infinity{-1, 0};
+  // At most two of these agree modulo 2, so each axis costs the sums just one bit.
+  if (inBytes)
+    return {{0}, {1}, {-1}, {2}, {-1, 2}, infinity};
+  // These round less than the customary 1 and 2.
+  if (outputs == 4)
+    return {{0}, {0.625}, {-0.625}, {1.5}, {-1.5}, infinity};
+  return {{0}, {1}, {-1}, infinity};
+}
+
 struct Transforms {
-  explicit Transforms(int64_t outputs) : outputs(outputs), side(outputs + taps - 1) {
-    // These points round less than the customary 1 and 2.
-    Row points = outputs == 4 ? Row{0, 0.625, -0.625, 1.5, -1.5} : Row{0, 1, -1};
+  Transforms(int64_t outputs, bool inBytes) : outputs(outputs), side(outputs + taps - 1) {
+    SmallVector<Point> points = choosePoints(outputs, inBytes);
     output.assign(outputs, Row(side));
-    for (size_t skipped = 0; skipped <= points.size(); ++skipped) {
-      bool isInfinity = skipped == points.size();
+    for (auto [skipped, point] : llvm::enumerate(points)) {
       Row polynomial(side);
       double scale = polynomial[0] = 1;
       for (auto [index, root] : llvm::enumerate(points)) {
         if (index == skipped)
           continue;
         for (int64_t power = side - 1; power >= 0; --power)
-          polynomial[power] = (power ? polynomial[power - 1] : 0) - root * polynomial[power];
-        scale *= isInfinity ? 1 : points[skipped] - root;
+          polynomial[power] =
+              (power ? root.bottom * polynomial[power - 1] : 0) - root.top * polynomial[power];
+        scale *= root.bottom * point.top - root.top * point.bottom;
       }
       input.push_back(polynomial);
-      auto raised = [&](int64_t power, int64_t count) {
-        return isInfinity ? power == count - 1 : std::pow(points[skipped], power);
+      auto raised = [&, point = point](int64_t power, int64_t count) {
+        return std::pow(point.top, power) * std::pow(point.bottom, count - 1 - power);
       };
       weight.emplace_back();
       for (int64_t power = 0; power < taps; ++power)
-        weight.back().push_back(raised(power, taps) / scale);
+        weight.back().push_back(raised(power, taps) * (inBytes ? byteGain : 1) / scale);
       for (int64_t power = 0; power < outputs; ++power)
         output[power][skipped] = raised(power, outputs);
     }
@@ -58,6 +86,11 @@ struct Transforms {
   int64_t outputs, side;
   Matrix input, weight, output;
 };
+
+/// Of the tiles along one axis. With dilation, those of the image's interleaved parts take turns.
+Expr countTiles(Expr size, int64_t outputs, int64_t dilation) {
+  return sym::ceilDiv(size, outputs * dilation) * dilation;
+}
 
 class TileKernel : public StencilKernel {
 public:
@@ -77,14 +110,27 @@ public:
     return square;
   }
 
+  Value number(Type type, double value) {
+    return isa<FloatType>(type) ? real(value)
+                                : create<arith::ConstantIntOp>(std::llround(value), type);
+  }
+
+  /// Of floats or of integers.
+  Value addTerm(Value sum, Value x, Value y) {
+    if (isa<FloatType>(x.getType()))
+      return addProduct(sum, x, y);
+    Value product = createOrFold<arith::MulIOp>(x, y);
+    return sum ? create<arith::AddIOp>(sum, product) : product;
+  }
+
 private:
   /// The sum of the terms for which `counts` holds.
   Value combine(const Row &row, ArrayRef<Value> values, function_ref<bool(size_t)> counts) {
     Value sum;
     for (size_t k = row.size(); k-- > 0;)
       if (row[k] != 0 && counts(k))
-        sum = addProduct(sum, values[k], real(row[k]));
-    return sum ? sum : real(0);
+        sum = addTerm(sum, values[k], number(values[k].getType(), row[k]));
+    return sum ? sum : number(values.front().getType(), 0);
   }
 
   Values apply(const Matrix &matrix, ArrayRef<Value> values) {
@@ -100,8 +146,12 @@ private:
       }
       Value same = combine(row, values, [&](size_t k) { return row[k] == (*next)[k]; });
       Value opposite = combine(row, values, [&](size_t k) { return row[k] != (*next)[k]; });
-      results.push_back(create<arith::AddFOp>(same, opposite));
-      results.push_back(create<arith::SubFOp>(same, opposite));
+      if (isa<FloatType>(same.getType()))
+        results.append(
+            {create<arith::AddFOp>(same, opposite), create<arith::SubFOp>(same, opposite)});
+      else
+        results.append(
+            {create<arith::AddIOp>(same, opposite), create<arith::SubIOp>(same, opposite)});
     }
     return results;
   }
@@ -109,19 +159,24 @@ private:
 
 class TiledConv {
 public:
-  TiledConv(GraphBuilder &b, FunctionAdder &adder, ConvOp conv, int64_t outputs)
-      : conv(conv), t(outputs), b(b), adder(adder), result(tensorType(conv)),
-        filters(dimsOf(conv.getWeight())[0]), channels(dimsOf(conv.getWeight())[1]) {
+  /// An image of bytes has its margins already.
+  TiledConv(GraphBuilder &b, FunctionAdder &adder, ConvOp conv, Value image, Value weight,
+            int64_t outputs)
+      : conv(conv), image(image), weight(weight), inBytes(dtypeOf(image).isInteger(8)),
+        t(outputs, inBytes), b(b), adder(adder), result(tensorType(conv)),
+        sumType(result.getElementType()), factorType(inBytes ? b.getI16Type() : sumType),
+        dilation(conv.getDilation()), filters(dimsOf(weight)[0]), channels(dimsOf(weight)[1]) {
     ArrayRef<Expr> shape = result.getShape();
-    tiles = {shape[0], sym::ceilDiv(shape[1], outputs), sym::ceilDiv(shape[2], outputs)};
+    tiles = {shape[0], countTiles(shape[1], outputs, dilation[0]),
+             countTiles(shape[2], outputs, dilation[1])};
     count = sym::product(b.getContext(), tiles);
     // Each band reads all of the weight, so a larger weight gets longer bands, or just one.
     int64_t weights = filters.getValue() * channels.getValue();
     int64_t most = weights <= mostForShortBands ? shortBand : 2 * shortBand;
     std::optional<int64_t> inImage = (tiles[1] * tiles[2]).getConstant();
-    expectedBands = inImage ? *inImage / most : weights <= 4 * mostForShortBands ? 64 : 0;
-    bands = expectedBands > 1 ? sym::ceilDiv(count, most) : sym::min(count, 1);
-    band = expectedBands > 1 ? sym::min(count, most) : count;
+    bool hasBands = inImage ? *inImage >= 2 * most : weights <= 4 * mostForShortBands;
+    bands = hasBands ? sym::ceilDiv(count, most) : sym::min(count, 1);
+    band = hasBands ? sym::min(count, most) : count;
   }
 
   Value run() { return untile(convolveTiles(transformWeight())); }
@@ -146,23 +201,24 @@ private:
     Value matrix =
         b.derived(ConstantOp::getOperationName(), {},
                   b.getNamedAttr("value", DenseElementsAttr::get(type, ArrayRef<float>(products))));
-    Value flat = b.reshape(b.permute(conv.getWeight(), {2, 3, 1, 0}),
+    // For bytes, floats hold all of this exactly.
+    Value flat = b.reshape(b.permute(b.convert(weight, b.getF32Type()), {2, 3, 1, 0}),
                            {b.size(taps * taps), channels * filters});
-    return b.reshape(b.derived(MatmulOp::getOperationName(), {matrix, flat}),
-                     {b.size(points), channels, filters});
+    Value transformed = b.derived(MatmulOp::getOperationName(), {matrix, flat});
+    return b.reshape(b.convert(transformed, factorType), {b.size(points), channels, filters});
   }
 
   /// Three blocks over bands of tiles. The last band repeats the last tile.
   Value convolveTiles(Value transformed) {
     TileKernel k(b.getLoc());
     Expr points = b.size(t.side * t.side);
-    Value x = k.input(conv.getX()), weight = k.input(transformed);
+    Value x = k.input(image), factor = k.input(transformed);
     Value y = output(k, {bands * band, b.size(t.outputs * t.outputs), filters});
-    auto scratch = [&](Expr width) -> Value {
+    auto scratch = [&](Expr width, Type element) -> Value {
       sym::Dims shape{bands, band, points, width};
-      return k.create<tir::AllocOp>(tir::BufferType::get(shape, k.getF32Type()));
+      return k.create<tir::AllocOp>(tir::BufferType::get(shape, element));
     };
-    Value inputs = scratch(channels), products = scratch(filters);
+    Value inputs = scratch(channels, factorType), products = scratch(filters, sumType);
     auto stage = [&](ArrayRef<Expr> domain, function_ref<void(ValueRange)> body) {
       OpBuilder::InsertionGuard guard(k);
       body(k.enter(domain));
@@ -173,8 +229,6 @@ private:
     };
 
     stage({bands, band, channels}, [&](ValueRange at) {
-      if (expectedBands > 1)
-        k.getBlock()->getParentOp()->setAttr(bandsAttrName, k.getI64IntegerAttr(expectedBands));
       Value rest = k.create<arith::MinSIOp>(numberOf(at), k.create<tir::DimOp>(count - 1));
       Values tile{{}, {}, {}, at[2]};
       for (int axis : {2, 1}) {
@@ -182,21 +236,32 @@ private:
         tile[axis] = k.create<arith::RemUIOp>(rest, extent);
         tile[0] = rest = k.create<arith::DivUIOp>(rest, extent);
       }
-      const int64_t strides[] = {t.outputs, t.outputs};
-      Values square =
-          k.readSquare(x, tile, {strides, conv.getPadding(), conv.getDilation(), true}, t.side);
+      for (int axis : {1, 2}) {
+        Value period = k.index(dilation[axis - 1]);
+        tile[axis] = k.affine(k.createOrFold<arith::DivUIOp>(tile[axis], period),
+                              t.outputs * dilation[axis - 1],
+                              k.createOrFold<arith::RemUIOp>(tile[axis], period));
+      }
+      const int64_t strides[] = {1, 1}, none[] = {0, 0, 0, 0};
+      Window window{strides, inBytes ? none : conv.getPadding(), dilation, true};
+      // What lies beyond the margins has no part in any result, and integers do not round.
+      Values square = k.readSquare(x, tile, window, t.side, [&](ValueRange at, Value isInside) {
+        return inBytes ? k.create<arith::ExtUIOp>(factorType, k.create<tir::LoadOp>(x, at))
+                       : k.readOrZero(x, at, isInside);
+      });
       for (auto [point, value] : llvm::enumerate(k.transform(t.input, square)))
         k.create<tir::StoreOp>(value, inputs, Values{at[0], at[1], k.index(point), at[2]});
     });
     stage({bands, points, band, filters}, [&](ValueRange at) {
-      auto sum = k.create<tir::ReduceOp>(ArrayRef(channels), k.real(0));
+      auto sum = k.create<tir::ReduceOp>(ArrayRef(channels), k.number(sumType, 0));
       k.create<tir::StoreOp>(sum.getResult(0), products, Values{at[0], at[2], at[1], at[3]});
       k.setInsertionPointToStart(sum.getBody());
       Value channel = sum.getAxes()[0];
       Value lhs = k.create<tir::LoadOp>(inputs, Values{at[0], at[2], at[1], channel});
-      Value rhs = k.create<tir::LoadOp>(weight, Values{at[1], channel, at[3]});
-      Value next = k.create<arith::AddFOp>(sum.getCarried()[0], k.create<arith::MulFOp>(lhs, rhs));
-      k.create<tir::YieldOp>(next);
+      Value rhs = k.create<tir::LoadOp>(factor, Values{at[1], channel, at[3]});
+      for (Value *each : {&lhs, &rhs})
+        *each = inBytes ? k.create<arith::ExtSIOp>(sumType, *each) : *each;
+      k.create<tir::YieldOp>(k.addTerm(sum.getCarried()[0], lhs, rhs));
     });
     stage({bands, band, filters}, [&](ValueRange at) {
       Values square;
@@ -204,8 +269,13 @@ private:
         square.push_back(
             k.create<tir::LoadOp>(products, Values{at[0], at[1], k.index(point), at[2]}));
       Value tile = numberOf(at);
-      for (auto [point, value] : llvm::enumerate(k.transform(t.output, square)))
+      for (auto [point, value] : llvm::enumerate(k.transform(t.output, square))) {
+        if (inBytes)
+          value = k.create<arith::ShRSIOp>(
+              k.addTerm({}, value, k.number(sumType, static_cast<int32_t>(inverseOf225))),
+              k.number(sumType, 2));
         k.create<tir::StoreOp>(value, y, Values{tile, k.index(point), at[2]});
+      }
     });
     return call(k, "winograd");
   }
@@ -215,30 +285,34 @@ private:
     TileKernel k(b.getLoc());
     Value x = k.input(squares), y = k.output(result);
     ValueRange at = k.enter(result.getShape());
-    Value side = k.index(t.outputs);
-    auto tile = [&](int axis) { return k.create<arith::DivUIOp>(at[axis], side); };
-    auto within = [&](int axis) { return k.create<arith::RemUIOp>(at[axis], side); };
-    Value row = tile(1), column = tile(2), down = within(1), across = within(2);
-    Value number = at[0];
-    for (auto [extent, index] : {std::pair(tiles[1], row), std::pair(tiles[2], column)})
+    Value side = k.index(t.outputs), number = at[0], point = k.index(0);
+    for (int axis : {1, 2}) {
+      Value period = k.index(dilation[axis - 1]);
+      Value position = k.createOrFold<arith::DivUIOp>(at[axis], period);
+      Value tile = k.affine(k.create<arith::DivUIOp>(position, side), dilation[axis - 1],
+                            k.createOrFold<arith::RemUIOp>(at[axis], period));
       number = k.create<arith::AddIOp>(
-          k.create<arith::MulIOp>(number, k.create<tir::DimOp>(extent)), index);
-    Value element =
-        k.create<tir::LoadOp>(x, Values{number, k.affine(down, t.outputs, across), at[3]});
+          k.create<arith::MulIOp>(number, k.create<tir::DimOp>(tiles[axis])), tile);
+      point = k.affine(point, t.outputs, k.create<arith::RemUIOp>(position, side));
+    }
+    Value element = k.create<tir::LoadOp>(x, Values{number, point, at[3]});
     k.create<tir::StoreOp>(element, y, at);
     return call(k, "untile");
   }
 
   ConvOp conv;
+  const Value image, weight;
+  const bool inBytes;
   const Transforms t;
   GraphBuilder &b;
   FunctionAdder &adder;
   const relax::TensorType result;
+  const Type sumType, factorType;
+  const ArrayRef<int64_t> dilation;
   const Expr filters, channels;
   sym::Dims tiles;
   /// Of all tiles, of their bands, and of the tiles in one.
   Expr count, bands, band;
-  int64_t expectedBands;
 };
 
 bool isThreeByThree(ConvOp conv) {
@@ -247,9 +321,8 @@ bool isThreeByThree(ConvOp conv) {
          conv.getGroups() == 1;
 }
 
-bool hasUnitSteps(ConvOp conv) {
-  auto isOne = [](int64_t value) { return value == 1; };
-  return llvm::all_of(conv.getStrides(), isOne) && llvm::all_of(conv.getDilation(), isOne);
+bool areOnes(ArrayRef<int64_t> values) {
+  return llvm::all_of(values, [](int64_t value) { return value == 1; });
 }
 
 bool hasManyChannels(ConvOp conv) {
@@ -261,23 +334,25 @@ struct UseWinograd : GraphPattern<ConvOp> {
   using GraphPattern::GraphPattern;
 
   LogicalResult matchAndRewrite(ConvOp conv, PatternRewriter &rewriter) const override {
-    constexpr StringLiteral path = "winograd";
     if (!isThreeByThree(conv))
       return rewriter.notifyMatchFailure(conv, "it has groups, or no 3x3 window");
-    if (!hasUnitSteps(conv))
-      return miss(rewriter, conv, path, "it has strides or dilation");
+    if (!areOnes(conv.getStrides()))
+      return miss(rewriter, conv, inWinogradsForm, "it has strides");
     if (!hasManyChannels(conv))
-      return miss(rewriter, conv, path,
+      return miss(rewriter, conv, inWinogradsForm,
                   "it has fewer than " + Twine(fewestChannels) + " channels or filters");
     if (StringRef obstacle = findStencilObstacle(conv, graph.getConstness()); !obstacle.empty())
-      return miss(rewriter, conv, path, obstacle);
+      return miss(rewriter, conv, inWinogradsForm, obstacle);
     int64_t tile = chooseWinogradTile(conv);
     if (!tile)
-      return miss(rewriter, conv, path, "the image has too few tiles to repay a larger weight");
+      return miss(rewriter, conv, inWinogradsForm,
+                  "the image has too few tiles to repay a larger weight");
     if (failed(keepChecks(rewriter, conv, graph.symbols)))
       return failure();
-    GraphBuilder b(rewriter, conv, graph.symbols, path);
-    replaceResult(rewriter, conv, TiledConv(b, graph.adder, conv, tile).run(), path);
+    GraphBuilder b(rewriter, conv, graph.symbols, inWinogradsForm);
+    replaceResult(rewriter, conv,
+                  TiledConv(b, graph.adder, conv, conv.getX(), conv.getWeight(), tile).run(),
+                  inWinogradsForm);
     return success();
   }
 };
@@ -289,18 +364,39 @@ struct Winograd : impl::WinogradBase<Winograd> {
 } // namespace
 
 int64_t chooseWinogradTile(ConvOp conv) {
-  if (!isThreeByThree(conv) || !hasUnitSteps(conv) || !hasManyChannels(conv))
+  if (!isThreeByThree(conv) || !areOnes(conv.getStrides()) || !hasManyChannels(conv))
     return 0;
   ArrayRef<Expr> weight = dimsOf(conv.getWeight()),
                  image = dimsOf(conv).drop_front(windowOf(conv).firstSpatialAxis());
   int64_t filters = weight[0].getValue(), channels = weight[1].getValue();
-  auto hasTiles = [&](int64_t side, int64_t count) {
-    Expr tiles = sym::ceilDiv(image[0], side) * sym::ceilDiv(image[1], side);
-    return tiles.getConstant() ? std::optional(tiles.getValue() >= count) : std::nullopt;
+  ArrayRef<int64_t> dilation = conv.getDilation();
+  auto suits = [&](int64_t side, int64_t mostWeights) {
+    if (!image[0].getConstant() || !image[1].getConstant())
+      return filters * channels <= mostWeights &&
+             std::max(dilation[0], dilation[1]) <= mostDilationOfUnknownImage;
+    double tiles = 1, share = 1;
+    for (auto [size, step] : llvm::zip(image, dilation)) {
+      if (step >= size.getValue() && step > 1)
+        return false;
+      auto count = static_cast<double>(countTiles(size, side, step).getValue());
+      tiles *= count;
+      share *= count * static_cast<double>(side + taps - 1) /
+               (taps * static_cast<double>(size.getValue()));
+    }
+    return tiles >= fewestTiles && (areOnes(dilation) || share <= mostShareOfProducts);
   };
-  if (hasTiles(4, 12).value_or(filters * channels <= mostForLargeTiles))
-    return 4;
-  return hasTiles(2, 12).value_or(filters * channels <= mostForSmallTiles) ? 2 : 0;
+  return suits(4, mostForLargeTiles) ? 4 : suits(2, mostForSmallTiles) ? 2 : 0;
+}
+
+Value convolveBytesInTiles(GraphBuilder &b, FunctionAdder &adder, ConvOp conv, Value padded,
+                           Value weight) {
+  b.setLoc(taking(b.getLoc(), inWinogradsForm));
+  return TiledConv(b, adder, conv, padded, weight, 4).run();
+}
+
+bool canTileBytes(ConvOp conv) {
+  return chooseWinogradTile(conv) == 4 &&
+         dimsOf(conv.getWeight())[1].getValue() <= mostByteChannels;
 }
 
 } // namespace rx

@@ -1,7 +1,7 @@
 # Linked into every compiled library. It sits in the Python package, beside the rest of what that
 # link needs.
 add_library(relax_runtime STATIC
-  Call.c Checks.c Heap.c Instance.c Machine.c Profile.c Stop.c ThreadPool.c Values.c
+  Call.c Checks.c Heap.c Instance.c Machine.c Matrices.c Profile.c Stop.c ThreadPool.c Values.c
   Model/Effects.c Model/Features.c Model/Open.c Model/Tensors.c Model/Verify.c)
 set_target_properties(relax_runtime PROPERTIES
   C_STANDARD 11 C_VISIBILITY_PRESET hidden ARCHIVE_OUTPUT_DIRECTORY "${RX_PYTHON_DIR}")

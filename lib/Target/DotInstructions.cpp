@@ -9,8 +9,8 @@ constexpr Lane s8 = Lane::S8, u8 = Lane::U8, s16 = Lane::S16, bf16 = Lane::BF16;
 constexpr auto products = DotInstruction::Products, lanes = DotInstruction::Accumulates,
                words = DotInstruction::AccumulatesWords;
 
-// The first that fits is taken. SSE4A stands for AMD's cores: an
-// Emerald Rapids runs `vdpbf16ps` at half the rate of FMA.
+// The first that fits is taken. SSE4A stands for AMD's cores: an Emerald Rapids runs `vdpbf16ps` at
+// half the rate of FMA, so there it only takes the few rows that the matrix unit leaves.
 constexpr DotInstruction instructions[] = {
     {"vpdpwssd", s16, s16, 256, "avxvnni", "llvm.x86.avx512.vpdpwssd.256", words},
     {"vpdpwssd", s16, s16, 512, "avx512vnni", "llvm.x86.avx512.vpdpwssd.512", words},
@@ -25,6 +25,8 @@ constexpr DotInstruction instructions[] = {
     {"vpdpbssd", s8, s8, 256, "avxvnniint8", "llvm.x86.avx2.vpdpbssd.256", words},
     {"vpdpbuud", u8, u8, 256, "avxvnniint8", "llvm.x86.avx2.vpdpbuud.256", words},
     {"vdpbf16ps", bf16, bf16, 512, "avx512bf16,sse4a", "llvm.x86.avx512bf16.dpbf16ps.512", lanes},
+    {"vdpbf16ps", bf16, bf16, 512, "avx512bf16,amx-bf16", "llvm.x86.avx512bf16.dpbf16ps.512",
+     lanes},
     {"sdot", s8, s8, 128, "dotprod", "llvm.aarch64.neon.sdot.v4i32.v16i8", lanes},
     {"udot", u8, u8, 128, "dotprod", "llvm.aarch64.neon.udot.v4i32.v16i8", lanes},
     {"usdot", u8, s8, 128, "i8mm", "llvm.aarch64.neon.usdot.v4i32.v16i8", lanes},
@@ -49,7 +51,7 @@ std::optional<Lane> findByteLane(const Cpu &cpu) {
   return findDotInstruction(cpu, s8, s8) ? std::optional(s8) : std::nullopt;
 }
 
-bool Cpu::hasFastBFloat16() const { return findDotInstruction(*this, bf16, bf16); }
+bool Cpu::hasFastBFloat16() const { return findDotInstruction(*this, bf16, bf16) && has("sse4a"); }
 
 bool Cpu::hasByteProducts() const { return findDotInstruction(*this, u8, s8); }
 

@@ -1,8 +1,10 @@
 // A kernel as plain loops over pointers.
+#include "lib/Analysis/MatrixProduct.h"
 #include "lib/CodeGen/LLVM/Arithmetic.h"
 #include "lib/CodeGen/LLVM/Dot.h"
 #include "lib/CodeGen/LLVM/Functions.h"
 #include "lib/CodeGen/LLVM/Matcher.h"
+#include "lib/Runtime/Matrices.h"
 #include "lib/Runtime/Stop.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -40,6 +42,16 @@ double countSteps(Operation *op, ArrayRef<sym::Expr> extents) {
   for (sym::Expr extent : extents)
     own *= extent.getConstant() ? static_cast<double>(extent.getValue()) : unknown;
   return std::max(own, 1.0) * std::max(inner, 1.0);
+}
+
+/// Missing if the unit for matrices does not take them.
+std::optional<RxFactors> findFactors(const MatrixProduct &product) {
+  Type element = product.a.getType().getElementType();
+  if (element.isBF16())
+    return RX_BFLOAT16_PAIRS;
+  if (!element.isInteger(8) || product.isLhsUnsigned == product.isRhsUnsigned)
+    return std::nullopt;
+  return product.isLhsUnsigned ? RX_UNSIGNED_BY_SIGNED : RX_SIGNED_BY_UNSIGNED;
 }
 
 class KernelEmitter : public Emitter {
@@ -196,7 +208,27 @@ private:
     return task;
   }
 
+  /// Asks the runtime for the first side, and takes the second if it declines.
+  Values emit(scf::IfOp op, const MatrixProduct &p, RxFactors factors) {
+    auto ask = [&] {
+      Value resumes = create<arith::ExtUIOp>(wordType, lookup(p.resumes));
+      Value done = callPlain("rx_multiply_matrices", wordType,
+                             {word(factors), lookup(p.sums), lookup(p.a), lookup(p.b),
+                              lookup(p.rows), evaluateUnchecked(p.sums.getType().getShape()[1]),
+                              evaluateUnchecked(p.a.getType().getShape()[1]), resumes});
+      return Values{done};
+    };
+    Value done =
+        branch(lookup(op.getCondition()), wordType, ask, [&] { return Values{word(0)}; })[0];
+    return branch(
+        compare(Predicate::ne, done, word(0)), {}, [] { return Values(); },
+        [&] { return emitBlock(*op.elseBlock(), {}); });
+  }
+
   Values emit(scf::IfOp op) {
+    if (std::optional<MatrixProduct> product = MatrixProduct::match(op))
+      if (std::optional<RxFactors> factors = findFactors(*product))
+        return emit(op, *product, *factors);
     auto emitRegion = [&](Region &region) {
       return region.empty() ? Values() : emitBlock(region.front(), {});
     };

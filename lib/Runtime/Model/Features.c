@@ -107,13 +107,17 @@ static bool isListed(const char *name, const char *list) {
   return false;
 }
 
+bool rx_is_hidden(const char *feature) {
+  return isListed(feature, getenv("RELAX_DISABLE_CPU_FEATURES"));
+}
+
 bool rx_cpu_has(const char *features, RxError *lacking) {
   bool present[sizeof known / sizeof *known];
   findPresent(present);
   int used = 0;
   for (size_t index = 0; index < sizeof known / sizeof *known; ++index) {
     const char *name = known[index].name;
-    bool isPresent = present[index] && !isListed(name, getenv("RELAX_DISABLE_CPU_FEATURES"));
+    bool isPresent = present[index] && !rx_is_hidden(name);
     if (!isPresent && isListed(name, features))
       used += snprintf(lacking->message + used, sizeof lacking->message - (size_t)used, "%s%s",
                        used ? ", " : "", name);

@@ -85,6 +85,8 @@ RX_EXPORT bool rx_verify(int file, const char *name, RxError *error);
 /// Whether this CPU can run code that uses `features`, LLVM's names with commas between them.
 /// If not, the message lists those that it lacks.
 RX_EXPORT bool rx_cpu_has(const char *features, RxError *lacking);
+/// Whether the environment asks to do without it.
+bool rx_is_hidden(const char *feature);
 
 /// The `RxHost` of a model that has no Python: it prints, fails assertions and counts draws.
 void rx_serve(RxContext *context, int64_t site, RxObject *arguments, RxObject **result);

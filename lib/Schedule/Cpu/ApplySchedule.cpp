@@ -82,6 +82,8 @@ tir::BlockOp scheduleWithinThread(tir::BlockOp block, Hint hint) {
   if (hint.lanes)
     emitRemark(block.getLoc()) << "the hint '" << hintAttrName << "' is dropped: this block has no "
                                << "such vector form, as when it checks an index at each access";
+  if (hint.threads)
+    prefetchPickedRows(block);
   scheduleRegions(block, false);
   return block;
 }
@@ -200,7 +202,8 @@ struct ApplySchedule : impl::ApplyScheduleBase<ApplySchedule> {
       if (kernel->hasAttr(scheduledAttrName))
         rewriteInnermostFirst(kernel, fuseMultiplyAdd);
       kernel.walk([](Operation *op) {
-        for (StringRef name : {hintAttrName, vectorizeAttrName, tensorizeAttrName})
+        for (StringRef name :
+             {hintAttrName, vectorizeAttrName, tensorizeAttrName, matricesAttrName})
           op->removeAttr(name);
       });
     }

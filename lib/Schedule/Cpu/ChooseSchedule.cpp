@@ -1,4 +1,3 @@
-#include "lib/Analysis/Stages.h"
 #include "lib/Rewrite/Notes.h"
 #include "lib/Schedule/Attention/Attention.h"
 #include "lib/Schedule/Cpu/CostModel.h"
@@ -24,6 +23,8 @@ constexpr size_t mostMergedBlocks = 16;
 /// Keeps what passes between the stages of attention in L2. Fewer rows would read the panels too
 /// often.
 constexpr int64_t mostStageRows = 66, fewestStageRows = 36, stageElements = 1 << 15;
+
+constexpr int64_t mostBandRows = 48;
 
 constexpr int64_t mostInShortRow = 32, mostShortSteps = 25;
 /// Merged axes cannot hold vectors. That may slow a stage by so much, and by a few instructions.
@@ -79,6 +80,37 @@ int64_t chooseSplit(tir::BlockOp block) {
   bool isShort =
       sym::provesAtMost(extents.front(), sym::Expr::constant(block.getContext(), 4 * length));
   return isShort ? 0 : length;
+}
+
+/// How many points an axis is likely to have. A size that grows with a batch counts for a batch of
+/// one. A quotient that is just one for the least sizes counts pieces of something large.
+int64_t guessExtent(sym::Expr extent) {
+  sym::SymbolSet symbols;
+  sym::collectSymbols(extent, symbols);
+  sym::Substitution ones;
+  for (sym::Expr symbol : symbols)
+    ones[symbol] = extent * 0 + 1;
+  int64_t least = sym::substitute(extent, ones).getConstant().value_or(0);
+  return least == 1 && extent.getKind() == sym::ExprKind::FloorDiv ? INT64_MAX : least;
+}
+
+/// Whether one point of the first axis holds a band of rows for which keeping the first factor and
+/// the result in the cache saves more than it costs to read the second factor so often.
+bool gainsFromBands(const TiledContraction &c) {
+  if (c.rowAxes.size() < 2 || c.rowAxes.front().getArgNumber() != 0)
+    return false;
+  MLIRContext *context = c.block.getContext();
+  sym::Expr band = volume(context, llvm::map_to_vector(llvm::drop_begin(c.rowAxes), extentOf));
+  std::optional<int64_t> depth = volume(context, c.reduce.getDomain()).getConstant(),
+                         width = extentOf(c.column).getConstant();
+  if (!depth || !width || !sym::provesAtMost(band, band * 0 + mostBandRows))
+    return false;
+  int64_t rows = mostBandRows;
+  while (rows > 1 && sym::provesAtMost(band, band * 0 + rows - 1))
+    --rows;
+  auto k = static_cast<double>(*depth), n = static_cast<double>(*width),
+       m = static_cast<double>(rows);
+  return 2 * m * (k + n) >= k * n * (1 - m / mostChunkRows);
 }
 
 /// Whether the sums are so short that writing them takes longer, which is faster in long runs.
@@ -142,7 +174,7 @@ private:
     Tile tile = Tile::of(hint);
     Tiling usual(*c, tile, threads),
         own(*c, tile, threads, std::min(cpu.getCacheBytes(), mostCacheBytes));
-    if (own.stepExtents.size() > 1 ||
+    if (own.stepExtents.size() > 1 || own.usesMatrices ||
         (own.largeBlock == usual.largeBlock && own.panelsInNBlock == usual.panelsInNBlock))
       return;
     hint.steps = std::min(own.largeBlock, 2 * mostStepsInBlock), hint.jam = own.panelsInNBlock;
@@ -194,12 +226,18 @@ private:
       tile = wide;
     tile.pairs |= !contraction->packedFactor(tile.columns()) && contraction->stepsAtOnce(cpu) == 2;
     tile.requestIn(hint);
+    if (contraction->findInstruction(cpu) && contraction->findMatrixObstacle(cpu).empty() &&
+        (tile.pairs || contraction->packedFactor(tile.columns())))
+      block->setAttr(matricesAttrName, UnitAttr::get(block.getContext()));
   }
 
+  /// A product between two transforms of its rows: a thread takes a band through all three.
   bool mergeBands() {
-    auto expected =
-        blocks.empty() ? nullptr : blocks.front()->getAttrOfType<IntegerAttr>(bandsAttrName);
-    if (!expected || expected.getValue().slt(2 * threads) || !canMergeRows(blocks, 1))
+    if (blocks.size() != 3 || hints[0].rows || hints[2].rows || !hints[1].rows || hints[1].steps)
+      return false;
+    std::optional<TiledContraction> product = TiledContraction::match(blocks[1]);
+    if (!product || !gainsFromBands(*product) || !canMergeRows(blocks, 1) ||
+        guessExtent(product->block.getDomain().front()) < 2 * threads)
       return false;
     for (auto [index, hint] : llvm::enumerate(hints))
       hint.merge = index > 0, sharedAxes[index] = 1;

@@ -27,6 +27,11 @@ void explainTiles(const TiledContraction &c, const Hint &hint, const Cpu &cpu) {
   if (c.decodesPackedFields(columns))
     noteTaken(c.block, "decoding in tiles");
 
+  if (c.block->hasAttr(matricesAttrName))
+    noteTaken(c.block, "matrix unit");
+  else if (cpu.has("amx-tile") && c.findDotLanes() && !c.findMatrixObstacle(cpu).empty())
+    noteMissed(c.block, "matrix unit", c.findMatrixObstacle(cpu));
+
   const DotInstruction *instruction = c.findInstruction(cpu);
   if (instruction && (c.packedFactor(columns) || c.groupOf(Tile::of(hint)) > 1))
     noteTaken(c.block, instruction->mnemonic);

@@ -7,10 +7,14 @@
 //       for each tile of rows
 //         accumulate in registers, then add the sums to those in scratch
 //         after the last block, run the epilogue on them
+//
+// The unit for matrices instead takes a dense copy of all the chunk's rows through a panel at once.
+#include "lib/Runtime/Matrices.h"
 #include "lib/Schedule/Loops/BlockedSum.h"
 #include "lib/Schedule/Loops/Widener.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Tiles/BytePairs.h"
+#include "lib/Schedule/Tiles/Matrices.h"
 #include "lib/Schedule/Tiles/PackPanel.h"
 #include "lib/Schedule/Tiles/TileEpilogue.h"
 #include "lib/Schedule/Tiles/Tiling.h"
@@ -42,6 +46,8 @@ private:
   /// A single row may have a loop of its own.
   Value usesTiles() { return kSplits ? b.less(b.index(1), b.index(rows)) : b.truth(true); }
 
+  Value hasManyRows() { return b.less(b.index(mostFewRows), b.index(rows)); }
+
   void emitPiece(Value chunk, Value nBlock) {
     sums = b.allocate(
         {b.expr((1 + mayBeVeryLong) * panelsInNBlock * sumRows()), b.expr(tile.columns())},
@@ -50,6 +56,9 @@ private:
     shape.front() = sym::min(shape.front(), largeBlock);
     if (addsPairs)
       bytePairs.emplace(b, mostTiles(), shape);
+    if (usesMatrices)
+      denseRows = b.allocate({b.expr(sumRows()), volume(b.getContext(), shape), b.expr(group)},
+                             panelType());
     if (packed) {
       factor = packed.getBuffer();
       for (Value axis : packed.getIndices().drop_back(stepExtents.size() + 2))
@@ -77,7 +86,7 @@ private:
     Value index = b.add(firstPanel, within), following = b.add(index, 1);
     if (packed)
       factorPrefix.back() = index;
-    firstSumOfPanel = b.mul(within, sumRows());
+    firstSumOfPanel = b.mul(within, sumsPerPanel);
     // What comes next: the N block's next panel, its next block, or the next N block.
     Value staysInNBlock = b.less(b.add(within, 1), panelCount);
     nextPanel = b.select(staysInNBlock, following, b.select(isLastBlock, following, firstPanel));
@@ -96,15 +105,16 @@ private:
     for (sym::Expr extent : stepExtents)
       panel.stepCounts.push_back(b.index(extent));
     Value steps = panel.stepCounts.front(), blocks = b.index(1);
-    Value blockSteps = b.createOrFold<arith::SelectOp>(b.less(b.index(fewRows), b.index(rows)),
-                                                       b.index(largeBlock), b.index(smallBlock));
+    Value blockSteps = b.select(hasManyRows(), b.index(largeBlock), b.index(smallBlock));
     blockSteps = b.select(usesTiles(), blockSteps, steps);
     panel.startsAtRound = smallBlock % decodedSteps == 0 && largeBlock % decodedSteps == 0;
     // Even an empty reduction has an epilogue.
     if (isBlocked)
       blocks = b.createOrFold<arith::MaxSIOp>(b.ceilDiv(steps, blockSteps), blocks);
     // With one block, no sums outlive their tile.
-    sumsPerTile = b.mul(b.min(b.add(blocks, -1), b.index(1)), tile.rows);
+    Value keepsSums = b.min(b.add(blocks, -1), b.index(1));
+    sumsPerTile = b.mul(usesMatrices ? b.index(1) : keepsSums, tile.rows);
+    sumsPerPanel = b.mul(usesMatrices ? keepsSums : b.index(1), sumRows());
     b.forEach(blocks, [&](Value block) {
       panel.firstStep = b.mul(block, blockSteps);
       // Written so, LLVM can see the low bits of each step.
@@ -114,6 +124,8 @@ private:
         panel.stepCounts.front() = b.min(b.sub(steps, panel.firstStep), blockSteps);
       Value isLast = b.less(blocks, b.add(block, 2));
       Value rowsAreLarge = addsPairs ? scanRows() : Value();
+      if (usesMatrices)
+        b.when(hasManyRows(), [&] { copyRows(); });
       b.forEach(panelCount, [&](Value within) {
         enterPanel(within, isLast);
         if (addsPairs)
@@ -158,27 +170,82 @@ private:
     b.when(usesTiles(), [&] { b.foldNest(runs, {}, scanRun); });
   }
 
-  void emitTiles(Value block, Value finishes) {
-    Value resumes = b.less(b.index(0), block);
+  /// Up to whole tiles of the unit for matrices.
+  Value paddedRowCount() { return b.mul(b.ceilDiv(rowCount, b.index(RX_TILE_SIDE)), RX_TILE_SIDE); }
+
+  void copyRows() {
+    Values counts = panel.stepCounts;
+    counts.back() = b.div(counts.back(), b.index(RX_TILE_SIDE));
+    current.firstRow = firstRow;
+    b.forEach(paddedRowCount(), [&](Value row) {
+      IRMapping mapping = axesOfRow(b.min(row, b.add(rowCount, -1)));
+      b.foldNest(counts, b.index(0), [&](ValueRange at, ValueRange done) {
+        Values step = inWholeSum(pointOf(at.drop_back(), b.mul(at.back(), RX_TILE_SIDE)));
+        b.create<tir::StoreOp>(readRow(mapping, step, RX_TILE_SIDE), denseRows,
+                               Values{row, done.front(), b.index(0)});
+        return Values{b.add(done.front(), RX_TILE_SIDE)};
+      });
+    });
+  }
+
+  MatrixProduct viewAsMatrices(Value resumes) {
+    auto view = [&](Value buffer, Values start, ArrayRef<sym::Expr> shape) {
+      auto type = cast<tir::BufferType>(buffer.getType());
+      start.resize(type.getShape().size(), b.index(0));
+      return b
+          .create<tir::ViewOp>(cast<tir::BufferType>(type.withDims(shape)), buffer,
+                               b.offsetOf(buffer, start))
+          .getResult();
+    };
+    auto a = cast<TypedValue<tir::BufferType>>(denseRows);
+    sym::Expr width = b.expr(tile.columns());
+    // Even a view that goes unused must lie within its buffer.
+    Value firstStep = b.select(hasManyRows(), panel.firstStep, b.index(0));
+    return {a,
+            view(factor, packed ? pointOf(factorPrefix, firstStep) : Values(),
+                 {a.getType().getShape()[1], width, b.expr(group)}),
+            view(sums, {firstSumOfPanel}, {b.expr(sumRows()), width}),
+            paddedRowCount(),
+            resumes,
+            isUnsigned(c.a),
+            isUnsigned(c.b)};
+  }
+
+  void forEachTile(Value resumes, function_ref<void()> body) {
     b.fold(tileCount, b.index(0), [&](Value tileIndex, ValueRange done) {
       Value left = b.sub(rowCount, done.front()), count = b.min(left, b.index(tile.rows));
       // Two tiles of four rows hide the latency of an FMA, where the last of six and two would not.
-      if (tile.rows == 6 && !addsPairs) {
+      if (halvesLastRows()) {
         Value halve = b.create<arith::AndIOp>(b.less(b.index(6), left), b.less(left, b.index(9)));
         count = b.createOrFold<arith::SelectOp>(halve, b.index(4), count);
       }
       current = {tileIndex, b.add(firstRow, done.front()), count,
                  b.add(firstSumOfPanel, b.mul(tileIndex, sumsPerTile)), resumes};
+      body();
+      return Values{b.add(done.front(), count)};
+    });
+  }
+
+  bool halvesLastRows() const { return tile.rows == 6 && !addsPairs && !usesMatrices; }
+
+  void emitTiles(Value block, Value finishes) {
+    Value resumes = b.less(b.index(0), block);
+    auto sum = [&] {
       if (packed)
         b.when(finishes, [&] { epilogue.prefetch(placeOfTile()); });
       else if (!isBlocked)
         prefetchAlongRows();
       b.when(usesTiles(), [&] { dispatchOnWidth(tile.vectors); }, [&] { accumulateOneRow(); });
+    };
+    auto finish = [&] {
       if (mayBeVeryLong)
         settleSums(block, finishes);
       b.when(finishes, [&] { epilogue.emit(placeOfTile(), sums, current.firstSum); });
-      return Values{b.add(done.front(), count)};
-    });
+    };
+    if (!usesMatrices)
+      return forEachTile(resumes, [&] { sum(), finish(); });
+    multiplyMatrices(b, viewAsMatrices(resumes), hasManyRows(), [&] { forEachTile(resumes, sum); });
+    forEachTile(resumes, finish);
   }
 
   /// After every so many blocks, moves the tile's sums to totals in the second half of the scratch.
@@ -220,7 +287,7 @@ private:
   void dispatchOnHeight(int64_t height) {
     int64_t lower = llvm::PowerOf2Ceil(height) / 2;
     // Where the last eight rows make two tiles of four, only a chunk's remainder could be shorter.
-    bool isSeldomLower = tile.rows == 6 && !addsPairs && height == 4 && fewestRows > tile.rows;
+    bool isSeldomLower = halvesLastRows() && height == 4 && fewestRows > tile.rows;
     if (!lower || isSeldomLower || (lower == 1 && !sym::provesAtMost(rows, b.expr(1))))
       return accumulate(height, tile.vectors);
     if (sym::provesAtMost(rows, b.expr(lower)))
@@ -418,10 +485,11 @@ private:
     }));
   }
 
+  static bool isUnsigned(const Slice &factor) {
+    return isa<arith::ExtUIOp>(factor.value.getDefiningOp());
+  }
+
   Value addProducts(Value sum, Value lhs, Value rhs) {
-    auto isUnsigned = [](const Slice &factor) {
-      return isa<arith::ExtUIOp>(factor.value.getDefiningOp());
-    };
     if (group > 1)
       return b.create<tir::DotOp>(vectorType, sum, lhs, rhs, isUnsigned(c.a), isUnsigned(c.b));
     if (isa<FloatType>(c.elementType()))
@@ -482,7 +550,8 @@ private:
 
   // The piece being emitted.
   IRMapping axes;
-  Value sums, factor, firstRow, rowCount, tileCount, sumsPerTile, prefetchStride;
+  Value sums, factor, denseRows, firstRow, rowCount, tileCount, sumsPerTile, sumsPerPanel,
+      prefetchStride;
   Value firstPanel, panelCount, firstSumOfPanel, nextPanel, nextStep;
   Values factorPrefix;
   Panel panel;

@@ -2,7 +2,7 @@
 
 #include "dialect/TIR/IndexAnalysis.h"
 #include "lib/Analysis/Interval.h"
-#include "lib/Target/Cpu.h"
+#include "lib/Target/MatrixUnit.h"
 
 namespace rx::schedule {
 
@@ -118,12 +118,22 @@ std::optional<std::pair<Lane, Lane>> TiledContraction::findDotLanes() const {
 
 const DotInstruction *TiledContraction::findInstruction(const Cpu &cpu) const {
   std::optional<std::pair<Lane, Lane>> lanes = findDotLanes();
-  if (!lanes)
+  if (!lanes ||
+      (lanes->first == Lane::BF16 && !cpu.hasFastBFloat16() && !findMatrixObstacle(cpu).empty()))
     return nullptr;
   const DotInstruction *whole = findDotInstruction(cpu, lanes->first, lanes->second);
   return whole || lanes->first != Lane::U8
              ? whole
              : findDotInstruction(cpu, lanes->first, lanes->second, 0, /*sumBits=*/16);
+}
+
+StringRef TiledContraction::findMatrixObstacle(const Cpu &cpu) const {
+  auto count = [&](ArrayRef<BlockArgument> axes) {
+    return sym::product(block.getContext(), llvm::map_to_vector(axes, extentOf)).getConstant();
+  };
+  return rx::findMatrixObstacle(
+      cpu, findDotLanes()->first,
+      {count(rowAxes), count(column), count(reduce.getAxes()), count(reduce.getAxes().back())});
 }
 
 /// Whether a load stays in its buffer whatever data it is indexed by.

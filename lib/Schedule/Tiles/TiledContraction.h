@@ -7,6 +7,9 @@
 
 namespace rx::schedule {
 
+/// On a block with a hint for tiles: its sums are to be taken in the processor's unit for matrices.
+constexpr StringLiteral matricesAttrName = "tir.schedule.matrices";
+
 /// The accumulators that stay in registers: `rows` by `vectors` vectors of `lanes`.
 struct Tile {
   static Tile of(const tir::Hint &hint);
@@ -44,6 +47,8 @@ struct TiledContraction : Contraction {
   std::optional<std::pair<Lane, Lane>> findDotLanes() const;
   /// Null if the processor has none for these factors.
   const DotInstruction *findInstruction(const Cpu &cpu) const;
+  /// Why factors with such lanes do not go to the unit for matrices; empty if they do.
+  StringRef findMatrixObstacle(const Cpu &cpu) const;
   int64_t stepsAtOnce() const { return findDotLanes() ? stepsIn(findDotLanes()->first) : 1; }
   int64_t stepsAtOnce(const Cpu &cpu) const { return findInstruction(cpu) ? stepsAtOnce() : 1; }
   /// How many steps lie side by side where `b` is packed at run time.

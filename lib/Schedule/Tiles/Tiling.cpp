@@ -1,6 +1,7 @@
 #include "lib/Schedule/Tiles/Tiling.h"
 
 #include "lib/Schedule/Loops/BlockedSum.h"
+#include "lib/Target/MatrixUnit.h"
 
 namespace rx::schedule {
 
@@ -12,6 +13,8 @@ constexpr int64_t blocksInCache = 4, smallBlockBytes = 16 << 10;
 /// Narrow panels then go through each block of the reduction together, in an N block of so many
 /// columns.
 constexpr int64_t rowSixtyFourths = 27, columnsInNBlock = 64;
+/// So many share a copy of the rows for the unit for matrices.
+constexpr int64_t mostMatrixPanels = 4;
 constexpr int64_t fewestKSplitBytes = 12 << 10, fewestStepsToSplit = 64;
 
 Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, int64_t cacheBytes)
@@ -34,6 +37,8 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, 
       packed && group > 1 && tile.pairs && c.findDotLanes() == std::pair(Lane::U8, Lane::S8);
   if (packed)
     fitToPackedFactor(threads);
+  if (c.block->hasAttr(matricesAttrName))
+    fitToMatrices(threads);
   isDecoded = group == 1 && c.decodesPackedFields(tile.columns());
   if (isDecoded && stepExtents.size() == 1 && mayBeOneRow() &&
       stepExtents.front().getConstant().value_or(1) % decodedSteps == 0)
@@ -41,9 +46,9 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, 
   readsInPlace = !packed && !isDecoded && group == 1 && sym::provesAtMost(rows, expr(tile.rows)) &&
                  c.b.isDense(LaneAnalysis(c.column, tile.lanes));
   sym::Expr nBlocks = sym::ceilDiv(columns, panelsInNBlock * tile.columns());
-  chunkRows =
-      chooseChunkRows(rows, tile.rows, nBlocks * sym::product(columns.getContext(), pieceExtents),
-                      threads, mostRows());
+  chunkRows = chooseChunkRows(rows, usesMatrices ? int64_t{RX_TILE_SIDE} : tile.rows,
+                              nBlocks * sym::product(columns.getContext(), pieceExtents), threads,
+                              mostRows());
   divideSteps();
   // The groups of a convolution lie side by side in its rows, so they share a chunk of those.
   chunksComeFirst = !c.batchAxes.empty() && !c.rowAxes.empty() &&
@@ -57,7 +62,12 @@ Type Tiling::panelType() const {
   return packed || group > 1 ? c.storedFactor().getType() : c.elementType();
 }
 
-int64_t Tiling::sumRows() const { return llvm::alignTo(isBlocked ? mostRows() : 1, tile.rows); }
+int64_t Tiling::sumRows() const {
+  int64_t kept = usesMatrices ? llvm::alignTo(mostRows(), RX_TILE_SIDE)
+                 : isBlocked  ? mostRows()
+                              : 1;
+  return llvm::alignTo(kept, tile.rows);
+}
 
 int64_t Tiling::cachedSteps() const {
   return cacheBytes * rowSixtyFourths / 64 / mostChunkRows * 8 /
@@ -77,6 +87,19 @@ void Tiling::fitToPackedFactor(int64_t threads) {
     panelsInNBlock *= 2;
   if (tile.panels)
     panelsInNBlock = tile.panels;
+}
+
+void Tiling::fitToMatrices(int64_t threads) {
+  usesMatrices = group > 1 && !addsPairs && tile.columns() % RX_TILE_SIDE == 0 &&
+                 tile.lanes <= RX_TILE_SIDE && isMultipleOf(stepExtents.back(), RX_TILE_SIDE) &&
+                 llvm::all_of(stepExtents, [](sym::Expr n) { return n.getConstant() > 0; });
+  if (!usesMatrices)
+    return;
+  mostFewRows = fewestMatrixRows(c.findDotLanes()->first) - 1;
+  int64_t panels = sym::ceilDiv(columns, tile.columns()).getConstant().value_or(INT64_MAX);
+  if (!tile.panels)
+    panelsInNBlock =
+        std::clamp<int64_t>(panels / std::max<int64_t>(threads, 1), 1, mostMatrixPanels);
 }
 
 sym::Expr chooseChunkRows(sym::Expr rows, int64_t tileRows, sym::Expr otherPieces, int64_t threads,
@@ -106,10 +129,16 @@ int64_t Tiling::stepsWithin(int64_t bytes) const {
 
 void Tiling::divideSteps() {
   int64_t stepBytes = stepElements() * elementBytes();
-  largeBlock = stepsWithin(tile.steps            ? tile.steps * stepBytes
-                           : panelsInNBlock == 1 ? cacheBytes / blocksInCache
-                                                 : cachedSteps() * stepBytes);
-  bool mayHaveFewRows = !sym::provesAtMost(expr(fewRows + 1), rows);
+  largeBlock = stepsWithin(tile.steps                            ? tile.steps * stepBytes
+                           : panelsInNBlock == 1 || usesMatrices ? cacheBytes / blocksInCache
+                                                                 : cachedSteps() * stepBytes);
+  // The unit takes equal blocks of whole tiles.
+  if (int64_t unit = stepExtents.size() == 1 ? RX_TILE_SIDE : 1; usesMatrices) {
+    largeBlock = llvm::alignTo(largeBlock, unit);
+    while (stepExtents.front().getValue() % largeBlock)
+      largeBlock -= unit;
+  }
+  bool mayHaveFewRows = !sym::provesAtMost(expr(mostFewRows + 1), rows);
   smallBlock = (packed || isDecoded) && mayHaveFewRows
                    ? std::min(stepsWithin(smallBlockBytes), largeBlock)
                    : largeBlock;

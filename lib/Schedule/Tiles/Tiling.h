@@ -53,6 +53,10 @@ public:
   bool addsPairs = false;
   /// Whether `b` is not worth packing: it lies along the columns, and one tile has all the rows.
   bool readsInPlace = false;
+  /// Whether the unit for matrices takes whole chunks, unless the rows are few.
+  bool usesMatrices = false;
+  /// So many rows take small blocks.
+  int64_t mostFewRows = fewRows;
   sym::Expr rows, columns, chunkRows;
   /// Unless there are none. Code for fewer would only take time to compile.
   int64_t fewestRows = 1;
@@ -62,7 +66,7 @@ public:
   /// Whether the chunks stand before the batch axes instead.
   bool chunksComeFirst = false;
   int64_t panelsInNBlock = 1;
-  /// The steps of a block, with `fewRows` and with more.
+  /// The steps of a block, with few rows and with more.
   int64_t smallBlock = 0, largeBlock = 0;
   bool isBlocked = false;
   /// Whether there may be so many blocks of floats that their own sum needs blocks.
@@ -72,6 +76,7 @@ public:
 
 private:
   void fitToPackedFactor(int64_t threads);
+  void fitToMatrices(int64_t threads);
   void divideSteps();
   int64_t stepsWithin(int64_t bytes) const;
   int64_t cachedSteps() const;

@@ -15,9 +15,18 @@ relax.func @unit_strides(%x: !image) -> !image {
 }
 
 // CHECK-LABEL: relax.func @dilated
-// CHECK: relax.conv
+// CHECK: relax.call_tir @winograd
 relax.func @dilated(%x: !image) -> !image {
   %w = relax.weight "w" digest "ab" : !filters
   %y = relax.conv %x, %w {channels_last, groups = 1, strides = array<i64: 1, 1>, padding = array<i64: 2, 2, 2, 2>, dilation = array<i64: 2, 2>} : !image, !filters -> !image
+  relax.return %y : !image
+}
+
+// Each part of the image has just three pixels along an axis, and its tiles would be mostly empty.
+// CHECK-LABEL: relax.func @sparse
+// CHECK: relax.conv
+relax.func @sparse(%x: !image) -> !image {
+  %w = relax.weight "w" digest "ab" : !filters
+  %y = relax.conv %x, %w {channels_last, groups = 1, strides = array<i64: 1, 1>, padding = array<i64: 15, 15, 15, 15>, dilation = array<i64: 15, 15>} : !image, !filters -> !image
   relax.return %y : !image
 }

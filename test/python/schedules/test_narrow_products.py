@@ -7,7 +7,7 @@ import pytest
 
 import relax_mlir as rx
 from building import assert_same, count, normal
-from compiling import IMAGES, ROWS, disassembly, module_of, tuned_paths
+from compiling import IMAGES, ROWS, disassembly, module_of, scheduled_for, tuned_paths
 from guarded import guarded
 from relax_mlir import relax, te, testing
 from relax_mlir.relax import op, transform
@@ -38,15 +38,6 @@ def test_narrow_weights_are_what_numpy_rounds_them_to():
             assert_same(exe(guarded(normal(n, 128), True)), normal(n, 128) @ matrix, 1e-4)
 
 
-def scheduled_for(cpu, mod, first_passes):
-    """With the schedule of another processor, whether or not this one has its instructions."""
-    rest = (
-        f"relax-legalize,relax-fuse,relax-pack-weights{{cpu={cpu}}},relax-lift-to-load-time,"
-        f"relax-schedule{{cpu={cpu}}}"
-    )
-    return rx.compile(rx.run_pipeline(mod, f"{first_passes},{rest}"), schedule=False)
-
-
 def in_bfloat16(mod, folder):
     assert "vdpbf16ps" in disassembly(mod, "znver4", folder, precision="bf16")
     return scheduled_for("znver4", mod, "relax-lower-precision{precision=bf16 cpu=znver4}")
@@ -61,7 +52,7 @@ def test_a_product_with_a_weight_in_bfloat16(tmp_path):
 
 
 def test_only_the_weight_is_rounded_where_the_bfloat16_instruction_is_slow(tmp_path):
-    cpu = "sapphirerapids"
+    cpu = "cooperlake"
     assert "vdpbf16ps" not in disassembly(DENSE, cpu, tmp_path, precision="bf16")
     exe = scheduled_for(cpu, DENSE, f"relax-lower-precision{{precision=bf16 cpu={cpu}}}")
     for n in ROWS:
@@ -266,6 +257,34 @@ def test_a_convolution_of_dequantised_bytes(x_zero, w_dtype, channels, taps, win
             x = random_bytes(x_zero.dtype, *image, channels)
             expected = convolve_in_pytorch((x.astype("d") - x_zero) * 0.03, filters, window)
             assert_same(exe(guarded(x, True)), expected.astype("f"), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("channels", "sides", "step", "zero"), [(36, ("h", "w"), 2, 201), (1824, (13, 13), 1, 0)]
+)
+def test_winograd_is_exact_for_bytes(channels, sides, step, zero):
+    # The signs of these filters and images make each transform, and the sums, as large as can be.
+    patterns = np.array([[1, 1, 1], [-1, -1, -1], [1, -1, 1]])
+    w = random_bytes("int8", 33, channels, 3, 3)
+    w[:9] = np.where(np.einsum("ai,bj->abij", patterns, patterns) > 0, 127, -128).reshape(
+        9, 1, 3, 3
+    )
+    window = {"padding": step, "dilation": step}
+
+    def body(bb, x):
+        centered = x.astype("int16") - relax.const(np.uint8(zero)).astype("int16")
+        return convolve(centered, relax.const(w).astype("int16"), window, "int32")
+
+    mod = module_of(body, "uint8", x=["n", *sides, channels])
+    assert "winograd" not in rx.run_pipeline(mod, "relax-multiply-bytes{cpu=alderlake}")
+    exe = rx.compile(mod, "cpu -mcpu=x86-64-v2", threads=2)
+    assert any("winograd" in kernel.taken for kernel in exe.explain())
+    for image in [*IMAGES, (1, 29, 31)] if sides[0] == "h" else [(1, *sides)]:
+        signs = np.multiply.outer(*(np.resize([1, -1, -1, 1], n) for n in image[1:]))
+        x = random_bytes("uint8", *image, channels)
+        for each in x, np.full_like(x, 255), np.where(signs[..., None] > 0, 255, 0 * x):
+            expected = convolve_in_pytorch(each.astype("d") - zero, w, window)
+            assert_same(exe(guarded(each, True)), expected.astype("int32"))
 
 
 @pytest.mark.parametrize("transposed", [False, True])

@@ -92,12 +92,13 @@ def test_a_flattened_batch_does_not_split_a_layer():
 
 
 @tuned_paths
-@pytest.mark.parametrize(("channels", "filters"), [(32, 32), (33, 47), (320, 320)])
-def test_winograd(options, channels, filters):
+@pytest.mark.parametrize(
+    ("channels", "filters", "step"), [(32, 32, (3, 2)), (33, 47, (1, 1)), (320, 320, (1, 1))]
+)
+def test_winograd(options, channels, filters, step):
     def body(bb, x):
-        return op.nn.relu(
-            op.nn.conv2d(x, weight(filters, channels, 3, 3), padding=1) + weight(filters, 1, 1)
-        )
+        y = op.nn.conv2d(x, weight(filters, channels, 3, 3), padding=step, dilation=step)
+        return op.nn.relu(y + weight(filters, 1, 1))
 
     mod = module_of(body, x=["n", channels, "h", "w"])
     assert "winograd" in rx.run_pipeline(mod, "relax-channels-last,relax-winograd")
@@ -214,6 +215,14 @@ def test_channels_last(options):
     assert_agrees(
         module_of(network, x=["n", 3, "h", "w"]), options, [(n, 3, h, w) for n, h, w in IMAGES]
     )
+
+
+def test_a_sigmoid_keeps_its_digits_in_both_tails():
+    x = np.float32([*np.linspace(-88, 120, 2001), -89, -200, -np.inf, np.inf, np.nan, 3e38, -3e38])
+    with np.errstate(over="ignore"):
+        expected = 1 / (1 + np.exp(-x.astype("d")))
+    sigmoid = rx.compile(module_of(lambda _, x: op.sigmoid(x), x=["n"]))
+    np.testing.assert_allclose(sigmoid(x), expected, rtol=4e-7, atol=3e-39)
 
 
 @tuned_paths

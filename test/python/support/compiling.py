@@ -58,6 +58,17 @@ def disassembly(mod: rx.IRModule, cpu: str, folder: Path, **options: Any) -> str
     return code
 
 
+def scheduled_for(cpu: str, mod: rx.IRModule, first_passes: str, threads: int = 1) -> rx.Executable:
+    """With the schedule of another processor, whether or not this one has its instructions."""
+    rest = (
+        f"relax-legalize,relax-fuse,relax-pack-weights{{cpu={cpu}}},relax-lift-to-load-time,"
+        f"relax-schedule{{cpu={cpu} threads={threads}}}"
+    )
+    return rx.compile(
+        rx.run_pipeline(mod, f"{first_passes},{rest}"), schedule=False, threads=threads
+    )
+
+
 def lowered(mod: rx.IRModule) -> str:
     """The kernels as scheduled for AVX-512 and two threads."""
     stages = (

@@ -118,9 +118,7 @@ static StringRef findObstacle(Operation *op, const Window &window, ArrayRef<int6
   return hasSmallMargins ? "" : "its margins are as wide as its window";
 }
 
-StringRef findStencilObstacle(ConvOp conv, Constness &constness) {
-  if (!constness.isKnownBefore(conv.getWeight(), conv))
-    return "the weight is not constant";
+StringRef findStencilObstacle(ConvOp conv) {
   return findObstacle(conv, windowOf(conv), tapsOf(conv));
 }
 

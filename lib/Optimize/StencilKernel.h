@@ -47,7 +47,7 @@ SmallVector<int64_t> tapsOf(relax::ConvOp conv);
 bool hasNarrowGroups(relax::ConvOp conv);
 
 /// Why these functions cannot read the windows of a convolution or a pooling; empty if they can.
-StringRef findStencilObstacle(relax::ConvOp conv, Constness &constness);
+StringRef findStencilObstacle(relax::ConvOp conv);
 StringRef findStencilObstacle(relax::MaxPoolOp pool);
 
 } // namespace rx

@@ -87,7 +87,7 @@ struct UnrollNarrowGroups : GraphPattern<ConvOp> {
     ArrayRef<sym::Expr> shape = dimsOf(conv.getWeight());
     if (!hasNarrowGroups(conv))
       return rewriter.notifyMatchFailure(conv, "its groups are not narrow");
-    if (StringRef obstacle = findStencilObstacle(conv, graph.getConstness()); !obstacle.empty())
+    if (StringRef obstacle = findStencilObstacle(conv); !obstacle.empty())
       return miss(rewriter, conv, path, obstacle);
     return replaceByKernel(graph, rewriter, conv, shape.back().getValue());
   }

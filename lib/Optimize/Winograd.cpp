@@ -330,6 +330,16 @@ bool hasManyChannels(ConvOp conv) {
                       [](Expr size) { return size.getConstant() >= fewestChannels; });
 }
 
+/// Whether a weight is worth transforming at each call.
+bool repaysTransform(ConvOp conv) {
+  constexpr double fewestPixels = 640;
+  ArrayRef<Expr> shape = dimsOf(conv), weight = dimsOf(conv.getWeight());
+  std::optional<int64_t> area = (shape[1] * shape[2]).getConstant();
+  auto images = static_cast<double>(shape[0].getConstant().value_or(1));
+  return area ? images * static_cast<double>(*area) >= fewestPixels
+              : (weight[0] * weight[1]).getValue() <= 4 * mostForShortBands;
+}
+
 struct UseWinograd : GraphPattern<ConvOp> {
   using GraphPattern::GraphPattern;
 
@@ -341,8 +351,12 @@ struct UseWinograd : GraphPattern<ConvOp> {
     if (!hasManyChannels(conv))
       return miss(rewriter, conv, inWinogradsForm,
                   "it has fewer than " + Twine(fewestChannels) + " channels or filters");
-    if (StringRef obstacle = findStencilObstacle(conv, graph.getConstness()); !obstacle.empty())
+    if (StringRef obstacle = findStencilObstacle(conv); !obstacle.empty())
       return miss(rewriter, conv, inWinogradsForm, obstacle);
+    bool isKnown = graph.getConstness().isKnownBefore(conv.getWeight(), conv);
+    if (!isKnown && !repaysTransform(conv))
+      return miss(rewriter, conv, inWinogradsForm,
+                  "the weight is not constant, and the tiles are few");
     int64_t tile = chooseWinogradTile(conv);
     if (!tile)
       return miss(rewriter, conv, inWinogradsForm,

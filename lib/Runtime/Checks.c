@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /// Room for the largest frame of generated code and for what it calls, Python included.
@@ -100,6 +101,63 @@ int64_t rx_overlaps(const RxValue *array, const RxValue *other) {
   uintptr_t aEnd = a + (uintptr_t)rx_array_bytes(array->dtype, array->rank, array->dims);
   uintptr_t bEnd = b + (uintptr_t)rx_array_bytes(other->dtype, other->rank, other->dims);
   return (a > b ? a : b) < (aEnd < bEnd ? aEnd : bEnd);
+}
+
+typedef struct Extent {
+  uintptr_t start, end;
+  const char *written, *name;
+} Extent;
+
+/// Of each array in `value` that has elements. Gives their number, and with no `extents` only that.
+static size_t listExtents(const RxValue *value, const char *written, Extent *extents) {
+  size_t count = 0;
+  for (int64_t index = 0; value->kind == RX_TUPLE && index < value->rank; ++index)
+    count += listExtents(((const RxValue **)value->data)[index], written,
+                         extents ? extents + count : NULL);
+  if (value->kind != RX_ARRAY)
+    return count;
+  uintptr_t start = (uintptr_t)value->data;
+  uintptr_t end = start + (uintptr_t)rx_array_bytes(value->dtype, value->rank, value->dims);
+  if (extents && start < end)
+    *extents = (Extent){start, end, written, written + strlen(written) + 1};
+  return start < end;
+}
+
+static int byStart(const void *a, const void *b) {
+  const Extent *first = a, *second = b;
+  if (first->start != second->start)
+    return first->start < second->start ? -1 : 1;
+  return first->name < second->name ? -1 : first->name > second->name;
+}
+
+int64_t rx_check_overlaps(RxContext *context, const RxValue **arguments, int64_t count,
+                          const char *names) {
+  size_t total = listExtents(&(RxValue){RX_TUPLE, 0, count, NULL, arguments}, "", NULL), listed = 0;
+  Extent *extents = rx_heap_allocate(&context->heap, total * sizeof(Extent));
+  if (!extents) {
+    rx_report(context, "out of memory");
+    return -1;
+  }
+  for (int64_t index = 0; index < count; ++index) {
+    listed += listExtents(arguments[index], names, extents + listed);
+    names += strlen(names) + 1;
+    names += strlen(names) + 1;
+  }
+  qsort(extents, total, sizeof(Extent), byStart);
+  // Until the first fault no written extent meets another, so the one that reaches farthest tells.
+  const Extent *farthest = extents, *each = extents + 1;
+  for (; each < extents + total; ++each) {
+    if (each->start < farthest->end && (*each->written || *farthest->written))
+      break;
+    farthest = each->end > farthest->end ? each : farthest;
+  }
+  bool overlaps = each < extents + total;
+  if (overlaps)
+    rx_report(context, "%s is written, but overlaps parameter '%s'",
+              (*farthest->written ? farthest : each)->written,
+              (*farthest->written ? each : farthest)->name);
+  rx_heap_free(&context->heap, extents);
+  return overlaps ? -1 : 0;
 }
 
 uintptr_t rx_stack_limit(void) {

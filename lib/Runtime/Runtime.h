@@ -185,6 +185,10 @@ int64_t rx_expect(RxContext *context, const RxValue *value, int64_t kind, int64_
 int64_t rx_truth(RxContext *context, const RxValue *condition, const char *where);
 /// Whether an array shares memory with any array in `other`.
 int64_t rx_overlaps(const RxValue *array, const RxValue *other);
+/// Fails if a written argument shares memory with another. For each, `names` has two strings: its
+/// description if it is written, or else an empty one, and its name.
+int64_t rx_check_overlaps(RxContext *context, const RxValue **arguments, int64_t count,
+                          const char *names);
 int64_t rx_check_stack(RxContext *context, const char *where);
 
 // Within the runtime.

@@ -94,18 +94,17 @@ Values loadArguments(Emitter &b, FunctionOpInterface function) {
 
 void checkOverlaps(Emitter &b, FunctionOpInterface function, ValueRange boxes) {
   SmallVector<tir::Parameter> parameters = tir::getParameters(function);
-  for (auto [written, box] : llvm::zip(parameters, boxes)) {
-    if (written.access == tir::Access::Read)
-      continue;
-    for (auto [other, otherBox] : llvm::zip(parameters, boxes)) {
-      if (&other == &written ||
-          isa<relax::ShapeType, sym::DimType, IntegerType, FloatType>(other.type))
-        continue;
-      Value overlaps = b.callPlain("rx_overlaps", b.wordType, {box, otherBox});
-      b.require(b.compare(Predicate::eq, overlaps, b.word(0)),
-                describeOverlap(function, written, other));
-    }
+  auto isWritten = [](const tir::Parameter &each) { return each.access != tir::Access::Read; };
+  if (parameters.size() < 2 || llvm::none_of(parameters, isWritten))
+    return;
+  SmallVector<std::string> names;
+  for (const tir::Parameter &parameter : parameters) {
+    names.push_back(isWritten(parameter) ? b.origin() + tir::describeParameter(function, parameter)
+                                         : "");
+    names.push_back(parameter.name.str());
   }
+  b.callChecked("rx_check_overlaps", b.wordType,
+                {b.spill(boxes), b.word(parameters.size()), b.strings(names)});
 }
 
 Value callGraph(Emitter &b, Operation *function, Value arguments) {

@@ -43,6 +43,10 @@ Value Emitter::addressOf(Operation *symbol) {
 
 Value Emitter::string(StringRef text) { return addressOf(library.addBytes(terminated(text), 1)); }
 
+Value Emitter::strings(ArrayRef<std::string> texts) {
+  return addressOf(library.addBytes(llvm::join(llvm::map_range(texts, terminated), ""), 1));
+}
+
 std::string Emitter::origin() {
   std::string origin = relax::describeOrigin(getLoc());
   return origin.empty() ? "" : origin + ": ";
@@ -145,11 +149,9 @@ void Emitter::require(const sym::Condition &condition) {
 }
 
 void Emitter::report(ArrayRef<std::string> text, ValueRange values) {
-  std::string pieces = terminated(origin() + text.front());
-  for (StringRef piece : text.drop_front())
-    pieces += terminated(piece);
-  callRuntime("rx_fail", {},
-              {addressOf(library.addBytes(pieces, 1)), word(values.size()), spill(values)});
+  SmallVector<std::string> pieces(text);
+  pieces.front().insert(0, origin());
+  callRuntime("rx_fail", {}, {strings(pieces), word(values.size()), spill(values)});
 }
 
 Values Emitter::inScope(function_ref<Values()> body) {

@@ -22,6 +22,8 @@ public:
   Value compare(Predicate predicate, Value lhs, Value rhs);
   Value addressOf(Operation *symbol);
   Value string(StringRef text);
+  /// One after the other, each with its terminator.
+  Value strings(ArrayRef<std::string> texts);
   /// `model.py:3:1: `, or nothing.
   std::string origin();
   Value where() { return string(origin()); }

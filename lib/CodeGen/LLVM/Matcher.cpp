@@ -123,8 +123,8 @@ void Matcher::finish() {
   }
 }
 
-sym::Message describeOverlap(FunctionOpInterface function, const tir::Parameter &written,
-                             const tir::Parameter &other) {
+static sym::Message describeOverlap(FunctionOpInterface function, const tir::Parameter &written,
+                                    const tir::Parameter &other) {
   sym::Message message;
   message << tir::describeParameter(function, written) << " is written, but overlaps parameter '"
           << other.name.getValue() << "'";

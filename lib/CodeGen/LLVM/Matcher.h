@@ -51,9 +51,6 @@ struct KernelArgument {
 /// Finishes `matcher`, refuses a written buffer that overlaps another, and calls the kernel.
 void emitKernelCall(Emitter &emitter, tir::PrimFuncOp kernel, Matcher &matcher,
                     ArrayRef<KernelArgument> arguments);
-/// The message for two parameters that share memory.
-sym::Message describeOverlap(FunctionOpInterface function, const tir::Parameter &written,
-                             const tir::Parameter &other);
 /// Fails unless `view`, which starts at `offset`, lies within its source.
 void checkView(Emitter &emitter, tir::ViewOp view, Value offset);
 

@@ -48,6 +48,8 @@ bool followsChannelsLast(Value x, int steps = 3) {
          followsChannelsLast(op->getOperand(0), steps - 1);
 }
 
+bool isGivenImage(Value x) { return isa<BlockArgument>(x) && rankOf(x) >= 4; }
+
 class ChannelsLayout : public LayoutRewriter {
 public:
   ChannelsLayout(ModuleOp module, bool always)
@@ -69,8 +71,8 @@ private:
         return isa<ReshapeOp>(user) && feedsConv(user->getResult(0));
       };
       if (restoresAxis(permute, channelAxis) &&
-          (feedsConv(permute) || followsChannelsLast(permute.getX()) ||
-           llvm::any_of(usersOf(permute), isReshapeForConv)))
+          (feedsConv(permute) || isGivenImage(permute.getX()) ||
+           followsChannelsLast(permute.getX()) || llvm::any_of(usersOf(permute), isReshapeForConv)))
         markRestoring(permute, channelAxis);
     });
     return true;

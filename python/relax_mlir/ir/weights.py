@@ -61,6 +61,13 @@ class Weight:
             return Weight.copy_of(array)
         return Weight(array.reshape(-1).view(np.uint8).data, as_dtype(array.dtype), array.shape)
 
+    @staticmethod
+    def named(array: NDArray[Any], name: str) -> Weight:
+        """A view that is known by its name, so that the same code serves any elements."""
+        weight = Weight.view_of(array)
+        vars(weight)["digest"] = hashlib.sha256(name.encode()).hexdigest()[:_DIGEST_LENGTH]
+        return weight
+
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.data).hexdigest()[:_DIGEST_LENGTH]

@@ -52,6 +52,7 @@ PRELUDES = {
     "relax-lower-to-linalg": ["relax-legalize"],
     "relax-lower-to-llvm": ["relax-legalize", "relax-bufferize"],
     "relax-multiply-bytes": ["relax-multiply-integers", "relax-channels-last"],
+    "relax-order-weights": ["relax-channels-last", *_ON_VULKAN],
     "relax-pack-weights": ["relax-legalize", "relax-fuse"],
     "relax-quantize-products": ["relax-legalize"],
     "relax-raise-composites": ["relax-decompose"],

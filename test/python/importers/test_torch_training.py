@@ -1,5 +1,7 @@
 """Gradients, random numbers, frozen weights and foreign operators under `torch.compile`."""
 
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -155,3 +157,89 @@ def test_gamma_functions():
     torch.testing.assert_close(
         both(x), (x.lgamma(), x.digamma()), rtol=1e-12, atol=1e-13, equal_nan=True
     )
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+def test_frozen_matrices_keep_every_bit(dtype):
+    model = nn.Linear(256, 256, bias=False)
+    model.weight.copy_(model.weight.to(dtype))
+    model.weight[-1] = 0
+    compiled = torch.compile(model, backend="relax", options={"freeze": True})
+    assert compiled(torch.eye(256)).equal(model.weight.T)
+
+
+@torch.no_grad()
+def test_a_cache_that_stays_in_place_is_not_frozen():
+    cache = torch.ones(4)
+    torch._dynamo.mark_static_address(cache)
+    compiled = torch.compile(lambda x: x + cache, backend="relax", options={"freeze": True})
+    assert compiled(torch.ones(4))[0] == 2
+    cache += 1
+    assert compiled(torch.ones(4))[0] == 3
+
+
+@torch.no_grad()
+def test_weights_that_are_not_frozen_may_change_and_move():
+    model, x = nn.Linear(8, 8), torch.randn(3, 8)
+    compiled = torch.compile(model, backend="relax")
+    for change in (
+        model.weight.neg_,
+        model.weight.data.zero_,
+        lambda: model.bias.set_(torch.ones(8)),
+    ):
+        compiled(x)
+        change()
+        torch.testing.assert_close(compiled(x), model(x))
+
+
+@pytest.mark.parametrize("trains", [True, False])
+def test_a_convolutional_network_trains(trains):
+    def convolution(inputs, *geometry):
+        return nn.Conv2d(inputs, 32, 3, *geometry, bias=False), nn.BatchNorm2d(32), nn.ReLU()
+
+    layers = *convolution(3), nn.MaxPool2d(3, 2, 1), *convolution(32, 1, 1), *convolution(32, 2)
+    theirs = nn.Sequential(*layers, nn.Conv2d(32, 32, 3, 1, 2, 2, 2)).train(trains)
+    ours, x = copy.deepcopy(theirs), torch.randn(4, 3, 30, 31)
+    for run in torch.compile(ours, backend="relax", options=STRICT), theirs:
+        run(x).sin().mean().backward()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    gradients = ([each.grad for each in model.parameters()] for model in (ours, theirs))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-6)
+
+
+class Caches(nn.Module):
+    def forward(self, layers, rows, turned, flat, at, new):
+        layers[1][:, at] = new
+        rows[:, 2:4] = new * 2
+        rows[-1, 0] = 3
+        turned.transpose(0, 1).index_copy_(0, at.abs(), new.transpose(0, 1))
+        flat.view(2, 3, 8)[1, :, at * 2] = new[..., 0]
+        return layers.sum(0) + rows + turned.exp(), flat * 2
+
+
+class Swap(nn.Module):
+    def forward(self, layers, rows, turned, flat, at, new):
+        before = rows * 1
+        rows[at, at], old = new[0], turned.clone()
+        turned.copy_(rows)
+        flat[::3] += 1
+        new.mul_(2)
+        return before + old + rows.sum(), flat[at]
+
+
+@pytest.mark.parametrize("model", [Caches(), Swap()])
+def test_updates_in_place(model):
+    def inputs():
+        torch.manual_seed(0)
+        caches = (torch.randn(shape) for shape in [(2, 3, 6, 4), (3, 6, 4), (3, 6, 4), (48,)])
+        return [*caches, torch.tensor([1, -3]), torch.randn(3, 2, 4)]
+
+    expected = model(*(changed := inputs()))
+    mod = from_exported_program(torch.export.export(model, tuple(inputs())))
+    exe = rx.compile(mod)
+    for run in exe, torch.compile(model, backend="relax", options=STRICT):
+        results = run(*(given := inputs()))
+        torch.testing.assert_close([*map(torch.as_tensor, results), *given], [*expected, *changed])
+    if isinstance(model, Caches):
+        assert exe.last_call.buffer_copies == 0 and "write_back" not in mod.text()

@@ -9,11 +9,11 @@ from ...ir.arguments import INT64_MAX
 from ...ir.prim_expr import PrimExpr
 from ...relax import Expr, op
 from ...relax.op.creation import iota
-from ...relax.op.definition import Steps, definition, dtype_of, narrowed, sizes_of, widened
+from ...relax.op.definition import Steps, dtype_of, expansion, narrowed, sizes_of, widened
 from .node import Node, converts
 
 
-@definition
+@expansion
 def _log_softmax(s: Steps, x: Expr, axis: int) -> Expr:
     """The largest term, 1, is kept out of the sum, so that a result near 0 keeps its digits."""
     x = s.floats(x)

@@ -20,6 +20,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.source import is_from_unspecialized_param_buffer_source as _is_from_module
 
 from ...compiler import compile
 from ...errors import Error
@@ -28,6 +29,7 @@ from .expanding import Expander
 from .fallback import Runner, compile_around_foreign
 from .overlap import Compiled, compile_for_any_overlap
 from .pairs import through_pairs
+from .partitioning import partition
 from .resizing import correct_scales
 from .running import compile_graph
 from .strides import with_eager_strides
@@ -74,24 +76,32 @@ def _compile_functional(
     module: fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any]
 ) -> Compiled:
     written: list[int] = []
+    arguments = [node.meta.get("grapharg") for node in module.graph.find_nodes(op="placeholder")]
+    own = [k for k, x in enumerate(arguments) if x and x.is_tensor and _is_from_module(x.source)]
+    # Where Inductor is set to freeze, the module holds the weights, and they come first.
+    listings = module.named_parameters, module.named_buffers
+    held = sum(len(list(listing(remove_duplicate=False))) for listing in listings)
 
     def forward(
         graph: fx.GraphModule, _: object, *, is_inference: bool = False
     ) -> Callable[..., Any]:
         metadata: Any = torch._guards.TracingContext.get().fw_metadata
-        for position, info in enumerate(metadata.input_info):
-            if info.mutates_metadata and not info.mutates_storage_metadata:
-                raise Error("changing the shape or the strides of an input is not supported")
-            if info.mutates_data:
-                written.append(position)
-        freezes = is_inference and options.get("freeze")
-        weights = [k for k in metadata.static_input_indices if freezes and k not in written]
-        return _compile_aten(graph, options, weights)
+        inputs = metadata.input_info
+        if any(x.mutates_metadata and not x.mutates_storage_metadata for x in inputs):
+            raise Error("changing the shape or the strides of an input is not supported")
+        written.extend(k for k, info in enumerate(inputs[held:]) if info.mutates_data)
+        # A subclass of tensors becomes several inputs.
+        is_plain = len(graph.graph.find_nodes(op="placeholder")) == held + len(arguments)
+        freezes = is_inference and is_plain and options.get("freeze")
+        weights = [*range(held), *(held + k for k in own)] if freezes else []
+        return _compile_aten(graph, options, [k for k in weights if not inputs[k].mutates_data])
 
     function = aot_autograd(
         fw_compiler=forward,
         inference_compiler=functools.partial(forward, is_inference=True),
         bw_compiler=lambda graph, _: _compile_aten(graph, options),
+        partition_fn=partition,
+        keep_inference_input_mutations=True,
         decompositions=decompositions(torch._decomp.core_aten_decompositions(), {}),
     )(module, examples)
     return Compiled(function, written)

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 from ...ir.arguments import DTYPES
 from ..unsupported import refuse_operators
 from .call import name_of
+from .crossing import is_dense
 from .graph import unsupported_calls
 from .symbols import SYMBOLIC
 
@@ -29,6 +30,20 @@ def _has_foreign_type(node: fx.Node) -> bool:
     examples = tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
     tensors = (each for each in examples if isinstance(each, torch.Tensor))
     return any(str(each.dtype.to_real()).removeprefix("torch.") not in DTYPES for each in tensors)
+
+
+def _is_write(node: fx.Node) -> bool:
+    """AOTAutograd leaves some changes of inputs at the end of a graph."""
+    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
+
+
+def _writes_dense(node: fx.Node) -> bool:
+    is_copy = node.target is torch.ops.aten.copy_.default and not _has_foreign_type(node)
+    return is_copy and is_dense(node.all_input_nodes[0].meta["val"])
+
+
+def is_wholly_compiled(module: fx.GraphModule) -> bool:
+    return all(map(_writes_dense, _find_foreign(module)))
 
 
 def _find_foreign(module: fx.GraphModule) -> list[fx.Node]:
@@ -89,9 +104,9 @@ def compile_around_foreign(
     module: fx.GraphModule, compile: Callable[[fx.GraphModule], Runner], allows_own: bool
 ) -> Runner:
     """`allows_own` says whether PyTorch's own operators may be among them, as a user's may."""
-    if not (foreign := _find_foreign(module)):
+    if all(map(_writes_dense, foreign := _find_foreign(module))):
         return compile(module)
-    named = [(name_of(node.target), node.name) for node in foreign]
+    named = [(name_of(node.target), node.name) for node in foreign if not _is_write(node)]
     own = [(name, place) for name, place in named if name.startswith(_OWN_NAMESPACES)]
     if not allows_own:
         refuse_operators(own)

@@ -11,38 +11,62 @@ from torch.nn import functional as F
 from ... import te
 from ...relax import Expr, op
 from ...relax.op.definition import sizes_of, widened
+from ...relax.op.indexing import unflattened
 from .call import Call, converts
+from .tensors import channels_last
 
 aten = torch.ops.aten
 
 
-def _channels_last(x: Expr) -> Expr:
-    return op.permute_dims(x, [0, *range(2, len(sizes_of(x))), 1])
+#: With so many channels in a group, they fill the columns of a tile.
+_MANY_CHANNELS = 16
 
 
 def _filter_gradient(
     c: Call, x: Expr, gradient: Expr, weight: Expr, window: Sequence[Sequence[Any]], groups: int
 ) -> Expr:
-    """A product over all the pixels, whose columns are the filters."""
+    """A product over all the pixels. Its columns are the channels, or else the filters."""
     strides, padding, dilation = window
     filters, channels, *taps = sizes_of(weight)
+    batch, _, *area = sizes_of(gradient)
     margins = [0, 0, *(side for side in padding for _ in range(2)), 0, 0]
+    padded = op.nn.pad(channels_last(x), margins) if any(padding) else channels_last(x)
+    spatial = range(len(taps))
 
-    def compute(image: te.Tensor, slope: te.Tensor) -> Any:
-        batch, *pixel = (te.reduce_axis((0, size)) for size in slope.shape[:-1])
+    def seen(image: te.Tensor, pixel: Sequence[Any], tap: Sequence[Any], channel: Any) -> Any:
+        steps = zip(pixel[1:], strides, tap, dilation, strict=True)
+        return image(pixel[0], *(p * s + t * d for p, s, t, d in steps), channel)
+
+    def by_filters(image: te.Tensor, slope: te.Tensor) -> Any:
+        pixel = [te.reduce_axis((0, size)) for size in slope.shape[:-1]]
 
         def element(*at: Any) -> Any:
             *tap, channel, filter_ = at
-            steps = zip(pixel, strides, tap, dilation, strict=True)
             first = filter_ // (filters // groups) * channels if groups > 1 else 0
-            seen = image(batch, *(p * s + t * d for p, s, t, d in steps), first + channel)
-            return te.sum(seen * slope(batch, *pixel, filter_), axis=[batch, *pixel])
+            return te.sum(seen(image, pixel, tap, first + channel) * slope(*pixel, filter_), pixel)
 
         return te.compute([*taps, channels, filters], element)
 
-    padded = op.nn.pad(_channels_last(x), margins) if any(padding) else _channels_last(x)
-    result = c.te(compute, padded, _channels_last(gradient))
-    return op.permute_dims(result, [len(taps) + 1, len(taps), *range(len(taps))])
+    def by_channels(image: te.Tensor, slope: te.Tensor) -> Any:
+        step = te.reduce_axis((0, slope.shape[-1]))
+        pixel = unflattened(step, [batch, *area])
+
+        def element(group: Any, *at: Any) -> Any:
+            *tap, filter_, channel = at
+            value = seen(image, pixel, tap, group * channels + channel)
+            return te.sum(slope(group, filter_, step) * value, step)
+
+        return te.compute([groups, *taps, filters // groups, channels], element)
+
+    if not all(isinstance(size, int) for size in (channels, *area)) or channels < _MANY_CHANNELS:
+        result = c.te(by_filters, padded, channels_last(gradient))
+        return op.permute_dims(result, [len(taps) + 1, len(taps), *spatial])
+    # Each filter's row then lies in one piece.
+    pixels = batch * math.prod(area)
+    rows = op.permute_dims(op.reshape(channels_last(gradient), [pixels, filters]))
+    result = c.te(by_channels, padded, op.reshape(rows, [groups, filters // groups, pixels]))
+    result = op.permute_dims(result, [0, len(taps) + 1, len(taps) + 2, *(k + 1 for k in spatial)])
+    return op.reshape(result, sizes_of(weight))
 
 
 def _image_gradient(
@@ -83,8 +107,11 @@ def _convolution(c: Call, gradient: Expr, x: Expr, weight: Expr, _: object, *res
 
 def _max_pool(rank: int) -> Callable[..., Tensor]:
     def backward(gradient: Tensor, x: Tensor, *rest: Any) -> Tensor:
-        places, terms = rest[-1].flatten(-rank), gradient.flatten(-rank)
-        return x.new_zeros(x.flatten(-rank).shape).scatter_add(-1, places, terms).reshape(x.shape)
+        places, terms, like = (
+            each.movedim(-rank - 1, -1).flatten(-rank - 1, -2) for each in (rest[-1], gradient, x)
+        )
+        sums = x.new_zeros(like.shape).scatter_add(-2, places, terms)
+        return torch.unflatten(sums, -2, x.shape[-rank:]).movedim(-1, -rank - 1)
 
     return backward
 
@@ -152,6 +179,27 @@ def _by_lines(resize: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return forward
 
 
+def _batch_norm(gradient: Tensor, x: Tensor, weight: Tensor | None, *rest: Any) -> tuple[Any, ...]:
+    """In two passes over the image, one for the sums and one for the result."""
+    running_mean, running_variance, mean, factor, training, epsilon, wanted = rest
+    wide = torch.promote_types(x.dtype, torch.float32)
+    if not training:
+        mean, factor = running_mean.to(wide), (running_variance.to(wide) + epsilon).rsqrt()
+    axes, column = [0, *range(2, x.ndim)], [-1, *[1] * (x.ndim - 2)]
+    slopes, data = gradient.to(wide), x.to(wide)
+    scale = factor if weight is None else factor * weight
+    of_bias = slopes.sum(axes)
+    of_weight = (slopes * (data - mean.view(column))).sum(axes) * factor
+    result = slopes * scale.view(column)
+    if training:
+        share = scale / math.prod(x.shape[axis] for axis in axes)
+        tilt = of_weight * factor * share
+        result = result - data * tilt.view(column) + (mean * tilt - of_bias * share).view(column)
+    dtype = x.dtype if weight is None else weight.dtype
+    results = result.to(x.dtype), of_weight.to(dtype), of_bias.to(dtype)
+    return tuple(each if wants else None for each, wants in zip(results, wanted, strict=True))
+
+
 def _attention(
     gradient: Tensor,
     q: Tensor,
@@ -186,6 +234,7 @@ def _attention(
 #: As other operators of PyTorch's.
 RULES: dict[Any, Callable[..., Any]] = {
     aten._scaled_dot_product_flash_attention_for_cpu_backward.default: _attention,
+    aten.native_batch_norm_backward.default: _batch_norm,
     **{
         getattr(aten, f"{name}_backward").default: _resize(_by_lines(getattr(aten, name)), True)
         for name in ("upsample_bicubic2d", "_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa")
@@ -212,7 +261,6 @@ RULES: dict[Any, Callable[..., Any]] = {
     # PyTorch has these, but leaves them out of its way to Core ATen.
     **torch._decomp.get_decompositions(
         [
-            aten.native_batch_norm_backward,
             aten.native_group_norm_backward,
             aten.native_layer_norm_backward,
             aten.embedding_dense_backward,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -119,6 +119,13 @@ class Scope:
         self._weights: dict[object, Expr] = {}
         #: Of complex values, so that a chain of operators never puts them together.
         self.parts: dict[fx.Node, Any] = {}
+        self._actions: dict[fx.Node, list[Callable[[], None]]] = {}
+
+    def after(self, node: fx.Node, action: Callable[[], None]) -> None:
+        self._actions.setdefault(node, []).append(action)
+
+    def replace(self, node: fx.Node, value: Expr) -> None:
+        self._values[node] = self.conform(node, value)
 
     def nested(self) -> Scope:
         return Scope(self.builder, Symbols(self.symbols), self._custom)
@@ -153,12 +160,14 @@ class Scope:
                 elif node.op == "output":
                     results = node.args[0]
                     return list(
-                        self._resolve(results if isinstance(results, tuple | list) else [results])
+                        self.resolve(results if isinstance(results, tuple | list) else [results])
                     )
                 elif node.target is operator.getitem:
                     self._values[node] = self._item(node)
                 elif not is_arithmetic(node):
                     self._values[node] = self._convert(node)
+                for action in self._actions.get(node, ()):
+                    action()
         raise Error("the graph has no output")
 
     def lookup(self, node: fx.Node) -> Any:
@@ -169,13 +178,13 @@ class Scope:
             return self.symbols.value(self.steps(node.name), number) if is_symbolic else number
         return self._values[node]
 
-    def _resolve(self, arguments: Any) -> Any:
+    def resolve(self, arguments: Any) -> Any:
         if isinstance(arguments, tuple | list):
-            return [self._resolve(argument) for argument in arguments]
+            return [self.resolve(argument) for argument in arguments]
         return self.lookup(arguments) if isinstance(arguments, fx.Node) else arguments
 
     def _item(self, node: fx.Node) -> Any:
-        items, index = self._resolve(node.args)
+        items, index = self.resolve(node.args)
         if node.users and (index >= len(items) or items[index] is None):
             source: Any = node.args[0]
             raise located_error(f"result {index} of {name_of(source.target)} is not supported")
@@ -183,11 +192,11 @@ class Scope:
 
     def _convert(self, node: fx.Node) -> Any:
         args, named = arranged(node)
-        call = Call(node, self, {name: self._resolve(value) for name, value in named.items()})
+        call = Call(node, self, {name: self.resolve(value) for name, value in named.items()})
         converter = _converter_of(node, self._custom)
         assert converter is not None
         # An assertion reads its condition as an expression, which often needs no tensors.
-        values = self._resolve(args[call.name == "_assert_scalar" :])
+        values = self.resolve(args[call.name == "_assert_scalar" :])
         try:
             inspect.signature(converter).bind(call, *values)
         except TypeError:

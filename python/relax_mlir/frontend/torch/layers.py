@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+
 from ...ir.prim_expr import Size
 from ...relax import Expr, op
 from ...relax.op.creation import iota, size_as_tensor
@@ -12,7 +14,8 @@ from ...relax.op.nn.attention import attend_heads_first
 from ...relax.op.nn.convolution import overlap_add
 from ...relax.op.nn.normalization import standardize
 from ...relax.op.nn.window import Window
-from .call import Call, Value, converts, in_dimensions
+from .call import Call, Value, converts, in_dimensions, name_of
+from .tensors import channels_first, channels_last
 
 
 @converts("mm.default", "bmm.default", "matmul", "_int_mm")
@@ -88,7 +91,11 @@ def _max_pool(
     data, geometry = _batched(c, x), (size, strides or size, padding, dilation)
     results: list[Expr] = [c.emit(op.nn.max_pool(data, *geometry, ceil_mode))]
     if c.wants(1):
-        results.append(op.nn.max_pool_indices(data, results[0], *geometry))
+        # As the convolutions around it have them.
+        image, maxima = (channels_last(each) for each in (data, results[0]))
+        results.append(
+            channels_first(c.emit(op.nn.max_pool_indices(image, maxima, *geometry, True)))
+        )
     return [_unbatched(c, x, result) for result in results]
 
 
@@ -204,19 +211,34 @@ def _batch_norm_by_batch(
         return [*_batch_norm(c, x, weight, bias, *running, epsilon), *running]
     sizes, wide = sizes_of(x), working_dtype(c.dtype)
     axes = [0, *range(2, len(sizes))]
-    standard, mean, factor = standardize(widened(x), axes, epsilon)
+    data = c.emit(widened(x))
+    mean, variance = c.emit(op.mean(data, axes)), c.emit(op.variance(data, axes))
+    factor = c.emit(op.rsqrt(variance + epsilon))
+    scale = c.emit(factor if weight is None else factor * c.cast(weight, wide))
+    shift = c.emit(-mean * scale if bias is None else c.cast(bias, wide) - mean * scale)
     count = c.tensor(math.prod(sizes[axis] for axis in axes), wide)
-    observed = op.flatten(mean), op.variance(widened(x), axes) * count / (count - 1)
     updated = [
         c.cast(old, wide) * (1 - momentum) + new * momentum
-        for old, new in zip(running, observed, strict=False)
+        for old, new in zip(running, (mean, variance * count / (count - 1)), strict=False)
     ]
-    return [
-        _affine(c, standard, weight, bias, len(sizes) - 2),
-        observed[0],
-        op.flatten(factor),
-        *updated,
-    ]
+    return [_affine(c, data, scale, shift, len(sizes) - 2), mean, factor, *updated]
+
+
+def _before_repeats(node: Any) -> Any:
+    """The heads that `node` has several copies of, side by side, if it is made so."""
+    steps = [node]
+    for kinds in ("view", "_unsafe_view", "reshape"), ("clone",), ("expand",), ("unsqueeze",):
+        if name_of(steps[-1].target).removeprefix("aten.").partition(".")[0] in kinds:
+            steps.append(steps[-1].args[0])
+        elif kinds != ("clone",):
+            return None
+    whole, spread, lined, heads = (list(each.meta["val"].shape) for each in (node, *steps[-3:]))
+    if len(heads) != 4 or len(spread) != 5:
+        return None
+    batch, count, *rest = heads
+    copies = spread[2]
+    wanted = [batch, count, 1, *rest], [batch, count, copies, *rest], [batch, count * copies, *rest]
+    return steps[-1] if statically_known_true(sym_eq((lined, spread, whole), wanted)) else None
 
 
 def _attend(
@@ -226,6 +248,9 @@ def _attend(
         raise c.error("dropout is not supported; call eval() on the module")
     c.option("enable_gqa")
     offset = 0 if is_causal else None
+    if all(shared := [_before_repeats(node) for node in c.node.args[1:3]]):
+        keys, values = map(c.scope.lookup, shared)
+        k, v = (keys, values) if sizes_of(keys)[1] == sizes_of(values)[1] else (k, v)
     return attend_heads_first(q, k, v, mask, c.option("scale"), offset)
 
 

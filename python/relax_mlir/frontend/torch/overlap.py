@@ -24,6 +24,7 @@ from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from ...errors import Error
+from .crossing import is_dense
 from .examples import example_of, is_plain, owner_of, storage_of, strided_calls
 from .tensors import to_array
 from .views import span
@@ -85,8 +86,7 @@ def _overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
 
 
 def _fills_storage(x: torch.Tensor) -> bool:
-    is_dense = torch._prims_common.is_non_overlapping_and_dense_or_false(x)
-    return is_dense and x.nbytes == x.untyped_storage().nbytes()
+    return is_dense(x) and x.nbytes == x.untyped_storage().nbytes()
 
 
 def _neighbours(args: Sequence[Any], positions: list[int], strided: set[int]) -> list[list[int]]:

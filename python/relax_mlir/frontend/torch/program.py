@@ -14,16 +14,14 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
-from ... import te
 from ...errors import Error
 from ...ir import IRModule, origin
 from ...ir.arguments import as_instance, as_mapping
 from ...ir.origin import located_error, originating_from
 from ...ir.prim_expr import PrimExpr
 from ...ir.sizes import decide
-from ...relax import BlockBuilder, BufferStructInfo, Expr, PrimStructInfo, Tuple, Var, op
+from ...relax import BlockBuilder, BufferStructInfo, Expr, PrimStructInfo, Tuple, Var
 from ...relax.expr import as_expr
-from ...relax.op.definition import dtype_of, sizes_of
 from ...relax.weight_inputs import keep_as_inputs
 from ...transform import run_pipeline
 from .call import Converter, name_of
@@ -34,6 +32,7 @@ from .functional import without_mutation
 from .graph import Scope, has_loops, parameter_info, refuse_unsupported
 from .pairs import pair_up
 from .randomness import draws
+from .state import State
 from .strides import with_eager_strides
 from .symbols import Symbols
 
@@ -149,13 +148,6 @@ def _check_guards(scope: Scope, guards: list[Any]) -> None:
             symbols.require(s, guard, f"'{symbols.describe(guard)}' must hold")
 
 
-def _write(builder: BlockBuilder, value: Expr, buffer: Var) -> None:
-    sizes = [te.var(f"n{axis}") for axis in range(len(sizes_of(value)))]
-    source = te.placeholder(sizes, dtype_of(value), "value")
-    kernel = te.create_prim_func([source, te.compute(sizes, source.__call__, "state")])
-    builder.emit(builder.add_func(kernel, "write_back")(value, buffer))
-
-
 def as_result(value: Any) -> Expr:
     return Tuple([]) if value is None else as_expr(value, "an output")
 
@@ -191,8 +183,11 @@ def from_exported_program(
     refuse_unsupported(program.graph_module, custom)
     _with_real_boundary(program, complex_as_pairs)
     signature, builder, symbols = program.graph_signature, BlockBuilder(), Symbols()
-    mutated = {spec.target for spec in signature.output_specs if spec.kind.name in _MUTATIONS}
-    examples = [node.meta.get("val") for node in program.graph.find_nodes(op="placeholder")]
+    returned: Any = program.graph.output_node().args[0]
+    pairs = zip(signature.output_specs, returned, strict=True)
+    mutated = {spec.target: node for spec, node in pairs if spec.kind.name in _MUTATIONS}
+    nodes = program.graph.find_nodes(op="placeholder")
+    examples = [node.meta.get("val") for node in nodes]
     names = [spec.target or spec.arg.name for spec in signature.input_specs]
 
     inputs: dict[int, Var] = {}
@@ -221,14 +216,15 @@ def from_exported_program(
             info = var.struct_info
             values[position] = info.value if isinstance(info, PrimStructInfo) else var
             if isinstance(info, BufferStructInfo):
-                values[position] = builder.emit(op.to_tensor(var))
+                state = State(scope, var, range(examples[position].ndim))
+                state.follow(nodes[position], mutated[names[position]])
+                values[position] = state.read()
 
         has_effects = mutated or custom or draws(program.graph)
         has_regions = has_loops(program.graph) or any(program.graph_module.children())
         is_straight = not has_effects and not has_regions
         with builder.dataflow() if is_straight else nullcontext():
             tensors: dict[str, Any] = {**program.state_dict, **program.constants}
-            nodes = program.graph.find_nodes(op="placeholder")
             for position, spec in enumerate(signature.input_specs):
                 if isinstance(spec.arg, ConstantArgument):
                     values[position] = spec.arg.value
@@ -241,13 +237,11 @@ def from_exported_program(
             emit = builder.emit_output if is_straight else builder.emit
             outputs = [emit(as_result(value)) for value in outputs]
 
-        results, buffers = [], {var.name_hint: var for var in inputs.values()}
+        results = []
         for spec, value in zip(signature.output_specs, outputs, strict=True):
-            if spec.kind.name in _MUTATIONS:
-                _write(builder, value, buffers[str(spec.target)])
-            elif spec.kind == OutputKind.USER_OUTPUT:
+            if spec.kind == OutputKind.USER_OUTPUT:
                 results.append(value)
-            elif spec.kind != OutputKind.TOKEN:
+            elif spec.kind.name not in (*_MUTATIONS, "TOKEN"):
                 raise located_error(f"an output of the kind {spec.kind.name} is not supported")
         is_bare = len(results) == 1 and unwrap_unit_return_tuple
         builder.emit_func_output(results[0] if is_bare else results)

@@ -12,6 +12,7 @@ from torch.fx.experimental.symbolic_shapes import optimization_hint
 from ...ir.arguments import DTYPES
 from ...ir.origin import located_error
 from ...relax import Expr, op
+from ...relax.op.definition import sizes_of
 
 
 @functools.cache
@@ -70,3 +71,11 @@ def inverse(order: Sequence[int]) -> list[int]:
 
 def permuted(x: Expr, order: Sequence[int]) -> Expr:
     return x if list(order) == sorted(order) else op.permute_dims(x, order)
+
+
+def channels_last(x: Expr) -> Expr:
+    return op.permute_dims(x, [0, *range(2, len(sizes_of(x))), 1])
+
+
+def channels_first(x: Expr) -> Expr:
+    return op.permute_dims(x, [0, -1, *range(1, len(sizes_of(x)) - 1)])

@@ -146,13 +146,20 @@ class Loops(tir.KernelBuilder):
         super().__init__()
         self._steps = steps
         self._operands: list[Var] = []
-        self._updates = False
+        self._updates = self._is_direct = False
 
     def operand(self, name: str, x: Expr, *, updated: bool = False) -> tir.Buffer:
         var = self._steps.emit(x)
         self._operands.append(var)
         self._updates |= updated
         return self.buffer(name, sizes_of(var), dtype_of(var), "inout" if updated else "read")
+
+    def state(self, name: str, buffer: Var) -> tir.Buffer:
+        """A buffer of the caller's. The kernel is then called directly, and has no results."""
+        info: Any = buffer.struct_info
+        self._operands.append(buffer)
+        self._is_direct = True
+        return self.buffer(name, info.sizes(), info.dtype, "inout")
 
     def result(self, name: str, shape: Iterable[Size], dtype: str) -> tir.Buffer:
         return self.buffer(name, shape, dtype, "out")
@@ -170,6 +177,8 @@ class Loops(tir.KernelBuilder):
         name = module.free_name(self._steps._name.lower())
         sizes = lower_kernel(module, name, self._kernel, solved_from=len(self._operands))
         callee = GlobalVar(emitter.functions.kernel_handle(module.builder.share_kernel(name)))
+        if self._is_direct:
+            return self._steps.emit(callee(*self._operands, *sizes))
         call = call_tir_inplace if self._updates else call_tir
         return self._steps.emit(call(callee, self._operands, tir_vars=sizes))
 

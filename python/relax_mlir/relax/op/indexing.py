@@ -20,12 +20,20 @@ from .definition import Loops, Steps, definition, dtype_of, narrowed, sizes_of, 
 from .layout import broadcast_to, expand_dims, flatten, reshape, shape_to_tensor, stack
 
 
-def _from_start(index: PrimExpr, size: Size) -> PrimExpr:
+def from_start(index: PrimExpr, size: Size) -> PrimExpr:
     """One that is out of range stays so, and fails the check that every computed index gets."""
     if index.dtype.startswith("uint"):
         return index.astype("int64")
     index = index.astype("int64")
     return tir.Select(index < 0, index + size, index)
+
+
+def unflattened(flat: PrimExpr, sizes: Sequence[Size]) -> list[PrimExpr]:
+    """The position of an element in row-major order."""
+    inner: list[PrimExpr] = []
+    for size in reversed(sizes[1:]):
+        flat, inner = flat // size, [flat % size, *inner]
+    return [flat, *inner] if sizes else []
 
 
 def common_shape(s: Steps, *shapes: Sequence[Size]) -> list[Size]:
@@ -57,7 +65,7 @@ def gather_elements(s: Steps, data: Expr, indices: Expr, axis: int = 0) -> Expr:
     def compute(x: te.Tensor, chosen: te.Tensor) -> Any:
         return te.compute(
             chosen.shape,
-            lambda *at: x(*at[:axis], _from_start(chosen(*at), x.shape[axis]), *at[axis + 1 :]),
+            lambda *at: x(*at[:axis], from_start(chosen(*at), x.shape[axis]), *at[axis + 1 :]),
         )
 
     return s.te(compute, data, indices)
@@ -84,7 +92,7 @@ def gather_nd(s: Steps, data: Expr, indices: Expr, batch_dims: int = 0) -> Expr:
     def compute(x: te.Tensor, chosen: te.Tensor) -> Any:
         def element(*at: PrimExpr) -> PrimExpr:
             lead, rest = at[: len(counts) - 1], at[len(counts) - 1 :]
-            picked = [_from_start(chosen(*lead, k), sizes[batch + k]) for k in range(depth)]
+            picked = [from_start(chosen(*lead, k), sizes[batch + k]) for k in range(depth)]
             return x(*lead[:batch], *picked, *rest)
 
         return te.compute([*counts[:-1], *sizes[batch + depth :]], element)
@@ -108,7 +116,7 @@ def index_tensor(s: Steps, data: Expr, indices: Sequence[Expr]) -> Expr:
         rank = chosen[0].ndim
 
         def element(*at: PrimExpr) -> PrimExpr:
-            picked = [_from_start(i(*at[:rank]), n) for i, n in zip(chosen, x.shape, strict=False)]
+            picked = [from_start(i(*at[:rank]), n) for i, n in zip(chosen, x.shape, strict=False)]
             return x(*picked, *at[rank:])
 
         return te.compute([*chosen[0].shape, *x.shape[len(chosen) :]], element)
@@ -174,7 +182,7 @@ def scatter_elements(
     s.check_shape(updates, sizes_of(indices), "the updates")
 
     def target(chosen: tir.Buffer, at: list[PrimExpr]) -> list[PrimExpr]:
-        return [*at[:axis], _from_start(chosen[at], sizes_of(data)[axis]), *at[axis + 1 :]]
+        return [*at[:axis], from_start(chosen[at], sizes_of(data)[axis]), *at[axis + 1 :]]
 
     return _scatter(s, data, indices, updates, reduction, target, len(sizes_of(updates)))
 
@@ -189,7 +197,7 @@ def scatter_nd(
 
     def target(chosen: tir.Buffer, at: list[PrimExpr]) -> list[PrimExpr]:
         lead, rest = at[: len(counts) - 1], at[len(counts) - 1 :]
-        return [*(_from_start(chosen[*lead, k], sizes[k]) for k in range(depth)), *rest]
+        return [*(from_start(chosen[*lead, k], sizes[k]) for k in range(depth)), *rest]
 
     return _scatter(s, data, indices, updates, reduction, target, len(counts) - 1)
 
@@ -214,7 +222,7 @@ def slice_scatter(
     axis = s.axis(axis, len(sizes))
     if stride <= 0:
         raise s.error(f"the step must be positive, not {stride}")
-    first, last = (_clamped(as_size(bound, "a bound"), sizes[axis]) for bound in (start, end))
+    first, last = (slice_bound(as_size(bound, "a bound"), sizes[axis]) for bound in (start, end))
     sizes[axis] = simplify(binary("max", (last - first + stride - 1) // stride, 0))
     s.check_shape(src, sizes, "the source")
     kernel = Loops(s)
@@ -225,7 +233,7 @@ def slice_scatter(
     return kernel.run()
 
 
-def _clamped(bound: Size, size: Size) -> Size:
+def slice_bound(bound: Size, size: Size) -> Size:
     """A bound of a slice, counted from the start."""
     is_negative = binary("min", binary("max", 0 - bound, 0), 1)
     return simplify(binary("min", binary("max", bound + is_negative * size, 0), size))

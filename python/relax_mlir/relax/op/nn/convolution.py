@@ -108,6 +108,14 @@ def conv_transpose(
     for size in sizes:
         s.check(0, size, "the padding exceeds the result", at_most=True)
 
+    reaches = [(k - 1) * d for k, d in zip(taps, window.dilation, strict=True)]
+    full = [reach - margin for reach, margin in zip(reaches, window.before, strict=True)]
+    full += [r - m + e for r, m, e in zip(reaches, window.after, extras, strict=True)]
+    if set(window.strides) == {1} and all(isinstance(n, int) and n >= 0 for n in full):
+        return conv(
+            data, _mirrored(weight, groups), 1, full, window.dilation, groups, channels_last
+        )
+
     # Neither form multiplies by inserted zeros.
     steps = zip(taps, window.strides, window.dilation, strict=True)
     has_whole_phases = all(isinstance(k, int) and k and not k % n and d == 1 for k, n, d in steps)
@@ -117,6 +125,15 @@ def conv_transpose(
     spread = _by_phases if has_whole_phases and ends_inside else _by_patches
     result = spread(s, x, weight, sizes, window, groups)
     return result if channels_last else permute_dims(result, moved(rank, rank - 1, 1))
+
+
+def _mirrored(weight: Expr, groups: int) -> Expr:
+    """The filters of the convolution that a transposed one without strides is."""
+    inputs, outputs, *taps = sizes_of(weight)
+    spatial = list(range(3, 3 + len(taps)))
+    filters = flip(reshape(weight, [groups, inputs // groups, outputs, *taps]), spatial)
+    filters = permute_dims(filters, [0, 2, 1, *spatial])
+    return reshape(filters, [groups * outputs, inputs // groups, *taps])
 
 
 def _channel_among(c: PrimExpr, place: PrimExpr, places: Size, each: Size, groups: int) -> PrimExpr:

@@ -136,22 +136,23 @@ def max_pool_indices(
     strides: Ints = 1,
     padding: Sizes = 0,
     dilation: Ints = 1,
+    channels_last: bool = False,
 ) -> Expr:
     """Where each result of `max_pool` first occurs in its window, as a position in its channel."""
-    window = Window.of(s, data, strides, padding, dilation, channels_last=False)
+    window = Window.of(s, data, strides, padding, dilation, channels_last)
     sizes = per_axis(s, pool_size, len(window.strides), "pool_size")
 
     def compute(x: te.Tensor, peaks: te.Tensor) -> Any:
-        def element(n: PrimExpr, c: PrimExpr, *at: PrimExpr) -> Any:
+        def element(*at: PrimExpr) -> Any:
             taps = [te.reduce_axis((0, size), "k") for size in sizes]
-            source, inside, flat = [], [], tir.const(0)
-            for axis, size in enumerate(x.shape[2:]):
-                start = at[axis] * window.strides[axis] - window.before[axis]
-                source.append(start + taps[axis] * window.dilation[axis])
-                inside += [source[-1] >= 0, source[-1] < size]
-                flat = flat * size + source[-1]
-            value = x(n, c, *source)
-            hit = (value == peaks(n, c, *at)) | tir.isnan(value)
+            source, inside, flat = list(at), [], tir.const(0)
+            for k, axis in enumerate(range(2 - channels_last, len(at) - channels_last)):
+                start = at[axis] * window.strides[k] - window.before[k]
+                source[axis] = start + taps[k] * window.dilation[k]
+                inside += [source[axis] >= 0, source[axis] < x.shape[axis]]
+                flat = flat * x.shape[axis] + source[axis]
+            value = x(*source)
+            hit = (value == peaks(*at)) | tir.isnan(value)
             return te.min(flat, axis=taps, where=te.if_then_else(te.all(*inside), hit, False))
 
         return te.compute(peaks.shape, element)

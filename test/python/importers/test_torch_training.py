@@ -243,3 +243,17 @@ def test_updates_in_place(model):
         torch.testing.assert_close([*map(torch.as_tensor, results), *given], [*expected, *changed])
     if isinstance(model, Caches):
         assert exe.last_call.buffer_copies == 0 and "write_back" not in mod.text()
+
+
+def test_what_eager_mode_does_not_save_may_be_written():
+    def function(x):
+        return (x * 2).sin().sin(), x + 1
+
+    x = torch.randn(50, requires_grad=True)
+    gradients = []
+    for run in torch.compile(function, backend="relax"), function:
+        results = run(given := x * 1)
+        given += 1
+        results[0].mul_(3)
+        gradients += torch.autograd.grad(sum(results).sum(), x)
+    torch.testing.assert_close(*gradients)

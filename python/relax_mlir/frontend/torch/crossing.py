@@ -36,7 +36,8 @@ def encoder(node: fx.Node) -> Callable[[Any], Any]:
     if not isinstance(example, torch.Tensor):
         dtype = np.dtype(NUMBERS[type(example)])
         return lambda number: np.array(number, dtype)
-    order, last = order_of(node), (None, None)
+    order = order_of(node)
+    last: tuple[Any, Any] = None, None
 
     def encode(x: torch.Tensor) -> Any:
         # Weights and caches stay where they are, and there are hundreds of them.

@@ -75,8 +75,8 @@ def _viewed(node: fx.Node) -> list[fx.Node]:
     return node.all_input_nodes[: int(is_view)]
 
 
-def _base(node: fx.Node) -> fx.Node:
-    return _base(*viewed) if (viewed := _viewed(node)) else node
+def base_of(node: fx.Node) -> fx.Node:
+    return base_of(*viewed) if (viewed := _viewed(node)) else node
 
 
 def _is_same(node: Any, base: fx.Node) -> bool:
@@ -122,7 +122,7 @@ def _remove_writes(graph: fx.Graph) -> dict[fx.Node, fx.Node] | None:
         written: Any = node.args[0]
         if not (twin := _out_of_place(node)):
             return None
-        base = _base(written)
+        base = base_of(written)
         if any(reader > node for reader in _readers(base)):
             return None
         if base in inputs:

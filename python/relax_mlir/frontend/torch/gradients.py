@@ -65,8 +65,8 @@ def _filter_gradient(
     pixels = batch * math.prod(area)
     rows = op.permute_dims(op.reshape(channels_last(gradient), [pixels, filters]))
     result = c.te(by_channels, padded, op.reshape(rows, [groups, filters // groups, pixels]))
-    result = op.permute_dims(result, [0, len(taps) + 1, len(taps) + 2, *(k + 1 for k in spatial)])
-    return op.reshape(result, sizes_of(weight))
+    axes = [0, len(taps) + 1, len(taps) + 2, *(k + 1 for k in spatial)]
+    return op.reshape(op.permute_dims(result, axes), sizes_of(weight))
 
 
 def _image_gradient(

@@ -20,7 +20,7 @@ from ...ir.arguments import as_instance, as_mapping
 from ...ir.origin import located_error, originating_from
 from ...ir.prim_expr import PrimExpr
 from ...ir.sizes import decide
-from ...relax import BlockBuilder, BufferStructInfo, Expr, PrimStructInfo, Tuple, Var
+from ...relax import BlockBuilder, BufferStructInfo, Expr, PrimStructInfo, Tuple, Var, op
 from ...relax.expr import as_expr
 from ...relax.weight_inputs import keep_as_inputs
 from ...transform import run_pipeline

@@ -29,7 +29,7 @@ aten = torch.ops.aten
 #: From a position in a view to that in what it is a view of.
 type _Placing = Callable[[list[PrimExpr]], list[PrimExpr]]
 
-_PARTS = {
+_PARTS: dict[Any, Any] = {
     aten.slice_scatter.default: aten.slice.Tensor,
     aten.select_scatter.default: aten.select.int,
 }

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._functorch._aot_autograd.descriptors import InputMutationAOTOutput
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils._pytree import tree_leaves
 
@@ -36,9 +37,10 @@ def _saved_by_eager(joint: fx.Graph) -> set[str]:
     """The names of what owns the memory that the gradients' formulas read, and that stays."""
     formulas = (node for node in joint.nodes if node.meta.get("partitioner_tag") == "is_backward")
     read = {base_of(source).name for node in formulas for source in node.all_input_nodes}
-    metadata: Any = torch._guards.TracingContext.get().fw_metadata
-    inputs = zip(joint.find_nodes(op="placeholder"), metadata.input_info, strict=False)
-    return read - {node.name for node, info in inputs if info.mutates_data}
+    outputs = tree_leaves(joint.output_node().meta.get("desc"))
+    written = [each.mutated_input for each in outputs if isinstance(each, InputMutationAOTOutput)]
+    inputs = joint.find_nodes(op="placeholder")
+    return read - {node.name for node in inputs if node.meta.get("desc") in written}
 
 
 def _save_copies(forward: fx.Graph, count: int, shareable: set[str]) -> None:

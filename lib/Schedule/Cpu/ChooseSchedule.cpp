@@ -261,9 +261,16 @@ private:
     }
     if (depth > 1 && depth < deepest && hasShortRows(blocks.slice(first, count), depth))
       --depth;
-    auto losesVectors = [&, lanes = cpu.getVectorBits() / 32](tir::BlockOp block) {
-      return estimateCost(block, depth, lanes) >
-             mostCostOfMerging * estimateCost(block, 0, lanes) + freeCost;
+    int64_t lanes = cpu.getVectorBits() / 32;
+    auto losesJam = [&](tir::BlockOp block) {
+      return chooseVectors(block, 0, lanes).jam && !chooseVectors(block, depth, lanes).jam;
+    };
+    if (depth < deepest && llvm::any_of(blocks.slice(first, count), losesJam) &&
+        countPoints(blocks[first], depth - 1) >= 4 * threads)
+      --depth;
+    auto losesVectors = [&](tir::BlockOp block) {
+      return losesJam(block) || estimateCost(block, depth, lanes) >
+                                    mostCostOfMerging * estimateCost(block, 0, lanes) + freeCost;
     };
     if (depth < deepest && llvm::any_of(blocks.slice(first, count), losesVectors))
       return 1;

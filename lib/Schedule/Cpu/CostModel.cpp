@@ -2,6 +2,7 @@
 
 #include "lib/Schedule/Loops/LoopBuilder.h"
 #include "lib/Schedule/Primitives/Primitives.h"
+#include "lib/Schedule/Tiles/TileEpilogue.h"
 
 #include <numeric>
 
@@ -114,9 +115,11 @@ int64_t narrownessOf(tir::BlockOp block) {
   return std::max(32 / widest, 1U);
 }
 
-/// The steps of a polynomial each wait for the one before, so two vectors take turns at them.
+/// The steps of a polynomial each wait for the one before, so two vectors take turns at them. Four
+/// that are rounded to bytes are packed and stored as one.
 int64_t interleavingOf(tir::BlockOp block) {
-  return llvm::any_of(*block.getBody(), [](Operation &op) { return isExpensive(&op); }) ? 2 : 1;
+  bool isLong = llvm::any_of(*block.getBody(), [](Operation &op) { return isExpensive(&op); });
+  return isLong ? 2 : roundsToBytes(block) ? 4 : 1;
 }
 
 /// Whether the block slides a window along `axis`: a reduction reads a buffer at several places

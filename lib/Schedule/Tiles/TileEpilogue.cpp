@@ -1,6 +1,7 @@
 #include "lib/Schedule/Tiles/TileEpilogue.h"
 
 #include "lib/Schedule/Loops/Widener.h"
+#include "lib/Schedule/Primitives/Primitives.h"
 
 namespace rx::schedule {
 
@@ -24,19 +25,18 @@ TileEpilogue::TileEpilogue(LoopBuilder &builder, const Contraction &contraction,
   }
 }
 
-void TileEpilogue::forEachRow(const Place &place, function_ref<void(Value, IRMapping &)> body) {
-  auto extents = llvm::map_to_vector(c.rowAxes, extentOf);
-  b.forEach(place.rowCount, [&](Value row) {
-    IRMapping mapping = place.axes;
-    mapping.map(c.rowAxes, b.unflatten(b.add(place.firstRow, row), extents));
-    body(row, mapping);
-  });
+IRMapping TileEpilogue::axesOfRow(const Place &place, Value row) {
+  IRMapping mapping = place.axes;
+  mapping.map(c.rowAxes,
+              b.unflatten(b.add(place.firstRow, row), llvm::map_to_vector(c.rowAxes, extentOf)));
+  return mapping;
 }
 
 void TileEpilogue::prefetch(const Place &place) {
   if (distantAccesses.empty())
     return;
-  forEachRow(place, [&](Value, IRMapping &mapping) {
+  b.forEach(place.rowCount, [&](Value row) {
+    IRMapping mapping = axesOfRow(place, row);
     mapping.map(c.column, place.firstColumn);
     for (Operation *access : distantAccesses) {
       auto [buffer, indices] = accessOf(access);
@@ -60,18 +60,30 @@ void TileEpilogue::emit(const Place &place, Value sums, Value firstSum) {
                       return &op == sum || (wholeRow.canWiden(&op) && !wholeRow.needsGather(&op));
                     });
   const LaneAnalysis &along = takesTurns ? wholeRow : alongColumns;
-  forEachRow(place, [&](Value row, IRMapping &mapping) {
+  // Two registers are too few for a long chain, so two rows take turns. An odd last one is
+  // repeated.
+  int64_t together =
+      takesTurns && tile.vectors <= 2 && roundsToBytes(c.block) && canJam(c.column) ? 2 : 1;
+  b.forEach(b.ceilDiv(place.rowCount, b.index(together)), [&](Value index) {
+    Values rows{b.mul(index, together)};
+    if (together > 1)
+      rows.push_back(b.min(b.add(rows.front(), 1), b.add(place.rowCount, -1)));
+    auto mappings = llvm::map_to_vector(rows, [&](Value row) { return axesOfRow(place, row); });
     auto finish = [&](Value column, Value mask, ValueRange) {
-      Widener widener(b, along, mapping, b.add(place.firstColumn, column), mask);
+      std::vector<Widener> wideners;
+      for (const IRMapping &mapping : mappings)
+        wideners.emplace_back(b, along, mapping, b.add(place.firstColumn, column), mask);
       for (Operation &op : c.block.getBody()->without_terminator()) {
-        if (&op != sum) {
-          widener.widen(&op);
-          continue;
+        for (auto [row, widener] : llvm::zip(rows, wideners)) {
+          if (&op != sum) {
+            widener.widen(&op);
+            continue;
+          }
+          Value total = b.loadVector(sums, {b.add(firstSum, row), column}, along.lanes);
+          if (Value init = sum.getInits().front(); !matchPattern(init, m_AnyZeroFloat()))
+            total = b.addNumbers(widener.vectorOf(init), total);
+          widener.setVector(sum.getResult(0), total);
         }
-        Value total = b.loadVector(sums, {b.add(firstSum, row), column}, along.lanes);
-        if (Value init = sum.getInits().front(); !matchPattern(init, m_AnyZeroFloat()))
-          total = b.addNumbers(widener.vectorOf(init), total);
-        widener.setVector(sum.getResult(0), total);
       }
       return Values();
     };

@@ -6,6 +6,13 @@
 
 namespace rx::schedule {
 
+/// Whether a block converts floats to bytes, as a quantised layer does at the end of a long chain.
+inline bool roundsToBytes(tir::BlockOp block) {
+  return llvm::any_of(*block.getBody(), [](Operation &op) {
+    return isa<arith::FPToSIOp, arith::FPToUIOp>(op) && op.getResult(0).getType().isInteger(8);
+  });
+}
+
 class TileEpilogue {
 public:
   struct Place {
@@ -26,7 +33,7 @@ public:
   const LaneAnalysis alongColumns;
 
 private:
-  void forEachRow(const Place &place, function_ref<void(Value, IRMapping &)> body);
+  IRMapping axesOfRow(const Place &place, Value row);
 
   LoopBuilder &b;
   const Contraction &c;

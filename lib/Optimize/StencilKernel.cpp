@@ -41,20 +41,19 @@ Value StencilKernel::readOrZero(Value image, ValueRange indices, Value isInside)
   return create<arith::BitcastOp>(getF32Type(), create<arith::AndIOp>(bits, mask));
 }
 
-SmallVector<Value> StencilKernel::readSquare(Value image, ValueRange at, const Window &window,
-                                             int64_t side,
-                                             function_ref<Value(ValueRange, Value)> read) {
+SmallVector<StencilKernel::Pixel> StencilKernel::locateSquare(Value image, ValueRange at,
+                                                              const Window &window, int64_t side) {
   SmallVector<Tap> rows, columns;
   for (int64_t tap = 0; tap < side; ++tap) {
     rows.push_back(locate(image, at, window, 0, index(tap)));
     columns.push_back(locate(image, at, window, 1, index(tap)));
   }
-  SmallVector<Value> values;
+  SmallVector<Pixel> pixels;
   for (Tap row : rows)
     for (Tap column : columns)
-      values.push_back(read({at.front(), row.nearest, column.nearest, at.back()},
-                            create<arith::AndIOp>(row.isInside, column.isInside)));
-  return values;
+      pixels.push_back({{at.front(), row.nearest, column.nearest, at.back()},
+                        create<arith::AndIOp>(row.isInside, column.isInside)});
+  return pixels;
 }
 
 Value StencilKernel::foldWindow(Value image, ValueRange at, const Window &window,

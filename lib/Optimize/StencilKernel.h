@@ -23,9 +23,13 @@ public:
   // which must not be empty. A pixel of the margin is read at the nearest edge.
 
   Value readOrZero(Value image, ValueRange indices, Value isInside);
-  /// In row-major order. `read` gets a pixel's indices, and whether it is inside the image.
-  SmallVector<Value> readSquare(Value image, ValueRange at, const relax::Window &window,
-                                int64_t side, function_ref<Value(ValueRange, Value)> read);
+  struct Pixel {
+    SmallVector<Value, 4> indices;
+    Value isInside;
+  };
+  /// In row-major order.
+  SmallVector<Pixel> locateSquare(Value image, ValueRange at, const relax::Window &window,
+                                  int64_t side);
   /// Gets the total so far, a pixel's indices, whether it is inside the image, and its tap's
   /// number.
   using Step = function_ref<Value(Value, ValueRange, Value, Value)>;

@@ -96,18 +96,21 @@ class TileKernel : public StencilKernel {
 public:
   using StencilKernel::StencilKernel;
 
-  /// `matrix * square * transposed matrix`, with both squares row by row.
-  Values transform(const Matrix &matrix, Values square) {
-    size_t width = matrix.front().size();
-    for (size_t rows : {width, matrix.size()}) {
-      Values transposed(rows * matrix.size());
-      for (size_t row = 0; row < rows; ++row)
-        for (auto [column, value] :
-             llvm::enumerate(apply(matrix, ArrayRef(square).slice(row * width, width))))
-          transposed[column * rows + row] = value;
-      square = transposed;
+  /// `matrix * square * transposed matrix`, with both squares numbered row by row. Each element is
+  /// read late and written early, since the registers cannot hold them all.
+  void transform(const Matrix &matrix, function_ref<Value(int64_t)> read,
+                 function_ref<void(int64_t, Value)> write) {
+    auto width = static_cast<int64_t>(matrix.front().size()),
+         height = static_cast<int64_t>(matrix.size());
+    SmallVector<Values> columns(height);
+    for (int64_t row = 0; row < width; ++row) {
+      Values given(llvm::map_range(llvm::seq(row * width, (row + 1) * width), read));
+      for (auto [column, value] : llvm::zip(columns, apply(matrix, given)))
+        column.push_back(value);
     }
-    return square;
+    for (int64_t column = 0; column < height; ++column)
+      for (auto [row, value] : llvm::enumerate(apply(matrix, columns[column])))
+        write(static_cast<int64_t>(row) * height + column, value);
   }
 
   Value number(Type type, double value) {
@@ -244,13 +247,16 @@ private:
       }
       const int64_t strides[] = {1, 1}, none[] = {0, 0, 0, 0};
       Window window{strides, inBytes ? none : conv.getPadding(), dilation, true};
+      SmallVector<TileKernel::Pixel> pixels = k.locateSquare(x, tile, window, t.side);
       // What lies beyond the margins has no part in any result, and integers do not round.
-      Values square = k.readSquare(x, tile, window, t.side, [&](ValueRange at, Value isInside) {
-        return inBytes ? k.create<arith::ExtUIOp>(factorType, k.create<tir::LoadOp>(x, at))
-                       : k.readOrZero(x, at, isInside);
-      });
-      for (auto [point, value] : llvm::enumerate(k.transform(t.input, square)))
+      auto read = [&](int64_t point) -> Value {
+        auto &[indices, isInside] = pixels[point];
+        return inBytes ? k.create<arith::ExtUIOp>(factorType, k.create<tir::LoadOp>(x, indices))
+                       : k.readOrZero(x, indices, isInside);
+      };
+      k.transform(t.input, read, [&](int64_t point, Value value) {
         k.create<tir::StoreOp>(value, inputs, Values{at[0], at[1], k.index(point), at[2]});
+      });
     });
     stage({bands, points, band, filters}, [&](ValueRange at) {
       auto sum = k.create<tir::ReduceOp>(ArrayRef(channels), k.number(sumType, 0));
@@ -264,18 +270,17 @@ private:
       k.create<tir::YieldOp>(k.addTerm(sum.getCarried()[0], lhs, rhs));
     });
     stage({bands, band, filters}, [&](ValueRange at) {
-      Values square;
-      for (int64_t point = 0; point < t.side * t.side; ++point)
-        square.push_back(
-            k.create<tir::LoadOp>(products, Values{at[0], at[1], k.index(point), at[2]}));
       Value tile = numberOf(at);
-      for (auto [point, value] : llvm::enumerate(k.transform(t.output, square))) {
+      auto read = [&](int64_t point) -> Value {
+        return k.create<tir::LoadOp>(products, Values{at[0], at[1], k.index(point), at[2]});
+      };
+      k.transform(t.output, read, [&](int64_t point, Value value) {
         if (inBytes)
           value = k.create<arith::ShRSIOp>(
               k.addTerm({}, value, k.number(sumType, static_cast<int32_t>(inverseOf225))),
               k.number(sumType, 2));
         k.create<tir::StoreOp>(value, y, Values{tile, k.index(point), at[2]});
-      }
+      });
     });
     return call(k, "winograd");
   }

@@ -61,8 +61,13 @@ private:
   /// Chunks are equal, and smaller than the hint's where the threads would otherwise be idle.
   sym::Expr chooseChunk(sym::Expr otherPieces) {
     sym::Expr chunks = sym::max(sym::ceilDiv(queries, hint.chunk), 1);
+    auto forEachThread = [&](int64_t pieces) {
+      return divideUp(b.expr(pieces * hint.threads), sym::max(otherPieces, 1));
+    };
+    // Up to twice as many are worth it for the threads to finish together.
     if (hint.threads > 1)
-      chunks = sym::max(chunks, divideUp(b.expr(2 * hint.threads), sym::max(otherPieces, 1)));
+      chunks = sym::max(sym::max(chunks, forEachThread(2)),
+                        sym::min(sym::ceilDiv(queries * 2, hint.chunk), forEachThread(8)));
     return sym::max(sym::ceilDiv(divideUp(queries, chunks), columns), 1) * columns;
   }
 

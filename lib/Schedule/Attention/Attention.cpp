@@ -7,7 +7,7 @@ namespace rx::schedule {
 
 /// A block of keys and one of values fit in L1 at the usual widths, and each copy of them serves
 /// enough queries to cost a few percent.
-constexpr int64_t keysInBlock = 96, queriesInChunk = 128;
+constexpr int64_t keysInBlock = 96, queriesInChunk = 256;
 /// Merging the parts costs a twentieth of computing them.
 constexpr int64_t keysInPart = 256;
 /// Tiles do about so many times as much in a cycle as single queries do.

@@ -124,6 +124,18 @@ def test_depthwise(options, channels, taps, window):
     assert_agrees(mod, options, [(n, channels, h, w)[: 2 + len(taps)] for n, h, w in IMAGES])
 
 
+def test_a_window_in_front_of_a_norm_still_shares_its_loads():
+    def body(bb, x):
+        y = op.nn.conv(x, weight(16, 1, 7, 7), padding=3, groups=16, channels_last=True)
+        return op.nn.layer_norm(y, weight(16), weight(16, seed=2), -1)
+
+    mod = module_of(body, x=["n", 14, 14, 16])
+    stages = "relax-optimize,relax-legalize,relax-fuse,tir-choose-schedule{threads=2}"
+    hinted = str(rx.run_pipeline(mod, stages))
+    assert "jam = 7" in hinted and "merge = 2" in hinted
+    assert_agrees(mod, {"threads": 2}, [(2, 14, 14, 16)])
+
+
 @tuned_paths
 @pytest.mark.parametrize("width", [3, 14, 23])
 def test_windows_over_rows_of_a_known_width(options, width):

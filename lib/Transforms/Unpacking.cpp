@@ -61,10 +61,19 @@ private:
            kindOf(call) <= StageKind::Elementwise;
   }
 
-  /// Whether a step on a constant of 16-bit floats only widens it, or moves it afterwards.
+  /// Whether only products read it, as their second factor. They then widen it as they pack it.
+  bool isOnlyPacked(CallTIROp call) {
+    return llvm::all_of(call->getUses(), [&](OpOperand &use) {
+      auto product = dyn_cast<CallTIROp>(use.getOwner());
+      return product && use.getOperandNumber() == 1 && kindOf(product) == StageKind::Contraction;
+    });
+  }
+
+  /// Whether a step on a weight of 16-bit floats only widens it, or moves it afterwards.
   bool copiesHalves(Operation *op) {
     auto call = dyn_cast<CallTIROp>(op);
-    if (!call || op->getNumOperands() != 1 || !isConstant(call) || !isStep(op))
+    if (!call || op->getNumOperands() != 1 || !isStep(op) ||
+        !(isConstant(call) || isOnlyPacked(call)))
       return false;
     return sourcesOf.contains(op->getOperand(0))
                ? kindOf(call) == StageKind::Movement

@@ -8,6 +8,7 @@
 #include "lib/Schedule/Loops/LoopBuilder.h"
 #include "lib/Schedule/Primitives/Primitives.h"
 #include "lib/Schedule/Tiles/BlockContraction.h"
+#include "lib/Schedule/Tiles/RowDots.h"
 #include "lib/Schedule/Tiles/Tiling.h"
 #include "lib/Target/Cpu.h"
 
@@ -184,7 +185,8 @@ private:
   /// With one row, packing costs as much as the product, and one column leaves the tiles empty.
   void versionForVectors(tir::BlockOp block, const Hint &hint) {
     std::optional<TiledContraction> c = TiledContraction::match(block);
-    if (!c || c->reduce.getAxes().size() != 1 || c->readsPanels(Tile::of(hint).columns()))
+    if (!c || c->reduce.getAxes().size() != 1 || c->readsPanels(Tile::of(hint).columns()) ||
+        suitsRowDots(*c, Tile::of(hint)))
       return;
     sym::Expr rows = sym::product(block.getContext(), llvm::map_to_vector(c->rowAxes, extentOf));
     for (sym::Expr size : {rows, extentOf(c->column)}) {
@@ -220,6 +222,7 @@ private:
     // Packing at run time pays only if several rows share the panel.
     bool hasRows = llvm::any_of(contraction->rowAxes,
                                 [&](BlockArgument axis) { return !extentOf(axis).isConstant(1); });
+    hasRows |= suitsRowDots(*contraction, tile);
     if (!contraction->canTile(tile) || !(hasRows || contraction->readsPanels(tile.columns())))
       return;
     if (Tile wide{2, 4, tile.lanes}; isBoundByResults(*contraction, tile, wide))

@@ -4,6 +4,7 @@
 #include "lib/Dialect/TIR/Marks.h"
 #include "lib/Rewrite/Notes.h"
 #include "lib/Schedule/Tiles/BlockContraction.h"
+#include "lib/Schedule/Tiles/Tiling.h"
 
 namespace rx::schedule {
 namespace {
@@ -24,6 +25,8 @@ void explainTiles(const TiledContraction &c, const Hint &hint, const Cpu &cpu) {
     noteMissed(c.block, "packed weights",
                "the factor along its columns is not known ahead, or would grow in packing, so each "
                "call packs it");
+  if (Tiling(c, Tile::of(hint), 1).takesDots)
+    noteTaken(c.block, "dot products for few rows");
   if (c.decodesPackedFields(columns))
     noteTaken(c.block, "decoding in tiles");
 

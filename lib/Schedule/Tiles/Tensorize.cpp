@@ -16,6 +16,7 @@
 #include "lib/Schedule/Tiles/BytePairs.h"
 #include "lib/Schedule/Tiles/Matrices.h"
 #include "lib/Schedule/Tiles/PackPanel.h"
+#include "lib/Schedule/Tiles/RowDots.h"
 #include "lib/Schedule/Tiles/TileEpilogue.h"
 #include "lib/Schedule/Tiles/Tiling.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -37,7 +38,12 @@ public:
     b.setInsertionPointToStart(pieces.getBody());
     ValueRange at = pieces.getAxes();
     axes.map(c.batchAxes, at.drop_front(chunksComeFirst));
-    emitPiece(chunksComeFirst ? at.front() : at.drop_back().back(), at.back());
+    Value chunk = chunksComeFirst ? at.front() : at.drop_back().back();
+    firstRow = b.mul(chunk, b.index(chunkRows));
+    rowCount = b.min(b.sub(b.index(rows), firstRow), b.index(chunkRows));
+    b.when(
+        takesDots ? b.less(b.index(mostDotRows), b.index(rows)) : b.truth(true),
+        [&] { emitPiece(at.back()); }, [&] { emitDots(at.back()); });
     c.block.erase();
     return pieces;
   }
@@ -48,7 +54,18 @@ private:
 
   Value hasManyRows() { return b.less(b.index(mostFewRows), b.index(rows)); }
 
-  void emitPiece(Value chunk, Value nBlock) {
+  void emitDots(Value nBlock) {
+    // The last rows that are taken together may overshoot.
+    Value dots = b.allocate(
+        {b.expr(mostDotRows + tile.rows * tile.vectors), b.expr(tile.columns())}, c.elementType());
+    Value first = b.mul(nBlock, tile.columns());
+    TileEpilogue::Place place{axes, firstRow, rowCount, first,
+                              b.min(b.sub(b.index(columns), first), b.index(tile.columns()))};
+    takeRowDots(b, c, tile, place, dots);
+    epilogue.emit(place, dots, b.index(0));
+  }
+
+  void emitPiece(Value nBlock) {
     sums = b.allocate(
         {b.expr((1 + mayBeVeryLong) * panelsInNBlock * sumRows()), b.expr(tile.columns())},
         c.elementType());
@@ -69,8 +86,6 @@ private:
       shape.push_back(b.expr(stepElements()));
       factor = b.allocate(shape, panelType());
     }
-    firstRow = b.mul(chunk, b.index(chunkRows));
-    rowCount = b.min(b.sub(b.index(rows), firstRow), b.index(chunkRows));
     tileCount = b.ceilDiv(rowCount, b.index(tile.rows));
     prefetchStride =
         b.ceilDiv(b.index(stepElements()), b.createOrFold<arith::MaxSIOp>(tileCount, b.index(1)));

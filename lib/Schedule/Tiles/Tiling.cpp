@@ -1,6 +1,7 @@
 #include "lib/Schedule/Tiles/Tiling.h"
 
 #include "lib/Schedule/Loops/BlockedSum.h"
+#include "lib/Schedule/Tiles/RowDots.h"
 #include "lib/Target/MatrixUnit.h"
 
 namespace rx::schedule {
@@ -15,6 +16,8 @@ constexpr int64_t blocksInCache = 4, smallBlockBytes = 16 << 10;
 constexpr int64_t rowSixtyFourths = 27, columnsInNBlock = 64;
 /// So many share a copy of the rows for the unit for matrices.
 constexpr int64_t mostMatrixPanels = 4;
+/// The columns of a factor in memory that are read in one go, and of so many steps side by side.
+constexpr int64_t shortRun = 256, longRun = 1024, runsAtOnce = 16, runsInPlace = 8;
 constexpr int64_t fewestKSplitBytes = 12 << 10, fewestStepsToSplit = 64;
 
 Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, int64_t cacheBytes)
@@ -45,6 +48,16 @@ Tiling::Tiling(const TiledContraction &contraction, Tile tile, int64_t threads, 
     kSplits = 1;
   readsInPlace = !packed && !isDecoded && group == 1 && sym::provesAtMost(rows, expr(tile.rows)) &&
                  c.b.isDense(LaneAnalysis(c.column, tile.lanes));
+  takesDots =
+      !usesMatrices && suitsRowDots(c, tile) && !sym::provesAtMost(expr(mostDotRows + 1), rows);
+  readsRuns = !takesDots && !packed && !isDecoded && group == 1 && streamsFactor(c) &&
+              c.b.isDense(LaneAnalysis(c.column, tile.lanes));
+  if (readsRuns) {
+    int64_t panels = llvm::divideCeil(columns.getValue(), tile.columns());
+    int64_t most = (sym::provesAtMost(rows, expr(fewRows)) ? longRun : shortRun) / tile.columns();
+    int64_t runs = llvm::alignTo(llvm::divideCeil(panels, std::max<int64_t>(most, 1)), threads);
+    panelsInNBlock = llvm::divideCeil(panels, runs);
+  }
   sym::Expr nBlocks = sym::ceilDiv(columns, panelsInNBlock * tile.columns());
   chunkRows = chooseChunkRows(rows, usesMatrices ? int64_t{RX_TILE_SIDE} : tile.rows,
                               nBlocks * sym::product(columns.getContext(), pieceExtents), threads,
@@ -142,6 +155,8 @@ void Tiling::divideSteps() {
   smallBlock = (packed || isDecoded) && mayHaveFewRows
                    ? std::min(stepsWithin(smallBlockBytes), largeBlock)
                    : largeBlock;
+  if (readsRuns && mayHaveFewRows)
+    smallBlock = std::min(readsInPlace ? runsInPlace : runsAtOnce, largeBlock);
   isBlocked = !sym::provesAtMost(stepExtents.front(), expr(smallBlock));
   mayBeVeryLong = isa<FloatType>(c.elementType()) &&
                   mayNeedBlocks(stepExtents.front(), stepsInSumBlock * smallBlock);

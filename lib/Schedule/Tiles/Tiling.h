@@ -53,6 +53,10 @@ public:
   bool addsPairs = false;
   /// Whether `b` is not worth packing: it lies along the columns, and one tile has all the rows.
   bool readsInPlace = false;
+  /// Whether a few rows take dot products with `b` where it lies.
+  bool takesDots = false;
+  /// Whether `b` comes from memory along the columns. Few rows then read it in long runs.
+  bool readsRuns = false;
   /// Whether the unit for matrices takes whole chunks, unless the rows are few.
   bool usesMatrices = false;
   /// So many rows take small blocks.

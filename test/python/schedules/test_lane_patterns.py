@@ -141,3 +141,25 @@ def test_rows_that_data_picks_from_are_fetched_ahead(tmp_path):
 def test_halves_are_compared_in_vectors(tmp_path):
     mod = module_of(lambda _, x: op.nn.relu(x + x), "float16", x=[256])
     assert "ucomiss" not in disassembly(mod, "x86-64-v3", tmp_path)
+
+
+@tuned_paths
+@pytest.mark.parametrize(
+    ("rows", "steps", "columns", "dtype"),
+    [("m", 272, 243, "float32"), (1, 9008, 9, "float32"), ("m", 256, 258, "float16")],
+)
+def test_few_rows_read_a_large_factor_where_it_lies(options, rows, steps, columns, dtype):
+    def products(_, a, along_sum, along_columns):
+        return op.linear(a, along_sum, None, "float32") + 1, op.matmul(a, along_columns, "float32")
+
+    shapes = {"along_sum": [columns, steps], "along_columns": [steps, columns]}
+    exe = rx.compile(module_of(products, dtype, a=[rows, steps], **shapes), **options)
+    if columns > 32:
+        assert sum("dot products for few rows" in kernel.taken for kernel in exe.explain()) == 1
+    b = (normal(steps, columns, seed=1) / steps**0.5).astype(dtype)
+    for count in [0, 1, 2, 3, 4, 5, 7, 12, 13, 48, 49] if rows == "m" else [rows]:
+        a = normal(count, steps).astype(dtype)
+        expected = (a.astype("float64") @ b.astype("float64")).astype("float32")
+        for at_end in False, True:
+            results = exe(*(guarded(np.ascontiguousarray(x), at_end) for x in (a, b.T, b)))
+            assert_same(results, [expected + 1, expected], 1e-5)

@@ -5,7 +5,7 @@ BUILD := $(or $(RX_BUILD_DIR),build)
 CXX_SOURCES = $(shell find dialect lib tools -name '*.cpp' -o -name '*.h' -o -name '*.c')
 
 .PHONY: build demo test test-models test-onnx test-vulkan test-aarch64 test-soak test-sanitize test-ray
-.PHONY: test-clients test-assertions fuzz fuzz-torch lint format tidy bench wheel gpu-kit reference clean
+.PHONY: test-architectures test-clients test-assertions fuzz fuzz-torch lint format tidy bench wheel gpu-kit reference clean
 
 build: $(BUILD)/build.ninja
 	$(ENV) ninja -C $(BUILD)
@@ -69,7 +69,10 @@ test-clients: build $(BUILD)/clients/.complete
 test-aarch64: build $(BUILD)/clients/.complete
 	$(WITH_CLIENTS) pytest --disable-plugin-autoload -s test/models/on_aarch64.py $(PYTEST_FLAGS)
 
-$(BUILD)/clients/.complete: tools/requirements-clients.txt
+test-architectures: build $(BUILD)/architectures/.complete
+	PYTHONPATH="$(abspath $(BUILD))/architectures" $(ENV) pytest --numprocesses auto test/models/architectures.py $(PYTEST_FLAGS)
+
+$(BUILD)/clients/.complete $(BUILD)/architectures/.complete: $(BUILD)/%/.complete: tools/requirements-%.txt
 	rm -rf $(@D)
 	$(ENV) pip install --quiet --no-deps --target $(@D) --requirement $<
 	touch $@

@@ -31,7 +31,7 @@ type Notes = dict[str, Any]
 
 
 @functools.cache
-def _package_stamp() -> str:
+def package_stamp() -> str:
     """The Python files define models, and which passes they go through."""
     walk = os.walk(_PACKAGE)
     files = (
@@ -42,7 +42,7 @@ def _package_stamp() -> str:
 
 def _entry(choices: object, versions: object, threads: int | None) -> Path:
     chosen = cache.digest((choices, thread_count(threads), describe_host(), _PACKAGE))
-    version = cache.digest((versions, _package_stamp(), cache.compiler_stamp()))
+    version = cache.digest((versions, package_stamp(), cache.compiler_stamp()))
     return cache.directory() / "models" / f"{chosen[:32]}-{version[:32]}.so"
 
 

@@ -11,6 +11,7 @@ from timing import describe_machine
 BENCHMARKS = (
     "models",
     "beside_compilers",
+    "torch_compile",
     "precision",
     "operators",
     "attention",

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import relax_mlir as rx
-from relax_mlir.frontend.torch import from_exported_program
+from relax_mlir.frontend.torch import backend, from_exported_program
 
 STRICT = {"fallback": False}
 
@@ -257,3 +257,30 @@ def test_what_eager_mode_does_not_save_may_be_written():
         results[0].mul_(3)
         gradients += torch.autograd.grad(sum(results).sum(), x)
     torch.testing.assert_close(*gradients)
+
+
+@torch.no_grad()
+def test_a_translation_is_recalled_only_where_it_holds(monkeypatch, tmp_path):
+    monkeypatch.setenv("RELAX_CACHE_DIR", str(tmp_path))
+    translations, translate = [], backend.translate
+    monkeypatch.setattr(backend, "translate", lambda g: translations.append(g) or translate(g))
+
+    def run(scale, rows, dtype=torch.float32):
+        def function(x, total):
+            for _ in range(20):
+                x = model(x).tanh() * scale
+            total += x.sum(0)
+            return x[: min(len(x), 4)] if len(x) > 5 else x, len(x)
+
+        torch.compiler.reset()
+        model, x = nn.Linear(8, 8, dtype=dtype), torch.randn(rows, 8, dtype=dtype)
+        torch._dynamo.mark_dynamic(x, 0)
+        compiled = torch.compile(function, backend="relax", options={"freeze": True})
+        totals = torch.ones(2, 8, dtype=dtype)
+        torch.testing.assert_close(compiled(x, ours := totals[0].clone()), function(x, totals[1]))
+        torch.testing.assert_close(ours, totals[1])
+        assert ours._version == 1
+        return len(translations)
+
+    assert [run(0.5, 7), run(0.5, 9), run(0.25, 9), run(0.5, 3)] == [1, 1, 2, 3]
+    assert run(0.5, 7, torch.float64) == 4

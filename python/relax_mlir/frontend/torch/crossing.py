@@ -1,8 +1,8 @@
 """How tensors and numbers pass between PyTorch and compiled code, at each call."""
 
 import ctypes
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +21,23 @@ def order_of(node: fx.Node) -> list[int]:
     return order
 
 
+class Passage(NamedTuple):
+    """Of an input or a result."""
+
+    name: str
+    #: The dtype of a number, and None for a tensor.
+    number: str | None
+    #: A tensor's axes, as compiled code has them.
+    order: Sequence[int] = ()
+    is_private: bool = False
+
+
+def passage_of(node: fx.Node) -> Passage:
+    if not isinstance(example := node.meta["val"], torch.Tensor):
+        return Passage(node.name, NUMBERS.get(type(example), "int64"))
+    return Passage(node.name, None, order_of(node), node.meta.get(IS_PRIVATE, False))
+
+
 def is_dense(example: torch.Tensor) -> bool:
     return bool(torch._prims_common.is_non_overlapping_and_dense_or_false(example))
 
@@ -31,12 +48,10 @@ def _unowned(array: NDArray[Any], address: int) -> NDArray[Any]:
     return np.ndarray(array.shape, array.dtype, memory)
 
 
-def encoder(node: fx.Node) -> Callable[[Any], Any]:
-    example = node.meta["val"]
-    if not isinstance(example, torch.Tensor):
-        dtype = np.dtype(NUMBERS[type(example)])
+def encoder(passage: Passage) -> Callable[[Any], Any]:
+    if passage.number:
+        dtype = np.dtype(passage.number)
         return lambda number: np.array(number, dtype)
-    order = order_of(node)
     last: tuple[Any, Any] = None, None
 
     def encode(x: torch.Tensor) -> Any:
@@ -45,7 +60,7 @@ def encoder(node: fx.Node) -> Callable[[Any], Any]:
         place, (known, array) = (x.data_ptr(), x.shape, x.stride(), x.is_neg()), last
         if place == known:
             return array
-        array = to_array(x).transpose(order)
+        array = to_array(x).transpose(passage.order)
         if array.flags.c_contiguous and array.ctypes.data == place[0]:
             last = place, (array := _unowned(array, place[0]))
         return array
@@ -53,11 +68,11 @@ def encoder(node: fx.Node) -> Callable[[Any], Any]:
     return encode
 
 
-def decoder(node: fx.Node) -> Callable[[Any], Any]:
+def decoder(passage: Passage) -> Callable[[Any], Any]:
     """A user's tensor is copied, since PyTorch can resize only the memory that it allocated."""
-    if not isinstance(node.meta["val"], torch.Tensor):
+    if passage.number:
         return lambda number: number.item() if isinstance(number, np.ndarray) else number
-    axes = inverse(order_of(node))
-    if node.meta.get(IS_PRIVATE):
+    axes = inverse(passage.order)
+    if passage.is_private:
         return lambda array: to_tensor(array.transpose(axes))
     return lambda array: to_tensor(array.transpose(axes)).clone()

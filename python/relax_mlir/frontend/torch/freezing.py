@@ -4,7 +4,8 @@ import torch
 
 from ...ir.weights import Weight
 from ...relax import Constant, Expr
-from .tensors import inverse, memory_order, permuted, to_array
+from .crossing import Passage
+from .tensors import to_array
 
 #: A smaller matrix stays in the cache whatever its type.
 _FEWEST_TO_NARROW = 1 << 16
@@ -21,8 +22,8 @@ def _narrowest(tensor: torch.Tensor) -> torch.Tensor:
     return tensor
 
 
-def frozen_weight(tensor: torch.Tensor, name: str) -> Expr:
+def frozen_weight(tensor: torch.Tensor, passage: Passage) -> Expr:
     """It may share the tensor's memory, so it is for a module that no user gets."""
-    stored, order = _narrowest(tensor), memory_order(tensor)
-    weight = Constant(Weight.named(to_array(stored).transpose(order), name), name)
-    return permuted(weight if stored is tensor else weight.astype("float32"), inverse(order))
+    array = to_array(stored := _narrowest(tensor)).transpose(passage.order)
+    weight = Constant(Weight.named(array, passage.name), passage.name)
+    return weight if stored is tensor else weight.astype("float32")

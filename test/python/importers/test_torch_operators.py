@@ -407,6 +407,7 @@ def backward_operators(x, w):
         F.embedding_bag(ids, w, offsets, mode="sum", per_sample_weights=w.flatten()[:5]),
         *(F.adaptive_max_pool2d(x, 3), F.pad(x, (1, 2, 2, 0), "replicate"), x.cummax(2).values),
         F.grid_sample(x, x[..., :2], align_corners=False),
+        x.masked_scatter(x > 1, x.exp()),
         *(torch.cdist(x, w, 3), F.pdist(w), torch._weight_norm(w, w[:, :1])),
         *(torch.linalg.solve(w + 4 * torch.eye(4), x.mT), torch.linalg.slogdet(w)[1]),
     ]

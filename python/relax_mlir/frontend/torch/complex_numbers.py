@@ -93,7 +93,7 @@ def _part_by_part(c: Call, *values: Any, positions: Sequence[int]) -> Any:
     )
     if isinstance(real, list):
         return list(map(Complex, real, imaginary))
-    return Complex(real, imaginary)
+    return Complex(real, imaginary) if c.example.is_complex() else real
 
 
 #: The operators that are linear, by the positions of the arguments that hold their numbers.
@@ -105,7 +105,7 @@ _LINEAR = {
     "reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d scalar_tensor "
     "empty_like new_empty_strided rand_like masked_select",
     (0, 1): "fill slice_scatter select_scatter diagonal_scatter full_like",
-    (0, 2): "constant_pad_nd index_put _unsafe_index_put masked_scatter",
+    (0, 2): "constant_pad_nd index_put _unsafe_index_put put masked_scatter",
     (0, 3): "scatter.src scatter.value scatter_add",
     (1,): "full",
     (1, 2): "where.self",
@@ -120,7 +120,9 @@ def _hint(c: Call, *_: object) -> None:
 
 
 @_converts("randn", "randn_like")
-def _normal(c: Call, _: object) -> Complex:
+def _normal(c: Call, _: object) -> Any:
+    if not c.example.is_complex():
+        return _ordinary(c, None)
     return Complex.read(lambda _: _ordinary(c, None) * math.sqrt(0.5))
 
 
@@ -230,6 +232,17 @@ def _log(z: Complex, base: float = math.e) -> Complex:
     )
 
 
+def _expm1(z: Complex) -> Complex:
+    real = op.expm1(z.real) * op.cos(z.imaginary) - op.square(op.sin(z.imaginary / 2)) * 2
+    return Complex(real, _exp(z).imaginary)
+
+
+def _log1p(z: Complex) -> Complex:
+    far = _log(z + Complex(1, 0))
+    near = op.log1p(z.real * (z.real + 2) + op.square(z.imaginary)) / 2
+    return Complex(op.where(_size(z) < 0.5, near, far.real), far.imaginary)
+
+
 def _sqrt(z: Complex) -> Complex:
     larger = op.sqrt(op.abs(z.real) * 0.5 + _size(z) * 0.5)
     smaller = op.where(op.equal(larger, 0), 0, op.abs(z.imaginary) / larger * 0.5)
@@ -277,7 +290,9 @@ _FUNCTIONS: dict[str, Callable[[Complex], Complex | Expr]] = {
     "cos": lambda z: _cosh(_turned(z)),
     "cosh": _cosh,
     "exp": _exp,
+    "expm1": _expm1,
     "log": _log,
+    "log1p": _log1p,
     "log10": lambda z: _log(z, 10),
     "log2": lambda z: _log(z, 2),
     "reciprocal": _reciprocal,
@@ -322,6 +337,11 @@ def _compare(c: Call, first: Any, second: Any) -> Expr:
 @_converts("isnan", "isinf")
 def _classify(c: Call, z: Complex) -> Expr:
     return op.logical_or(_ordinary(c, z.real), _ordinary(c, z.imaginary))
+
+
+@_converts("var.correction")
+def _variance(c: Call, z: Complex, dims: Any) -> Any:
+    return _ordinary(c, z.real, dims) + _ordinary(c, z.imaginary, dims)
 
 
 @_converts("linalg_vector_norm")

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
+from torch.export._trace import _ignore_backend_decomps
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
@@ -64,6 +65,7 @@ def faking(node: fx.Node) -> Iterator[None]:
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.no_grad())
         stack.enter_context(torch._C._DisableAutocast())
+        stack.enter_context(_ignore_backend_decomps())
         stack.enter_context(enable_python_dispatcher())
         stack.enter_context(mode)
         if mode.shape_env:
@@ -92,10 +94,9 @@ def _splice(node: fx.Node, body: fx.GraphModule) -> None:
     """The node, or each of its items, stays as a copy of the result, with its name and example."""
     graph, inputs = node.graph, body.graph.find_nodes(op="placeholder")
     copies = dict(zip(inputs, _operands(node), strict=True))
+    calls = [each for each in body.graph.nodes if each.op in ("call_function", "get_attr")]
     with graph.inserting_before(node):
-        for inner in [
-            each for each in body.graph.nodes if each.op in ("call_function", "get_attr")
-        ]:
+        for inner in calls:
             name, target = f"{node.name}_{inner.name}".replace("__", "_"), inner.target
             if inner.op == "get_attr":
                 setattr(graph.owning_module, target := name, getattr(body, inner.target))
@@ -106,9 +107,8 @@ def _splice(node: fx.Node, body: fx.GraphModule) -> None:
     given = {storage_of(example) for example in map(example_of, inputs) if is_plain(example)}
     is_single = isinstance(example_of(node), torch.Tensor)
     for item in [node] if is_single else [u for u in node.users if u.target is operator.getitem]:
-        if (result := results[0 if is_single else item.args[1]]) is None or example_of(
-            item
-        ) is None:
+        result = results[0 if is_single else item.args[1]]
+        if result is None or example_of(item) is None:
             item.replace_all_uses_with(None)  # type: ignore[arg-type]
             graph.erase_node(item)
             continue
@@ -127,6 +127,19 @@ def _new_symbols(body: fx.GraphModule) -> set[Any]:
     return symbols(body.graph.nodes) - symbols(body.graph.find_nodes(op="placeholder"))
 
 
+def _unwrap_checks(graph: fx.Graph) -> None:
+    """AOTAutograd orders the checks of `torch.linalg` with a token. Ours are never dropped."""
+    for node in graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
+        token, check, *arguments = node.args
+        if check is aten._linalg_check_errors.default:
+            for item in list(node.users):
+                item.replace_all_uses_with(token)
+                graph.erase_node(item)
+            node.target, node.args, node.meta = check, tuple(arguments), {"val": None}
+            # At run time there is no such tensor.
+            token.meta = {"val": None}
+
+
 class Expander:
     def __init__(self, custom: Mapping[str, Converter]) -> None:
         self._custom = custom
@@ -134,6 +147,7 @@ class Expander:
 
     def expand(self, module: fx.GraphModule, depth: int = 0) -> bool:
         """Changes the module's graphs, and says whether all their calls can be converted now."""
+        _unwrap_checks(module.graph)
         is_complete = True
         for node in list(unsupported_calls(module, self._custom)):
             key = repr((node.target, fx.map_arg((node.args, node.kwargs), _described)))
@@ -153,6 +167,7 @@ class Expander:
         target = node.target
         if not isinstance(target, torch._ops.OpOverload) or is_mutable(target):
             return None
+        # What `as_strided` reads is not in a stand-in.
         if depth == _MOST_DEPTH or "as_strided" in str(target):
             return None
         for rule in _rules(target):

@@ -32,9 +32,8 @@ def _wrapped(node: fx.Node) -> Sequence[Any]:
     """The graph and the operands of a call that only sets a mode without bearing on values."""
     if node.target is higher_order.wrap_with_set_grad_enabled:
         return node.args[1:]
-    return (
-        node.args[4:] if node.target is higher_order.wrap_with_autocast and not node.args[2] else ()
-    )
+    ends_autocast = node.target is higher_order.wrap_with_autocast and not node.args[2]
+    return node.args[4:] if ends_autocast else ()
 
 
 def _inline(graph: fx.Graph, module: fx.GraphModule, inputs: Sequence[Any]) -> Any:
@@ -103,12 +102,8 @@ def _out_of_place(node: fx.Node) -> Any:
     twin: Any = getattr(getattr(aten, name, None), target._overloadname, None)
     if target.namespace != "aten" or twin is None or is_mutable(twin):
         return None
-    if (
-        len(
-            {tuple(formal.name for formal in each._schema.arguments[1:]) for each in (target, twin)}
-        )
-        > 1
-    ):
+    own, others = ([formal.name for formal in each._schema.arguments] for each in (target, twin))
+    if own != others:
         return None
     with faking(node):
         args, kwargs = fx.map_arg((node.args, node.kwargs), example_of)
@@ -133,6 +128,11 @@ def _remove_writes(graph: fx.Graph) -> dict[fx.Node, fx.Node] | None:
     return {source: value for value, source in inputs.items() if source is not value}
 
 
+def _is_only_overwritten(node: fx.Node) -> bool:
+    """A module's plain attribute then holds no state that a caller would have to keep."""
+    return all(user.target is aten.copy.default and user.args[1] is not node for user in node.users)
+
+
 def without_mutation(program: ExportedProgram, expander: Expander) -> ExportedProgram | None:
     """In the form that `run_decompositions` gives, if all its calls can then be converted."""
     graphs = [each.graph for each in program.graph_module.modules()]
@@ -146,11 +146,8 @@ def without_mutation(program: ExportedProgram, expander: Expander) -> ExportedPr
         return None
 
     specs = dict(zip(graph.nodes, program.graph_signature.input_specs, strict=False))
-    # A plain attribute that each call overwrites before reading it holds no state.
     for source in [each for each in written if specs[each].kind == InputKind.CONSTANT_TENSOR]:
-        if all(
-            user.target is aten.copy.default and user.args[1] is not source for user in source.users
-        ):
+        if _is_only_overwritten(source):
             del written[source]
     if any(specs[source].kind not in _MUTATIONS for source in written):
         return None

@@ -200,6 +200,12 @@ def _masked_select(c: Call, x: Expr, mask: Expr) -> Expr:
     return op.take(op.broadcast_to(x, sizes), op.flatten(found))
 
 
+@converts("masked_scatter_backward")
+def _source_gradient(c: Call, gradient: Expr, mask: Expr, sizes: Sequence[Size]) -> Expr:
+    chosen = c.emit(_masked_select(c, gradient, mask))
+    return op.reshape(op.nn.pad(chosen, [0, math.prod(sizes) - sizes_of(chosen)[0]]), sizes)
+
+
 @converts("nonzero")
 def _nonzero(c: Call, x: Expr) -> Expr:
     return op.permute_dims(op.nonzero(x))

@@ -56,16 +56,6 @@ def _check_errors(c: Call, info: Expr, name: str) -> None:
     c.scope.steps(name).require(op.equal(info, 0), f"the input matrix is {fault}")
 
 
-@converts(
-    "with_effects",
-    namespace="higher_order",
-    when=lambda node: node.args[1] is torch.ops.aten._linalg_check_errors.default,
-)
-def _ordered_check(c: Call, token: Expr, _: object, *arguments: Any) -> list[Any]:
-    _check_errors(c, *arguments)
-    return [token, None]
-
-
 def _checked(c: Call, info: Expr) -> Expr:
     if c.option("check_errors"):
         _check_errors(c, info, c.name)

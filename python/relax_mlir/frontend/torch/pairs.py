@@ -23,10 +23,10 @@ def _paired_example(node: fx.Node) -> torch.Tensor:
         return _as_pairs(example_of(node))
 
 
-def _paired(node: fx.Node) -> fx.Node:
+def _paired(node: Any, user: fx.Node) -> Any:
     if not is_complex(node):
         return node
-    with node.graph.inserting_after(node):
+    with node.graph.inserting_before(user):
         pairs = node.graph.call_function(aten.view_as_real.default, (node,))
     pairs.meta["val"] = _paired_example(node)
     return pairs
@@ -41,12 +41,13 @@ def pair_up(graph: fx.Graph) -> None:
         if example_of(target).is_conj():
             raise Error("writing to an input that is a conjugate view is not supported")
         write.replace_all_uses_with(value)
-        write.args, write.meta["val"] = (target, _paired(value)), _paired_example(target)
-    output.args = fx.map_arg(output.args, _paired)
+        write.args, write.meta = (target, _paired(value, write)), {"val": _paired_example(target)}
+    output.args = fx.map_arg(output.args, lambda node: _paired(node, output))
     for node in [node for node in inputs if is_complex(node)]:
         with graph.inserting_after(inputs[-1]):
             whole = graph.call_function(aten.view_as_complex.default, (node,))
-        whole.meta["val"], node.meta["val"] = example_of(node), _paired_example(node)
+        # A forward and a backward graph share these dictionaries, so none is changed.
+        whole.meta, node.meta = node.meta, {"val": _paired_example(node)}
         for user in node.users.keys() - {whole, *writes}:
             user.replace_input_with(node, whole)
         if not whole.users:
@@ -65,13 +66,7 @@ def through_pairs(module: fx.GraphModule) -> Callable[[Runner], Runner]:
         results = run(
             [_as_pairs(x.detach()) if flag else x for x, flag in zip(args, taken, strict=True)]
         )
-        # Autograd forbids writing to a result that is a view.
         pairs = zip(results, given, strict=True)
-        return [
-            torch.view_as_complex(x.contiguous() if x.stride(-1) != 1 else x).detach()
-            if flag
-            else x
-            for x, flag in pairs
-        ]
+        return [torch.complex(*x.unbind(-1)) if flag else x for x, flag in pairs]
 
     return lambda run: lambda args: run_paired(run, args)

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
+import sympy
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
@@ -20,7 +21,7 @@ from ...ir.arguments import as_instance, as_mapping
 from ...ir.origin import located_error, originating_from
 from ...ir.prim_expr import PrimExpr
 from ...ir.sizes import decide
-from ...relax import BlockBuilder, BufferStructInfo, Expr, PrimStructInfo, Tuple, Var, op
+from ...relax import BlockBuilder, BufferStructInfo, Expr, PrimStructInfo, Tuple, Var
 from ...relax.expr import as_expr
 from ...relax.weight_inputs import keep_as_inputs
 from ...transform import run_pipeline
@@ -123,7 +124,9 @@ def _guards(program: ExportedProgram) -> list[Any]:
         specs = zip(examples, program.graph_signature.input_specs, strict=True)
         check = getattr(program.module(), "_guards_fn", lambda *_: None)
         check(*(example for example, spec in specs if spec.kind == InputKind.USER_INPUT))
-    guards = dict.fromkeys(sizes.replace(guard.expr) for guard in sizes.guards)
+    assumed = dict.fromkeys(sizes.replace(guard.expr) for guard in sizes.guards)
+    # Some only say that a size does not overflow.
+    guards = [each for each in assumed if all(abs(n) < 2**62 for n in each.atoms(sympy.Integer))]
     # Loading and decomposing add inequalities where they choose a copy over a view.
     has_own = any("!=" in code for code in program._guards_code)
     return [guard for guard in guards if has_own or getattr(guard, "rel_op", None) != "!="]
@@ -228,9 +231,7 @@ def from_exported_program(
             for position, spec in enumerate(signature.input_specs):
                 if isinstance(spec.arg, ConstantArgument):
                     values[position] = spec.arg.value
-                elif spec.kind == InputKind.TOKEN:
-                    values[position] = op.zeros([0])
-                elif position not in values and nodes[position].users:
+                elif position not in values and nodes[position].users and spec.target:
                     with originating_from(origin.Node(names[position])):
                         values[position] = scope.weight(tensors[names[position]], names[position])
             outputs = scope.run(program.graph_module, [values.get(k) for k in range(len(names))])

@@ -8,6 +8,7 @@ tensors that own memory, and a second graph makes views of those and of the inpu
 """
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -57,6 +58,17 @@ def _view(
     return (owner.detach() if owner.requires_grad else owner).as_strided(sizes, strides, offset)
 
 
+class _Arithmetic(PythonReferenceAnalysis):
+    @staticmethod
+    def trunc_to_int(x: fx.Proxy, dtype: object) -> fx.Proxy:
+        """As in the size that a scale factor gives."""
+        return x.tracer.create_proxy("call_function", math.trunc, (x,), {})
+
+    @staticmethod
+    def int_truediv(a: Any, b: Any) -> Any:
+        return a / b
+
+
 class _Wrapper:
     """Builds the second graph, and collects the outputs that it needs of the first."""
 
@@ -101,7 +113,7 @@ class _Wrapper:
             return int(expr)
         for symbol in expr.free_symbols - self._symbols.keys():
             self._symbols[symbol] = fx.Proxy(next(self._sources(symbol)), self._tracer)
-        return sympy_interp(PythonReferenceAnalysis, self._symbols, expr).node
+        return sympy_interp(_Arithmetic, self._symbols, expr).node
 
     def result(self, node: Any) -> Any:
         if not is_plain(example := example_of(node)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map
 
 # PyPI's torchvision has its operators built for CUDA, and cannot be imported unless these exist.
 for missing in "nms", "qnms":
@@ -187,7 +187,7 @@ def assert_near(ours, theirs):
     """Within a share of the largest element, since sums cancel."""
     assert len(ours) == len(theirs) > 0
     scale = max(x.abs().max().item() for x in theirs)
-    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4 * scale)
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4 * scale, check_dtype=False)
 
 
 def without_chance(model):
@@ -226,16 +226,25 @@ def test_generate(name, cache):
     assert ours.sequences.tolist() == theirs.sequences.tolist()
 
 
+def backpropagate(model, args, named):
+    """From every result, since AOTAutograd gives zeros where eager mode gives no gradient."""
+    generator = torch.Generator().manual_seed(0)
+    results = floats(model(*args, **named))
+    sum((x * torch.randn(x.shape, generator=generator)).sum() for x in results).backward()
+
+
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_training_step(name):
     build, inputs = ARCHITECTURES[name]
     theirs = without_chance(build())
     ours = copy.deepcopy(theirs)
-    args, named = inputs(4, 0)
-    for run in torch.compile(ours, backend="relax", options=STRICT), theirs:
-        result = floats(run(*args, **named))[0]
-        slopes = torch.randn(result.shape, generator=torch.Generator().manual_seed(0))
-        (result * slopes).sum().backward()
+    inputs = exact = inputs(4, 0)
+    # Rounding may switch a ReLU, which moves all gradients before it, and does so in eager mode.
+    if any(isinstance(module, torch.nn.ReLU) for module in theirs.modules()):
+        theirs.double()
+        exact = tree_map(lambda x: x.double() if x.is_floating_point() else x, inputs)
+    backpropagate(torch.compile(ours, backend="relax", options=STRICT), *inputs)
+    backpropagate(theirs, *exact)
     assert_near(*([x.grad for x in m.parameters() if x.grad is not None] for m in (ours, theirs)))
     for model in ours, theirs:
         torch.optim.SGD(model.parameters(), 1e-3).step()

@@ -30,3 +30,20 @@ relax.func @sparse(%x: !image) -> !image {
   %y = relax.conv %x, %w {channels_last, groups = 1, strides = array<i64: 1, 1>, padding = array<i64: 15, 15, 15, 15>, dilation = array<i64: 15, 15>} : !image, !filters -> !image
   relax.return %y : !image
 }
+
+// A weight that may change is transformed at each call, which many tiles repay and few do not.
+// CHECK-LABEL: relax.func @trained
+// CHECK: relax.call_tir @winograd
+relax.func @trained(%x: !image, %w: !filters) -> !image {
+  %y = relax.conv %x, %w {channels_last, groups = 1, strides = array<i64: 1, 1>, padding = array<i64: 1, 1, 1, 1>, dilation = array<i64: 1, 1>} : !image, !filters -> !image
+  relax.return %y : !image
+}
+
+!small = !relax.tensor<[1, 16, 16, 32], f32>
+
+// CHECK-LABEL: relax.func @trained_on_little
+// CHECK: relax.conv
+relax.func @trained_on_little(%x: !small, %w: !filters) -> !small {
+  %y = relax.conv %x, %w {channels_last, groups = 1, strides = array<i64: 1, 1>, padding = array<i64: 1, 1, 1, 1>, dilation = array<i64: 1, 1>} : !small, !filters -> !small
+  relax.return %y : !small
+}

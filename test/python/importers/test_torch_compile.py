@@ -56,6 +56,11 @@ def test_dynamic_sizes_and_weights_that_change():
     assert counter.item() == 2
 
 
+def test_a_view_whose_size_is_the_value_of_an_input():
+    calls = [(torch.randn(2, 3), torch.tensor(more)) for more in (2, 5)]
+    check(lambda x, more: F.pad(x, (1, more))[:, 1:], *calls)
+
+
 def test_gradients():
     model, x = nn.Sequential(nn.Linear(4, 5), nn.Tanh(), nn.Linear(5, 1)), torch.randn(3, 4)
     losses = torch.compile(model, backend="relax")(x).sum(), model(x).sum()

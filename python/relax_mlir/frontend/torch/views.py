@@ -100,9 +100,13 @@ class _Wrapper:
             if isinstance(example, torch.SymInt) and expression_of(example) == symbol:
                 yield self._value(node)
             elif is_plain(example):
-                places = [("size", (axis,)) for axis in range(example.ndim)]
+                axes = [(axis,) for axis in range(example.ndim)]
+                places: list[tuple[str, tuple[int, ...]]] = [("size", axis) for axis in axes]
                 if node.op == "placeholder":
-                    places += [("stride", axis) for _, axis in places] + [("storage_offset", ())]  # type: ignore[list-item]
+                    places += [*(("stride", axis) for axis in axes), ("storage_offset", ())]
+                    # A tensor without axes may stand where a size is expected.
+                    if getattr(example, "item_memo", None) is not None:
+                        places.append(("item", ()))
                 for method, axis in places:
                     if expression_of(getattr(example, method)(*axis)) == symbol:
                         yield self.graph.call_method(method, (self._value(node), *axis))

@@ -85,7 +85,7 @@ tir::BlockOp scheduleWithinThread(tir::BlockOp block, Hint hint) {
   if (hint.threads)
     prefetchPickedRows(block);
   scheduleRegions(block, false);
-  return block;
+  return hint.threads ? runRowsInLoops(block) : block;
 }
 
 tir::BlockOp keepingAttributes(tir::BlockOp block, function_ref<tir::BlockOp()> replace) {

@@ -49,6 +49,10 @@ bool canVectorize(const LaneAnalysis &analysis);
 /// long and `split` is set, over pieces of it. With `tasks`, a short one is cut into so many too.
 tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks = 0);
 
+/// Like `vectorize` on the last axis, but in scalars: a task then finds its place once for a row,
+/// and not for each point. Returns a block with loops of its own, or with one axis, as it is.
+tir::BlockOp runRowsInLoops(tir::BlockOp block);
+
 /// Whether the block's one reduction can move outside its vector axis.
 bool canInterchange(const LaneAnalysis &analysis);
 /// Like `vectorize`, with that order of loops and the partial results in scratch.

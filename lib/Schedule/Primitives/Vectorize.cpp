@@ -107,4 +107,22 @@ tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks) 
   return result.outer;
 }
 
+tir::BlockOp runRowsInLoops(tir::BlockOp block) {
+  WalkResult loops = block.getBody()->walk([](Operation *op) {
+    return WalkResult(failure(isa<tir::BlockOp, tir::ReduceOp, tir::ForOp, scf::WhileOp>(op)));
+  });
+  if (block.getAxes().size() < 2 || loops.wasInterrupted())
+    return block;
+  LoopBuilder b(block);
+  BlockArgument axis = block.getAxes().back();
+  SplitBlock result = splitBlock(b, block, Cut{axis, longestPiece}, 1);
+  Piece piece = result.pieces.front();
+  b.forEach(piece.count, [&](Value index) {
+    result.axes.map(axis, b.add(piece.start, index));
+    b.cloneBody(*block.getBody(), result.axes);
+  });
+  block.erase();
+  return result.outer;
+}
+
 } // namespace rx::schedule

@@ -205,3 +205,18 @@ tir.prim_func @jam(%x: read !tir.buffer<[8, 3], f32>, %y: out !tir.buffer<[8, 1]
   }
   tir.return
 }
+
+// Scalars go along a row in a loop, and only the rows are shared among tasks.
+// CHECK-LABEL: @scalar_rows
+// CHECK: tir.for parallel
+// CHECK: tir.for
+// CHECK: tir.for
+// CHECK-NOT: arith.{{div|rem}}
+// CHECK: tir.store
+tir.prim_func @scalar_rows(%x: read !tir.buffer<[m, 100], f32>, %y: out !tir.buffer<[m, 100], f32>) {
+  tir.block [%i < m, %j < 100] attributes {tir.schedule = #tir.schedule<threads = 1>} {
+    %0 = tir.load %x[%i, %j] : !tir.buffer<[m, 100], f32>
+    tir.store %0, %y[%i, %j] : !tir.buffer<[m, 100], f32>
+  }
+  tir.return
+}

@@ -5,7 +5,6 @@ import io
 import json
 import os
 import re
-import shutil
 import subprocess
 import sysconfig
 import tarfile
@@ -130,7 +129,9 @@ def write_wheel(path: Path, scratch: Path) -> None:
     with WheelFile(path, "w") as wheel:
         for name, source in sorted(files.items()):
             if is_dynamic(source):
-                source = shutil.copy(source, scratch / "binary")
+                # With its symbol tables, the wheel would pass the 100 MiB that indexes allow.
+                subprocess.run(["llvm-strip", source, "-o", scratch / "binary"], check=True)
+                source = scratch / "binary"
                 up = "$ORIGIN/" + "../" * name.count("/")
                 rpath = f"{up}_relax_mlir/libs:{up}mlir/_mlir_libs"
                 subprocess.run(

@@ -73,6 +73,18 @@ def test_a_pattern_with_two_roots():
         assert_close(rx.compile(combined)(X, W, W.T.copy()), X @ W - X @ W.T + 3)
 
 
+def test_a_rewriter_that_multiplies_its_matches_is_stopped():
+    with dpl.PatternContext() as context:
+        x, w = dpl.wildcard(), dpl.wildcard()
+        product = dpl.is_op("relax.matmul")(x, w)
+
+    def lengthen(match, bindings):
+        return {match[product]: match[x] @ match[w] @ match[w] @ match[w]}
+
+    with pytest.raises(rx.Error, match="still finds matches after making"):
+        dpl.rewrite_bindings(context, lengthen, Module["main"])
+
+
 def test_a_kernel_is_visited_and_mutated():
     kernel, stores = Module["shift"], []
     tir.stmt_functor.post_order_visit(

@@ -19,6 +19,8 @@ type Matching = dict[DFPattern, Any]
 
 #: A rewriter that keeps making what it matches would never end.
 _MOST_ROUNDS = 64
+#: A rewriter that matches its own results may multiply them in each round.
+_MOST_GROWTH, _FEW_BINDINGS = 64, 1024
 
 
 def _arguments(value: Expr) -> Sequence[Expr]:
@@ -127,6 +129,10 @@ def _in_order(block: BindingBlock, values: Mapping[Var, Expr]) -> BindingBlock:
     return type(block)(ordered.values())
 
 
+def _count_bindings(func: BaseFunc) -> int:
+    return sum(len(block.bindings) for block in func.body.blocks)
+
+
 def rewrite_bindings(
     ctx: PatternContext,
     rewriter: Callable[[Matching, Mapping[Var, Expr]], Mapping[Var, ExprLike]],
@@ -137,6 +143,7 @@ def rewrite_bindings(
     It is repeated until nothing changes. What is then equal is merged, and what is unused goes.
     """
     as_instance(ctx, PatternContext, "ctx"), as_instance(func, Function, "the function")
+    most = max(_MOST_GROWTH * _count_bindings(func), _FEW_BINDINGS)
     for _ in range(_MOST_ROUNDS):
         blocks, changed = list(func.body.blocks), False
         for position, block in enumerate(blocks):
@@ -158,5 +165,7 @@ def rewrite_bindings(
             blocks[position], changed = _in_order(block, values), changed or bool(values)
         if not changed:
             return func
+        if _count_bindings(func) > most:
+            raise located_error(f"the rewriter still finds matches after making {most} bindings")
         func = with_body(func, SeqExpr(blocks, func.body.body), "relax-eliminate-common-subexpr")
     raise located_error(f"the rewriter still finds matches after {_MOST_ROUNDS} rounds")

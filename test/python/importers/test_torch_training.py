@@ -6,6 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.utils.checkpoint import checkpoint
 
 import relax_mlir as rx
 from relax_mlir.frontend.torch import backend, from_exported_program
@@ -140,14 +141,37 @@ def test_pytorchs_own_operators_run_there_with_one_warning():
         torch.compile(function, backend="relax", options=STRICT)(x)
 
 
-def test_a_step_of_an_optimiser():
-    weights = [nn.Parameter(torch.arange(6.0)) for _ in range(2)]
-    ours, theirs = (torch.optim.AdamW([weight], 0.1) for weight in weights)
-    for weight in weights:
-        weight.grad = torch.arange(6.0).cos()
-    for step in [torch.compile(ours.step, backend="relax", options=STRICT), theirs.step] * 2:
+@pytest.mark.parametrize("foreach", [False, True])
+def test_a_step_of_an_optimiser(foreach):
+    def stepper(weights):
+        optimiser = torch.optim.AdamW(weights, 0.1, amsgrad=True, foreach=foreach)
+        for weight in weights:
+            weight.grad = weight.detach().cos()
+
+        def step():
+            nn.utils.clip_grad_norm_(weights, 0.5, foreach=foreach)
+            optimiser.step()
+
+        return step
+
+    ours, theirs = ([nn.Parameter(torch.arange(size)) for size in (6.0, 3.0)] for _ in range(2))
+    for step in [
+        torch.compile(stepper(ours), backend="relax", options=STRICT),
+        stepper(theirs),
+    ] * 2:
         step()
-    torch.testing.assert_close(*weights)
+    torch.testing.assert_close(*([(x, x.grad) for x in each] for each in (ours, theirs)))
+
+
+def test_a_checkpoint_drops_the_same_elements_in_both_passes():
+    def function(x):
+        return checkpoint(lambda y: F.dropout(y * 2).sin(), x, use_reentrant=False)
+
+    x = torch.ones(1000, requires_grad=True)
+    y = torch.compile(function, backend="relax", options=STRICT)(x)
+    (slope,) = torch.autograd.grad(y.sum(), x)
+    assert 400 < y.count_nonzero() < 600
+    torch.testing.assert_close(slope, 4 * (4 * x).cos() * (y != 0))
 
 
 def test_gamma_functions():

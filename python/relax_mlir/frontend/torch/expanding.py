@@ -17,7 +17,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
-from . import differentiating
+from . import differentiating, foreach
 from .call import Converter
 from .decomposing import RULES
 from .examples import example_of, is_plain, storage_of
@@ -31,6 +31,8 @@ _MOST_DEPTH = 8
 
 def _rules(target: torch._ops.OpOverload) -> Iterator[Callable[..., Any]]:
     yield from (table[target] for table in (differentiating.RULES, RULES) if target in table)
+    if rule := foreach.rule_for(target):
+        yield rule
     if target._can_decompose():
         yield target.decompose
     if target in torch._decomp.decomposition_table:

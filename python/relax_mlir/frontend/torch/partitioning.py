@@ -1,5 +1,6 @@
 """Dividing a training graph into a forward and a backward one, and what passes between them."""
 
+import operator
 from typing import Any
 
 import torch
@@ -61,6 +62,11 @@ def partition(
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
     """What is cheap is computed again rather than saved, and what is saved stays as it lies."""
     shareable = _saved_by_eager(joint.graph)
+    for node in joint.graph.nodes:
+        # Even under `checkpoint`, what is drawn is saved: our stream cannot be rewound.
+        call = node.args[0] if node.target is operator.getitem else node
+        if torch.Tag.nondeterministic_seeded in getattr(call.target, "tags", ()):
+            node.meta.pop("recompute", None)
     forward, backward = min_cut_rematerialization_partition(
         joint, inputs, num_fwd_outputs=num_fwd_outputs, **options
     )

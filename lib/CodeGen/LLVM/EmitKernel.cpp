@@ -36,9 +36,12 @@ double countSteps(Operation *op, ArrayRef<sym::Expr> extents) {
   double unknown =
       hasVectors && !inner && extents.size() <= 1 ? stepsOfStream : 2 * mostUnwatchedSteps;
   APInt count;
-  if (auto loop = dyn_cast<tir::ForOp>(op))
-    own = matchPattern(loop.getExtent(), m_ConstantInt(&count)) ? count.signedRoundToDouble()
-                                                                : unknown;
+  if (auto loop = dyn_cast<tir::ForOp>(op)) {
+    auto clamp = loop.getExtent().getDefiningOp<arith::MinSIOp>();
+    own = matchPattern(clamp ? clamp.getRhs() : loop.getExtent(), m_ConstantInt(&count))
+              ? count.signedRoundToDouble()
+              : unknown;
+  }
   for (sym::Expr extent : extents)
     own *= extent.getConstant() ? static_cast<double>(extent.getValue()) : unknown;
   return std::max(own, 1.0) * std::max(inner, 1.0);

@@ -169,6 +169,8 @@ Value Widener::holdsInAllLanes(Value condition) {
   using Predicate = arith::CmpIPredicate;
   if (analysis.isUniform(condition))
     return scalars.lookupOrDefault(condition);
+  if (llvm::is_contained(assumed, condition))
+    return b.truth(true);
   if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
     Value lhs = holdsInAllLanes(both.getLhs()), rhs = holdsInAllLanes(both.getRhs());
     return lhs && rhs ? b.both(lhs, rhs) : Value();
@@ -201,8 +203,6 @@ Value Widener::holdsInAllLanes(Value condition) {
 Values Widener::widenBranch(scf::IfOp branch) {
   SmallVector<Type> types = vectorTypes(branch.getResultTypes());
   auto widenThen = [&] { return widen(*branch.thenBlock()); };
-  if (branch.getCondition() == assumed)
-    return widenThen();
   if (analysis.isUniform(branch.getCondition()))
     return b.choose(scalars.lookupOrDefault(Value(branch.getCondition())), types, widenThen,
                     [&] { return branch.elseBlock() ? widen(*branch.elseBlock()) : Values(); });
@@ -216,6 +216,8 @@ Values Widener::widenBranch(scf::IfOp branch) {
   Value isInterior = mask && !slice ? Value() : holdsInAllLanes(branch.getCondition());
   if (!isInterior)
     return widenUnderMasks(branch);
+  if (matchPattern(isInterior, m_One()))
+    return widenThen();
   // A clone would lose the block arguments that the first version has mapped.
   auto widenInterior = [&] { return Widener(*this).widen(*branch.thenBlock()); };
   return b.choose(isInterior, types, widenInterior,

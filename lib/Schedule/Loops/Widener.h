@@ -19,8 +19,8 @@ public:
   Value widen(const Slice &slice);
   Value vectorOf(Value value);
   void setVector(Value value, Value vector) { vectors.map(value, vector); }
-  /// Promises that a condition holds in every lane.
-  void assume(Value condition) { assumed = condition; }
+  /// Promises that these comparisons hold in every lane.
+  void assume(ValueRange comparisons) { assumed = comparisons; }
 
 private:
   Values vectorsOf(ValueRange values);
@@ -39,7 +39,8 @@ private:
   LoopBuilder &b;
   const LaneAnalysis &analysis;
   IRMapping scalars, vectors;
-  Value mask, assumed;
+  Value mask;
+  Values assumed;
 };
 
 } // namespace rx::schedule

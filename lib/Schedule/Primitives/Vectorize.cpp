@@ -14,22 +14,21 @@ namespace {
 
 /// The indices of a row for which a test such as that of a pad holds.
 struct Interior {
-  /// Narrows it by each comparison in `condition` that has the axis on one side. Returns whether
-  /// the condition then holds throughout.
-  bool narrow(LoopBuilder &b, const LaneAnalysis &analysis, IRMapping atZero, Value condition) {
+  /// Narrows it by each comparison in `condition` that has the axis on one side.
+  void narrow(LoopBuilder &b, const LaneAnalysis &analysis, IRMapping atZero, Value condition) {
     using Predicate = arith::CmpIPredicate;
     if (auto both = condition.getDefiningOp<arith::AndIOp>()) {
-      bool first = narrow(b, analysis, atZero, both.getLhs());
-      return narrow(b, analysis, atZero, both.getRhs()) && first;
+      narrow(b, analysis, atZero, both.getLhs());
+      return narrow(b, analysis, atZero, both.getRhs());
     }
     auto test = condition.getDefiningOp<arith::CmpIOp>();
     if (!test || analysis.strideOf(test.getLhs()) != 1 || !analysis.isUniform(test.getRhs()))
-      return false;
+      return;
     Operation *block = analysis.axis.getOwner()->getParentOp();
     Predicate order = test.getPredicate();
     if ((order != Predicate::sge && order != Predicate::slt) ||
         !llvm::all_of(Slice::of(condition, block).ops, [](Operation *op) { return isPure(op); }))
-      return false;
+      return;
     auto evaluate = [&](Value side) {
       return b.convertInteger(Slice::of(side, block).clone(b, atZero), b.getIndexType());
     };
@@ -37,17 +36,33 @@ struct Interior {
     Value crossing = b.min(b.max(b.sub(limit, offset), start), end);
     (order == Predicate::sge ? start : end) = crossing;
     // The numbers of a narrower type may wrap.
-    return test.getLhs().getType().isIndex() || test.getLhs().getType().isInteger(64);
+    if (test.getLhs().getType().isIndex() || test.getLhs().getType().isInteger(64))
+      holding.push_back(condition);
   }
 
   Value start, end;
+  /// The comparisons that are true throughout.
+  Values holding = {};
 };
 
-/// A branch whose other side would go lane by lane, such as that of a pad that reflects.
-scf::IfOp findGatheringEdge(const LaneAnalysis &analysis) {
+/// Whether the branch only copies a row that is a few elements shorter than the block's.
+bool padsThinly(const LaneAnalysis &analysis, scf::IfOp branch) {
+  auto load = branch.thenYield().getNumOperands() == 1
+                  ? branch.thenYield().getOperand(0).getDefiningOp<tir::LoadOp>()
+                  : nullptr;
+  if (!load || load.getIndices().empty() || !analysis.isContiguous(load))
+    return false;
+  std::optional<int64_t> margins =
+      (extentOf(analysis.axis) - load.getBuffer().getType().getShape().back()).getConstant();
+  return margins > 0 && margins <= analysis.lanes / 2;
+}
+
+/// A branch whose margins are faster in scalars: thin ones, or those that reflect and would gather.
+scf::IfOp findScalarEdge(const LaneAnalysis &analysis) {
   auto branches = analysis.axis.getOwner()->getOps<scf::IfOp>();
   auto found = llvm::find_if(branches, [&](scf::IfOp branch) {
-    return !analysis.isUniform(branch.getCondition()) && analysis.needsGather(branch);
+    return !analysis.isUniform(branch.getCondition()) &&
+           (analysis.needsGather(branch) || padsThinly(analysis, branch));
   });
   return found == branches.end() ? nullptr : *found;
 }
@@ -64,10 +79,10 @@ tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks) 
         std::min<int64_t>(length, llvm::alignTo(llvm::divideCeil(*extent, tasks), analysis.lanes));
   SplitBlock result = splitBlock(b, block, Cut{analysis.axis, length}, analysis.lanes);
   Piece piece = result.pieces.front();
-  Value holdsInside;
+  Interior inside{b.index(0), piece.count};
   auto emit = [&](Value first, Value mask, ValueRange) {
     Widener widener(b, analysis, result.axes, b.add(piece.start, first), mask);
-    widener.assume(holdsInside);
+    widener.assume(inside.holding);
     return widener.widen(*block.getBody());
   };
   // Where points may be computed twice, the last vector starts early, and needs no mask.
@@ -78,12 +93,12 @@ tir::BlockOp vectorize(const LaneAnalysis &analysis, bool split, int64_t tasks) 
       emit(b.min(b.add(start, b.mul(step, analysis.lanes)), last), {}, {});
     });
   };
-  Interior inside{b.index(0), piece.count};
-  if (scf::IfOp edge = mayOverlap ? findGatheringEdge(analysis) : nullptr) {
+  if (scf::IfOp edge = mayOverlap ? findScalarEdge(analysis) : nullptr) {
     IRMapping atZero = result.axes;
     atZero.map(analysis.axis, piece.start);
-    if (inside.narrow(b, analysis, atZero, edge.getCondition()) && inside.end != piece.count)
-      holdsInside = edge.getCondition();
+    inside.narrow(b, analysis, atZero, edge.getCondition());
+    if (inside.end == piece.count)
+      inside.holding.clear();
   }
   if (inside.end != piece.count) {
     // Only the margins are scalars, and not the rest of the vectors that they lie in.

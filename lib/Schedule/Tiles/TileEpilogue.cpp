@@ -87,11 +87,21 @@ void TileEpilogue::emit(const Place &place, Value sums, Value firstSum) {
       }
       return Values();
     };
-    if (!isWhole)
-      b.foldVectors(place.columnCount, tile.lanes, !isMultipleOf(columns, tile.lanes), {}, finish);
-    else
+    auto whole = [&] {
       for (int64_t column = 0; column < tile.columns(); column += along.lanes)
         finish(b.index(column), {}, {});
+    };
+    auto part = [&] {
+      b.foldVectors(place.columnCount, tile.lanes, !isMultipleOf(columns, tile.lanes), {}, finish);
+    };
+    // Of a loop that only copies, LLVM makes a call of `memcpy`, which is slow for so few bytes.
+    bool onlyCopies = llvm::all_of(sum->getUsers(), llvm::IsaPred<tir::StoreOp>);
+    if (isWhole)
+      whole();
+    else if (onlyCopies)
+      b.when(b.less(place.columnCount, b.index(tile.columns())), part, whole);
+    else
+      part();
   });
 }
 

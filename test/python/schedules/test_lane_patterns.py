@@ -71,13 +71,14 @@ def test_they_are_shuffles_and_not_gathers(tmp_path):
 
 @tuned_paths
 @pytest.mark.parametrize("width", ["w", 19])
-def test_the_edges_of_pads(options, width):
+@pytest.mark.parametrize("margins", [(11, 3), (1, 1), (0, 3)])
+def test_the_edges_of_pads(options, width, margins):
     modes = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-    mod = module_of(lambda _, x: [op.nn.pad(x, [1, 2, 11, 3], m) for m in modes], x=["h", width])
+    mod = module_of(lambda _, x: [op.nn.pad(x, [1, 2, *margins], m) for m in modes], x=["h", width])
     exe = rx.compile(mod, **options)
     for count in [1, 2, 8, 19, 50] if width == "w" else [width]:
         x = normal(3, count)
-        assert_gives(exe, x, [np.pad(x, [(1, 2), (11, 3)], mode) for mode in modes.values()])
+        assert_gives(exe, x, [np.pad(x, [(1, 2), margins], mode) for mode in modes.values()])
 
 
 @tuned_paths

@@ -16,7 +16,7 @@ from ...ir.arguments import DTYPES
 from ..unsupported import refuse_operators
 from .call import name_of
 from .crossing import is_dense
-from .graph import unsupported_calls
+from .graph import is_mutable, unsupported_calls
 from .symbols import SYMBOLIC
 
 #: Takes a list of the graph's inputs, and gives one of its outputs.
@@ -30,11 +30,6 @@ def _has_foreign_type(node: fx.Node) -> bool:
     examples = tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)])
     tensors = (each for each in examples if isinstance(each, torch.Tensor))
     return any(str(each.dtype.to_real()).removeprefix("torch.") not in DTYPES for each in tensors)
-
-
-def _is_write(node: fx.Node) -> bool:
-    """AOTAutograd leaves some changes of inputs at the end of a graph."""
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
 def _writes_dense(node: fx.Node) -> bool:
@@ -106,7 +101,8 @@ def compile_around_foreign(
     """`allows_own` says whether PyTorch's own operators may be among them, as a user's may."""
     if all(map(_writes_dense, foreign := _find_foreign(module))):
         return compile(module)
-    named = [(name_of(node.target), node.name) for node in foreign if not _is_write(node)]
+    # AOTAutograd leaves some changes of inputs at the end of a graph.
+    named = [(name_of(node.target), node.name) for node in foreign if not is_mutable(node.target)]
     own = [(name, place) for name, place in named if name.startswith(_OWN_NAMESPACES)]
     if not allows_own:
         refuse_operators(own)

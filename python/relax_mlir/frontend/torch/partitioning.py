@@ -14,6 +14,7 @@ from .examples import is_complex, is_plain
 from .expanding import Expander
 from .fallback import is_wholly_compiled
 from .functional import base_of
+from .randomness import is_seeded
 
 aten = torch.ops.aten
 
@@ -64,8 +65,7 @@ def partition(
     shareable = _saved_by_eager(joint.graph)
     for node in joint.graph.nodes:
         # Even under `checkpoint`, what is drawn is saved: our stream cannot be rewound.
-        call = node.args[0] if node.target is operator.getitem else node
-        if torch.Tag.nondeterministic_seeded in getattr(call.target, "tags", ()):
+        if is_seeded(node.args[0] if node.target is operator.getitem else node):
             node.meta.pop("recompute", None)
     forward, backward = min_cut_rematerialization_partition(
         joint, inputs, num_fwd_outputs=num_fwd_outputs, **options

@@ -90,12 +90,12 @@ def _decomposed(program: ExportedProgram, custom: Mapping[str, Converter]) -> Ex
 def _with_real_boundary(program: ExportedProgram, allows_pairs: bool) -> None:
     specs = zip(program.graph.nodes, program.graph_signature.input_specs, strict=False)
     given = [node for node, spec in specs if spec.kind == InputKind.USER_INPUT]
-    for node in filter(is_complex, [*given, *program.graph.output_node().all_input_nodes]):
-        if not allows_pairs:
-            raise Error(
-                f"'{node.name}' is complex, but an executable takes and gives only real tensors; "
-                "with complex_as_pairs=True it has a last axis for the two parts"
-            )
+    ends = [*given, *program.graph.output_node().all_input_nodes]
+    if not allows_pairs and (node := next(filter(is_complex, ends), None)):
+        raise Error(
+            f"'{node.name}' is complex, but an executable takes and gives only real tensors; "
+            "with complex_as_pairs=True it has a last axis for the two parts"
+        )
     pair_up(program.graph)
 
 

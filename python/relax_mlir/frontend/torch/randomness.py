@@ -1,6 +1,7 @@
 """Random numbers, from a stream of our own."""
 
 import math
+from typing import Any
 
 import torch
 from torch import fx
@@ -12,13 +13,13 @@ from ...relax.op.search import search_sorted
 from .call import Call, Value, converts
 
 
+def is_seeded(node: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+
+
 def draws(graph: fx.Graph) -> bool:
     """Whether it may. Attention has the tag too, for its dropout."""
-    return any(
-        torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-        and "attention" not in str(node.target)
-        for node in graph.nodes
-    )
+    return any(is_seeded(node) and "attention" not in str(node.target) for node in graph.nodes)
 
 
 def _shape(c: Call) -> list[Size]:

@@ -110,7 +110,9 @@ def _emit(
             if node in written:
                 state = State(scope, params[k], order)
                 state.follow(node, written[node])
-            value = state.read() if node in written else permuted(params[k], inverse(order))
+                value = state.read()
+            else:
+                value = permuted(params[k], inverse(order))
             inputs[k] = scope.conform(node, value)
         scope.run(module, [inputs.get(k) for k in nodes])
         results = []

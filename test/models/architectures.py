@@ -187,7 +187,7 @@ def assert_near(ours, theirs):
     """Within a share of the largest element, since sums cancel."""
     assert len(ours) == len(theirs) > 0
     scale = max(x.abs().max().item() for x in theirs)
-    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4 * scale, check_dtype=False)
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4 * scale)
 
 
 def without_chance(model):
@@ -245,6 +245,7 @@ def test_training_step(name):
         exact = tree_map(lambda x: x.double() if x.is_floating_point() else x, inputs)
     backpropagate(torch.compile(ours, backend="relax", options=STRICT), *inputs)
     backpropagate(theirs, *exact)
+    theirs.float()
     assert_near(*([x.grad for x in m.parameters() if x.grad is not None] for m in (ours, theirs)))
     for model in ours, theirs:
         torch.optim.SGD(model.parameters(), 1e-3).step()
